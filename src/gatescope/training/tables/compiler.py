@@ -1,0 +1,134 @@
+"""Compile the training step once per machine, for all shapes, and keep it on disk.
+
+Numba's own cache watches only the file that defines a function, and writes beside it. This one is
+keyed by every source file of the package, the compiler and the processor.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+import platformdirs
+from numba.core import boxing, serialize, types
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.extending import models, register_model, unbox
+
+from .layout import Floats, Indices, Matrix
+from .matrices import matrix
+from .memory import FIELDS, RECORD
+from .step import take_step
+from .vectors import floats, indices
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def fingerprint(package: Path = Path(__file__).parent) -> str:
+    """A hash of everything that the machine code depends on."""
+    sources = [(path.name, path.read_bytes()) for path in sorted(package.glob("*.py"))]
+    versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    settings = [getattr(numba.config, name) for name in ("OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT")]
+    described = repr((__package__, sources, versions, processor, settings))
+    return hashlib.sha256(described.encode()).hexdigest()[:32]
+
+
+# Taken on import, so that it describes the code in memory even if the files change later.
+_FILE_NAME = f"kernel-{fingerprint()}.bin"
+
+
+def _folders() -> Iterator[Path]:
+    """Where the cache may be, best first."""
+    yield Path(os.environ.get("GATESCOPE_CACHE") or platformdirs.user_cache_dir("gatescope"))
+    user = os.getuid() if hasattr(os, "getuid") else None
+    try:
+        folder = Path(tempfile.gettempdir()) / f"gatescope-{'cache' if user is None else user}"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+    except OSError:
+        return
+    # The cache holds code, so in a shared place it must be a folder that only we can write to.
+    if user is None or (status.st_uid == user and not status.st_mode & 0o022):
+        yield folder
+
+
+def _read() -> bytes | None:
+    for folder in _folders():
+        with contextlib.suppress(OSError):
+            content = (folder / _FILE_NAME).read_bytes()
+            digest, payload = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+            if digest == hashlib.sha256(payload).digest():
+                return payload
+    return None
+
+
+def _write(payload: bytes) -> None:
+    """Rename a finished file into place, so that no other process can see half of one."""
+    for folder in _folders():
+        draft = folder / f"{_FILE_NAME}.{os.urandom(8).hex()}.tmp"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+            draft.replace(folder / _FILE_NAME)
+            return
+        except OSError:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+
+class WorkspaceType(types.Record):
+    """`memory.RECORD` as compiled code sees it: passed by address, with its pointers typed."""
+
+    dtype = RECORD
+
+    def __init__(self) -> None:
+        kinds = {int: types.int64, float: types.float64}
+        kinds |= {Matrix: matrix, Floats: floats, Indices: indices}
+        offsets: Any = RECORD.fields
+        fields = [(n, {"type": kinds[kind], "offset": offsets[n][1]}) for n, kind in FIELDS.items()]
+        super().__init__(fields, RECORD.itemsize, aligned=True)
+
+
+register_model(WorkspaceType)(models.RecordModel)
+unbox(WorkspaceType)(boxing.unbox_record)
+
+
+def _compile() -> Any:
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("The training kernel must be compiled: unset NUMBA_DISABLE_JIT.")
+    print("Compiling the training kernel (once per machine)...", file=sys.stderr, flush=True)
+    batch = types.Array(types.int16, 2, "C", readonly=True)
+    signature = (WorkspaceType(), batch, batch, types.bool_, types.UniTuple(types.float64, 6))
+    dispatcher = numba.njit(take_step, error_model="numpy", nogil=True, no_cfunc_wrapper=True)
+    dispatcher.compile(signature)
+    return dispatcher.overloads[signature]
+
+
+@functools.cache
+def compiled_step() -> Callable[..., tuple[bool, float]]:
+    """`step.take_step` as machine code. It trusts its arguments to have the right types."""
+    with global_compiler_lock:
+        payload = _read()
+        if payload is None:
+            result = _compile()
+            _write(serialize.dumps(result._reduce()))
+        else:
+            cpu_target.target_context.refresh()
+            result = CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
+    _LOADED.append(result)
+    entry_point: Callable[..., tuple[bool, float]] = result.entry_point
+    return entry_point
+
+
+_LOADED: list[Any] = []  # an entry point does not keep its own code alive

@@ -1,0 +1,100 @@
+"""The small matrix products that every stage is made of, with the causal half skipped.
+
+A causal matrix has one row for each query, and `reach[i]` is the last column that row `i` can see.
+Reaches never fall from one row to the next.
+"""
+
+from .layout import Indices, Matrix
+from .matrices import TALLEST, at, row, tile, transpose_block, transposed_tile
+from .vectors import LANES, load, splat, stage, store
+
+# What a product does with its target.
+SET, ADD = False, True
+
+# Which matrix of a product is causal. A causal A must hold zeros beyond each row's reach. Beyond
+# its reach, a causal C is left holding anything at all.
+DENSE, CAUSAL_A, CAUSAL_C = 0, 1, 2
+
+
+@stage
+def _next_width(columns: int) -> int:
+    """In vectors. Four are split evenly, as a tile one vector wide is bound by its loads."""
+    vectors = (columns + LANES - 1) >> 3
+    return 2 if vectors == 4 else min(vectors, 3)
+
+
+@stage
+def _next_height(rows: int, width: int) -> int:
+    """The last two tiles share their rows evenly, as a short tile waits on its own sums."""
+    tallest = TALLEST[0] if width == 1 else TALLEST[1] if width == 2 else TALLEST[2]
+    return rows if rows <= tallest else min(tallest, (rows + 1) >> 1)
+
+
+@stage
+def multiply(
+    c: Matrix, add: bool, a: Matrix, b: Matrix, m: int, n: int, k: int, causal: int, reach: Indices
+) -> None:
+    """`c[:m, :n] (+)= a[:m, :k] @ b[:k, :n]`, with `n` rounded up to whole vectors."""
+    first = j = 0
+    while j < n:
+        width = _next_width(n - j)
+        if causal == CAUSAL_C:
+            width = min(width, 2)  # narrow panels follow the diagonal more closely
+            while first < m and reach[first] < j:
+                first += 1
+        i = first
+        while i < m:
+            height = _next_height(m - i, width)
+            depth, needed = k, width
+            if causal == CAUSAL_A:
+                depth = reach[i + height - 1] + 1
+            elif causal == CAUSAL_C and reach[i + height - 1] < j + LANES:
+                needed = 1
+            tile(height, needed, at(c, i, j), at(a, i, 0), at(b, 0, j), depth, add)
+            i += height
+        j += width * LANES
+
+
+@stage
+def multiply_transposed(
+    c: Matrix, add: bool, a: Matrix, b: Matrix, m: int, n: int, k: int, causal: int, reach: Indices
+) -> None:
+    """`c[:m, :n] (+)= a[:k, :m].T @ b[:k, :n]`, with `n` rounded up to whole vectors."""
+    j = 0
+    while j < n:
+        width = _next_width(n - j)
+        first = i = 0
+        while i < m:
+            height = _next_height(m - i, width)
+            if causal == CAUSAL_A:
+                while first < k and reach[first] < i:
+                    first += 1
+            left, right = at(a, first, i), at(b, first, j)
+            transposed_tile(height, width, at(c, i, j), left, right, k - first, add)
+            i += height
+        j += width * LANES
+
+
+@stage
+def transpose(target: Matrix, source: Matrix, m: int, n: int) -> None:
+    """`target[:n, :m] = source[:m, :n].T`, in whole blocks of eight by eight."""
+    for i in range(0, m, LANES):
+        for j in range(0, n, LANES):
+            transpose_block(at(target, j, i), at(source, i, j))
+
+
+@stage
+def copy_rows(target: Matrix, add: bool, source: Matrix, m: int, n: int) -> None:
+    """`target[:m, :n] (+)= source[:m, :n]`."""
+    for i in range(m):
+        to, origin = row(target, i), row(source, i)
+        for j in range(0, n, LANES):
+            store(to, j, load(to, j) + load(origin, j) if add else load(origin, j))
+
+
+@stage
+def clear(target: Matrix, m: int, n: int) -> None:
+    for i in range(m):
+        to = row(target, i)
+        for j in range(0, n, LANES):
+            store(to, j, splat(0))

@@ -1,0 +1,417 @@
+"""The table kernel against float64 autograd and torch's AdamW."""
+
+import copy
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from gatescope.training import tables
+from gatescope.training.tables import Kernel, compiler, prepare, scratch_bytes
+
+ADAMW = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0, "frozen": frozenset()}
+
+
+def reference_back(count, seed, symbols=3, trials=12):
+    """Trials of (instruction, register, symbol, answer). The first two fill the registers."""
+    rng = np.random.default_rng(seed)
+    same = 4 + symbols
+    allowed = np.zeros((trials, 4, same + 2), bool)
+    for slot, (low, high) in enumerate([(0, 2), (2, 4), (4, same), (same, same + 2)]):
+        allowed[:, slot, low:high] = True
+    tokens = np.zeros((count, trials, 4), np.int16)
+    held, everyone = np.zeros((count, 2), int), np.arange(count)
+    for trial in range(trials):
+        ignore, register = rng.integers(2, size=(2, count))
+        if trial < 2:
+            ignore, register = 0 * ignore, np.full(count, trial)
+        old = held[everyone, register]
+        differs = rng.integers(2, size=count)
+        symbol = (old + differs * rng.integers(1, symbols, size=count)) % symbols
+        tokens[:, trial] = np.stack([ignore, 2 + register, 4 + symbol, same + differs], axis=1)
+        held[everyone, register] = np.where(ignore, old, symbol)
+    labels = np.full_like(tokens, -1)
+    labels[:, 2:, 2] = tokens[:, 2:, 3]
+    return allowed.reshape(4 * trials, -1), tokens.reshape(count, -1), labels.reshape(count, -1)
+
+
+def random_task(count, positions, vocabulary, seed):
+    """Any tokens anywhere, and scored positions that vary from none to all."""
+    rng = np.random.default_rng(seed)
+    allowed = rng.random((positions, vocabulary)) < min(0.5, 4 / vocabulary)
+    allowed[np.arange(positions), rng.integers(vocabulary, size=positions)] = True
+    tokens = np.stack([rng.choice(np.flatnonzero(line), count) for line in allowed], axis=1)
+    scored = rng.random(tokens.shape) < 0.5 * rng.random((count, 1))
+    scored[0], scored[1], scored[2] = False, True, np.arange(positions) == 0
+    labels = np.where(scored, rng.integers(vocabulary, size=tokens.shape), -1)
+    return allowed, tokens.astype(np.int16), labels.astype(np.int16)
+
+
+def fresh_weights(allowed, heads, d_model, d_head, seed=0):
+    positions, vocabulary = allowed.shape
+    shapes = {"embed.W_E": (vocabulary, d_model), "pos_embed.W_pos": (positions, d_model)}
+    for layer in range(2):
+        shapes |= {f"blocks.{layer}.attn.W_{kind}": (heads, d_model, d_head) for kind in "QKV"}
+        shapes[f"blocks.{layer}.attn.W_O"] = (heads, d_head, d_model)
+    shapes |= {"unembed.W_U": (d_model, vocabulary), "unembed.b_U": (vocabulary,)}
+    rng = np.random.default_rng(seed)
+    return {n: rng.normal(0, 0.8 / d_model**0.5, s).astype(np.float32) for n, s in shapes.items()}
+
+
+def fresh_state(weights):
+    zeros = {name: np.zeros_like(tensor) for name, tensor in weights.items()}
+    return copy.deepcopy(weights), zeros, copy.deepcopy(zeros)
+
+
+def reference_loss(w, tokens, labels):
+    x = w["embed.W_E"][torch.from_numpy(tokens).long()] + w["pos_embed.W_pos"]
+    future = torch.ones(tokens.shape[1], tokens.shape[1], dtype=torch.bool).triu(1)
+    for layer in range(2):
+        q, k, v = (x[:, None] @ w[f"blocks.{layer}.attn.W_{kind}"] for kind in "QKV")
+        scores = (q @ k.mT / q.shape[-1] ** 0.5).masked_fill(future, -torch.inf)
+        x = x + (scores.softmax(-1) @ v @ w[f"blocks.{layer}.attn.W_O"]).sum(1)
+    logits = x @ w["unembed.W_U"] + w["unembed.b_U"]
+    targets = torch.from_numpy(labels).long().flatten()
+    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets, ignore_index=-1)
+
+
+def autograd(weights, tokens, labels, dtype=torch.float64):
+    leaves = {n: torch.tensor(t, dtype=dtype, requires_grad=True) for n, t in weights.items()}
+    loss = reference_loss(leaves, tokens, labels)
+    loss.backward()
+    return loss.item(), {name: leaf.grad.double().numpy() for name, leaf in leaves.items()}
+
+
+def error(found, expected):
+    return np.linalg.norm(found - expected) / max(np.linalg.norm(expected), 1e-300)
+
+
+def whole(tensors):
+    return np.concatenate([tensors[name].ravel() for name in sorted(tensors)])
+
+
+def assert_matches_autograd(kernel, weights, tokens, labels):
+    loss, gradients = kernel.gradients(weights, tokens, labels)
+    expected_loss, expected = autograd(weights, tokens, labels)
+    assert loss == pytest.approx(expected_loss, rel=1e-5)
+    assert gradients.keys() == expected.keys()
+    for name in expected:
+        assert error(gradients[name], expected[name]) < 1e-5, name
+
+
+def random_labels(labels, vocabulary):
+    drawn = np.random.default_rng(5).integers(vocabulary, size=labels.shape)
+    return np.where(labels >= 0, drawn, -1).astype(np.int16)
+
+
+def train(kernel, state, tokens, labels, batches, rate=1e-2, step=0, **changes):
+    rates = np.broadcast_to(rate, len(batches))
+    data = {"tokens": tokens, "labels": labels, "batches": batches}
+    return kernel.train(*state, step=step, rates=rates, **data, **(ADAMW | changes))
+
+
+@pytest.fixture
+def small():
+    allowed, tokens, labels = reference_back(40, seed=1, trials=5)
+    return Kernel(allowed, 2, 12, 5), fresh_weights(allowed, 2, 12, 5), tokens, labels
+
+
+@pytest.fixture(scope="module")
+def trained():
+    """A model that has mastered a short version of the task, and unseen sequences."""
+    allowed, tokens, labels = reference_back(20_000, seed=2, trials=4)
+    kernel, rng = Kernel(allowed, 2, 32, 16), np.random.default_rng(3)
+    for seed in range(1, 20):  # which seeds learn quickly depends on the processor's rounding
+        state = fresh_state(fresh_weights(allowed, 2, 32, 16, seed))
+        for step in range(0, 4000, 250):
+            batches = rng.integers(len(tokens), size=(250, 64))
+            if train(kernel, state, tokens, labels, batches, 3e-3, step).mean() < 1e-4:
+                return kernel, state[0], *reference_back(64, seed=4, trials=4)[1:]
+    pytest.fail("the kernel did not learn the task")
+
+
+@pytest.mark.parametrize(
+    ("symbols", "trials", "heads", "d_model", "d_head"),
+    [
+        (3, 12, 2, 32, 16),
+        (3, 12, 2, 64, 32),
+        (6, 12, 4, 128, 32),
+        (64, 5, 1, 24, 40),
+        (3, 130, 2, 16, 8),
+    ],
+)
+def test_gradients_on_reference_back(symbols, trials, heads, d_model, d_head):
+    allowed, tokens, labels = reference_back(max(2, 200 // trials), 0, symbols, trials)
+    shape = allowed, heads, d_model, d_head
+    labels = random_labels(labels, allowed.shape[1])
+    assert_matches_autograd(Kernel(*shape), fresh_weights(*shape), tokens, labels)
+
+
+@pytest.mark.parametrize(
+    ("positions", "vocabulary", "heads", "d_model", "d_head"),
+    [
+        (1, 3, 1, 4, 2),
+        (7, 2, 2, 3, 1),
+        (8, 8, 2, 8, 8),
+        (9, 9, 3, 17, 5),
+        (16, 10, 4, 33, 9),
+        (31, 17, 3, 20, 24),
+        (50, 70, 2, 40, 56),
+        (67, 5, 5, 10, 3),
+    ],
+)
+def test_gradients_with_odd_shapes_and_varying_scored_positions(
+    positions, vocabulary, heads, d_model, d_head
+):
+    allowed, tokens, labels = random_task(12, positions, vocabulary, seed=positions)
+    shape = allowed, heads, d_model, d_head
+    assert_matches_autograd(Kernel(*shape), fresh_weights(*shape), tokens, labels)
+
+
+def test_trained_gradients_with_random_labels(trained):
+    kernel, weights, tokens, labels = trained
+    assert_matches_autograd(kernel, weights, tokens, random_labels(labels, 9))
+
+
+def test_trained_gradients_with_true_labels(trained):
+    kernel, weights, tokens, labels = trained
+    loss, gradients = kernel.gradients(weights, tokens, labels)
+    expected_loss, expected = autograd(weights, tokens, labels)
+    assert expected_loss < 1e-3
+    assert loss == pytest.approx(expected_loss, rel=1e-4)
+    assert error(whole(gradients), whole(expected)) < 1e-4
+
+
+def test_tokens_that_are_never_the_answer_keep_their_tiny_gradients(trained):
+    """Adam rescales each weight's gradient, so noise in a tiny one would become a real step."""
+    kernel, weights, tokens, labels = trained
+    labels = np.where(labels >= 0, 15 - labels, -1).astype(np.int16)  # swap same and different
+    found = kernel.gradients(weights, tokens, labels)[1]["unembed.W_U"]
+    expected = autograd(weights, tokens, labels)[1]["unembed.W_U"]
+    for token in range(9):
+        assert error(found[:, token], expected[:, token]) < 1e-4
+
+
+@pytest.mark.parametrize("factor", [16, 256])
+def test_sharp_attention_is_about_as_accurate_as_float32_autograd(trained, factor):
+    kernel, weights, tokens, labels = trained
+    weights = {n: t * np.float32(factor if n.endswith("W_Q") else 1) for n, t in weights.items()}
+    labels = random_labels(labels, 9)
+    before = kernel.fallbacks
+    found = kernel.gradients(weights, tokens, labels)[1]
+    assert kernel.fallbacks > before
+    expected = whole(autograd(weights, tokens, labels)[1])
+    single = whole(autograd(weights, tokens, labels, torch.float32)[1])
+    assert error(whole(found), expected) <= 10 * error(single, expected)
+
+
+def test_underflow_falls_back_to_an_ordinary_softmax(small):
+    kernel, weights, tokens, labels = small
+    kernel.gradients(weights, tokens, labels)
+    assert kernel.fallbacks == 0
+    # Every query adores the token "ignore", which no sequence has, and all else underflows.
+    tokens[:, ::4] = 0
+    weights["embed.W_E"][:, :2] = weights["pos_embed.W_pos"][:, 0] = 0
+    weights["embed.W_E"][1, 0], weights["pos_embed.W_pos"][:, 1] = 1000, 1
+    weights["blocks.0.attn.W_K"][:, 0, 0] = weights["blocks.0.attn.W_Q"][:, 1, 0] = 2
+    assert_matches_autograd(kernel, weights, tokens, labels)
+    assert kernel.fallbacks >= 2 * 18 * len(tokens)
+
+
+def test_a_batch_with_nothing_scored_has_no_loss(small):
+    kernel, weights, tokens, labels = small
+    kernel.gradients(weights, tokens, labels)
+    loss, gradients = kernel.gradients(weights, tokens, np.full_like(labels, -1))
+    assert loss == 0
+    assert not whole(gradients).any()
+
+
+@pytest.mark.parametrize("frozen", [frozenset(), frozenset({"embed.W_E", "blocks.1.attn.W_K"})])
+def test_training_follows_torch_adamw(small, frozen):
+    kernel, weights, tokens, labels = small
+    rng = np.random.default_rng(6)
+    batches = [rng.integers(len(tokens), size=size) for size in (8, 1, 13, 40, 8, 8, 5, 21)]
+    rates = np.linspace(1e-2, 1e-3, len(batches))
+    settings = {"betas": (0.8, 0.95), "eps": 1e-6, "weight_decay": 0.3}
+    state = fresh_state(weights)
+    losses = train(kernel, state, tokens, labels, batches, rates, frozen=frozen, **settings)
+
+    leaves = {
+        n: torch.tensor(t).double().requires_grad_(n not in frozen) for n, t in weights.items()
+    }
+    optimiser = torch.optim.AdamW(leaves.values(), **settings)
+    for batch, rate, found in zip(batches, rates, losses, strict=True):
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.zero_grad()
+        loss = reference_loss(leaves, tokens[batch], labels[batch])
+        loss.backward()
+        optimiser.step()
+        assert found == pytest.approx(loss.item(), rel=1e-5)
+    for name, leaf in leaves.items():
+        weight, first, second = (part[name] for part in state)
+        if name in frozen:
+            assert np.array_equal(weight, weights[name])
+            assert not first.any()
+            assert not second.any()
+        else:
+            assert error(weight - weights[name], leaf.detach().numpy() - weights[name]) < 1e-4
+            assert error(first, optimiser.state[leaf]["exp_avg"].numpy()) < 1e-4
+            assert error(second, optimiser.state[leaf]["exp_avg_sq"].numpy()) < 1e-4
+
+
+def test_results_do_not_depend_on_how_steps_are_split_or_on_earlier_calls():
+    allowed, tokens, labels = random_task(30, 21, 11, seed=7)
+    kernel, weights = Kernel(allowed, 3, 10, 7), fresh_weights(allowed, 3, 10, 7)
+    batches = np.random.default_rng(8).integers(len(tokens), size=(9, 6))
+    at_once, in_parts = fresh_state(weights), fresh_state(weights)
+    expected = train(copy.deepcopy(kernel), at_once, tokens, labels, batches)
+    losses = []
+    for start, end in [(0, 1), (1, 1), (1, 5), (5, 9)]:
+        poison = {name: np.full_like(tensor, np.nan) for name, tensor in weights.items()}
+        train(kernel, fresh_state(poison), tokens, labels, [np.arange(len(tokens))] * 2)
+        losses.extend(train(kernel, in_parts, tokens, labels, batches[start:end], step=start))
+    assert np.array_equal(losses, expected)
+    for found, wanted in zip(in_parts, at_once, strict=True):
+        assert np.array_equal(whole(found), whole(wanted))
+
+
+def test_a_diverged_run_returns_non_finite_losses(small):
+    kernel, weights, tokens, labels = small
+    losses = train(kernel, fresh_state(weights), tokens, labels, [np.arange(8)] * 6, rate=1e12)
+    assert np.isfinite(losses[0])
+    assert not np.isfinite(losses[-1])
+
+
+def test_denormals_work_again_afterwards(small):
+    kernel, *arguments = small
+    kernel.gradients(*arguments)
+    assert (np.float32(1e-30) * np.float32(1e-10)).view(np.int32) != 0
+
+
+@pytest.mark.parametrize(
+    ("array", "value", "message"),
+    [
+        ("tokens", 8, r"token 8 is not allowed at position 4 \(sequence 7\)"),
+        ("tokens", 9, "token 9 "),
+        ("tokens", -1, "token -1 "),
+        ("labels", 9, r"label 9 at position 4 \(sequence 7\)"),
+        ("labels", -2, "label -2 "),
+    ],
+)
+def test_bad_tokens_and_labels_are_named_and_nothing_is_updated(small, array, value, message):
+    kernel, weights, tokens, labels = small
+    {"tokens": tokens, "labels": labels}[array][7, 4] = value
+    with pytest.raises(ValueError, match=message):
+        kernel.gradients(weights, tokens, labels)
+    state = fresh_state(weights)
+    with pytest.raises(ValueError, match=message):
+        train(kernel, state, tokens, labels, [np.array([0, 1]), np.array([9, 7])])
+    assert np.array_equal(whole(state[0]), whole(weights))
+
+
+def test_bad_arguments_are_named(small):
+    kernel, weights, tokens, labels = small
+    state, batches = fresh_state(weights), [np.arange(4)]
+    for batch, message in [([40], "index 40"), ([-1], "index -1"), ([0.5], "integers")]:
+        with pytest.raises(ValueError, match=f"batch 0 .*{message}"):
+            train(kernel, state, tokens, labels, [np.array(batch)])
+    with pytest.raises(ValueError, match="tokens must be int16"):
+        kernel.gradients(weights, tokens.astype(np.int64), labels)
+    with pytest.raises(ValueError, match="labels must be int16"):
+        kernel.gradients(weights, tokens, labels[:-1])
+    with pytest.raises(ValueError, match=r"embed\.W_E in weights must be float32"):
+        kernel.gradients(weights | {"embed.W_E": weights["embed.W_E"][:1]}, tokens, labels)
+    with pytest.raises(ValueError, match="b_Q"):
+        kernel.gradients(weights | {"blocks.0.attn.b_Q": np.zeros((2, 5))}, tokens, labels)
+    with pytest.raises(ValueError, match="second_moments has no"):
+        train(kernel, (*state[:2], {}), tokens, labels, batches)
+    with pytest.raises(ValueError, match="W_X"):
+        train(kernel, state, tokens, labels, batches, frozen=frozenset({"W_X"}))
+    with pytest.raises(ValueError, match="heads"):
+        Kernel(np.ones((4, 3), bool), 0, 8, 8)
+    with pytest.raises(ValueError, match="allowed"):
+        Kernel(np.ones((4, 3)), 1, 8, 8)
+
+
+def test_scratch_bytes_measures_huge_shapes_without_allocating():
+    assert scratch_bytes(reference_back(1, 0)[0], 2, 32, 16) < 2**21
+    assert scratch_bytes(np.ones((4096, 70), bool), 2, 32, 16) > 2**40
+
+
+def test_the_cache_key_follows_every_source_file(tmp_path):
+    package = Path(shutil.copytree(Path(tables.__file__).parent, tmp_path / "tables"))
+    keys = [compiler.fingerprint(package)]
+    assert keys == [compiler.fingerprint()]
+    for source in package.glob("*.py"):
+        source.write_bytes(source.read_bytes() + b"#")
+        keys.append(compiler.fingerprint(package))
+    assert len(set(keys)) == len(keys) > 10
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty cache and temporary folder, and the compiled kernel's bytes to put in them."""
+    prepare()
+    payload = compiler._read()
+    (tmp_path / "temp").mkdir()
+    monkeypatch.setenv("GATESCOPE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temp"))
+    return tmp_path, payload
+
+
+def test_a_damaged_cache_is_ignored(cache):
+    folder, payload = cache
+    compiler._write(payload)
+    assert compiler._read() == payload
+    (file,) = (folder / "cache").iterdir()
+    file.write_bytes(file.read_bytes()[:-1])
+    assert compiler._read() is None
+
+
+def test_an_unwritable_cache_falls_back_to_a_private_temporary_folder_or_none(cache):
+    folder, payload = cache
+    (folder / "cache").touch()  # unlike permissions, a file in the way stops root too
+    compiler._write(payload)
+    assert compiler._read() == payload
+    (private,) = (folder / "temp").iterdir()
+    if hasattr(os, "getuid"):
+        private.chmod(0o777)
+        assert compiler._read() is None
+    shutil.rmtree(folder / "temp")
+    compiler._write(payload)
+    assert compiler._read() is None
+
+
+def test_an_install_loads_silently_and_writes_nothing_until_its_source_changes(cache):
+    folder, payload = cache
+    compiler._write(payload)
+    package = folder / "site" / "gatescope" / "training" / "tables"
+    shutil.copytree(Path(tables.__file__).parent, package, ignore=shutil.ignore_patterns("*.pyc"))
+    for parent in package.parents[:2]:
+        (parent / "__init__.py").touch()
+
+    def start(script):
+        environment = os.environ | {
+            "PYTHONPATH": str(folder / "site"),
+            "TMPDIR": str(folder / "temp"),
+        }
+        command = [sys.executable, "-B", "-c", f"from gatescope.training.tables import *; {script}"]
+        return subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
+
+    files = sorted(package.rglob("*"))
+    with start("prepare()") as first, start("prepare()") as second:
+        assert (first.stderr.read(), second.stderr.read()) == ("", "")
+    assert (first.returncode, second.returncode) == (0, 0)
+    assert sorted(package.rglob("*")) == files
+
+    with (package / "vectors.py").open("a") as source:
+        source.write("# changed\n")
+    with start("prepare()") as changed:
+        announcement = changed.stderr.readline()
+        changed.kill()  # it has shown that it will not use the stale kernel
+    assert announcement.startswith("Compiling")
