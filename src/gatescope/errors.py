@@ -1,0 +1,22 @@
+"""The error and the warning that gatescope raises for a user's mistake."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class GatescopeError(ValueError):
+    """Bad input. The message names the cause and, where there is one, the remedy."""
+
+
+class GatescopeWarning(UserWarning):
+    """Something went on that the user may not have meant."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> GatescopeError:
+    """The error for a name that is not among the known ones, with the likeliest one."""
+    by_folded = {option.casefold(): option for option in known}
+    options = list(by_folded.values())
+    close = get_close_matches(str(name).casefold()[:80], by_folded, n=1)
+    hint = f"did you mean {by_folded[close[0]]!r}? " if close else ""
+    listing = ", ".join(options[:20]) + (", ..." if len(options) > 20 else "")
+    return GatescopeError(f"unknown {kind} {str(name)[:80]!r}: {hint}Choose from: {listing}")

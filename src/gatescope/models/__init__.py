@@ -1,0 +1,19 @@
+"""Who answers: the Subject protocol, the Transformer, and model files."""
+
+from gatescope.models.model_file import load, make_architecture, save
+from gatescope.models.subject import Architecture, Route, Site, Subject, Trace, Weights
+from gatescope.models.transformer import Transformer, TransformerModel
+
+__all__ = [
+    "Architecture",
+    "Route",
+    "Site",
+    "Subject",
+    "Trace",
+    "Transformer",
+    "TransformerModel",
+    "Weights",
+    "load",
+    "make_architecture",
+    "save",
+]

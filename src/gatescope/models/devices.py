@@ -1,0 +1,31 @@
+"""Where and how torch computes."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from gatescope.errors import GatescopeError
+
+
+def check_device(device: str) -> None:
+    match = re.fullmatch(r"cpu|cuda(?::([0-9]{1,3}))?", device)
+    if not match:
+        raise GatescopeError(f"unknown device {device!r}: choose cpu, cuda or cuda:N")
+    if device != "cpu" and int(match[1] or 0) >= torch.cuda.device_count():
+        raise GatescopeError(
+            f"the device {device} is not available: PyTorch sees {torch.cuda.device_count()} "
+            "GPUs. Use the device cpu"
+        )
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """One run per core scales best, and sums then don't depend on the number of cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,131 @@
+"""What every model offers: it answers, and it can be patched."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from gatescope.errors import GatescopeError
+from gatescope.settings import as_mapping
+from gatescope.tasks import Gate, Task
+
+Weights = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place to patch. `parts` are the indivisible sites that it stands for, such as heads.
+
+    A sender can reach the receivers of greater `depth`.
+    """
+
+    depth: int
+    parts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Route:
+    senders: tuple[str, ...]
+    receivers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One run. `sent` holds the recorded senders' outputs, and `attention` each head's pattern."""
+
+    logits: Float[Tensor, "batch position vocabulary"]
+    sent: Mapping[str, Float[Tensor, "batch position width"]] = field(default_factory=dict)
+    attention: Mapping[str, Float[Tensor, "batch query key"]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Architecture(ABC):
+    """A kind of model with its settings. Subclass it as a frozen dataclass."""
+
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def initial_weights(self, task: Task, rng: np.random.Generator) -> Weights: ...
+
+    @abstractmethod
+    def build(self, task: Task, weights: Weights) -> Subject: ...
+
+    def shapes(self, task: Task) -> dict[str, tuple[int, ...]]:
+        weights = self.initial_weights(task, np.random.default_rng(0))
+        return {name: tuple(weight.shape) for name, weight in weights.items()}
+
+    def optional_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Weights that a model file may hold beside those of `shapes`."""
+        return {}
+
+    def reorder_tokens(self, weights: Weights, order: list[int]) -> Weights:
+        """The weights of a file whose token `order[i]` is the task's token i."""
+        raise GatescopeError("its vocabulary is not in the order of its task's")
+
+    def frozen(self) -> frozenset[str]:
+        """The weights that training leaves alone."""
+        return frozenset()
+
+    def check_fits(self, task: Task) -> None:  # noqa: B027
+        """Raise if a model of this task would be too large to build."""
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": self.kind, **as_mapping(self)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subject(ABC):
+    """A model: weights, and a run that is a pure function of them.
+
+    `data_seed` names the splits that it was trained on, so that its test split is held out.
+    """
+
+    architecture: Architecture
+    task: Task
+    weights: Weights
+    data_seed: int = 0
+
+    @abstractmethod
+    def senders(self) -> Mapping[str, Site]: ...
+
+    @abstractmethod
+    def receivers(self) -> Mapping[str, Site]: ...
+
+    @abstractmethod
+    def gates(self) -> Mapping[str, Mapping[Gate, Route]]:
+        """Where writing and reading may be gated. The audit picks among these on dev."""
+
+    @abstractmethod
+    def run(
+        self,
+        tokens: Int[Tensor, "batch position"],
+        changes: Mapping[str, Tensor] | None = None,
+        record: Collection[str] = (),
+    ) -> Trace:
+        """Run, adding each of `changes` to the input of the receiver part that it names.
+
+        `record` names sender parts, and "attention" for the patterns.
+        """
+
+    def heads(self) -> Sequence[str]:
+        """The keys of `Trace.attention`."""
+        return ()
+
+    @property
+    def device(self) -> torch.device:
+        return next(iter(self.weights.values())).device
+
+    def to(self, target: str | torch.device | torch.dtype) -> Subject:
+        """The same model on another device, or in another precision."""
+        moved = {name: weight.to(target) for name, weight in self.weights.items()}
+        return replace(self, weights=moved)
+
+    def __repr__(self) -> str:
+        return f"<{self.architecture} on {self.task}>"

@@ -1,0 +1,89 @@
+"""Checks shared by every frozen group of settings."""
+
+import dataclasses
+import math
+import re
+import typing
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+from gatescope.errors import GatescopeError, unknown
+
+T = TypeVar("T")
+
+MOST_SEEDS = 10_000
+LARGEST_SEED = 2**32 - 1
+
+
+def check_count(name: str, value: object, least: int, most: int) -> None:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or not least <= int(typing.cast(int, value)) <= most:
+        raise GatescopeError(
+            f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}"
+        )
+
+
+def check_number(
+    name: str, value: object, least: float, most: float = math.inf, *, above: bool = False
+) -> None:
+    """`above` leaves `least` itself out."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if math.isfinite(number) and least <= number <= most and not (above and number == least):
+            return
+    lower = f"above {least:g}" if above else f"at least {least:g}"
+    upper = "" if most == math.inf else f" and at most {most:g}"
+    raise GatescopeError(f"{name} must be a number {lower}{upper}, not {value!r}")
+
+
+def check_choice(name: str, value: object, options: Iterable[str]) -> None:
+    options = list(options)
+    if value not in options:
+        raise unknown(name, value, options)
+
+
+def from_mapping(cls: type[T], values: Mapping[str, Any], kind: str) -> T:
+    """Build a dataclass of settings from a file's keys, refusing unknown and missing ones."""
+    fields = {field.name: field for field in dataclasses.fields(typing.cast(Any, cls))}
+    for key in values:
+        if key not in fields:
+            raise unknown(f"{kind} setting", key, fields)
+    for name, field in fields.items():
+        has_default = (field.default, field.default_factory) != (dataclasses.MISSING,) * 2
+        if name not in values and not has_default:
+            raise GatescopeError(f"the {kind} setting {name!r} is missing")
+    return cls(**values)
+
+
+def as_mapping(settings: Any) -> dict[str, Any]:
+    """A dataclass's settings as JSON can hold them."""
+    plain = dataclasses.asdict(settings)
+    return {key: value.item() if hasattr(value, "item") else value for key, value in plain.items()}
+
+
+def parse_numbers(text: str, kind: str, most: int) -> list[int]:
+    """Read `3`, `0-19`, `1,5` or a mix of them, dropping repeats."""
+    numbers: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,12})\s*(?:[-\u2013]\s*([0-9]{1,12})\s*)?", part)
+        if not match:
+            raise GatescopeError(f"cannot read {kind} {text!r}: write them as 3, 0-19 or 1,5")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if last < first:
+            raise GatescopeError(f"the {kind} {part.strip()!r} run backwards: write {last}-{first}")
+        if len(numbers) + last - first >= most:
+            raise GatescopeError(f"{text!r} names more than {most:,} {kind}")
+        numbers += range(first, last + 1)
+    return list(dict.fromkeys(numbers))
+
+
+def parse_seeds(seeds: int | str | Iterable[int]) -> list[int]:
+    if isinstance(seeds, str):
+        listed: list[Any] = parse_numbers(seeds, "seeds", MOST_SEEDS)
+    else:
+        listed = list(seeds) if isinstance(seeds, Iterable) else [seeds]
+    check_count("the number of seeds", len(listed), 1, MOST_SEEDS)
+    for seed in listed:
+        check_count("a seed", seed, 0, LARGEST_SEED)
+    return list(dict.fromkeys(map(int, listed)))

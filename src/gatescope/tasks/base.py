@@ -1,0 +1,143 @@
+"""What a task is: trials of a fixed shape, and a state machine that answers them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from gatescope.errors import GatescopeError, unknown
+from gatescope.settings import LARGEST_SEED, as_mapping, check_count
+from gatescope.tasks import machine, text
+from gatescope.tasks.edits import Marker
+from gatescope.tasks.trials import Trials
+
+Trial = tuple[str, ...]
+Baseline = Callable[[Trials], np.ndarray]
+
+MOST_POSITIONS = 4096
+MOST_TOKENS = 1024
+MOST_SAMPLED_TOKENS = 10**9
+
+
+class Outcome(NamedTuple):
+    """What one trial does. It is scored if it has an answer."""
+
+    answer: str | None = None
+    reads: Hashable = None
+    writes: Hashable = None
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """Subclass this as a frozen dataclass whose attributes are the task's settings.
+
+    A trial has one token for each of `fields`. The last field is the answer's place: on a scored
+    trial the model predicts it from the token before, and on any other it is drawn like the rest.
+    """
+
+    name: ClassVar[str]
+    aliases: ClassVar[Mapping[str, str]] = {}
+
+    @property
+    @abstractmethod
+    def fields(self) -> Mapping[str, tuple[str, ...]]:
+        """Each place in a trial, with the tokens that can stand there."""
+
+    @property
+    @abstractmethod
+    def length(self) -> int:
+        """Trials in a sequence, scored or not."""
+
+    @abstractmethod
+    def start(self) -> Hashable:
+        """The state before the first trial."""
+
+    @abstractmethod
+    def step(self, state: Any, trial: Trial) -> tuple[Hashable, Outcome]:
+        """Apply one trial. Edits make trials that sampling never would, so accept any."""
+
+    def odds(self, state: Any, index: int, field: str, drawn: Trial) -> Mapping[str, float] | None:
+        """Weights for `field` in trial `index`, given its earlier fields. None draws evenly."""
+        return None
+
+    def markers(self) -> Mapping[str, Marker]:
+        """The edits that test for gating, by the names that the audit reports."""
+        return {}
+
+    def baselines(self) -> Mapping[str, Baseline]:
+        """Simple strategies, each giving a token id for every target."""
+        return {"majority": _commonest_answer}
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return list(self.fields.values())[-1]
+
+    @cached_property
+    def vocabulary(self) -> tuple[str, ...]:
+        shown = [token for tokens in self.fields.values() for token in tokens]
+        return tuple(dict.fromkeys([*shown, *self.answers]))
+
+    @cached_property
+    def width(self) -> int:
+        """Tokens in a trial."""
+        return len(self.fields)
+
+    @property
+    def context(self) -> int:
+        return self.length * self.width
+
+    @cached_property
+    def answer_ids(self) -> np.ndarray:
+        return self.ids(self.answers)
+
+    @cached_property
+    def allowed(self) -> np.ndarray:
+        """Which token can stand at which position: booleans, context by vocabulary."""
+        per_field = [np.isin(self.vocabulary, tokens) for tokens in self.fields.values()]
+        return np.tile(per_field, (self.length, 1))
+
+    def ids(self, tokens: tuple[str, ...] | list[str]) -> np.ndarray:
+        for token in tokens:
+            if token not in self._id_of:
+                raise unknown("token", token, self.vocabulary)
+        return np.array([self._id_of[token] for token in tokens], dtype=np.int16)
+
+    def words(self, ids: np.ndarray) -> np.ndarray:
+        """Tokens for ids; None for -1, which stands for no answer."""
+        return np.array([*self.vocabulary, None], dtype=object)[ids]
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, **as_mapping(self)}
+
+    def sample(self, count: int, seed: int = 0) -> Trials:
+        """Draw sequences. Every scored trial is a target."""
+        self.check_sample_size("count", count)
+        check_count("seed", seed, 0, LARGEST_SEED)
+        return Trials.of(self, machine.draw(self, count, np.random.default_rng(seed)))
+
+    def parse(self, sequence: str) -> Trials:
+        """Read one sequence. Its last trial is the target."""
+        return text.as_trials(self, [text.read_tokens(self, sequence)])
+
+    def check_sample_size(self, name: str, count: int) -> None:
+        check_count(name, count, 1, MOST_SAMPLED_TOKENS // self.context)
+
+    def check_size(self) -> None:
+        if self.context > MOST_POSITIONS or len(self.vocabulary) > MOST_TOKENS:
+            raise GatescopeError(
+                f"the task has {self.context:,} positions and {len(self.vocabulary):,} tokens; "
+                f"the limits are {MOST_POSITIONS:,} and {MOST_TOKENS:,}"
+            )
+
+    @cached_property
+    def _id_of(self) -> dict[str, int]:
+        return {token: index for index, token in enumerate(self.vocabulary)}
+
+
+def _commonest_answer(trials: Trials) -> np.ndarray:
+    return np.full(len(trials), np.bincount(trials.answer).argmax())

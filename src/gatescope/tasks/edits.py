@@ -1,0 +1,120 @@
+"""Minimal pairs: a clean sequence, and a copy in which a few tokens differ."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from gatescope.errors import GatescopeError, unknown
+from gatescope.tasks import machine
+from gatescope.tasks.machine import NOTHING
+from gatescope.tasks.trials import Trials, field_offset
+
+Gate = Literal["write", "read"]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Set the token at `role`: `to` a token, `like` another role's, or else to another one."""
+
+    role: str
+    to: str | None = None
+    like: str | None = None
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A test of gating: make the edits, and patch the subject's write or read gate at a role."""
+
+    edits: tuple[Edit, ...]
+    gate: Gate
+    at: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pairs:
+    """Target i of `clean` and of `corrupt` are a pair. `dropped` counts the rest, by reason."""
+
+    clean: Trials
+    corrupt: Trials
+    dropped: Mapping[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.clean)
+
+    def __repr__(self) -> str:
+        return f"<Pairs: {len(self):,}; dropped {dict(self.dropped)}>"
+
+    def select(self, keep: np.ndarray | slice, reason: str = "not selected") -> Pairs:
+        clean, corrupt = self.clean.select(keep), self.corrupt.select(keep)
+        dropped = dict(self.dropped)
+        if len(clean) < len(self):
+            dropped[reason] = dropped.get(reason, 0) + len(self) - len(clean)
+        return replace(self, clean=clean, corrupt=corrupt, dropped=dropped)
+
+    def flipping(self) -> Pairs:
+        """The pairs whose edit changes the right answer."""
+        return self.select(self.clean.answer != self.corrupt.answer, "the answer stays")
+
+
+def make_pairs(
+    trials: Trials, edit: str | Edit | tuple[Edit, ...], to: str | None, rewrite: bool
+) -> Pairs:
+    if isinstance(edit, str):
+        edit = Edit(edit, to)
+    elif to is not None:
+        raise GatescopeError("give `to` inside the Edit, not beside it")
+    task, clean = trials.task, trials.tokens[trials.sequence]
+    corrupt, rows = clean.copy(), np.arange(len(trials))
+    present = np.ones(len(trials), dtype=bool)
+    for each in edit if isinstance(edit, tuple) else (edit,):
+        position = _single_position(trials, each.role)
+        tokens = _new_tokens(trials, clean, each, position)
+        present &= (position != NOTHING) & (tokens != NOTHING)
+        corrupt[rows[present], position[present]] = tokens[present]
+
+    edited = Trials.of(task, corrupt, trials.trial)
+    changed = (corrupt != clean).any(1)
+    if rewrite:
+        past = np.where(edited.earlier(), edited.outcomes.answers, NOTHING)
+        machine.show_answers(task, corrupt[:, task.width - 1 :: task.width], past)
+    return (
+        Pairs(trials, edited)
+        .select(present, "the role does not occur")
+        .select(changed[present], "the edit changes nothing")
+        .select(edited.answer[present & changed] != NOTHING, "the answer becomes undefined")
+    )
+
+
+def _single_position(trials: Trials, role: str) -> np.ndarray:
+    if "." not in role:
+        example = f"{role}.{next(iter(trials.task.fields))}"
+        raise GatescopeError(f"an edit changes one token: write {example!r}, not {role!r}")
+    return trials.positions(role)[:, 0]
+
+
+def _new_tokens(trials: Trials, clean: np.ndarray, edit: Edit, position: np.ndarray) -> np.ndarray:
+    task, rows = trials.task, np.arange(len(trials))
+    offset = field_offset(task, edit.role.partition(".")[2])
+    name, options = list(task.fields.items())[offset]
+    if edit.to is not None and edit.like is not None:
+        raise GatescopeError(f"the edit of {edit.role} has both `to` and `like`: give one")
+    if edit.to is not None:
+        if edit.to not in options:
+            raise unknown(name, edit.to, options)
+        return np.repeat(task.ids([edit.to]), len(trials))
+    if edit.like is not None:
+        source = _single_position(trials, edit.like)
+        copied = np.where(source == NOTHING, NOTHING, clean[rows, source])
+        if not task.allowed[offset, copied[copied != NOTHING]].all():
+            raise GatescopeError(f"{edit.like} holds tokens that cannot stand at {edit.role}")
+        return copied
+    # The choice among several others hangs on the pair alone, so no seed or batch affects it.
+    ids = task.ids(options)
+    current = (clean[rows, position][:, None] == ids).argmax(1)
+    so_far = clean * (np.arange(clean.shape[1]) <= trials.query[:, None])
+    shift = 1 + (so_far @ np.arange(1, clean.shape[1] + 1) * 7919 % 65521) % max(len(ids) - 1, 1)
+    return ids[(current + shift) % len(ids)]

@@ -1,0 +1,149 @@
+"""Sequences, the trials in them that are asked about, and the roles of their positions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gatescope.errors import unknown
+from gatescope.tasks import machine
+from gatescope.tasks.machine import NOTHING
+
+if TYPE_CHECKING:
+    from gatescope.tasks.base import Task
+    from gatescope.tasks.edits import Edit, Pairs
+
+TRIAL_ROLES = ("target", "stored", "overwritten", "other")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trials:
+    """`tokens` holds whole trials. Target i is trial `trial[i]` of sequence `sequence[i]`.
+
+    A role names a trial relative to a target, or, after a dot, one token of that trial:
+
+    - `target`: the trial being answered
+    - `stored`: the last earlier write to the slot that the target reads
+    - `overwritten`: the write to that slot before it
+    - `other`: the last earlier write to any other slot
+    - `.FIELD` is one of the task's fields, and `.query` the token from which an answer is read
+    """
+
+    task: Task
+    tokens: np.ndarray
+    outcomes: machine.Outcomes
+    sequence: np.ndarray
+    trial: np.ndarray
+
+    @classmethod
+    def of(cls, task: Task, tokens: np.ndarray, trial: np.ndarray | None = None) -> Trials:
+        """Every scored trial is a target, unless `trial` names one for each sequence."""
+        outcomes = machine.outcomes(task, tokens)
+        if trial is None:
+            sequence, trial = np.nonzero(outcomes.answers != NOTHING)
+        else:
+            sequence = np.arange(len(tokens))
+        return cls(task, tokens, outcomes, sequence, trial)
+
+    def __len__(self) -> int:
+        return len(self.sequence)
+
+    def __repr__(self) -> str:
+        return f"<Trials: {len(self):,} targets in {len(self.tokens):,} {self.task.name} sequences>"
+
+    @property
+    def answer(self) -> np.ndarray:
+        """Each target's right answer as a token id, or -1 where the rules leave it undefined."""
+        return self.outcomes.answers[self.sequence, self.trial]
+
+    @property
+    def query(self) -> np.ndarray:
+        """The position from which each target's answer is read."""
+        return (self.trial + 1) * self.task.width - 2
+
+    def labels(self) -> np.ndarray:
+        """The token to predict from each position, or -1."""
+        labels = np.full(self.tokens.shape, NOTHING, dtype=np.int16)
+        labels[self.sequence, self.query] = self.answer
+        return labels
+
+    def text(self) -> list[str]:
+        return [" ".join(words) for words in self.task.words(self.tokens)]
+
+    def select(self, keep: np.ndarray | slice) -> Trials:
+        """Some of the targets, in the same sequences."""
+        return replace(self, sequence=self.sequence[keep], trial=self.trial[keep])
+
+    def of_sequences(self, rows: np.ndarray) -> Trials:
+        """Some of the sequences, given in rising order, renumbered, with their targets."""
+        keep = np.isin(self.sequence, rows)
+        outcomes = machine.Outcomes(*(each[rows] for each in self.outcomes))
+        sequence = np.searchsorted(rows, self.sequence[keep])
+        return Trials(self.task, self.tokens[rows], outcomes, sequence, self.trial[keep])
+
+    def batches(self, size: int) -> Iterator[tuple[int, Trials]]:
+        """Runs of `size` sequences, each with the number of its first."""
+        for first in range(0, len(self.tokens), size):
+            yield first, self.of_sequences(np.arange(first, min(first + size, len(self.tokens))))
+
+    def earlier(self) -> np.ndarray:
+        """Booleans, targets by trials."""
+        return np.arange(self.outcomes.answers.shape[1]) < self.trial[:, None]
+
+    def find(self, role: str) -> np.ndarray:
+        """For each target, the index of the trial with this role, or -1 if it has none."""
+        if role == "target":
+            return self.trial
+        writes = self.outcomes.writes[self.sequence]
+        slot = self.outcomes.reads[self.sequence, self.trial][:, None]
+        written = self.earlier() & (writes != NOTHING)
+        if role == "stored":
+            return _last(written & (writes == slot))
+        if role == "other":
+            return _last(written & (writes != slot))
+        if role == "overwritten":
+            before = np.arange(writes.shape[1]) < self.find("stored")[:, None]
+            return _last(written & (writes == slot) & before)
+        raise unknown("role", role, TRIAL_ROLES)
+
+    def scored(self, role: str) -> np.ndarray:
+        """Whether each target has a trial with this role, and that trial is a scored one."""
+        trial = self.find(role)
+        return (trial != NOTHING) & (self.outcomes.answers[self.sequence, trial] != NOTHING)
+
+    def positions(self, role: str) -> np.ndarray:
+        """Token indices, targets by the role's span; -1 where a target lacks the role."""
+        name, dot, field = role.partition(".")
+        trial = self.find(name)[:, None]
+        width = self.task.width
+        offsets = np.array([field_offset(self.task, field)]) if dot else np.arange(width)
+        return np.where(trial == NOTHING, NOTHING, trial * width + offsets)
+
+    def where(self, role: str) -> np.ndarray:
+        """Booleans, targets by positions."""
+        return (self.positions(role)[:, :, None] == np.arange(self.tokens.shape[1])).any(1)
+
+    def edit(
+        self, edit: str | Edit | tuple[Edit, ...], to: str | None = None, *, rewrite: bool = False
+    ) -> Pairs:
+        """Make a corrupt copy for each target. With no `to`, the token becomes another one.
+
+        Past answers stay as they were, unless `rewrite` makes them right for the copy.
+        """
+        from gatescope.tasks.edits import make_pairs  # edits are built on this class
+
+        return make_pairs(self, edit, to, rewrite)
+
+
+def field_offset(task: Task, field: str) -> int:
+    offsets = {"query": task.width - 2} | {name: i for i, name in enumerate(task.fields)}
+    if field not in offsets:
+        raise unknown("field of a role", field, offsets)
+    return offsets[field]
+
+
+def _last(mask: np.ndarray) -> np.ndarray:
+    return np.where(mask, np.arange(mask.shape[1]), NOTHING).max(1, initial=NOTHING)

@@ -1,0 +1,70 @@
+"""The plain engine: any subject, one run at a time, through PyTorch's autograd and AdamW."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+from gatescope.models import Subject, Weights
+from gatescope.training.engine import Engine
+from gatescope.training.spec import BETAS, EPSILON, RunSpec, State
+
+
+def loss_of(model: Subject, tokens: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropy over the whole vocabulary, averaged over the scored positions."""
+    log_odds = model.run(tokens).logits.log_softmax(-1)
+    scored = labels >= 0
+    picked = log_odds.gather(-1, labels.clamp(min=0).unsqueeze(-1)).squeeze(-1)
+    return -torch.where(scored, picked, 0).sum() / scored.sum().clamp(min=1)
+
+
+class AutogradEngine(Engine):
+    name = "autograd"
+
+    def advance(
+        self, specs: Sequence[RunSpec], states: Sequence[State], steps: int
+    ) -> list[tuple[State, np.ndarray]]:
+        return [self._advance(*run, steps) for run in zip(specs, states, strict=True)]
+
+    def gradients(
+        self, model: Subject, tokens: np.ndarray, labels: np.ndarray
+    ) -> tuple[float, Weights]:
+        leaves = {name: weight.detach().requires_grad_() for name, weight in model.weights.items()}
+        batch = (torch.tensor(each, device=model.device).long() for each in (tokens, labels))
+        with torch.enable_grad():
+            loss = loss_of(replace(model, weights=leaves), *batch)
+        gradients = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)
+        return loss.item(), dict(zip(leaves, gradients, strict=True))
+
+    def _advance(self, spec: RunSpec, state: State, count: int) -> tuple[State, np.ndarray]:
+        steps = range(state.step, state.step + count)
+        weights, first, second = (
+            {name: tensor.to(self.device, copy=True) for name, tensor in group.items()}
+            for group in (state.weights, state.first_moments, state.second_moments)
+        )
+        names = [name for name in weights if name not in spec.architecture.frozen()]
+        counters = [torch.tensor(float(state.step)) for _ in names]
+        model, (tokens, labels), losses = spec.model(weights), spec.data(), []
+        for rows, rate in zip(spec.batches(steps), spec.training.rates(steps), strict=True):
+            loss, gradients = self.gradients(model, tokens[rows], labels[rows])
+            adamw(
+                [weights[name] for name in names],
+                [gradients[name] for name in names],
+                [first[name] for name in names],
+                [second[name] for name in names],
+                [],
+                counters,
+                amsgrad=False,
+                beta1=BETAS[0],
+                beta2=BETAS[1],
+                lr=float(rate),
+                weight_decay=spec.training.weight_decay,
+                eps=EPSILON,
+                maximize=False,
+            )
+            losses.append(loss)
+        groups = ({name: each.cpu() for name, each in g.items()} for g in (weights, first, second))
+        return State(steps.stop, *groups), np.array(losses)

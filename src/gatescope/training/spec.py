@@ -1,0 +1,117 @@
+"""Everything that decides a run's tensors, and the state that training carries forward."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from gatescope.models import Architecture, Subject, Weights
+from gatescope.settings import LARGEST_SEED, as_mapping, check_count, check_number
+from gatescope.tasks import Task, split
+
+BETAS = (0.9, 0.999)
+EPSILON = 1e-8
+
+
+@dataclass(frozen=True)
+class Training:
+    """AdamW's settings and the data. The rate is lr / (1 + epoch / halving_epochs).
+
+    It never depends on how many epochs are asked for, so a run can be extended.
+    `halving_epochs` 0 keeps it constant.
+    """
+
+    lr: float = 3e-3
+    halving_epochs: float = 20.0
+    weight_decay: float = 0.01
+    batch_size: int = 256
+    sequences: int = 100_000
+    data_seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_number("lr", self.lr, 0, above=True)
+        check_number("halving_epochs", self.halving_epochs, 0)
+        check_number("weight_decay", self.weight_decay, 0)
+        check_count("batch_size", self.batch_size, 1, 65_536)
+        check_count("sequences", self.sequences, 1, 20_000_000)
+        check_count("data_seed", self.data_seed, 0, LARGEST_SEED)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.sequences / self.batch_size)
+
+    def rates(self, steps: range) -> np.ndarray:
+        epochs = np.array(steps) / self.steps_per_epoch
+        return self.lr / (1 + epochs / (self.halving_epochs or math.inf))
+
+
+@dataclass(frozen=True)
+class State:
+    """The weights and AdamW's two moments after `step` steps."""
+
+    step: int
+    weights: Weights
+    first_moments: Weights
+    second_moments: Weights
+
+    def copy(self, step: int) -> "State":
+        groups = self.weights, self.first_moments, self.second_moments
+        return State(step, *({name: each.clone() for name, each in g.items()} for g in groups))
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    task: Task
+    architecture: Architecture
+    training: Training
+    seed: int
+
+    def __post_init__(self) -> None:
+        check_count("seed", self.seed, 0, LARGEST_SEED)
+        self.task.check_sample_size("sequences", self.training.sequences)
+        self.architecture.check_fits(self.task)
+
+    def describe(self) -> dict[str, Any]:
+        """What a group of seeds has in common."""
+        return {
+            "task": self.task.describe(),
+            "model": self.architecture.describe(),
+            "training": as_mapping(self.training),
+        }
+
+    def initial_state(self) -> State:
+        rng = np.random.default_rng([self.seed, 0])
+        weights = self.architecture.initial_weights(self.task, rng)
+        first, second = ({n: torch.zeros_like(w) for n, w in weights.items()} for _ in range(2))
+        return State(0, weights, first, second)
+
+    def model(self, weights: Weights) -> Subject:
+        built = self.architecture.build(self.task, weights)
+        return replace(built, data_seed=self.training.data_seed)
+
+    def data(self) -> tuple[np.ndarray, np.ndarray]:
+        """The training tokens and their labels. They are shared: don't write to them."""
+        return _data(self.task, self.training.sequences, self.training.data_seed)
+
+    def batches(self, steps: range) -> list[np.ndarray]:
+        """The sequences of each step. An epoch's last batch may be smaller."""
+        size, batches = self.training.batch_size, []
+        for step in steps:
+            epoch, index = divmod(step, self.training.steps_per_epoch)
+            order = _order(self.seed, epoch, self.training.sequences)
+            batches.append(order[index * size : (index + 1) * size])
+        return batches
+
+
+@lru_cache(maxsize=2)
+def _data(task: Task, sequences: int, data_seed: int) -> tuple[np.ndarray, np.ndarray]:
+    trials = split(task, "train", sequences, data_seed)
+    return trials.tokens.copy(), trials.labels()
+
+
+@lru_cache(maxsize=1)
+def _order(seed: int, epoch: int, sequences: int) -> np.ndarray:
+    return np.random.default_rng([seed, 1 + epoch]).permutation(sequences)
