@@ -59,7 +59,9 @@ def load(
     path = Path(path)
     if not path.is_file():
         hint = ": name a file such as seed-0/model.safetensors in it" if path.is_dir() else ""
-        raise GatescopeError(f"{path} is {'a folder' if hint else 'missing'}, not a model file{hint}")
+        raise GatescopeError(
+            f"{path} is {'a folder' if hint else 'missing'}, not a model file{hint}"
+        )
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             check_format(file.metadata(), FORMAT, path)

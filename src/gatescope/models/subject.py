@@ -23,11 +23,13 @@ Weights = dict[str, Tensor]
 class Site:
     """A place to patch. `parts` are the indivisible sites that it stands for, such as heads.
 
-    A sender can reach the receivers of greater `depth`.
+    A sender can reach the receivers of greater `depth`. A change to a `local` receiver
+    affects the output at its own position only.
     """
 
     depth: int
     parts: tuple[str, ...]
+    local: bool = False
 
 
 @dataclass(frozen=True)

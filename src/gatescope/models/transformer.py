@@ -175,9 +175,10 @@ class TransformerModel(Subject):
         for layer in self._layers():
             for side in "qkv":
                 parts = [f"{name}.{side}" for name in self.layer_heads(layer)]
-                sites[f"L{layer}.{side}"] = Site(layer + 1, tuple(parts))
-                sites |= {part: Site(layer + 1, (part,)) for part in parts}
-        return sites | {"logits": Site(self.architecture.layers + 1, ("logits",))}
+                local = side == "q" and layer == self.architecture.layers - 1
+                sites[f"L{layer}.{side}"] = Site(layer + 1, tuple(parts), local)
+                sites |= {part: Site(layer + 1, (part,), local) for part in parts}
+        return sites | {"logits": Site(self.architecture.layers + 1, ("logits",), local=True)}
 
     def gates(self) -> Mapping[str, Mapping[Gate, Route]]:
         """Each layer's keys and queries, fed by all earlier heads; by `embed` if there are none."""

@@ -93,7 +93,9 @@ class ReferenceBack(Task):
         history = trials.tokens.reshape(len(trials.tokens), -1, self.width)[trials.sequence]
         target = history[np.arange(len(trials)), trials.trial]
         matches = (history[:, :, 1:3] == target[:, None, 1:3]).all(2)
-        return np.where((matches & (history[:, :, 0] == store) & trials.earlier()).any(1), same, diff)
+        return np.where(
+            (matches & (history[:, :, 0] == store) & trials.earlier()).any(1), same, diff
+        )
 
     def _slot(self, register: str) -> int:
         return self.fields["register"].index(register)

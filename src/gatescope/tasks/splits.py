@@ -23,10 +23,10 @@ def split(task: Task, name: str, count: int = HELD_OUT_SEQUENCES, data_seed: int
     check_choice("split", name, _TENTHS)
     task.check_sample_size(f"the number of {name} sequences", count)
     check_count("data_seed", data_seed, 0, LARGEST_SEED)
-    return _split(task, name, count, data_seed)
+    draw = _remembered_split if count <= HELD_OUT_SEQUENCES else _split
+    return draw(task, name, count, data_seed)
 
 
-@lru_cache(maxsize=6)
 def _split(task: Task, name: str, count: int, data_seed: int) -> Trials:
     rng = np.random.default_rng([data_seed, 1 + list(_TENTHS).index(name)])
     parts, found = [], 0
@@ -44,6 +44,9 @@ def _split(task: Task, name: str, count: int, data_seed: int) -> Trials:
     for shared in trials.tokens, trials.sequence, trials.trial, *trials.outcomes:
         shared.flags.writeable = False
     return trials
+
+
+_remembered_split = lru_cache(maxsize=16)(_split)
 
 
 def _tenth(tokens: np.ndarray, data_seed: int) -> np.ndarray:

@@ -3,13 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
 
 from gatescope.models import Architecture, Subject, Weights
-from gatescope.settings import LARGEST_SEED, as_mapping, check_count, check_number
+from gatescope.settings import LARGEST_SEED, check_count, check_number
 from gatescope.tasks import Task, split
 
 BETAS = (0.9, 0.999)
@@ -74,14 +73,6 @@ class RunSpec:
         self.task.check_sample_size("sequences", self.training.sequences)
         self.architecture.check_fits(self.task)
 
-    def describe(self) -> dict[str, Any]:
-        """What a group of seeds has in common."""
-        return {
-            "task": self.task.describe(),
-            "model": self.architecture.describe(),
-            "training": as_mapping(self.training),
-        }
-
     def initial_state(self) -> State:
         rng = np.random.default_rng([self.seed, 0])
         weights = self.architecture.initial_weights(self.task, rng)
@@ -106,7 +97,7 @@ class RunSpec:
         return batches
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=3)
 def _data(task: Task, sequences: int, data_seed: int) -> tuple[np.ndarray, np.ndarray]:
     trials = split(task, "train", sequences, data_seed)
     return trials.tokens.copy(), trials.labels()

@@ -1,0 +1,1 @@
+"""Measurements: functions from models and trials to tables."""

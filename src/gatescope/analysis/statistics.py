@@ -1,0 +1,77 @@
+"""Estimates with 95% intervals. Trials of a sequence are not independent, so whole ones resample."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+RESAMPLES = 1000
+TAIL = 0.025
+_DRAWS_AT_ONCE = 2_000_000
+
+
+class Estimate(NamedTuple):
+    """NaN stands for what can't be estimated."""
+
+    value: float
+    low: float
+    high: float
+    n: int
+
+
+NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan, 0)
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
+    """sum(top) / sum(bottom), with a percentile bootstrap over groups (by default, over items)."""
+    if not len(top):
+        return NO_ESTIMATE
+    groups = np.arange(len(top)) if groups is None else groups
+    present = np.bincount(groups) > 0
+    sums = np.bincount(groups, top)[present] + 1j * np.bincount(groups, bottom)[present]
+    # Groups with equal sums are interchangeable, so only their numbers need drawing.
+    kinds, counts = np.unique(sums, return_counts=True)
+    rng, size = np.random.default_rng(0), max(_DRAWS_AT_ONCE // len(kinds), 1)
+    parts = [min(size, RESAMPLES - done) for done in range(0, RESAMPLES, size)]
+    totals = np.concatenate(
+        [(rng.multinomial(len(sums), counts / len(sums), part) * kinds).sum(1) for part in parts]
+    )
+    # A floor under the denominator keeps a ratio finite when attention underflows to zero.
+    value = float(sums.real.sum() / max(sums.imag.sum(), 1e-30))
+    if len(sums) == 1:
+        return Estimate(value, math.nan, math.nan, len(top))
+    low, high = np.quantile(totals.real / np.maximum(totals.imag, 1e-30), [TAIL, 1 - TAIL])
+    return Estimate(value, min(float(low), value), max(float(high), value), len(top))
+
+
+def mean(values: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
+    return ratio(values, np.ones(len(values)), groups)
+
+
+def share(successes: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
+    groups = np.arange(len(successes)) if groups is None else groups
+    return share_of_counts(np.bincount(groups, successes), np.bincount(groups))
+
+
+def share_of_counts(successes: np.ndarray, totals: np.ndarray) -> Estimate:
+    """A share from each group's counts.
+
+    A bootstrap has no width at 0 or 1, so the interval is never narrower than the exact binomial
+    one for groups that all succeed, or all fail.
+    """
+    successes, totals = successes[totals > 0], totals[totals > 0]
+    if not len(totals):
+        return NO_ESTIMATE
+    value, low, high, _ = ratio(successes, totals)
+    edge = TAIL ** (1 / len(totals))
+    return Estimate(
+        value, float(np.fmin(low, edge)), float(np.fmax(high, 1 - edge)), int(totals.sum())
+    )
+
+
+def as_table(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
+    table = pd.DataFrame(list(estimates.values()), columns=list(Estimate._fields))
+    table.insert(0, "measure", list(estimates))
+    return table

@@ -1,0 +1,38 @@
+"""What is measured during training. It uses the dev split alone."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from gatescope.analysis.markers import dev_markers
+from gatescope.analysis.scores import scores
+from gatescope.models import Subject
+from gatescope.settings import check_count
+from gatescope.tasks import split
+from gatescope.training import Probe
+
+
+@dataclass(frozen=True)
+class Tracking:
+    """The loss and the markers, `per_epoch` times an epoch on `pairs` pairs each (0: no markers).
+
+    Dev accuracy and dev loss are measured at the end of each epoch.
+    """
+
+    per_epoch: int = 4
+    pairs: int = 256
+
+    def __post_init__(self) -> None:
+        check_count("per_epoch", self.per_epoch, 1, 1000)
+        check_count("pairs", self.pairs, 0, 10_000)
+
+    def probes(self) -> list[Probe]:
+        return [Probe(_dev_scores), Probe(partial(_markers, pairs=self.pairs), self.per_epoch)]
+
+
+def _dev_scores(model: Subject) -> dict[str, float]:
+    measured = scores(model, split(model.task, "dev", data_seed=model.data_seed))
+    return {"dev_accuracy": measured["accuracy"], "dev_loss": measured["loss"]}
+
+
+def _markers(model: Subject, pairs: int) -> dict[str, float]:
+    return dev_markers(model, pairs)[1] if pairs else {}

@@ -1,0 +1,143 @@
+"""Runs clean and patched experiments in batches, sharing each sequence's clean run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import torch
+
+from gatescope.errors import GatescopeError
+from gatescope.models import Subject, TransformerModel
+from gatescope.patching.paths import Leg, Path, resolve
+from gatescope.patching.plain import Answers, PlainRun
+from gatescope.patching.shortcut import ShortcutRun, shortcut_fits
+from gatescope.tasks import Pairs, Task, Trials
+
+# Batches of about this many attention scores per head stay in the CPU's cache.
+_SCORES_PER_BATCH = 300_000
+_GPU_FACTOR = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Run `base`. With a `source`, patch its activations in along the legs."""
+
+    base: Trials
+    source: Trials | None = None
+    legs: tuple[Leg, ...] = ()
+
+    @classmethod
+    def patching(cls, model: Subject, pairs: Pairs, *paths: Path, repair: bool = False) -> Job:
+        """Break the clean run with the corrupt one, or `repair` the corrupt with the clean."""
+        lengths = pairs.clean.tokens.shape[1], pairs.corrupt.tokens.shape[1]
+        if lengths[0] != lengths[1]:
+            raise GatescopeError(
+                f"the clean sequences have {lengths[0]} tokens and the corrupt ones {lengths[1]}"
+            )
+        if not np.array_equal(pairs.clean.trial, pairs.corrupt.trial):
+            raise GatescopeError("the clean and corrupt sequences have different targets")
+        legs = tuple(resolve(model, path, pairs.clean) for path in paths)
+        base, source = (pairs.corrupt, pairs.clean) if repair else (pairs.clean, pairs.corrupt)
+        return cls(base, source, legs)
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """A row per target. `attention` is targets by the subject's heads by positions."""
+
+    task: Task
+    logits: np.ndarray
+    attention: np.ndarray
+
+    @property
+    def prediction(self) -> np.ndarray:
+        """The id of the likeliest of the task's answers."""
+        answers = self.task.answer_ids
+        return answers[self.logits[:, answers].argmax(1)]
+
+    @property
+    def logit_diff(self) -> np.ndarray:
+        """The first answer's logit minus the best other's: `same` minus `diff`."""
+        return self.margin(np.full(len(self.logits), self.task.answer_ids[0]))
+
+    def margin(self, answer: np.ndarray) -> np.ndarray:
+        """The logit of each target's given answer minus that of the best other answer."""
+        answers = self.task.answer_ids
+        others = np.where(answers == answer[:, None], -np.inf, self.logits[:, answers])
+        return self.logits[np.arange(len(answer)), answer] - others.max(1)
+
+
+def run_jobs(model: Subject, jobs: Sequence[Job], *, attention: bool = False) -> list[Readout]:
+    """A readout per job. Jobs whose base is cut from the same `Trials` share their clean runs."""
+    readouts: list[Readout] = []
+    sharing: dict[int, list[int]] = {}
+    for index, job in enumerate(jobs):
+        _check_fit(model, job.base)
+        readouts.append(_empty_readout(model, job.base, attention))
+        sharing.setdefault(id(job.base.tokens), []).append(index)
+    with torch.no_grad():
+        for group in sharing.values():
+            _run_sharing(model, [jobs[i] for i in group], [readouts[i] for i in group], attention)
+    return readouts
+
+
+def _check_fit(model: Subject, trials: Trials) -> None:
+    if trials.task.vocabulary != model.task.vocabulary:
+        raise GatescopeError(f"the model knows {model.task}, and the trials are of {trials.task}")
+    if trials.tokens.shape[1] > model.task.context:
+        raise GatescopeError(
+            f"the sequences have {trials.tokens.shape[1]} tokens, and the model's context is "
+            f"{model.task.context}"
+        )
+
+
+def _empty_readout(model: Subject, trials: Trials, attention: bool) -> Readout:
+    dtype = next(iter(model.weights.values())).new_empty(0).cpu().numpy().dtype
+    heads = len(model.heads()) if attention else 0
+    logits = np.empty((len(trials), len(model.task.vocabulary)), dtype)
+    return Readout(
+        model.task, logits, np.empty((len(trials), heads, trials.tokens.shape[1]), dtype)
+    )
+
+
+def _run_sharing(model: Subject, jobs: list[Job], readouts: list[Readout], attention: bool) -> None:
+    def tensor(array: np.ndarray) -> torch.Tensor:
+        return torch.as_tensor(array.astype(np.int64), device=model.device)
+
+    tokens, legs = jobs[0].base.tokens, [leg for job in jobs for leg in job.legs]
+    fast, length = shortcut_fits(model, legs), tokens.shape[1]
+    budget = _SCORES_PER_BATCH * (1 if model.device.type == "cpu" else _GPU_FACTOR)
+    used = np.unique(np.concatenate([job.base.sequence for job in jobs]))
+    for rows in _batches(used, budget // length**2):
+        run: PlainRun | ShortcutRun
+        if fast:
+            run = ShortcutRun(cast(TransformerModel, model), tensor(tokens[rows]), attention)
+        else:
+            senders = frozenset(name for leg in legs for name in leg.senders)
+            run = PlainRun(model, tensor(tokens[rows]), senders, attention)
+        for job, readout in zip(jobs, readouts, strict=True):
+            sequence, query = job.base.sequence, job.base.query
+            inside = np.flatnonzero((sequence >= rows[0]) & (sequence <= rows[-1]))
+            computed = 4 + sum(leg.positions.shape[1] for leg in job.legs) if fast else length
+            for targets in _batches(inside, budget // (length * computed)):
+                where = tensor(np.searchsorted(rows, sequence[targets])), tensor(query[targets])
+                if job.source is None:
+                    answers = run.read(*where)
+                else:
+                    source = tensor(job.source.tokens[job.source.sequence[targets]])
+                    answers = run.patch(*where, source, [leg.select(targets) for leg in job.legs])
+                _store(answers, readout, targets)
+
+
+def _batches(items: np.ndarray, size: int) -> list[np.ndarray]:
+    size = max(size, 1)
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
+def _store(answers: Answers, readout: Readout, targets: np.ndarray) -> None:
+    readout.logits[targets] = answers.logits.cpu().numpy()
+    if answers.attention is not None:
+        readout.attention[targets] = answers.attention.cpu().numpy()

@@ -1,0 +1,105 @@
+"""Paths as users write them, and as runs take them."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+
+import numpy as np
+
+from gatescope.errors import GatescopeError, GatescopeWarning, unknown
+from gatescope.models import Site, Subject
+from gatescope.settings import parse_numbers
+from gatescope.tasks import Trials
+from gatescope.tasks.base import MOST_POSITIONS
+
+Places = str | int | Iterable[int | str]
+
+
+@dataclass(frozen=True)
+class Path:
+    """From every sender to every receiver, `at` token indices, roles or "all"."""
+
+    senders: tuple[str, ...]
+    receivers: tuple[str, ...]
+    at: Places = "all"
+
+
+@dataclass(frozen=True, eq=False)
+class Leg:
+    """A checked path: indivisible sites, and distinct positions per target, padded with -1."""
+
+    senders: frozenset[str]
+    receivers: frozenset[str]
+    positions: np.ndarray
+
+    def select(self, keep: np.ndarray) -> "Leg":
+        return replace(self, positions=self.positions[keep])
+
+
+def resolve(model: Subject, path: Path, trials: Trials) -> Leg:
+    senders = _look_up("sender", path.senders, model.senders())
+    receivers = _look_up("receiver", path.receivers, model.receivers())
+    for sender, early in senders.items():
+        for receiver, late in receivers.items():
+            if early.depth >= late.depth:
+                raise GatescopeError(
+                    f"the sender {sender} does not come before the receiver {receiver}: "
+                    "send from an earlier layer, or to a later one"
+                )
+    positions, query = _positions(path.at, trials), trials.query[:, None]
+    if senders and receivers and positions.size:
+        local = all(site.local for site in receivers.values())
+        if not (positions == query if local else (positions >= 0) & (positions <= query)).any():
+            warnings.warn(
+                f"a patch to {', '.join(receivers)} at {path.at} cannot reach the answer, "
+                "which is read at target.query",
+                GatescopeWarning,
+                stacklevel=2,
+            )
+    return Leg(_parts(senders), _parts(receivers), positions)
+
+
+def _look_up(kind: str, names: Iterable[str], sites: Mapping[str, Site]) -> dict[str, Site]:
+    spellings = {name.casefold(): name for name in sites}
+    found = {}
+    for name in names:
+        spelling = spellings.get(str(name).casefold())
+        if spelling is None:
+            raise unknown(kind, name, sites)
+        found[spelling] = sites[spelling]
+    return found
+
+
+def _parts(sites: Mapping[str, Site]) -> frozenset[str]:
+    return frozenset(part for site in sites.values() for part in site.parts)
+
+
+def _positions(at: Places, trials: Trials) -> np.ndarray:
+    if isinstance(at, str):
+        at = at.split(",")
+    places = [at] if isinstance(at, Integral) else list(at)  # type: ignore[arg-type]
+    spans = [_span(str(place).strip().casefold(), trials) for place in places]
+    if len(spans) == 1:
+        return spans[0]
+    joined = np.sort(np.hstack([np.empty((len(trials), 0), dtype=int), *spans]), axis=1)
+    joined[:, 1:][joined[:, 1:] == joined[:, :-1]] = -1
+    return joined
+
+
+def _span(place: str, trials: Trials) -> np.ndarray:
+    length = trials.tokens.shape[1]
+    if place == "all":
+        return np.tile(np.arange(length), (len(trials), 1))
+    if not place[:1].isalpha():
+        indices = parse_numbers(place, "token indices", MOST_POSITIONS)
+        if indices[-1] >= length:
+            raise GatescopeError(
+                f"token index {indices[-1]} is past the sequence, whose trials end at {length - 1}"
+            )
+        return np.tile(indices, (len(trials), 1))
+    positions = trials.positions(place)
+    if absent := int((positions[:, 0] < 0).sum()):
+        where = "the clean sequence" if len(trials) == 1 else f"{absent} of {len(trials)} pairs"
+        raise GatescopeError(f"the role {place!r} does not occur in {where}: patch another place")
+    return positions

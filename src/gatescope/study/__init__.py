@@ -1,0 +1,1 @@
+"""Many runs: run folders, workers, study files, and the paper's claims."""

@@ -1,0 +1,70 @@
+"""Hands epochs to workers, and saves what they return."""
+
+from collections import deque
+from collections.abc import Sequence
+from functools import partial
+from itertools import groupby
+
+from gatescope.study.progress import Bars
+from gatescope.study.run import Run
+from gatescope.study.workers import Workers
+from gatescope.training import Engine, Probe, Progress, RunSpec, begin, train_epoch
+
+_MOST_STACKED = 64
+
+
+def train_runs(runs: Sequence[Run], workers: Workers, bars: Bars) -> None:
+    """Bring each run to its end, training only what its folder lacks."""
+    for run in runs:
+        run.resume()
+        if run.status:
+            run.save_results()
+    waiting = deque(_teams([run for run in runs if not run.status]))
+    if not waiting:
+        return
+    for engine in {team[0].engine.name: team[0].engine for team in waiting}.values():
+        engine.prepare()
+
+    with bars.training([run for team in waiting for run in team]) as show:
+        # Few runs at a time keep the workers' caches warm; twice their number keeps them busy.
+        for _ in range(min(2 * workers.count if workers.count > 1 else 1, len(waiting))):
+            _submit(waiting.popleft(), workers)
+        for team, result in workers.results():
+            for index, run in enumerate(team):
+                if isinstance(result, Exception):
+                    run.failure = f"{type(result).__name__}: {result}"
+                else:
+                    run.record(result[index])
+                if run.status:
+                    run.save_results()
+                show(run)
+            if going := [run for run in team if not run.status]:
+                _submit(going, workers)
+            elif waiting:
+                _submit(waiting.popleft(), workers)
+            # The last few start early, lest one be left to run alone.
+            while 0 < len(waiting) < workers.count:
+                _submit(waiting.popleft(), workers)
+
+
+def _teams(runs: list[Run]) -> list[list[Run]]:
+    """The runs that advance together: one, or for a stacking engine all at the same epoch."""
+    teams = []
+    for _, group in groupby(runs, lambda run: (run.setting, run.engine.name, len(run.history))):
+        alike = list(group)
+        size = _MOST_STACKED if alike[0].engine.stacks else 1
+        teams += [alike[first : first + size] for first in range(0, len(alike), size)]
+    return teams
+
+
+def _submit(team: list[Run], workers: Workers) -> None:
+    setting, engine = team[0].setting, team[0].engine
+    specs, probes = [setting.spec(run.seed) for run in team], setting.tracking.probes()
+    if states := [run.state for run in team if run.state is not None]:
+        workers.submit(team, partial(train_epoch, specs, states, engine, probes))
+    else:
+        workers.submit(team, partial(_begin_all, specs, engine, probes))
+
+
+def _begin_all(specs: list[RunSpec], engine: Engine, probes: list[Probe]) -> list[Progress]:
+    return [begin(spec, engine, probes) for spec in specs]

@@ -1,0 +1,75 @@
+"""What to train: a setting, its seeds, and when each run ends."""
+
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import metadata
+from typing import Any
+
+from gatescope.analysis.tracking import Tracking
+from gatescope.models import Architecture
+from gatescope.settings import as_mapping, check_count, check_number
+from gatescope.tasks import Task
+from gatescope.training import Row, RunSpec, Training
+
+MOST_EPOCHS = 9999
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the seeds of one run folder have in common."""
+
+    task: Task
+    architecture: Architecture
+    training: Training = field(default_factory=Training)
+    tracking: Tracking = field(default_factory=Tracking)
+
+    def __post_init__(self) -> None:
+        self.spec(0)
+
+    def spec(self, seed: int) -> RunSpec:
+        return RunSpec(self.task, self.architecture, self.training, seed)
+
+    def describe(self) -> dict[str, dict[str, Any]]:
+        return {
+            "task": self.task.describe(),
+            "model": self.architecture.describe(),
+            "training": as_mapping(self.training),
+            "tracking": as_mapping(self.tracking),
+        }
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A run ends after `epochs`, or once dev accuracy has been `stop_at` for `patience` epochs.
+
+    It is no part of a run's identity: a later command may ask for more.
+    """
+
+    epochs: int
+    stop_at: float | None = None
+    patience: int = 2
+
+    def __post_init__(self) -> None:
+        check_count("epochs", self.epochs, 0, MOST_EPOCHS)
+        check_count("patience", self.patience, 1, MOST_EPOCHS)
+        if self.stop_at is not None:
+            check_number("stop_at", self.stop_at, 0, 1)
+
+    def status(self, history: Sequence[Sequence[Row]]) -> str | None:
+        """How a run ends, given each epoch's rows from epoch 0 on; None if it goes on."""
+        if self.stop_at is not None and len(history) > self.patience:
+            recent = [rows[-1]["dev_accuracy"] for rows in history[-self.patience :]]
+            if min(recent) >= self.stop_at:
+                return "reached criterion"
+        if len(history) > self.epochs:
+            return "finished" if self.stop_at is None else "censored"
+        return None
+
+
+def versions() -> dict[str, str]:
+    packages = ("gatescope", "torch", "numpy", "numba")
+    return {name: metadata.version(name) for name in packages} | {
+        "python": platform.python_version(),
+        "machine": platform.machine(),
+    }

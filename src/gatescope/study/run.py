@@ -1,0 +1,99 @@
+"""One seed's training, with its checkpoints, curve and final model."""
+
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gatescope.errors import GatescopeError, GatescopeWarning
+from gatescope.files import write_atomically, write_json
+from gatescope.models import Subject, save
+from gatescope.settings import as_mapping
+from gatescope.study.checkpoints import DamagedCheckpoint, read_checkpoint, write_checkpoint
+from gatescope.study.plan import Ending, Setting
+from gatescope.training import Engine, Progress, Row, State
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    """One seed's training. `model` is its final model, and `curve` what was tracked."""
+
+    setting: Setting
+    seed: int
+    ending: Ending
+    engine: Engine
+    folder: Path | None = None
+    state: State | None = None
+    history: list[list[Row]] = field(default_factory=list)
+    failure: str | None = None
+
+    @property
+    def status(self) -> str | None:
+        return "failed" if self.failure else self.ending.status(self.history)
+
+    @property
+    def epochs(self) -> int:
+        return max(len(self.history) - 1, 0)
+
+    @property
+    def model(self) -> Subject:
+        if self.failure or self.state is None:
+            raise GatescopeError(f"seed {self.seed} has no model: {self.failure or 'untrained'}")
+        return self.setting.spec(self.seed).model(self.state.weights)
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        return pd.DataFrame([row for rows in self.history for row in rows])
+
+    def summary(self) -> dict[str, Any]:
+        last = self.history[-1][-1] if self.history and not self.failure else {}
+        return {
+            "seed": self.seed,
+            "status": self.status,
+            "epochs": self.epochs,
+            "engine": self.engine.name,
+            "dev_accuracy": last.get("dev_accuracy", float("nan")),
+            "dev_loss": last.get("dev_loss", float("nan")),
+            "failure": self.failure or "",
+        }
+
+    def __repr__(self) -> str:
+        return f"<Run: {self.summary()}>"
+
+    def resume(self) -> None:
+        """Take up the saved checkpoints, as far as they are whole and the run needs them."""
+        while self.folder and not self.status and (path := self._next_checkpoint()).exists():
+            try:
+                progress = read_checkpoint(path)
+            except DamagedCheckpoint as error:
+                message = f"{error}: going back to the checkpoint before it"
+                warnings.warn(message, GatescopeWarning, stacklevel=2)
+                return
+            self._take(progress)
+
+    def record(self, progress: Progress) -> None:
+        if progress.failure:
+            self.failure = progress.failure
+            return
+        if self.folder:
+            write_checkpoint(self._next_checkpoint(), progress)
+        self._take(progress)
+
+    def save_results(self) -> None:
+        if self.folder is None:
+            return
+        if not self.failure:
+            save(self.model, self.folder / "model.safetensors")
+        write_atomically(self.folder / "curve.csv", self.curve.to_csv(index=False))
+        status = {"status": self.status, "epochs": self.epochs, "failure": self.failure}
+        write_json(self.folder / "status.json", status | {"ending": as_mapping(self.ending)})
+
+    def _take(self, progress: Progress) -> None:
+        self.state = progress.state
+        self.history.append(progress.rows)
+
+    def _next_checkpoint(self) -> Path:
+        assert self.folder is not None
+        return self.folder / "checkpoints" / f"epoch-{len(self.history):04}.safetensors"

@@ -1,0 +1,115 @@
+"""A run folder: the seeds of one setting, under a manifest and a lock."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from gatescope.analysis.tracking import Tracking
+from gatescope.errors import GatescopeError
+from gatescope.files import check_format, read_json, write_json
+from gatescope.models import make_architecture
+from gatescope.settings import from_mapping
+from gatescope.study.plan import MOST_EPOCHS, Ending, Setting, versions
+from gatescope.study.run import Run
+from gatescope.tasks import make_task
+from gatescope.training import Training, choose_engine
+
+FORMAT = "gatescope-run/1"
+MANIFEST = "run.json"
+
+
+def open_runs(
+    folder: Path | None,
+    setting: Setting,
+    seeds: list[int],
+    ending: Ending,
+    engine: str,
+    device: str,
+) -> list[Run]:
+    """The runs of a setting. The caller holds the folder's lock; with no folder, nothing is saved."""
+    if folder is not None and (folder / MANIFEST).exists():
+        manifest = _read_manifest(folder)
+        engine = manifest["engine"] if engine == "auto" else engine
+        check_same(
+            folder,
+            flatten({name: manifest[name] for name in setting.describe()})
+            | {"engine": manifest["engine"]},
+            flatten(setting.describe()) | {"engine": engine},
+        )
+        chosen = choose_engine(setting.spec(0), engine, device)
+    else:
+        chosen = choose_engine(setting.spec(0), engine, device)
+        if folder is not None:
+            if any(folder.glob("seed-*")):
+                raise GatescopeError(f"{folder} holds seeds but no {MANIFEST}: use another folder")
+            described = {**setting.describe(), "engine": chosen.name, "versions": versions()}
+            write_json(folder / MANIFEST, {"format": FORMAT, **described})
+    return [Run(setting, s, ending, chosen, folder and folder / f"seed-{s}") for s in seeds]
+
+
+def saved_runs(folder: Path) -> list[Run]:
+    """Every seed in a run folder, as its last command left it, or as far as it has come."""
+    manifest = _read_manifest(folder)
+    setting = Setting(
+        make_task(manifest["task"]),
+        make_architecture(manifest["model"]),
+        from_mapping(Training, manifest["training"], "training"),
+        from_mapping(Tracking, manifest["tracking"], "tracking"),
+    )
+    seeds = sorted(int(p.name[5:]) for p in folder.glob("seed-*") if p.name[5:].isdecimal())
+    runs = open_runs(folder, setting, seeds, Ending(MOST_EPOCHS), "auto", "cpu")
+    for run in runs:
+        ended = folder / f"seed-{run.seed}" / "status.json"
+        status = read_json(ended) if ended.exists() else {}
+        run.ending = from_mapping(Ending, status.get("ending", {"epochs": MOST_EPOCHS}), "ending")
+        run.resume()
+        run.failure = status.get("failure")
+    return [run for run in runs if run.history]
+
+
+def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    return {f"{name}.{key}": value for name, s in sections.items() for key, value in s.items()}
+
+
+def check_same(folder: Path, saved: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+    asked = json.loads(json.dumps(asked))
+    for key in {**saved, **asked}:
+        if saved.get(key) != asked.get(key):
+            raise GatescopeError(
+                f"{folder} was made with {key} = {saved.get(key)!r}, not {asked.get(key)!r}: "
+                "ask for the same, or use another folder"
+            )
+
+
+@contextmanager
+def locked(folder: Path | None) -> Iterator[None]:
+    """Only one command at a time writes to a folder. The lock dies with its process."""
+    if folder is None:
+        yield
+        return
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise GatescopeError(f"another command is writing to {folder}: let it end first") from None
+    except OSError as error:
+        raise GatescopeError(f"cannot write to the folder {folder}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    manifest = read_json(folder / MANIFEST)
+    check_format(manifest, FORMAT, folder / MANIFEST)
+    sections = dict.fromkeys(("task", "model", "training", "tracking"), dict)
+    for key, kind in {**sections, "engine": str}.items():
+        if not isinstance(manifest.get(key), kind):
+            raise GatescopeError(f"{folder / MANIFEST} is damaged: it lacks {key!r}")
+    return dict(manifest)

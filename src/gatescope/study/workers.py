@@ -1,0 +1,114 @@
+"""Local worker processes. They get values and return values, and never touch a folder."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from dataclasses import dataclass
+from typing import Any
+
+import loky
+from threadpoolctl import threadpool_limits
+
+from gatescope.errors import GatescopeError
+from gatescope.models.devices import one_thread
+from gatescope.settings import check_count
+
+_ATTEMPTS = 4
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def default_workers() -> int:
+    return int(loky.cpu_count(only_physical_cores=True))
+
+
+@dataclass
+class _Work:
+    key: Any
+    call: Callable[[], Any]
+    attempts: int = 0
+
+
+class Workers:
+    """Runs pure calls, so one whose worker dies is simply made again. One worker is this process."""
+
+    def __init__(self, count: int) -> None:
+        check_count("workers", count, 1, 1024)
+        self.count = count
+        self._executor: Any = None
+        self._waiting: deque[_Work] = deque()
+        self._running: dict[Future, _Work] = {}
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._shut_down()
+
+    def submit(self, key: Any, call: Callable[[], Any]) -> None:
+        self._waiting.append(_Work(key, call))
+
+    def results(self) -> Iterator[tuple[Any, Any]]:
+        """Each key with its call's result, or with the exception. More may be submitted meanwhile."""
+        while self._waiting or self._running:
+            if self.count == 1:
+                work = self._waiting.popleft()
+                with threadpool_limits(1):
+                    result = _attempt(work.call)
+                yield work.key, result
+                continue
+            try:
+                self._start_waiting()
+                for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+                    result = future.result()
+                    yield self._running.pop(future).key, result
+            except BrokenExecutor:
+                yield from self._recover()
+
+    def _start_waiting(self) -> None:
+        if self._executor is None:
+            self._executor = loky.ProcessPoolExecutor(
+                self.count, env=_ONE_THREAD, initializer=_follow, initargs=(os.getpid(),)
+            )
+        while self._waiting and len(self._running) < 2 * self.count:
+            future = self._executor.submit(_attempt, self._waiting[0].call)
+            self._running[future] = self._waiting.popleft()
+
+    def _recover(self) -> Iterator[tuple[Any, Exception]]:
+        lost = list(self._running.values())
+        self._shut_down()
+        for work in lost:
+            work.attempts += 1
+            if work.attempts < _ATTEMPTS:
+                self._waiting.append(work)
+            else:
+                yield work.key, GatescopeError("its worker kept dying, perhaps for lack of memory")
+
+    def _shut_down(self) -> None:
+        if self._executor is not None:
+            self._executor.shutdown(wait=True, kill_workers=True)
+        self._executor, self._running = None, {}
+
+
+def _attempt(call: Callable[[], Any]) -> Any:
+    try:
+        with one_thread():
+            return call()
+    except Exception as error:
+        return error
+
+
+def _follow(coordinator: int) -> None:
+    """Leave Ctrl-C to the coordinator, and end with it even if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == coordinator:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
