@@ -401,7 +401,9 @@ def test_an_install_loads_silently_and_writes_nothing_until_its_source_changes(c
             "TMPDIR": str(folder / "temp"),
         }
         command = [sys.executable, "-B", "-c", f"from gatescope.training.tables import *; {script}"]
-        return subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
+        return subprocess.Popen(
+            command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True
+        )
 
     files = sorted(package.rglob("*"))
     with start("prepare()") as first, start("prepare()") as second:

@@ -11,7 +11,7 @@ import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from .memory import FIELDS, RECORD
 from .step import take_step
 from .vectors import floats, indices
 
+_CONFIG: Any = numba.config
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -39,7 +40,7 @@ def fingerprint(package: Path = Path(__file__).parent) -> str:
     sources = [(path.name, path.read_bytes()) for path in sorted(package.glob("*.py"))]
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     processor = cpu_target.target_context.codegen().magic_tuple()
-    settings = [getattr(numba.config, name) for name in ("OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT")]
+    settings = [_CONFIG.OPT, _CONFIG.BOUNDSCHECK, _CONFIG.DEBUGINFO_DEFAULT]
     described = repr((__package__, sources, versions, processor, settings))
     return hashlib.sha256(described.encode()).hexdigest()[:32]
 
@@ -96,7 +97,10 @@ class WorkspaceType(types.Record):
         kinds = {int: types.int64, float: types.float64}
         kinds |= {Matrix: matrix, Floats: floats, Indices: indices}
         offsets: Any = RECORD.fields
-        fields = [(n, {"type": kinds[kind], "offset": offsets[n][1]}) for n, kind in FIELDS.items()]
+        fields: list[tuple[str, Any]] = [
+            (name, {"type": kinds[kind], "offset": offsets[name][1]})
+            for name, kind in FIELDS.items()
+        ]
         super().__init__(fields, RECORD.itemsize, aligned=True)
 
 
@@ -105,30 +109,24 @@ unbox(WorkspaceType)(boxing.unbox_record)
 
 
 def _compile() -> Any:
-    if numba.config.DISABLE_JIT:
+    if _CONFIG.DISABLE_JIT:
         raise RuntimeError("The training kernel must be compiled: unset NUMBA_DISABLE_JIT.")
     print("Compiling the training kernel (once per machine)...", file=sys.stderr, flush=True)
     batch = types.Array(types.int16, 2, "C", readonly=True)
     signature = (WorkspaceType(), batch, batch, types.bool_, types.UniTuple(types.float64, 6))
-    dispatcher = numba.njit(take_step, error_model="numpy", nogil=True, no_cfunc_wrapper=True)
+    options: dict[str, Any] = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+    dispatcher: Any = numba.njit(take_step, **options)
     dispatcher.compile(signature)
     return dispatcher.overloads[signature]
 
 
 @functools.cache
-def compiled_step() -> Callable[..., tuple[bool, float]]:
-    """`step.take_step` as machine code. It trusts its arguments to have the right types."""
+def compiled() -> Any:
+    """`step.take_step` as machine code. Its `entry_point` does not check its arguments' types."""
     with global_compiler_lock:
-        payload = _read()
-        if payload is None:
-            result = _compile()
-            _write(serialize.dumps(result._reduce()))
-        else:
+        if (payload := _read()) is not None:
             cpu_target.target_context.refresh()
-            result = CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
-    _LOADED.append(result)
-    entry_point: Callable[..., tuple[bool, float]] = result.entry_point
-    return entry_point
-
-
-_LOADED: list[Any] = []  # an entry point does not keep its own code alive
+            return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
+        result = _compile()
+        _write(serialize.dumps(result._reduce()))
+        return result

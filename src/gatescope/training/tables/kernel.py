@@ -1,6 +1,6 @@
 """The kernel as Python sees it: checks, and copies in and out of the workspace."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,10 @@ Integers = NDArray[np.integer[Any]]
 _NO_SETTINGS = (0.0,) * 6
 
 
-def _compiled_step() -> Callable[..., tuple[bool, float]]:
-    from .compiler import compiled_step  # importing Numba is slow, and many callers never train
+def _compiled_step() -> Any:
+    from .compiler import compiled  # importing Numba is slow, and many callers never train
 
-    return compiled_step()
+    return compiled().entry_point
 
 
 def prepare() -> None:
@@ -69,6 +69,13 @@ def _checked_batch(batch: Integers, number: int, sequences: int) -> Integers:
             f"batch {number} has index {outside[0]}, but there are {sequences} sequences"
         )
     return batch
+
+
+def _select(data: Integers, batch: Integers) -> Integers:
+    """`take` is the quicker, but would first copy the whole of a scattered array."""
+    return (
+        data.take(batch, axis=0) if data.flags.c_contiguous else np.ascontiguousarray(data[batch])
+    )
 
 
 class Kernel:
@@ -175,13 +182,13 @@ class Kernel:
         batch: Integers,
         settings: tuple[float, ...] | None,
     ) -> float:
-        tokens, labels = np.ascontiguousarray(tokens[batch]), np.ascontiguousarray(labels[batch])
+        tokens, labels = _select(tokens, batch), _select(labels, batch)
         valid, loss = _compiled_step()(
             self._memory.record, tokens, labels, settings is not None, settings or _NO_SETTINGS
         )
         if not valid:
             raise ValueError(self._first_fault(tokens, labels, batch))
-        return loss
+        return float(loss)
 
     def _first_fault(self, tokens: Integers, labels: Integers, batch: Integers) -> str:
         positions, vocabulary = self._allowed.shape

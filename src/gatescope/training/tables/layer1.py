@@ -55,14 +55,14 @@ def attend(w: Workspace, length: int, count: int) -> None:
     m, reach = count * heads, w.scored_by_head
     transpose(w.z_t, w.z, length, width)
     multiply(w.attention, ADD, w.probe, w.z_t, m, length, width, CAUSAL_C, reach)
-    softmax(w, w.attention, m, length, reach, w.scale)
+    softmax(w.attention, m, length, reach, w.scale)
 
 
 @stage
 def attend_backward(w: Workspace, length: int, count: int) -> None:
     heads, head, width = w.heads, w.head_width, w.width
     m, reach = count * heads, w.scored_by_head
-    softmax_backward(w, w.d_attention, w.attention, m, length, reach, w.scale)
+    softmax_backward(w.d_attention, w.attention, m, length, reach, w.scale)
     multiply(w.d_probe, SET, w.d_attention, w.z, m, width, length, CAUSAL_A, reach)
     # z served both as keys and as values. One product over interleaved rows adds the two up.
     multiply_transposed(
@@ -123,21 +123,23 @@ def cross_entropy(w: Workspace, count: int, share: float) -> float:
     logits, d_logits, last = at(w.asked, 0, w.width), at(w.d_asked, 0, w.width), w.vocabulary - 1
     for i in range(count):
         row(logits, i)[last] = 0  # the pivot's
-        w.answer_logits[i] = row(logits, i)[w.answers[i]]
-    softmax(w, logits, count, 0, w.last_logit, 1.0)
+    copy_rows(d_logits, SET, logits, count, w.vocabulary)
+    softmax(d_logits, count, 0, w.last_logit, 1.0)
     loss = 0.0
     for i in range(count):
-        p, gradient, right = row(logits, i), row(d_logits, i), w.answers[i]
+        line, p, right = row(logits, i), row(d_logits, i), w.answers[i]
         # On a trained model p - 1 cancels to nothing, so sum the other probabilities instead.
-        p[right] = 0
-        wrong = 0.0
+        p_right, p[right], wrong = p[right], 0, 0.0
         for j in range(last + 1):
             wrong += p[j]
-        p[right] = -wrong
+        if p_right > 1e-30:
+            loss -= math.log1p(-wrong) if wrong < 0.5 else math.log(p_right)
+        else:  # it may have underflowed, so measure from the likeliest token
+            best = 0
+            for j in range(last + 1):
+                best = j if p[j] > p[best] else best
+            loss += line[best] - line[right] - math.log(p[best])
+        p[right], p[last] = -wrong, 0
         for j in range(last):
-            gradient[j] = p[j] * share
-        if wrong < 0.5:
-            loss -= math.log1p(-wrong)
-        else:
-            loss += w.tops[i] - w.answer_logits[i] + math.log(w.totals[i])
+            p[j] *= share
     return loss

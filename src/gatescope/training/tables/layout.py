@@ -19,6 +19,8 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .columns import assign_columns
+
 # These name what compiled code sees. In Python they are addresses: see `matrices.matrix`.
 Matrix = Annotated[Any, "matrix"]
 Floats = Annotated[Any, "floats"]
@@ -40,6 +42,7 @@ class Sizes:
     d_model: int
     d_head: int
     rows: int  # row number `rows` is blank, and pads sequences to whole vectors
+    keys: int  # columns of the affinity table: see `columns.py`
     head_width: int
     width: int  # of all heads side by side
     logit_width: int
@@ -65,6 +68,7 @@ def measure(allowed: NDArray[np.bool_], heads: int, d_model: int, d_head: int) -
         d_model=d_model,
         d_head=d_head,
         rows=int(allowed.sum()),
+        keys=int(assign_columns(allowed)[1].max(initial=7)) + 1,
         head_width=padded(d_head),
         width=width,
         logit_width=logit_width,
@@ -90,6 +94,9 @@ class Workspace(Sizes):
     row_of: Indices  # [position * vocabulary + token], or -1
     row_position: Indices
     row_token: Indices
+    row_key: Indices  # its column as a key
+    row_reach: Indices  # the last such column that it may see
+    key_position: Floats  # infinite in the gaps between keys
     diagonal: Indices  # 0, 1, 2...: the reach of a square causal matrix
     last_logit: Indices  # the reach of the logits
 
@@ -123,15 +130,21 @@ class Workspace(Sizes):
     through_t: Matrix
     table: Matrix  # what each reader sees of each row's embedding
     d_table: Matrix
-    affinity: Matrix  # [head * (rows + 1) + query row, key row]: exponentiated layer-0 scores
+    key_table: Matrix  # the table's rows in the order of the keys
+    d_key_table: Matrix
+    affinity: Matrix  # [head * (rows + 1) + query row, key]: exponentiated layer-0 scores
     d_scores: Matrix
     spare_t: Matrix
 
     # Once per sequence, by position.
     sequence: Indices  # its rows
+    picks: Indices  # the column where each masked load from the affinity table starts
+    pick_masks: Floats  # a vector of ones and zeros for each
+    first_pick: Indices  # of each group of eight positions
     seen: Matrix  # table[sequence]
     d_seen: Matrix
     seen_t: Matrix
+    seen_affinity: Matrix  # affinity[sequence], one head at a time; or d_scores
     pattern: Matrix  # [head * length + query, key], of layer 0
     d_pattern: Matrix  # one head at a time
     z: Matrix  # the outputs of layer 0's heads, before W_O
@@ -159,10 +172,3 @@ class Workspace(Sizes):
     d_mixed: Matrix
     pair_weights: Matrix  # the rows of attention and d_attention in turn
     pair_vectors: Matrix  # the rows of d_mixed and probe in turn
-
-    # One number for each row of a softmax.
-    tops: Floats
-    totals: Floats
-    sums: Floats
-    answer_logits: Floats
-    reach_of_one: Indices

@@ -16,6 +16,7 @@ from .vectors import (
     VECTOR,
     emit_fma,
     emit_load,
+    emit_prefetch,
     emit_shuffle,
     emit_splat,
     emit_store,
@@ -37,11 +38,11 @@ def _emit_entry(builder: Any, m: Any, i: Any) -> Any:
     )
 
 
-def _emit_row(builder: Any, m: Any, i: Any) -> Any:
+def emit_row(builder: Any, m: Any, i: Any) -> Any:
     return builder.gep(builder.load(_emit_entry(builder, m, i)), [builder.extract_value(m, 2)])
 
 
-row = primitive(floats, matrix, types.int64)(_emit_row)
+row = primitive(floats, matrix, types.int64)(emit_row)
 
 
 @primitive(matrix, matrix, types.int64, types.int64)
@@ -70,7 +71,7 @@ def point(builder: Any, m: Any, i: Any, address: Any) -> None:
 def transpose_block(builder: Any, target: Any, source: Any) -> None:
     """`target[:8, :8] = source[:8, :8].T`."""
     half = ir.VectorType(FLOAT, 4)
-    sources = [_emit_row(builder, source, INT64(i)) for i in range(LANES)]
+    sources = [emit_row(builder, source, INT64(i)) for i in range(LANES)]
     for column in (0, 4):
         # Pairing rows i and i + 4 while loading leaves only shuffles within 128-bit halves.
         halves = [emit_load(builder, start, INT64(column), half) for start in sources]
@@ -82,7 +83,7 @@ def transpose_block(builder: Any, target: Any, source: Any) -> None:
             ab, cd = emit_shuffle(builder, a, b, zipped), emit_shuffle(builder, c, d, zipped)
             for odd in (0, 1):
                 joined = [lane + 2 * odd for lane in (0, 1, 8, 9, 4, 5, 12, 13)]
-                start = _emit_row(builder, target, INT64(column + pair + odd))
+                start = emit_row(builder, target, INT64(column + pair + odd))
                 emit_store(builder, start, INT64(0), emit_shuffle(builder, ab, cd, joined))
 
 
@@ -92,12 +93,15 @@ def _emit_tile(
     c, a, b, depth, add = operands
     cells = [(i, j) for i in range(height) for j in range(width)]
     sums = {cell: cgutils.alloca_once_value(builder, VECTOR(None)) for cell in cells}
-    a_rows = [] if transposed else [_emit_row(builder, a, INT64(i)) for i in range(height)]
+    for i in range(height):  # c is often a table's gradient, which has left the cache
+        for j in range(0, width, 2):
+            emit_prefetch(builder, emit_row(builder, c, INT64(i)), INT64(j * LANES))
+    a_rows = [] if transposed else [emit_row(builder, a, INT64(i)) for i in range(height)]
     with cgutils.for_range(builder, depth) as loop:
         k = loop.index
-        b_row = _emit_row(builder, b, k)
+        b_row = emit_row(builder, b, k)
         right = [emit_load(builder, b_row, INT64(j * LANES)) for j in range(width)]
-        a_row = _emit_row(builder, a, k) if transposed else None
+        a_row = emit_row(builder, a, k) if transposed else None
         for i in range(height):
             cell = builder.gep(a_row, [INT64(i)]) if transposed else builder.gep(a_rows[i], [k])
             left = emit_splat(builder, builder.load(cell))
@@ -108,7 +112,7 @@ def _emit_tile(
         for adding, branch in zip((True, False), branches, strict=True):
             with branch:
                 for i in range(height):
-                    c_row = _emit_row(builder, c, INT64(i))
+                    c_row = emit_row(builder, c, INT64(i))
                     for j in range(width):
                         total = builder.load(sums[i, j])
                         if adding:
@@ -125,8 +129,7 @@ def _tiles(transposed: bool) -> Any:
 
         Each size has its own loop. The width is in vectors.
         """
-        builder.function.attributes.add("noinline")
-        builder.function.attributes.add("optsize")  # or LLVM unrolls every loop, for no gain
+        builder.function.attributes.add("noinline")  # one copy of the caller is large enough
         done = builder.append_basic_block()
         sizes = len(TALLEST)
         switch = builder.switch(builder.add(builder.mul(height, INT64(sizes)), width), done)

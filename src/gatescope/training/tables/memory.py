@@ -1,16 +1,21 @@
 """Allocate a workspace, and find the model's tensors inside it."""
 
+import contextlib
 import dataclasses
+import mmap
 from typing import Any, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .columns import assign_columns
 from .layout import Array, Matrix, Sizes, Workspace, padded
 
 Shapes = dict[str, tuple[int, int]]
 
 _FLAT = ("parameters", "d_parameters", "first_moments", "second_moments", "trainable")
+
+_HUGE_PAGE = 2 << 20
 
 FIELDS = get_type_hints(Workspace, include_extras=True)
 RECORD = np.dtype(
@@ -50,9 +55,10 @@ def _scratch_shapes(s: Sizes) -> Shapes:
         **with_gradients,
         **{f"d_{name}": shape for name, shape in with_gradients.items()},
         "through_t": (s.columns, s.width),
-        "affinity": (s.heads * (s.rows + 1), rows),
-        "d_scores": (s.heads * (s.rows + 1), rows),
-        "spare_t": (s.columns, max(model, rows, s.width)),
+        # The last pick may run past the last key.
+        "affinity": (s.heads * (s.rows + 1), s.keys + 8),
+        "d_scores": (s.heads * (s.rows + 1), s.keys + 8),
+        "spare_t": (s.columns, max(model, s.keys, s.width)),
         "seen_t": (s.columns, length),
         "pattern": (s.heads * length, length),
         "d_pattern": (length, length),
@@ -65,8 +71,13 @@ def _stride(columns: int) -> int:
     return columns + 16 if columns % 64 == 0 else columns
 
 
+def _floats(rows: int, columns: int) -> int:
+    """In whole cache lines."""
+    return -(-rows * _stride(columns) // 16) * 16
+
+
 def _count(shapes: Shapes) -> int:
-    return sum(rows * _stride(columns) for rows, columns in shapes.values())
+    return sum(_floats(*shape) for shape in shapes.values())
 
 
 def required_bytes(s: Sizes) -> int:
@@ -74,9 +85,17 @@ def required_bytes(s: Sizes) -> int:
     return 4 * (len(_FLAT) * _count(_parameter_shapes(s)) + _count(_scratch_shapes(s)))
 
 
-def _aligned_zeros(count: int) -> Array:
-    spare = np.zeros(count + 16, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][:count]
+def _allocate(count: int) -> Array:
+    """Zeros, on huge pages if possible: small ones spread the tables unevenly over the cache."""
+    pages = -(-4 * count // _HUGE_PAGE) + 1
+    if not hasattr(mmap, "MADV_HUGEPAGE"):
+        spare = np.zeros(pages * _HUGE_PAGE // 4, np.float32)
+    else:
+        region = mmap.mmap(-1, pages * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+        with contextlib.suppress(OSError):
+            region.madvise(mmap.MADV_HUGEPAGE)
+        spare = np.frombuffer(region, np.float32)
+    return spare[-spare.ctypes.data % _HUGE_PAGE // 4 :][:count]
 
 
 def _carve(flat: Array, shapes: Shapes) -> dict[str, Array]:
@@ -84,7 +103,7 @@ def _carve(flat: Array, shapes: Shapes) -> dict[str, Array]:
     for name, (rows, columns) in shapes.items():
         end = start + rows * _stride(columns)
         matrices[name] = flat[start:end].reshape(rows, -1)[:, :columns]
-        start = end
+        start += _floats(rows, columns)
     return matrices
 
 
@@ -98,11 +117,14 @@ def _in_turn(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.
 
 def _task_arrays(s: Sizes, allowed: NDArray[np.bool_]) -> dict[str, NDArray[np.int64]]:
     positions, tokens = np.nonzero(allowed)
+    keys, reaches = assign_columns(allowed)
     arrays = {
         "row_of": np.where(allowed.ravel(), np.cumsum(allowed) - 1, -1),
         "row_position": np.append(positions, s.positions),
         "row_token": tokens,
-        "diagonal": np.arange(max(s.rows + 1, padded(s.positions))),
+        "row_key": keys,
+        "row_reach": np.append(reaches, s.keys - 1),
+        "diagonal": np.arange(padded(s.positions)),
         "last_logit": np.full(s.positions, s.vocabulary - 1),
     }
     return {name: np.ascontiguousarray(array, np.int64) for name, array in arrays.items()}
@@ -114,29 +136,37 @@ class Memory:
     def __init__(self, s: Sizes, allowed: NDArray[np.bool_]) -> None:
         self._sizes = s
         shapes, scratch = _parameter_shapes(s), _scratch_shapes(s)
-        self._flat = {name: _aligned_zeros(_count(shapes)) for name in _FLAT}
+        ends = _count(shapes) * np.arange(1, len(_FLAT) + 1)
+        *flat, rest = np.split(_allocate(required_bytes(s) // 4), ends)
+        self._flat = dict(zip(_FLAT, flat, strict=True))
         gradients = _carve(self._flat["d_parameters"], shapes)
         self._matrices = {
             **_carve(self._flat["parameters"], shapes),
             **{f"d_{name}": matrix for name, matrix in gradients.items()},
-            **_carve(_aligned_zeros(_count(scratch)), scratch),
+            **_carve(rest, scratch),
         }
 
+        length = padded(s.positions)
+        arrays: dict[str, NDArray[Any]] = {**self._flat, **_task_arrays(s, allowed)}
+        for name in ("sequence", "picks", "first_pick", "scored", "answers"):
+            arrays[name] = np.zeros(length, np.int64)
+        for name in ("scored_by_head", "scored_by_pair"):
+            arrays[name] = np.zeros(2 * s.heads * length, np.int64)
+        arrays["pick_masks"] = np.zeros(8 * length, np.float32)
+        arrays["key_position"] = np.full(s.keys, np.inf, np.float32)
+        arrays["key_position"][arrays["row_key"]] = arrays["row_position"][:-1]
+        key_rows = np.full(s.keys, s.rows)
+        key_rows[arrays["row_key"]] = np.arange(s.rows)
+
         lists = {name: _row_addresses(matrix) for name, matrix in self._matrices.items()}
-        lists["through"] = lists["projected"][s.embeddings :]
-        lists["d_through"] = lists["d_projected"][s.embeddings :]
+        for d in ("", "d_"):
+            lists[f"{d}through"] = lists[f"{d}projected"][s.embeddings :]
+            lists[f"{d}key_table"] = lists[f"{d}table"][key_rows]
+            for name in ("seen", "scored_seen", "scored_z"):  # pointed anew for each sequence
+                lists[d + name] = np.zeros(length, np.int64)
+        lists["seen_affinity"] = np.zeros(length, np.int64)
         lists["pair_weights"] = _in_turn(lists["attention"], lists["d_attention"])
         lists["pair_vectors"] = _in_turn(lists["d_mixed"], lists["probe"])
-        length = padded(s.positions)
-        for name in ("seen", "scored_seen", "scored_z"):  # pointed anew for each sequence
-            lists[name], lists[f"d_{name}"] = np.zeros((2, length), np.int64)
-
-        arrays: dict[str, NDArray[Any]] = {**self._flat, **_task_arrays(s, allowed)}
-        for name in ("sequence", "scored", "scored_by_head", "scored_by_pair", "answers"):
-            arrays[name] = np.zeros(2 * s.heads * length, np.int64)
-        for name in ("tops", "totals", "sums", "answer_logits"):
-            arrays[name] = _aligned_zeros(max(s.heads * length, s.rows + 1))
-        arrays["reach_of_one"] = np.zeros(1, np.int64)
         self._kept_alive = lists, arrays
 
         values = {

@@ -1,11 +1,11 @@
-"""The small matrix products that every stage is made of, with the causal half skipped.
+"""The small matrix products that stages are made of, with the causal half skipped, and other moves.
 
 A causal matrix has one row for each query, and `reach[i]` is the last column that row `i` can see.
 Reaches never fall from one row to the next.
 """
 
 from .layout import Indices, Matrix
-from .matrices import TALLEST, at, row, tile, transpose_block, transposed_tile
+from .matrices import TALLEST, at, point, row, tile, transpose_block, transposed_tile
 from .vectors import LANES, load, splat, stage, store
 
 # What a product does with its target.
@@ -81,6 +81,13 @@ def transpose(target: Matrix, source: Matrix, m: int, n: int) -> None:
     for i in range(0, m, LANES):
         for j in range(0, n, LANES):
             transpose_block(at(target, j, i), at(source, i, j))
+
+
+@stage
+def select_rows(target: Matrix, source: Matrix, numbers: Indices, m: int) -> None:
+    """Make `target[:m]` another name for `source[numbers[:m]]`."""
+    for i in range(m):
+        point(target, i, row(source, numbers[i]))
 
 
 @stage

@@ -2,74 +2,62 @@
 
 import math
 
-from .layout import Indices, Matrix, Workspace
-from .matrices import row
-from .vectors import (
-    LANES,
+from .bands import (
+    ROWS,
+    band,
     exp,
+    filled,
     fma,
     keep_through,
-    lane_max,
-    lane_sum,
-    load,
+    load_block,
     maximum,
-    splat,
-    stage,
-    store,
+    row_maxima,
+    row_sums,
+    spread,
+    store_block,
 )
+from .layout import Indices, Matrix
+from .vectors import LANES, stage
 
 
 @stage
-def softmax(w: Workspace, scores: Matrix, m: int, n: int, reach: Indices, scale: float) -> None:
-    """Softmax `scale * scores[i, : reach[i] + 1]`, and zero the rest of the first `n` columns.
-
-    Leaves each row's maximum in `w.tops` and its sum of exponentials in `w.totals`. There are three
-    passes so that the processor can overlap neighbouring rows.
-    """
-    tops, totals = w.tops, w.totals
-    for i in range(m):
-        line, last = row(scores, i), reach[i] & -LANES
-        top = keep_through(load(line, last), reach[i] - last, -math.inf)
-        store(line, last, top)
-        for j in range(0, last, LANES):
-            top = maximum(top, load(line, j))
-        tops[i] = lane_max(top)
-    for i in range(m):
-        line, top, total = row(scores, i), splat(tops[i]), splat(0)
-        for j in range(0, reach[i] + 1, LANES):
-            weight = exp((load(line, j) - top) * splat(scale))
-            store(line, j, weight)
-            total = total + weight
-        totals[i] = lane_sum(total)
-    for i in range(m):
-        line, share, end = row(scores, i), splat(1) / splat(totals[i]), (reach[i] & -LANES) + LANES
+def softmax(scores: Matrix, m: int, n: int, reach: Indices, scale: float) -> None:
+    """Softmax `scale * scores[i, : reach[i] + 1]`, and zero the rest of the first `n` columns."""
+    for i in range(0, m, ROWS):
+        rows, end = band(scores, i, m), (reach[min(i + ROWS, m) - 1] & -LANES) + LANES
+        last, top, total = spread(reach, i, m), filled(-math.inf), filled(0)
         for j in range(0, end, LANES):
-            store(line, j, load(line, j) * share)
+            visible = keep_through(load_block(rows, j), last - filled(j), -math.inf)
+            store_block(rows, j, visible)
+            top = maximum(top, visible)
+        top = row_maxima(top)
+        for j in range(0, end, LANES):
+            weights = exp((load_block(rows, j) - top) * filled(scale))
+            store_block(rows, j, weights)
+            total = total + weights
+        share = filled(1) / row_sums(total)
+        for j in range(0, end, LANES):
+            store_block(rows, j, load_block(rows, j) * share)
         for j in range(end, n, LANES):
-            store(line, j, splat(0))
-
-
-@stage
-def expectations(w: Workspace, values: Matrix, pattern: Matrix, m: int, reach: Indices) -> None:
-    """Set `w.totals[i]` to the mean of `values[i]` under `pattern[i]`."""
-    totals = w.totals
-    for i in range(m):
-        line, weights, total = row(values, i), row(pattern, i), splat(0)
-        for j in range(0, reach[i] + 1, LANES):
-            total = fma(load(line, j), load(weights, j), total)
-        totals[i] = lane_sum(total)
+            store_block(rows, j, filled(0))
 
 
 @stage
 def softmax_backward(
-    w: Workspace, gradient: Matrix, pattern: Matrix, m: int, n: int, reach: Indices, scale: float
+    gradient: Matrix, pattern: Matrix, m: int, n: int, reach: Indices, scale: float
 ) -> None:
     """Turn the gradient of `pattern` into that of its scores, zero beyond each row's reach."""
-    expectations(w, gradient, pattern, m, reach)
-    for i in range(m):
-        line, weights, mean = row(gradient, i), row(pattern, i), splat(w.totals[i])
-        end = (reach[i] & -LANES) + LANES
+    for i in range(0, m, ROWS):
+        rows, weights = band(gradient, i, m), band(pattern, i, m)
+        end = (reach[min(i + ROWS, m) - 1] & -LANES) + LANES
+        last, total = spread(reach, i, m), filled(0)
         for j in range(0, end, LANES):
-            store(line, j, (load(line, j) - mean) * load(weights, j) * splat(scale))
+            visible = keep_through(load_block(rows, j), last - filled(j), 0)
+            store_block(rows, j, visible)
+            total = fma(visible, load_block(weights, j), total)
+        mean = row_sums(total)
+        for j in range(0, end, LANES):
+            change = (load_block(rows, j) - mean) * load_block(weights, j)
+            store_block(rows, j, change * filled(scale))
         for j in range(end, n, LANES):
-            store(line, j, splat(0))
+            store_block(rows, j, filled(0))

@@ -16,7 +16,7 @@ from .layer1 import (
     cross_entropy,
 )
 from .layout import Workspace
-from .matrices import point, row
+from .products import select_rows
 from .tables import (
     fill_affinity,
     fill_affinity_backward,
@@ -36,7 +36,7 @@ from .vectors import (
     sqrt,
     stage,
     store,
-    where,
+    where_positive,
 )
 
 Batch = NDArray[np.int16]
@@ -67,35 +67,37 @@ def choose_pivot(w: Workspace, labels: Batch) -> None:
     w.pivot = 0
     for label in labels.flat:
         if label >= 0:
-            w.pivot = label
+            w.pivot = int(label)
             return
 
 
 @stage
 def read_sequence(w: Workspace, tokens: Batch, labels: Batch, n: int) -> tuple[int, int]:
     """Point the workspace at sequence `n`. Return its padded length and its scored positions."""
-    count, heads = 0, w.heads
+    count, heads, scored = 0, w.heads, w.scored
     for p in range(w.positions):
-        if labels[n, p] >= 0:
-            w.scored[count], w.answers[count] = p, logit_column(w, np.int64(labels[n, p]))
-            count += 1
+        scored[count] = p  # no branch, as scored positions may be unpredictable
+        count += labels[n, p] >= 0
     if count == 0:
         return 0, 0
-    last = w.scored[count - 1]
+    last, sequence, row_of, vocabulary = scored[count - 1], w.sequence, w.row_of, w.vocabulary
     length = (last & -LANES) + LANES
-    for p in range(length):
-        r = w.row_of[p * w.vocabulary + tokens[n, p]] if p <= last else w.rows
-        w.sequence[p] = r
-        point(w.seen, p, row(w.table, r))
-        point(w.d_seen, p, row(w.d_table, r))
+    for p in range(last + 1):
+        sequence[p] = row_of[p * vocabulary + tokens[n, p]]
+    for p in range(last + 1, length):
+        sequence[p] = w.rows
+    select_rows(w.seen, w.table, sequence, length)
+    select_rows(w.d_seen, w.d_table, sequence, length)
+    select_rows(w.scored_seen, w.seen, scored, count)
+    select_rows(w.d_scored_seen, w.d_seen, scored, count)
+    select_rows(w.scored_z, w.z, scored, count)
+    select_rows(w.d_scored_z, w.d_z, scored, count)
+    by_head, by_pair = w.scored_by_head, w.scored_by_pair
     for i in range(count):
-        p = w.scored[i]
-        point(w.scored_seen, i, row(w.seen, p))
-        point(w.d_scored_seen, i, row(w.d_seen, p))
-        point(w.scored_z, i, row(w.z, p))
-        point(w.d_scored_z, i, row(w.d_z, p))
+        p = scored[i]
+        w.answers[i] = logit_column(w, np.int64(labels[n, p]))
         for j in range(i * heads, (i + 1) * heads):
-            w.scored_by_head[j] = w.scored_by_pair[2 * j] = w.scored_by_pair[2 * j + 1] = p
+            by_head[j] = by_pair[2 * j] = by_pair[2 * j + 1] = p
     return length, count
 
 
@@ -110,7 +112,7 @@ def adamw(w: Workspace, settings: Settings) -> None:
         first = first + (gradient - first) * splat(1 - beta1)
         second = second * splat(beta2) + splat(1 - beta2) * gradient * gradient
         new = old * decay - step_size * first / (sqrt(second) / correction + splat(eps))
-        store(w.parameters, j, where(load(w.trainable, j), new, old))
+        store(w.parameters, j, where_positive(load(w.trainable, j), new, old))
         store(w.first_moments, j, first)
         store(w.second_moments, j, second)
 

@@ -7,7 +7,7 @@ token takes the pivot's column, and the pivot's logit, zero, comes last.
 
 import math
 
-from .layout import Workspace
+from .layout import Matrix, Workspace
 from .matrices import at, row
 from .products import (
     ADD,
@@ -22,7 +22,7 @@ from .products import (
     transpose,
 )
 from .softmax import softmax
-from .vectors import LANES, load, stage, store
+from .vectors import LANES, load, splat, stage, store, where_positive
 
 
 @stage
@@ -107,29 +107,38 @@ def fill_table_backward(w: Workspace) -> None:
 
 
 @stage
+def _hide_unseen_keys(w: Workspace, scores: Matrix) -> None:
+    """A row meets itself and earlier positions. No other key may set its softmax's maximum."""
+    for r in range(w.rows + 1):
+        line, position = row(scores, r), splat(w.row_position[r])
+        own = line[w.row_key[r]] if r < w.rows else 0
+        for j in range(0, w.row_reach[r], LANES):
+            earlier = position - load(w.key_position, j)
+            store(line, j, where_positive(earlier, load(line, j), splat(-math.inf)))
+        if r < w.rows:
+            line[w.row_key[r]] = own
+
+
+@stage
 def fill_affinity(w: Workspace) -> None:
     """A layer-0 score depends only on its two rows, so exponentiate them all once."""
     rows, head = w.rows + 1, w.head_width
-    transpose(w.spare_t, at(w.table, 0, w.key0), rows, w.width)
+    transpose(w.spare_t, at(w.key_table, 0, w.key0), w.keys, w.width)
     for h in range(w.heads):
         scores = at(w.affinity, h * rows, 0)
         queries, keys_t = at(w.table, 0, h * head), at(w.spare_t, h * head, 0)
-        multiply(scores, SET, queries, keys_t, rows, rows, w.d_head, CAUSAL_C, w.diagonal)
-        for r in range(rows):  # rows at one position never meet, so must not set the maximum
-            rival = r - 1
-            while rival >= 0 and w.row_position[rival] == w.row_position[r]:
-                row(scores, r)[rival] = -math.inf
-                rival -= 1
-        softmax(w, scores, rows, rows, w.diagonal, w.scale)
-    clear(w.d_scores, w.heads * rows, rows)
+        multiply(scores, SET, queries, keys_t, rows, w.keys, w.d_head, CAUSAL_C, w.row_reach)
+        _hide_unseen_keys(w, scores)
+        softmax(scores, rows, w.keys, w.row_reach, w.scale)
+    clear(w.d_scores, w.heads * rows, w.keys)
 
 
 @stage
 def fill_affinity_backward(w: Workspace) -> None:
-    rows, head, reach = w.rows, w.head_width, w.diagonal
+    rows, head, reach = w.rows, w.head_width, w.row_reach
     for h in range(w.heads):
-        d_scores = at(w.d_scores, h * (rows + 1), 0)
-        queries, keys = at(w.table, 0, h * head), at(w.table, 0, w.key0 + h * head)
-        d_queries, d_keys = at(w.d_table, 0, h * head), at(w.d_table, 0, w.key0 + h * head)
-        multiply(d_queries, SET, d_scores, keys, rows, head, rows, CAUSAL_A, reach)
-        multiply_transposed(d_keys, SET, d_scores, queries, rows, head, rows, CAUSAL_A, reach)
+        d_scores, column = at(w.d_scores, h * (rows + 1), 0), w.key0 + h * head
+        queries, d_queries = at(w.table, 0, h * head), at(w.d_table, 0, h * head)
+        keys, d_keys = at(w.key_table, 0, column), at(w.d_key_table, 0, column)
+        multiply(d_queries, SET, d_scores, keys, rows, head, w.keys, CAUSAL_A, reach)
+        multiply_transposed(d_keys, SET, d_scores, queries, w.keys, head, rows, CAUSAL_A, reach)

@@ -18,30 +18,49 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 8
 
 FLOAT, INT32, INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
-VECTOR, INT_VECTOR = ir.VectorType(FLOAT, LANES), ir.VectorType(INT32, LANES)
+VECTOR = ir.VectorType(FLOAT, LANES)
+
+_OPERATORS = {
+    operator.add: "fadd",
+    operator.sub: "fsub",
+    operator.mul: "fmul",
+    operator.truediv: "fdiv",
+}
 
 
 class VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("gatescope.Vector")
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(f"gatescope.Vector{lanes}")
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, VECTOR)
+    def __init__(self, manager: Any, kind: VectorType) -> None:
+        super().__init__(manager, kind, ir.VectorType(FLOAT, kind.lanes))
 
 
-vector = VectorType()
+def _define_operator(function: Any, instruction: str) -> None:
+    type_callable(function)(
+        lambda _: lambda a, b: a if isinstance(a, VectorType) and a == b else None
+    )
+    lower_builtin(function, VectorType, VectorType)(
+        lambda context, builder, signature, values: getattr(builder, instruction)(*values)
+    )
+
+
+for _function, _instruction in _OPERATORS.items():
+    _define_operator(_function, _instruction)
+
+vector = VectorType(LANES)
 floats = types.CPointer(types.float32)
 indices = types.CPointer(types.int64)
 
 
 def stage(function: Callable[..., Any]) -> Any:
     """Compile a function that only compiled code calls: no exceptions, no reference counts."""
-    return numba.njit(
-        function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
-    )
+    internal: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(function, error_model="numpy", **internal)
 
 
 def primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -49,6 +68,8 @@ def primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], A
 
     def decorate(emit: Callable[..., Any]) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            # Without this LLVM unrolls and vectorises every loop, though most run a few times.
+            builder.function.attributes.add("optsize")
             given = signature.args[0]
             arguments = [
                 context.cast(builder, value, source, target)
@@ -90,109 +111,61 @@ def emit_store(builder: Any, pointer: Any, index: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(builder.gep(pointer, [index]), VECTOR.as_pointer()), 4)
 
 
+def emit_prefetch(builder: Any, pointer: Any, index: Any) -> None:
+    """Start bringing a cache line in. Any address is safe."""
+    address = builder.gep(pointer, [index])
+    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))
+
+
 def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return emit_call(builder, f"llvm.fmuladd.v{LANES}f32", VECTOR, a, b, c)
+    return emit_call(builder, f"llvm.fmuladd.v{a.type.count}f32", a.type, a, b, c)
 
 
-def _emit_maximum(builder: Any, a: Any, b: Any) -> Any:
+def emit_maximum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _emit_across(builder: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    for distance in (4, 2, 1):
-        order = [lane ^ distance for lane in range(LANES)]
-        value = combine(value, emit_shuffle(builder, value, value, order))
-    return builder.extract_element(value, INT32(0))
+def emit_exp(builder: Any, x: Any) -> Any:
+    """e**x for x <= 0, to 2e-7. It is 0 where the result would be denormal, and keeps NaN."""
+    integers = ir.VectorType(INT32, x.type.count)
 
+    def constant(value: float) -> Any:
+        return x.type([FLOAT(value)] * x.type.count)
 
-def _constant(value: float) -> Any:
-    return VECTOR([FLOAT(value)] * LANES)
+    # x = n ln 2 + r. Adding 1.5 * 2**23 rounds, and leaves n's biased exponent in the low bits.
+    rounder = constant(1.5 * 2**23 + 127)
+    shifted = emit_fma(builder, x, constant(1 / math.log(2)), rounder)
+    n = builder.fsub(shifted, rounder)
+    ln2_high = 355 / 512  # so few bits that n times it is exact
+    r = emit_fma(builder, n, constant(-ln2_high), x)
+    r = emit_fma(builder, n, constant(ln2_high - math.log(2)), r)
+    series = constant(1 / math.factorial(7))
+    for order in reversed(range(7)):
+        series = emit_fma(builder, series, r, constant(1 / math.factorial(order)))
+    exponent = builder.shl(builder.bitcast(shifted, integers), integers([23] * x.type.count))
+    value = builder.fmul(series, builder.bitcast(exponent, x.type))
+    return builder.select(builder.fcmp_ordered("<", x, constant(-87)), constant(0), value)
 
-
-def _define_operator(function: Any, instruction: str) -> None:
-    type_callable(function)(lambda _: lambda a, b: vector if a == b == vector else None)
-    lower_builtin(function, vector, vector)(
-        lambda context, builder, signature, values: getattr(builder, instruction)(*values)
-    )
-
-
-_define_operator(operator.add, "fadd")
-_define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
-_define_operator(operator.truediv, "fdiv")
 
 splat = primitive(vector, types.float32)(emit_splat)
 load = primitive(vector, floats, types.int64)(emit_load)
 store = primitive(types.void, floats, types.int64, vector)(emit_store)
-fma = primitive(vector, vector, vector, vector)(emit_fma)
-maximum = primitive(vector, vector, vector)(_emit_maximum)
 
 
-@primitive(types.float32, vector)
-def lane_sum(builder: Any, value: Any) -> Any:
-    return _emit_across(builder, value, builder.fadd)
-
-
-@primitive(types.float32, vector)
-def lane_max(builder: Any, value: Any) -> Any:
-    return _emit_across(builder, value, lambda a, b: _emit_maximum(builder, a, b))
-
-
-@primitive(vector, vector, types.int32, types.float32)
-def keep_through(builder: Any, value: Any, last: Any, filler: Any) -> Any:
-    """Keep lanes 0 to `last` and replace the rest, whatever they hold, with `filler`."""
-    kept = builder.icmp_signed("<=", INT_VECTOR(list(range(LANES))), emit_splat(builder, last))
-    return builder.select(kept, value, emit_splat(builder, filler))
+@primitive(indices, indices, types.int64)
+def advance(builder: Any, numbers: Any, count: Any) -> Any:
+    """`numbers[count:]`."""
+    return builder.gep(numbers, [count])
 
 
 @primitive(vector, vector, vector, vector)
-def where(builder: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("!=", condition, _constant(0)), chosen, otherwise)
-
-
-@primitive(vector, floats, indices, types.int64)
-def gather(builder: Any, source: Any, picks: Any, start: Any) -> Any:
-    """`source[picks[start : start + 8]]`. Scalar loads beat the gather instruction on many CPUs."""
-    value = VECTOR(None)
-    for lane in range(LANES):
-        pick = builder.load(builder.gep(picks, [builder.add(start, INT64(lane))]))
-        value = builder.insert_element(
-            value, builder.load(builder.gep(source, [pick])), INT32(lane)
-        )
-    return value
-
-
-@primitive(types.void, floats, indices, types.int64, vector)
-def scatter_add(builder: Any, target: Any, picks: Any, start: Any, value: Any) -> None:
-    """`target[picks[start : start + 8]] += value`."""
-    for lane in range(LANES):
-        pick = builder.load(builder.gep(picks, [builder.add(start, INT64(lane))]))
-        cell = builder.gep(target, [pick])
-        addend = builder.extract_element(value, INT32(lane))
-        builder.store(builder.fadd(builder.load(cell), addend), cell)
+def where_positive(builder: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", condition, VECTOR(None)), chosen, otherwise)
 
 
 @primitive(vector, vector)
 def sqrt(builder: Any, value: Any) -> Any:
     return emit_call(builder, f"llvm.sqrt.v{LANES}f32", VECTOR, value)
-
-
-@primitive(vector, vector)
-def exp(builder: Any, x: Any) -> Any:
-    """e**x for x <= 0, to 2e-7. It is 0 where the result would be denormal, and keeps NaN."""
-    # x = n ln 2 + r. Adding 1.5 * 2**23 rounds, and leaves n's biased exponent in the low bits.
-    rounder = _constant(1.5 * 2**23 + 127)
-    shifted = emit_fma(builder, x, _constant(1 / math.log(2)), rounder)
-    n = builder.fsub(shifted, rounder)
-    ln2_high = 355 / 512  # so few bits that n times it is exact
-    r = emit_fma(builder, n, _constant(-ln2_high), x)
-    r = emit_fma(builder, n, _constant(ln2_high - math.log(2)), r)
-    series = _constant(1 / math.factorial(7))
-    for order in reversed(range(7)):
-        series = emit_fma(builder, series, r, _constant(1 / math.factorial(order)))
-    exponent = builder.shl(builder.bitcast(shifted, INT_VECTOR), INT_VECTOR([23] * LANES))
-    value = builder.fmul(series, builder.bitcast(exponent, VECTOR))
-    return builder.select(builder.fcmp_ordered("<", x, _constant(-87)), _constant(0), value)
 
 
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
