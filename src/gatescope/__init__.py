@@ -1,0 +1,58 @@
+"""Finds working-memory gating in neural networks.
+
+The names below are the public interface. They load on first use, so that importing is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+_HOMES = {
+    "errors": ("GatescopeError", "GatescopeWarning"),
+    "tasks": ("Edit", "Marker", "Outcome", "ReferenceBack", "Task"),
+    "models": ("Architecture", "Route", "Site", "Subject", "Trace", "Transformer", "load", "save"),
+    "api.sequences": ("generate",),
+    "api.inspection": ("audit", "baselines", "patch", "predict"),
+    "api.training": ("train",),
+    "api.studies": ("estimate", "replicate", "report", "study"),
+}
+__all__ = sorted(name for names in _HOMES.values() for name in names)
+
+if TYPE_CHECKING:
+    from gatescope.api.inspection import audit as audit
+    from gatescope.api.inspection import baselines as baselines
+    from gatescope.api.inspection import patch as patch
+    from gatescope.api.inspection import predict as predict
+    from gatescope.api.sequences import generate as generate
+    from gatescope.api.studies import estimate as estimate
+    from gatescope.api.studies import replicate as replicate
+    from gatescope.api.studies import report as report
+    from gatescope.api.studies import study as study
+    from gatescope.api.training import train as train
+    from gatescope.errors import GatescopeError as GatescopeError
+    from gatescope.errors import GatescopeWarning as GatescopeWarning
+    from gatescope.models import Architecture as Architecture
+    from gatescope.models import Route as Route
+    from gatescope.models import Site as Site
+    from gatescope.models import Subject as Subject
+    from gatescope.models import Trace as Trace
+    from gatescope.models import Transformer as Transformer
+    from gatescope.models import load as load
+    from gatescope.models import save as save
+    from gatescope.tasks import Edit as Edit
+    from gatescope.tasks import Marker as Marker
+    from gatescope.tasks import Outcome as Outcome
+    from gatescope.tasks import ReferenceBack as ReferenceBack
+    from gatescope.tasks import Task as Task
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("gatescope")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"gatescope.{home}"), name)
+    raise AttributeError(f"module 'gatescope' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,4 +1,4 @@
-"""Estimates with 95% intervals. Trials of a sequence are not independent, so whole ones resample."""
+"""Estimates with 95% intervals. A sequence's trials are not independent: it resamples whole."""
 
 import math
 from collections.abc import Mapping
@@ -19,6 +19,9 @@ class Estimate(NamedTuple):
     low: float
     high: float
     n: int
+
+    def as_json(self) -> dict[str, float | None]:
+        return {key: None if math.isnan(x) else x for key, x in self._asdict().items()}
 
 
 NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan, 0)

@@ -48,11 +48,14 @@ def save(model: Subject, path: str | Path) -> None:
 
 
 def load(
-    path: str | Path, task: Task | None = None, architecture: Architecture | None = None
+    path: str | Path,
+    task: Task | Mapping[str, Any] | None = None,
+    architecture: Architecture | None = None,
 ) -> Subject:
     """Read a model file, or "reference" for the one that the package ships.
 
     Give `task` or `architecture` if the model was made with your own: a file never runs code.
+    `task` may also be some of a task's settings, which must then agree with the file's.
     """
     if path == "reference":
         path = str(resources.files("gatescope.models") / "reference.safetensors")
@@ -75,10 +78,13 @@ def load(
         ) from None
 
 
-def _read(file: Any, task: Task | None, architecture: Architecture | None) -> Subject:
+def _read(
+    file: Any, task: Task | Mapping[str, Any] | None, architecture: Architecture | None
+) -> Subject:
     metadata = file.metadata()
     saved_task, saved_model = _entry(metadata, "task", dict), _entry(metadata, "model", dict)
-    task = task or make_task(_known_keys(saved_task, "name", TASKS))
+    if not isinstance(task, Task):
+        task = make_task(_known_keys(saved_task, "name", TASKS) | dict(task or {}))
     architecture = architecture or make_architecture(
         _known_keys(saved_model, "kind", ARCHITECTURES)
     )

@@ -13,7 +13,7 @@ import numpy as np
 from gatescope.errors import GatescopeError, unknown
 from gatescope.settings import LARGEST_SEED, as_mapping, check_count
 from gatescope.tasks import machine, text
-from gatescope.tasks.edits import Marker
+from gatescope.tasks.edits import Marker, Pairs
 from gatescope.tasks.trials import Trials
 
 Trial = tuple[str, ...]
@@ -123,6 +123,10 @@ class Task(ABC):
     def parse(self, sequence: str) -> Trials:
         """Read one sequence. Its last trial is the target."""
         return text.as_trials(self, [text.read_tokens(self, sequence)])
+
+    def pair(self, clean: str, corrupt: str) -> Pairs:
+        """Read a clean sequence and a corrupt one. Their last trial is the target."""
+        return text.read_pair(self, clean, corrupt)
 
     def check_sample_size(self, name: str, count: int) -> None:
         check_count(name, count, 1, MOST_SAMPLED_TOKENS // self.context)

@@ -89,13 +89,12 @@ class ReferenceBack(Task):
 
     def _store_heuristic(self, trials: Trials) -> np.ndarray:
         """`same` if any earlier trial stored this symbol in this register."""
-        store, same, diff = self.ids(["store", "same", "diff"])
+        store, same, diff = self.ids(["store", "same", "diff"]).tolist()
         history = trials.tokens.reshape(len(trials.tokens), -1, self.width)[trials.sequence]
         target = history[np.arange(len(trials)), trials.trial]
         matches = (history[:, :, 1:3] == target[:, None, 1:3]).all(2)
-        return np.where(
-            (matches & (history[:, :, 0] == store) & trials.earlier()).any(1), same, diff
-        )
+        was_stored = (matches & (history[:, :, 0] == store) & trials.earlier()).any(1)
+        return np.where(was_stored, same, diff)
 
     def _slot(self, register: str) -> int:
         return self.fields["register"].index(register)

@@ -13,8 +13,8 @@ from gatescope.errors import GatescopeError
 from gatescope.files import check_format, read_json, write_json
 from gatescope.models import make_architecture
 from gatescope.settings import from_mapping
-from gatescope.study.plan import MOST_EPOCHS, Ending, Setting, versions
-from gatescope.study.run import Run
+from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting, versions
+from gatescope.studies.run import Run
 from gatescope.tasks import make_task
 from gatescope.training import Training, choose_engine
 
@@ -30,17 +30,9 @@ def open_runs(
     engine: str,
     device: str,
 ) -> list[Run]:
-    """The runs of a setting. The caller holds the folder's lock; with no folder, nothing is saved."""
+    """A setting's runs. The caller holds the folder's lock; with no folder, nothing is saved."""
     if folder is not None and (folder / MANIFEST).exists():
-        manifest = _read_manifest(folder)
-        engine = manifest["engine"] if engine == "auto" else engine
-        check_same(
-            folder,
-            flatten({name: manifest[name] for name in setting.describe()})
-            | {"engine": manifest["engine"]},
-            flatten(setting.describe()) | {"engine": engine},
-        )
-        chosen = choose_engine(setting.spec(0), engine, device)
+        chosen = choose_engine(setting.spec(0), saved_engine(folder, setting, engine), device)
     else:
         chosen = choose_engine(setting.spec(0), engine, device)
         if folder is not None:
@@ -75,14 +67,19 @@ def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     return {f"{name}.{key}": value for name, s in sections.items() for key, value in s.items()}
 
 
-def check_same(folder: Path, saved: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
-    asked = json.loads(json.dumps(asked))
-    for key in {**saved, **asked}:
+def saved_engine(folder: Path, setting: Setting, engine: str) -> str:
+    """The folder's engine, once it is sure that the folder was made with what is asked for."""
+    manifest = _read_manifest(folder)
+    described = json.loads(json.dumps(setting.describe()))
+    saved = flatten({name: manifest[name] for name in described}) | {"engine": manifest["engine"]}
+    asked = flatten(described) | {"engine": manifest["engine"] if engine == "auto" else engine}
+    for key in saved | asked:
         if saved.get(key) != asked.get(key):
             raise GatescopeError(
                 f"{folder} was made with {key} = {saved.get(key)!r}, not {asked.get(key)!r}: "
                 "ask for the same, or use another folder"
             )
+    return str(manifest["engine"])
 
 
 @contextmanager

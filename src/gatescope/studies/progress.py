@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich import progress
 from rich.console import Console
 
-from gatescope.study.run import Run
+from gatescope.studies.run import Run
 
 
 class Bars:

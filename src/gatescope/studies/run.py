@@ -11,8 +11,8 @@ from gatescope.errors import GatescopeError, GatescopeWarning
 from gatescope.files import write_atomically, write_json
 from gatescope.models import Subject, save
 from gatescope.settings import as_mapping
-from gatescope.study.checkpoints import DamagedCheckpoint, read_checkpoint, write_checkpoint
-from gatescope.study.plan import Ending, Setting
+from gatescope.studies.checkpoints import DamagedCheckpoint, read_checkpoint, write_checkpoint
+from gatescope.studies.plan import Ending, Setting
 from gatescope.training import Engine, Progress, Row, State
 
 

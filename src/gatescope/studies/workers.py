@@ -21,8 +21,12 @@ _ATTEMPTS = 4
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-def default_workers() -> int:
-    return int(loky.cpu_count(only_physical_cores=True))
+def worker_count(asked: int | None, runs: int, device: str) -> int:
+    """By default one per core, or one for a GPU; never more than there are runs."""
+    if asked is None:
+        asked = loky.cpu_count() if device == "cpu" else 1
+    check_count("workers", asked, 1, 4096)
+    return min(asked, runs)
 
 
 @dataclass
@@ -33,10 +37,9 @@ class _Work:
 
 
 class Workers:
-    """Runs pure calls, so one whose worker dies is simply made again. One worker is this process."""
+    """Runs pure calls, so one whose worker dies is made again. A lone worker is this process."""
 
     def __init__(self, count: int) -> None:
-        check_count("workers", count, 1, 1024)
         self.count = count
         self._executor: Any = None
         self._waiting: deque[_Work] = deque()
@@ -52,7 +55,7 @@ class Workers:
         self._waiting.append(_Work(key, call))
 
     def results(self) -> Iterator[tuple[Any, Any]]:
-        """Each key with its call's result, or with the exception. More may be submitted meanwhile."""
+        """Each key with its call's result, or its exception. More may be submitted meanwhile."""
         while self._waiting or self._running:
             if self.count == 1:
                 work = self._waiting.popleft()

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 
-from gatescope.study.progress import Bars
-from gatescope.study.run import Run
-from gatescope.study.workers import Workers
+from gatescope.studies.progress import Bars
+from gatescope.studies.run import Run
+from gatescope.studies.workers import Workers
 from gatescope.training import Engine, Probe, Progress, RunSpec, begin, train_epoch
 
 _MOST_STACKED = 64

@@ -1,0 +1,53 @@
+"""Fair readings of the paper, where its text leaves the method open."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatescope.patching import Path
+from gatescope.tasks import Edit, Pairs, Trials
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`opening` says where the opening trials count: "always", "never", or "mostly".
+
+    "mostly" leaves them out of matching-register, output-gating and earlier-edit alone.
+    """
+
+    senders: tuple[str, ...] = ("L0",)
+    opening: str = "mostly"
+    last_trial_only: bool = False
+    symbols_only: bool = False
+    rewrite: bool = False
+
+    def targets(self, trials: Trials) -> Trials:
+        if self.last_trial_only:
+            trials = trials.select(trials.trial == trials.task.length - 1)
+        return trials.select(past_opening(trials)) if self.opening == "never" else trials
+
+    def pairs(self, trials: Trials, *edits: Edit) -> Pairs:
+        return trials.edit(edits, rewrite=self.rewrite)
+
+    def keys(self, role: str) -> Path:
+        return Path(self.senders, ("L1.k",), f"{role}.symbol" if self.symbols_only else role)
+
+    def queries(self) -> Path:
+        return Path(self.senders, ("L1.q",), "target.query")
+
+
+def past_opening(trials: Trials) -> np.ndarray:
+    """The targets for which both registers' stored trials are scored ones."""
+    return trials.scored("stored") & trials.scored("other")
+
+
+DEFAULT = "default"
+READINGS = {
+    DEFAULT: Reading(),
+    "embed and layer 0 send": Reading(senders=("embed", "L0")),
+    "opening trials always count": Reading(opening="always"),
+    "opening trials never count": Reading(opening="never"),
+    "only the last trial": Reading(last_trial_only=True),
+    "only symbol tokens": Reading(symbols_only=True),
+    "answers rewritten": Reading(rewrite=True),
+}

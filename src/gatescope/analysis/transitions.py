@@ -1,0 +1,127 @@
+"""Finds the jump in a training curve: when it comes, how wide it is, or that there is none."""
+
+from collections.abc import Iterable
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from gatescope.analysis.statistics import NO_ESTIMATE, RESAMPLES, TAIL, Estimate, mean
+
+PLATEAU_FALL = 0.1  # the plateau begins once an epoch takes less than this share off the loss
+SLOPE_EPOCHS = 0.5
+FIT_EPOCHS = 4.0  # on each side of the steepest point
+WIDEST_EPOCHS = 6.0
+LEAST_LOSS_FALL = 0.25  # as a share of the loss when the plateau begins
+LEAST_MARKER_RISE = 0.15
+HALFWAY = 0.75  # between a marker's chance and its ceiling
+
+
+class Jump(NamedTuple):
+    """A logistic step: its centre, its 10% to 90% width, and its height. NaN if there is none."""
+
+    epoch: float = np.nan
+    width: float = np.nan
+    height: float = np.nan
+
+
+def plateau_start(epochs: np.ndarray, loss: np.ndarray) -> float:
+    later = np.interp(epochs + 1, epochs, loss, right=np.nan)
+    flat = epochs[later > (1 - PLATEAU_FALL) * loss]
+    return float(flat[0]) if len(flat) else np.nan
+
+
+def steepest_rise(epochs: np.ndarray, values: np.ndarray) -> float:
+    """The middle of the half epoch over which the curve rises most."""
+    if len(epochs) < 2:
+        return np.nan
+    span = max(SLOPE_EPOCHS, float(np.diff(epochs).min()))
+    rises = np.interp(epochs + span, epochs, values, right=np.nan) - values
+    return np.nan if np.isnan(rises).all() else float(epochs[np.nanargmax(rises)] + span / 2)
+
+
+def find_jump(epochs: np.ndarray, values: np.ndarray, least: float) -> Jump:
+    """Fit a step around the steepest rise. A low, wide or unfinished one is no jump."""
+    steepest = steepest_rise(epochs, values)
+    near = np.abs(epochs - steepest) <= FIT_EPOCHS
+    if near.sum() < 5:
+        return Jump()
+    x, y = epochs[near], values[near] - values[near].mean()
+    centres, widths = (
+        grid.reshape(-1, 1)
+        for grid in np.meshgrid(
+            steepest + np.linspace(-2, 2, 161), np.geomspace(0.05, 2 * WIDEST_EPOCHS, 80)
+        )
+    )
+    steps = expit((x - centres) * 2 * np.log(9) / widths)
+    steps -= steps.mean(1, keepdims=True)
+    overlap, size = (steps * y).sum(1), (steps**2).sum(1) + 1e-12
+    best = np.argmax(overlap / np.sqrt(size))
+    jump = Jump(centres[best, 0], widths[best, 0], overlap[best] / size[best])
+    whole = x[0] <= jump.epoch - jump.width / 2 and jump.epoch + jump.width / 2 <= x[-1]
+    return jump if whole and jump.height >= least and jump.width <= WIDEST_EPOCHS else Jump()
+
+
+def transitions(curve: pd.DataFrame, markers: Iterable[str]) -> pd.DataFrame:
+    """One run's row for the loss and for each tracked marker, looking after the plateau begins."""
+    if "loss" not in curve:
+        return pd.DataFrame()
+    # A row's loss is the mean since the row before, so it belongs halfway between them.
+    middles = curve["epoch"].rolling(2).mean().to_numpy()[1:]
+    loss = curve["loss"].to_numpy()[1:]
+    start = plateau_start(middles, loss)
+    curves = {"loss": (middles, -loss, LEAST_LOSS_FALL * np.interp(start, middles, loss))}
+    for name in markers:
+        if name in curve:
+            curves[name] = (curve["epoch"].to_numpy(), curve[name].to_numpy(), LEAST_MARKER_RISE)
+    rows = []
+    for name, (epochs, values, least) in curves.items():
+        epochs, values = epochs[epochs >= start], values[epochs >= start]
+        jump, passed = find_jump(epochs, values, least), epochs[values >= HALFWAY]
+        rows.append(
+            {"curve": name, "plateau": start, "steepest": steepest_rise(epochs, values)}
+            | jump._asdict()
+            | {"censored": np.isnan(jump.epoch), "halfway": passed[0] if len(passed) else np.nan}
+        )
+    return pd.DataFrame(rows)
+
+
+def summarise_transitions(table: pd.DataFrame) -> pd.DataFrame:
+    """Over seeds: each curve's median epoch and mean width, and the mean lags between curves.
+
+    A lag uses the seeds in which both curves make it. `censored` counts the others.
+    """
+    curves = list(dict.fromkeys(table["curve"]))
+    by = {
+        column: table.pivot(index="seed", columns="curve", values=column)
+        for column in ("epoch", "width", "halfway")
+    }
+    measured = [("epoch", name, by["epoch"][name]) for name in curves]
+    measured += [("width", name, by["width"][name]) for name in curves]
+    for measure, column, among in ("lag", "epoch", curves), ("halfway lag", "halfway", curves[1:]):
+        measured += [
+            (measure, f"{second} - {first}", by[column][second] - by[column][first])
+            for first, second in combinations(among, 2)
+        ]
+    rows = []
+    for measure, name, series in measured:
+        values = series.to_numpy(dtype=float)
+        seen = values[~np.isnan(values)]
+        estimate = censored_median(values) if measure == "epoch" else mean(seen)
+        censored = {"censored": len(values) - len(seen)}
+        rows.append({"measure": measure, "curve": name} | estimate._asdict() | censored)
+    return pd.DataFrame(rows)
+
+
+def censored_median(times: np.ndarray) -> Estimate:
+    """NaN times count as later than all others, and a result among them is NaN."""
+    if not len(times):
+        return NO_ESTIMATE
+    never = 1e18
+    times = np.nan_to_num(times, nan=never)
+    resampled = np.median(np.random.default_rng(0).choice(times, (RESAMPLES, len(times))), axis=1)
+    found = np.array([np.median(times), *np.quantile(resampled, [TAIL, 1 - TAIL])])
+    value, low, high = np.where(found < 1e6, found, np.nan).tolist()
+    return Estimate(value, low, high, len(times))

@@ -1,0 +1,1 @@
+"""The `gs.*` functions, which join the layers below."""

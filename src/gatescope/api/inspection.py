@@ -1,0 +1,120 @@
+"""Questions to one model. Each takes a model or the path of its file, and gives a table."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path as FilePath
+
+import numpy as np
+import pandas as pd
+
+from gatescope.analysis import audit as auditing
+from gatescope.analysis import scores
+from gatescope.errors import GatescopeError
+from gatescope.models import Subject, load
+from gatescope.models.devices import check_device
+from gatescope.patching import Job, Path, Places, Readout, run_jobs
+from gatescope.tasks import Pairs, ReferenceBack, Task, Trials, split, text
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES
+
+Model = Subject | str | PathLike[str]
+
+
+def open_model(model: Model, device: str | None = None) -> Subject:
+    if not isinstance(model, Subject):
+        model = load(model if isinstance(model, str) else FilePath(model))
+    if device is None:
+        return model
+    check_device(device)
+    return model.to(device)
+
+
+def baselines(
+    task: Task | None = None, *, count: int = HELD_OUT_SEQUENCES, data_seed: int = 0
+) -> pd.DataFrame:
+    """Each baseline's accuracy, precision and recall on `count` test sequences."""
+    return scores.baselines(split(task or ReferenceBack(), "test", count, data_seed))
+
+
+def predict(
+    model: Model, sequences: str | Iterable[str] | Trials, *, device: str | None = None
+) -> pd.DataFrame:
+    """A row per target. Text has one sequence a line, whose last trial is the target.
+
+    `answer` is the right one, and is missing where the rules leave it undefined.
+    """
+    model = open_model(model, device)
+    if not isinstance(sequences, Trials):
+        lines = sequences.splitlines() if isinstance(sequences, str) else sequences
+        sequences = text.read_lines(model.task, lines, "the text")
+    columns = _answers(scores.read(model, sequences))
+    return pd.DataFrame(columns | {"answer": model.task.words(sequences.answer)})
+
+
+def patch(
+    model: Model,
+    pairs: Pairs,
+    sender: str | Iterable[str],
+    receiver: str | Iterable[str],
+    at: Places = "all",
+    *,
+    repair: bool = False,
+    attention: bool = False,
+    device: str | None = None,
+) -> pd.DataFrame:
+    """Patch the direct paths from senders to receivers. A row per pair.
+
+    The corrupt run's activations go into the clean run, or with `repair` the other way. `success`
+    says whether the patched prediction is the right answer of the sequence that they came from.
+    With `attention`, each run has a column that maps heads to their attention from the query.
+    """
+    model = open_model(model, device)
+    if not len(pairs):
+        raise GatescopeError(f"there is no pair to patch: {dict(pairs.dropped)}")
+    path = Path(_names(sender), _names(receiver), at)
+    jobs = Job(pairs.clean), Job(pairs.corrupt), Job.patching(model, pairs, path, repair=repair)
+    readouts = run_jobs(model, jobs, attention=attention)
+    columns = {
+        "sequence": pairs.clean.sequence,
+        "trial": pairs.clean.trial,
+        "clean_answer": model.task.words(pairs.clean.answer),
+        "corrupt_answer": model.task.words(pairs.corrupt.answer),
+    }
+    for run, readout in zip(("clean", "corrupt", "patched"), readouts, strict=True):
+        columns |= {f"{run}_{name}": column for name, column in _answers(readout).items()}
+        if attention:
+            columns[f"{run}_attention"] = np.array(
+                [
+                    dict(zip(model.heads(), patterns[:, : query + 1], strict=True))
+                    for patterns, query in zip(readout.attention, pairs.clean.query, strict=True)
+                ]
+            )
+    wanted = (pairs.clean if repair else pairs.corrupt).answer
+    return pd.DataFrame(columns | {"success": readouts[-1].prediction == wanted})
+
+
+def audit(
+    model: Model,
+    *,
+    count: int = HELD_OUT_SEQUENCES,
+    repair: bool = False,
+    device: str | None = None,
+) -> pd.DataFrame:
+    """Accuracy and the gating markers on `count` test sequences, a row each, with the verdict.
+
+    `constant` and `untrained` are what one fixed answer and fresh weights score on the same pairs.
+    """
+    model = open_model(model, device)
+    return auditing.audit(model, split(model.task, "test", count, model.data_seed), repair=repair)
+
+
+def _answers(readout: Readout) -> dict[str, np.ndarray]:
+    if not np.isfinite(readout.logits).all():
+        raise GatescopeError("the model's logits overflow: its weights are too large")
+    return {
+        "prediction": readout.task.words(readout.prediction),
+        "logit_diff": readout.logit_diff.astype(float),
+    }
+
+
+def _names(names: str | Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)

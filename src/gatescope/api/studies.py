@@ -1,0 +1,89 @@
+"""Studies, the replication, and their reports."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gatescope.errors import GatescopeError
+from gatescope.reports import write_report
+from gatescope.settings import parse_seeds
+from gatescope.studies import estimate as estimating
+from gatescope.studies import results, run_folder, runner
+from gatescope.studies.progress import Bars
+from gatescope.studies.results import Results
+from gatescope.studies.study_file import Study, preset_path, read_study
+from gatescope.studies.tabulate import tabulate
+from gatescope.studies.workers import Workers, worker_count
+
+Location = str | PathLike[str]
+
+
+def study(
+    file: Location,
+    out: Location,
+    *,
+    workers: int | None = None,
+    device: str = "cpu",
+    progress: bool = True,
+) -> Results:
+    """Run a study file, or what is left of it, and write its tables and report in `out`."""
+    return _run(read_study(Path(file)), Path(out), workers, device, progress)
+
+
+def estimate(
+    file: Location, out: Location | None = None, *, workers: int | None = None, device: str = "cpu"
+) -> pd.DataFrame:
+    """Check a study file, and estimate the time and disk that its training still needs."""
+    planned = read_study(Path(file))
+    count = worker_count(workers, planned.most_runs, device)
+    return estimating.estimate(planned, None if out is None else Path(out), count, device)
+
+
+def replicate(
+    out: Location,
+    preset: str = "quick",
+    *,
+    seeds: int | str | Iterable[int] | None = None,
+    epochs: int | None = None,
+    task: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    device: str = "cpu",
+    progress: bool = True,
+) -> Results:
+    """The paper end to end. `seeds`, `epochs` and the settings in `task` replace the preset's."""
+    overrides = {
+        "seeds": None if seeds is None else parse_seeds(seeds),
+        "epochs": epochs,
+        "task": dict(task) if task else None,
+    }
+    given = {key: value for key, value in overrides.items() if value is not None}
+    return _run(read_study(preset_path(preset), given), Path(out), workers, device, progress)
+
+
+def report(folder: Location, *, workers: int | None = None, progress: bool = True) -> Path:
+    """Draw `report.html` from what `train`, `study` or `replicate` saved, and give its path."""
+    folder = Path(folder)
+    if (folder / run_folder.MANIFEST).exists():
+        with run_folder.locked(folder):
+            runs = run_folder.saved_runs(folder)
+            if not runs:
+                raise GatescopeError(f"{folder} holds no checkpoint yet: run `train` again")
+            analyses = "audit", "attention", "claims"
+            with Workers(worker_count(workers, len(runs), "cpu")) as pool:
+                name = folder.resolve().name
+                tabulate(name, {"main": runs}, analyses, pool, Bars(progress)).save(folder)
+    elif not (folder / results.MANIFEST).exists():
+        if (folder / runner.MANIFEST).exists():
+            raise GatescopeError(f"the study in {folder} has not finished: run it again")
+        raise GatescopeError(f"{folder} holds nothing that train, study or replicate saved")
+    return write_report(Results.load(folder), folder)
+
+
+def _run(planned: Study, folder: Path, workers: int | None, device: str, progress: bool) -> Results:
+    with Workers(worker_count(workers, planned.most_runs, device)) as pool:
+        found = runner.run_study(planned, folder, pool, device, Bars(progress))
+    write_report(found, folder)
+    return found

@@ -1,0 +1,110 @@
+"""Training some seeds of one setting."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gatescope.analysis.tracking import Tracking
+from gatescope.errors import GatescopeError, unknown
+from gatescope.models import Architecture, Subject, Transformer
+from gatescope.settings import parse_seeds
+from gatescope.studies import runner
+from gatescope.studies.coordinator import train_runs
+from gatescope.studies.plan import Ending, Setting
+from gatescope.studies.progress import Bars
+from gatescope.studies.run import Run
+from gatescope.studies.run_folder import locked, open_runs
+from gatescope.studies.tabulate import labelled
+from gatescope.studies.verdicts import analysed_seed
+from gatescope.studies.workers import Workers, worker_count
+from gatescope.tasks import ReferenceBack, Task
+from gatescope.training import Training, choose_engine
+
+
+class Trained:
+    """What `train` gives."""
+
+    def __init__(self, runs: list[Run]) -> None:
+        self._runs = {run.seed: run for run in runs}
+
+    @property
+    def model(self) -> Subject:
+        """The model with the best dev accuracy, ties going to the lowest dev loss."""
+        seed = analysed_seed(self.runs)
+        return self._runs[min(self._runs) if seed is None else seed].model
+
+    @property
+    def models(self) -> dict[int, Subject]:
+        """The final model of each seed that did not fail."""
+        return {seed: run.model for seed, run in self._runs.items() if not run.failure}
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """A row per seed: how it ended, and its dev scores."""
+        return pd.DataFrame([run.summary() for run in self._runs.values()])
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """A row per seed and tracked step."""
+        curves = [labelled(run.curve, seed=seed) for seed, run in self._runs.items()]
+        return pd.concat(curves, ignore_index=True)
+
+    def __repr__(self) -> str:
+        return repr(self.runs)
+
+
+def train(
+    task: Task | None = None,
+    *,
+    seed: int | None = None,
+    seeds: int | str | Iterable[int] | None = None,
+    epochs: int = 60,
+    stop_at: float | None = None,
+    model: Architecture | None = None,
+    out: str | PathLike[str] | None = None,
+    engine: str = "auto",
+    device: str = "cpu",
+    workers: int | None = None,
+    track_per_epoch: int = 4,
+    track_pairs: int = 256,
+    progress: bool = True,
+    **settings: Any,
+) -> Trained:
+    """Train one `seed` (0 by default) or many `seeds`. With `out`, save there, and resume from it.
+
+    `settings` are those of the model (such as d_model) and of training (such as lr).
+    """
+    if seed is not None and seeds is not None:
+        raise GatescopeError("give `seed` or `seeds`, not both")
+    chosen = parse_seeds(seeds if seeds is not None else seed or 0)
+    architecture, training = _divide(model, settings)
+    tracking = Tracking(track_per_epoch, track_pairs)
+    setting = Setting(task or ReferenceBack(), architecture, training, tracking)
+    ending, folder = Ending(epochs, stop_at), None if out is None else Path(out)
+    choose_engine(setting.spec(0), engine, device)
+    if folder and (folder / runner.MANIFEST).exists():
+        raise GatescopeError(f"{folder} is a study's folder: use another")
+    with Workers(worker_count(workers, len(chosen), device)) as pool, locked(folder):
+        runs = open_runs(folder, setting, chosen, ending, engine, device)
+        train_runs(runs, pool, Bars(progress))
+    return Trained(runs)
+
+
+def _divide(
+    model: Architecture | None, settings: Mapping[str, Any]
+) -> tuple[Architecture, Training]:
+    of_model = [field.name for field in dataclasses.fields(model or Transformer)]
+    of_training = [field.name for field in dataclasses.fields(Training)]
+    for key in settings:
+        if key not in of_model + of_training:
+            raise unknown("setting", key, of_model + of_training)
+        if model is not None and key in of_model:
+            raise GatescopeError(f"give {key} to the model itself, not beside it")
+    return (
+        model or Transformer(**{key: settings[key] for key in of_model if key in settings}),
+        Training(**{key: settings[key] for key in of_training if key in settings}),
+    )

@@ -1,0 +1,65 @@
+"""The `gatescope` command: it parses, calls one `gs.*` function, and prints.
+
+Nothing heavy is imported until a command runs, so that `--help` answers at once.
+"""
+
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import gatescope as gs
+from gatescope.cli import inspection, sequences, studies, training
+from gatescope.errors import GatescopeError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    studies.replicate,
+    sequences.generate,
+    sequences.baselines,
+    training.train,
+    inspection.predict,
+    inspection.patch,
+    inspection.audit,
+    studies.study,
+    studies.report,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"gatescope {gs.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _gatescope(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Find working-memory gating in neural networks."""
+
+
+def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    # The models are small: threads cost more than they give, and would change sums' last digits.
+    for variable in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS":
+        os.environ.setdefault(variable, "1")
+    try:
+        app(prog_name="gatescope")
+    except GatescopeError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

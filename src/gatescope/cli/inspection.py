@@ -1,0 +1,117 @@
+"""Commands about one model."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import gatescope as gs
+from gatescope.cli import options
+from gatescope.cli.printing import cell, print_frame, print_json, print_table
+from gatescope.files import decode, read_text
+
+_MARKERS = "input_gating", "role_addressing", "output_gating"
+
+
+def predict(
+    model: options.Model,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="One sequence a line; - is standard input.")
+    ],
+    device: options.Device = "cpu",
+    task: options.TaskName = None,
+    registers: options.Registers = None,
+    symbols: options.Symbols = None,
+    trials: options.Trials = None,
+    as_json: options.Json = False,
+) -> None:
+    """Answer each sequence's last trial."""
+    from gatescope.tasks.text import read_lines
+
+    source = "standard input" if file == "-" else file
+    text = decode(sys.stdin.buffer.read(), source) if file == "-" else read_text(Path(file))
+    subject = options.chosen_model(model, options.task_settings(task, registers, symbols, trials))
+    table = gs.predict(subject, read_lines(subject.task, text.splitlines(), source), device=device)
+    if as_json:
+        print_json(table.to_dict("records"))
+    else:
+        print_frame(table)
+
+
+def patch(
+    model: options.Model,
+    clean: Annotated[str, typer.Option(help="The clean sequence.")],
+    corrupt: Annotated[str, typer.Option(help="The corrupt one, of the same length.")],
+    senders: Annotated[list[str], typer.Option("--from", help="embed, L0 or L0H1. Repeatable.")],
+    receivers: Annotated[
+        list[str], typer.Option("--to", help="L1.q, L1.k, L1.v, L1H0.k or logits. Repeatable.")
+    ],
+    at: Annotated[
+        list[str] | None,
+        typer.Option(help="Token indices (8-11), a role (stored, target.symbol) or all (default)."),
+    ] = None,
+    repair: options.Repair = False,
+    device: options.Device = "cpu",
+    task: options.TaskName = None,
+    registers: options.Registers = None,
+    symbols: options.Symbols = None,
+    trials: options.Trials = None,
+    as_json: options.Json = False,
+) -> None:
+    """Patch paths from a corrupt run into a clean one."""
+    subject = options.chosen_model(model, options.task_settings(task, registers, symbols, trials))
+    pairs, places = subject.task.pair(clean, corrupt), ",".join(at or ["all"])
+    row = gs.patch(
+        subject, pairs, senders, receivers, places, repair=repair, attention=True, device=device
+    ).iloc[0]
+    runs = {
+        run: {key: row[f"{run}_{key}"] for key in ("prediction", "logit_diff", "attention")}
+        for run in ("clean", "corrupt", "patched")
+    }
+    if as_json:
+        print_json(runs)
+    else:
+        print_table(
+            ["run", "prediction", "logit diff"],
+            ([name, run["prediction"], run["logit_diff"]] for name, run in runs.items()),
+        )
+
+
+def audit(
+    model: options.Model,
+    count: Annotated[int, typer.Option(help="How many test sequences.")] = 1000,
+    repair: options.Repair = False,
+    device: options.Device = "cpu",
+    task: options.TaskName = None,
+    registers: options.Registers = None,
+    symbols: options.Symbols = None,
+    trials: options.Trials = None,
+    as_json: options.Json = False,
+) -> None:
+    """Does the model gate? Accuracy, the markers and a verdict."""
+    subject = options.chosen_model(model, options.task_settings(task, registers, symbols, trials))
+    table = gs.audit(subject, count=count, repair=repair, device=device)
+    found = {key: table.pop(key).iloc[0] for key in ("verdict", "receiver")}
+    absent = [name for name in _MARKERS if name not in table.index]
+    if as_json:
+        print_json(table.to_dict("index") | dict.fromkeys(absent) | found)
+        return
+    print_table(
+        ["measure", "value", "95% interval", "n", "logit diff", "constant", "untrained"],
+        (
+            [
+                row.Index,
+                row.value,
+                f"{cell(row.low)}-{cell(row.high)}" if row.n else "",
+                row.n,
+                " > ".join(f"{x:.1f}" for x in (row.logit_diff, row.patched_logit_diff) if x == x),
+                f"{row.constant:.2f}",
+                f"{row.untrained:.2f}",
+            ]
+            for row in table.itertuples()
+        ),
+    )
+    if absent:
+        print(f"\nThis task has no {' or '.join(absent)}: it offers no such edit.")
+    print(f"\nVerdict: {found['verdict']} (receiver {found['receiver']})")

@@ -1,0 +1,102 @@
+"""Commands about many runs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import gatescope as gs
+from gatescope.cli import options
+from gatescope.cli.printing import print_frame, print_json, print_table
+from gatescope.cli.training import exit_if_any_failed
+from gatescope.errors import GatescopeError
+
+if TYPE_CHECKING:
+    from gatescope.studies.results import Results
+
+
+def replicate(
+    out: Annotated[Path, typer.Option(help="The folder for runs, tables and the report.")],
+    preset: Annotated[str, typer.Option(help="quick, paper or contrast.")] = "quick",
+    seeds: Annotated[str | None, typer.Option(help="Other seeds than the preset's.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Other epochs than the preset's.")] = None,
+    workers: options.Workers = None,
+    device: options.Device = "cpu",
+    task: options.TaskName = None,
+    registers: options.Registers = None,
+    symbols: options.Symbols = None,
+    trials: options.Trials = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train the paper's models and judge each of its claims."""
+    settings = options.task_settings(task, registers, symbols, trials)
+    results = gs.replicate(
+        out, preset, seeds=seeds, epochs=epochs, task=settings, workers=workers, device=device
+    )
+    _print_results(results, out, as_json)
+
+
+def study(
+    file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="The study file.")],
+    out: Annotated[Path | None, typer.Option(help="The folder for runs and results.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the file, and estimate time and disk.")
+    ] = False,
+    workers: options.Workers = None,
+    device: options.Device = "cpu",
+    as_json: options.Json = False,
+) -> None:
+    """Run a grid of settings and seeds, with its analyses."""
+    if not dry_run:
+        if out is None:
+            raise GatescopeError("--out is missing: name a folder, or give --dry-run")
+        _print_results(gs.study(file, out, workers=workers, device=device), out, as_json)
+        return
+    table = gs.estimate(file, out, workers=workers, device=device)
+    total = {key: table[key].sum() for key in ("runs", "epochs", "seconds", "megabytes")}
+    if as_json:
+        print_json(total | {"settings": table.to_dict("records")})
+    else:
+        print_frame(table.round().astype({"seconds": int, "megabytes": int}))
+        print(
+            f"\nTraining needs up to {total['seconds'] / 60:,.1f} minutes and "
+            f"{total['megabytes']:,.0f} MB. The analyses come on top."
+        )
+
+
+def report(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="Where runs or results were saved.")
+    ],
+    workers: options.Workers = None,
+    as_json: options.Json = False,
+) -> None:
+    """Draw DIR/report.html from what was saved there."""
+    path = gs.report(folder, workers=workers)
+    if as_json:
+        print_json({"report": str(path)})
+    else:
+        print(path)
+
+
+def _print_results(results: "Results", out: Path, as_json: bool) -> None:
+    from gatescope.studies.wording import ours, papers
+
+    runs, page = results.tables["runs"], out / "report.html"
+    if as_json:
+        found = {"analysed": results.analysed, "claims": results.claims}
+        print_json({"report": str(page), **found, "runs": runs.to_dict("records")})
+    else:
+        print_frame(runs[["setting", "seed", "status", "epochs", "dev_accuracy", "accuracy"]])
+        for setting, seed in results.analysed.items():
+            if claims := [claim for claim in results.claims if claim["setting"] == setting]:
+                print(f"\nThe paper's claims in {setting}, whose analysed model is seed {seed}:")
+                print_table(
+                    ["claim", "paper", "ours", "verdict"],
+                    (
+                        [c["id"], papers(c, brief=True), ours(c, brief=True), c["verdict"]]
+                        for c in claims
+                    ),
+                )
+        print(f"\nReport: {page}")
+    exit_if_any_failed(runs)

@@ -1,0 +1,86 @@
+"""The command that trains."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import gatescope as gs
+from gatescope.cli import options
+from gatescope.cli.printing import print_frame, print_json
+
+
+def train(
+    out: Annotated[Path, typer.Option(help="The run folder.")],
+    seeds: Annotated[str, typer.Option(help="3 (that seed alone), 0-19 or 1,5.")] = "0",
+    epochs: Annotated[int, typer.Option(help="Passes over the training split.")] = 60,
+    stop_at: Annotated[
+        float | None, typer.Option(help="Stop after two epochs at this dev accuracy.")
+    ] = None,
+    d_model: Annotated[int | None, typer.Option(help="The model's width (default 32).")] = None,
+    layers: Annotated[int | None, typer.Option(help="Attention layers (default 2).")] = None,
+    heads: Annotated[int | None, typer.Option(help="Heads in a layer (default 2).")] = None,
+    d_head: Annotated[int | None, typer.Option(help="Default: d_model // heads.")] = None,
+    positions: Annotated[str | None, typer.Option(help="learned (default) or sinusoidal.")] = None,
+    lr: Annotated[float | None, typer.Option(help="The first learning rate (0.003).")] = None,
+    halving_epochs: Annotated[
+        float | None, typer.Option(help="When the rate has halved (20); 0 keeps it constant.")
+    ] = None,
+    weight_decay: Annotated[float | None, typer.Option(help="AdamW's (default 0.01).")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="Sequences in a step (256).")] = None,
+    sequences: Annotated[int | None, typer.Option(help="Training sequences (100,000).")] = None,
+    data_seed: Annotated[int | None, typer.Option(help="Fixes the splits (default 0).")] = None,
+    engine: Annotated[str, typer.Option(help="auto, tables, autograd or stacked.")] = "auto",
+    device: options.Device = "cpu",
+    workers: options.Workers = None,
+    task: options.TaskName = None,
+    registers: options.Registers = None,
+    symbols: options.Symbols = None,
+    trials: options.Trials = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train seeds into a run folder. Run again, it resumes."""
+    runs = gs.train(
+        options.chosen_task(options.task_settings(task, registers, symbols, trials)),
+        seeds=seeds,
+        epochs=epochs,
+        stop_at=stop_at,
+        out=out,
+        engine=engine,
+        device=device,
+        workers=workers,
+        **options.given(
+            d_model=d_model,
+            layers=layers,
+            heads=heads,
+            d_head=d_head,
+            positions=positions,
+            lr=lr,
+            halving_epochs=halving_epochs,
+            weight_decay=weight_decay,
+            batch_size=batch_size,
+            sequences=sequences,
+            data_seed=data_seed,
+        ),
+    ).runs
+    runs["model"] = [
+        None if run.failure else str(out / f"seed-{run.seed}" / "model.safetensors")
+        for run in runs.itertuples()
+    ]
+    if as_json:
+        print_json({"out": str(out), "runs": runs.to_dict("records")})
+    else:
+        print_frame(runs.drop(columns="failure"))
+    exit_if_any_failed(runs)
+
+
+def exit_if_any_failed(runs: Any) -> None:
+    failed = runs[runs["status"] == "failed"]
+    if len(failed):
+        first = failed.iloc[0]
+        print(
+            f"error: {len(failed)} of {len(runs)} runs failed; seed {first.seed}: {first.failure}",
+            file=sys.stderr,
+        )
+        raise typer.Exit(1)

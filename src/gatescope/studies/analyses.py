@@ -1,0 +1,90 @@
+"""The analyses that a study can name. Each turns one finished run into rows of some tables."""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from gatescope.analysis.attention import attention_by_role
+from gatescope.analysis.audit import audit
+from gatescope.analysis.evidence import evidence, outside_paper
+from gatescope.analysis.figure3 import figure3
+from gatescope.analysis.readings import DEFAULT, READINGS
+from gatescope.analysis.scores import accuracy, learnt_accuracy, scores
+from gatescope.analysis.transitions import transitions
+from gatescope.models import Subject
+from gatescope.tasks import Task, Trials, split
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES
+
+Rows = list[tuple[str, pd.DataFrame]]
+Analysis = Callable[[Subject, pd.DataFrame], Rows]
+
+RETEST_SEQUENCES = 100_000
+
+
+def held_out(model: Subject) -> Trials:
+    return split(model.task, "test", data_seed=model.data_seed)
+
+
+def analyse(model: Subject, curve: pd.DataFrame, names: Iterable[str], device: str) -> Rows:
+    model, test = model.to(device), held_out(model)
+    measured = scores(model, test)
+    row = measured | {"learnt": measured["accuracy"] >= learnt_accuracy(test)}
+    rows = [("scores", pd.DataFrame([row]).rename(columns={"loss": "test_loss"}))]
+    return rows + [table for name in names for table in ANALYSES[name](model, curve)]
+
+
+def _audit(model: Subject, _: pd.DataFrame) -> Rows:
+    return [("audit", audit(model, held_out(model)).reset_index())]
+
+
+def _attention(model: Subject, _: pd.DataFrame) -> Rows:
+    return [("attention", attention_by_role(model, held_out(model)))]
+
+
+def _transitions(model: Subject, curve: pd.DataFrame) -> Rows:
+    return [("transitions", transitions(curve, model.task.markers()))]
+
+
+def _claims(model: Subject, _: pd.DataFrame) -> Rows:
+    if outside_paper(model):
+        return []
+    return [*_evidence(model, [DEFAULT]), ("figure3", figure3(model))]
+
+
+def _robustness(model: Subject, _: pd.DataFrame) -> Rows:
+    return [] if outside_paper(model) else _evidence(model, list(READINGS)[1:])
+
+
+def _evidence(model: Subject, readings: list[str]) -> Rows:
+    return [
+        ("evidence", evidence(model, held_out(model), READINGS[name]).assign(reading=name))
+        for name in readings
+    ]
+
+
+def _retest(model: Subject, _: pd.DataFrame) -> Rows:
+    if accuracy(model, held_out(model)).value < 1:
+        return []
+    found = accuracy(model, _fresh(model.task, model.data_seed, RETEST_SEQUENCES))
+    errors = round((1 - found.value) * found.n)
+    return [("retest", pd.DataFrame([found._asdict() | {"errors": errors}]))]
+
+
+@lru_cache(maxsize=1)
+def _fresh(task: Task, data_seed: int, count: int) -> Trials:
+    """The test split's next sequences: none was trained on, or used to call a seed perfect."""
+    total = HELD_OUT_SEQUENCES + count
+    return split(task, "test", total, data_seed).of_sequences(np.arange(HELD_OUT_SEQUENCES, total))
+
+
+ANALYSES: dict[str, Analysis] = {
+    "audit": _audit,
+    "attention": _attention,
+    "transitions": _transitions,
+    "claims": _claims,
+    "robustness": _robustness,
+    "retest": _retest,
+}
+NEEDS = {"claims": ("transitions",), "robustness": ("claims", "transitions")}

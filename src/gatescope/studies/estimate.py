@@ -1,0 +1,94 @@
+"""What a study would cost, from timing a few steps. It writes nothing."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gatescope.models.devices import one_thread
+from gatescope.studies.plan import Ending, Setting
+from gatescope.studies.run import Run
+from gatescope.studies.runner import check_study
+from gatescope.studies.study_file import Study
+from gatescope.training import Engine, choose_engine
+
+_TIMED_STEPS = 4
+_BYTES_PER_WEIGHT = 3 * 4  # with its two moments
+_BYTES_OF_LOG = 4000
+
+
+def estimate(study: Study, folder: Path | None, workers: int, device: str) -> pd.DataFrame:
+    """A row per stage and setting: the most training that is left. Analyses are not counted.
+
+    After a search, the costliest setting stands for the one that it will choose.
+    """
+    check_study(study, folder, device)
+    search_rows, main_rows = [], []
+    for label, setting in study.settings.items():
+        engine = choose_engine(setting.spec(0), study.engine, device)
+        cost = partial(
+            _cost,
+            setting,
+            engine,
+            _epoch_seconds(setting, engine),
+            folder and folder / "runs" / label,
+        )
+        main_rows.append({"stage": "main", "setting": label} | cost(study.seeds, study.ending))
+        if search := study.search:
+            search_rows.append(
+                {"stage": "search", "setting": label} | cost(search.seeds, search.ending)
+            )
+    if study.search:
+        begun = min(row["epochs"] for row in main_rows)
+        main_rows = [max(main_rows, key=lambda row: (row["epochs"] == begun, row["seconds"]))]
+    table = pd.DataFrame(search_rows + main_rows)
+    return table.assign(seconds=table["seconds"] / min(workers, table["runs"].sum()))
+
+
+def _cost(
+    setting: Setting,
+    engine: Engine,
+    epoch_seconds: float,
+    folder: Path | None,
+    seeds: list[int],
+    ending: Ending,
+) -> dict[str, Any]:
+    epochs = 0
+    for seed in seeds:
+        run = Run(setting, seed, ending, engine, folder and folder / f"seed-{seed}")
+        run.resume()
+        epochs += 0 if run.status else ending.epochs - run.epochs
+    weights = sum(each.numel() for each in setting.spec(0).initial_state().weights.values())
+    return {
+        "engine": engine.name,
+        "runs": len(seeds),
+        "epochs": epochs,
+        "seconds": epochs * epoch_seconds,
+        "megabytes": epochs * (weights * _BYTES_PER_WEIGHT + _BYTES_OF_LOG) / 1e6,
+    }
+
+
+def _epoch_seconds(setting: Setting, engine: Engine) -> float:
+    training = setting.training
+    few = min(training.sequences, _TIMED_STEPS * training.batch_size)
+    spec = replace(setting.spec(0), training=replace(training, sequences=few))
+    state = spec.initial_state()
+    model = spec.model(state.weights).to(engine.device)
+    step = _seconds(partial(engine.advance, [spec], [state], _TIMED_STEPS)) / _TIMED_STEPS
+    tracking = sum(
+        _seconds(partial(probe.measure, model)) * min(probe.per_epoch, training.steps_per_epoch)
+        for probe in setting.tracking.probes()
+    )
+    return step * training.steps_per_epoch + tracking
+
+
+def _seconds(call: Callable[[], object]) -> float:
+    with one_thread():
+        call()  # the first call compiles, and fills caches
+        start = time.perf_counter()
+        call()
+        return time.perf_counter() - start

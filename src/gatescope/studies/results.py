@@ -1,0 +1,62 @@
+"""What a study found: tidy tables, and the settings and versions that made them."""
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gatescope.errors import GatescopeError
+from gatescope.files import check_format, read_json, write_atomically, write_json
+
+FORMAT = "gatescope-results/1"
+MANIFEST = "results.json"
+
+
+@dataclass(eq=False, repr=False)
+class Results:
+    """`settings` describes each setting by its label, and `analysed` gives its analysed seed."""
+
+    name: str
+    settings: dict[str, dict[str, Any]]
+    analysed: dict[str, int]
+    claims: list[dict[str, Any]]
+    versions: dict[str, str]
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<Results of {self.name!r}: tables {', '.join(self.tables)}>"
+
+    def of_setting(self, label: str) -> dict[str, pd.DataFrame]:
+        tables = {name: table[table["setting"] == label] for name, table in self.tables.items()}
+        return {name: table for name, table in tables.items() if len(table)}
+
+    def save(self, folder: Path, *, csv: bool = True) -> None:
+        for name, table in self.tables.items():
+            table, parquet = table.copy(), io.BytesIO()
+            table.attrs = {"settings": self.settings, "versions": self.versions}
+            table.to_parquet(parquet, index=False, compression="zstd")
+            write_atomically(folder / "tables" / f"{name}.parquet", parquet.getvalue())
+            if csv:
+                write_atomically(folder / "tables" / f"{name}.csv", table.to_csv(index=False))
+        if self.claims:
+            write_json(folder / "claims.json", self.claims)
+        write_json(folder / MANIFEST, {"format": FORMAT, **vars(self), "tables": list(self.tables)})
+
+    @classmethod
+    def load(cls, folder: Path) -> "Results":
+        manifest = read_json(folder / MANIFEST)
+        check_format(manifest, FORMAT, folder / MANIFEST)
+        try:
+            results = cls(
+                *(manifest[key] for key in ("name", "settings", "analysed", "claims", "versions"))
+            )
+            for name in manifest["tables"]:
+                results.tables[name] = pd.read_parquet(folder / "tables" / f"{name}.parquet")
+                results.tables[name].attrs = {}
+        except (KeyError, OSError, ValueError) as error:
+            raise GatescopeError(
+                f"the results in {folder} are damaged ({error}): run the study again"
+            ) from None
+        return results

@@ -1,0 +1,196 @@
+"""Study files: TOML in, a checked `Study` out. Nothing is trained until all of it is valid."""
+
+import itertools
+import math
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from gatescope.analysis.tracking import Tracking
+from gatescope.errors import GatescopeError, unknown
+from gatescope.files import check_format, read_text
+from gatescope.models import make_architecture
+from gatescope.settings import check_choice, from_mapping, parse_seeds
+from gatescope.studies.analyses import ANALYSES
+from gatescope.studies.plan import Ending, Setting
+from gatescope.studies.run_folder import flatten
+from gatescope.tasks import make_task
+from gatescope.training import Training
+
+FORMAT = "gatescope-study/1"
+MOST_RUNS = 100_000
+MOST_SETTINGS = 1000
+_PRESETS = resources.files("gatescope.studies") / "presets"
+
+
+@dataclass(frozen=True)
+class Search:
+    """Every setting runs these seeds, and dev results pick the one that the study goes on with."""
+
+    seeds: list[int]
+    ending: Ending
+    like: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    settings: Mapping[str, Setting]
+    seeds: list[int]
+    ending: Ending
+    analyses: tuple[str, ...]
+    engine: str = "auto"
+    search: Search | None = None
+    document: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def most_runs(self) -> int:
+        """The runs of its largest stage."""
+        if self.search:
+            return max(len(self.settings) * len(self.search.seeds), len(self.seeds))
+        return len(self.settings) * len(self.seeds)
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class _Sections(_Table):
+    task: dict[str, Any] = {}
+    model: dict[str, Any] = {}
+    training: dict[str, Any] = {}
+
+    def flat(self) -> dict[str, Any]:
+        return flatten({"task": self.task, "model": self.model, "training": self.training})
+
+
+class _Named(_Sections):
+    name: str
+
+
+class _Runs(_Table):
+    seeds: Any
+    epochs: int
+    stop_at: float | None = None
+    patience: int = 2
+
+    def ending(self) -> Ending:
+        return Ending(self.epochs, self.stop_at, self.patience)
+
+
+class _Like(_Table):
+    mean: float = Field(ge=0, le=1)
+    deviation: float = Field(ge=0, le=1)
+
+
+class _Search(_Runs):
+    like: _Like | None = None
+
+
+class _File(_Sections, _Runs):
+    format: str
+    name: str
+    engine: str = "auto"
+    analyses: list[str] = ["audit"]
+    tracking: dict[str, Any] = {}
+    setting: list[_Named] = []
+    search: _Search | None = None
+
+
+_TABLES: dict[str, type[_Table]] = {"": _File, "setting": _Named, "search": _Search, "like": _Like}
+
+
+def preset_path(name: str) -> Path:
+    check_choice("preset", name, sorted(path.stem for path in Path(str(_PRESETS)).glob("*.toml")))
+    return Path(str(_PRESETS / f"{name}.toml"))
+
+
+def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Study:
+    """`overrides` has the file's shape, and its values stand in for the file's."""
+    text = read_text(path)
+    try:
+        document = {"format": FORMAT, "name": path.stem, **tomllib.loads(text)}
+        check_format(document, FORMAT, "it")
+        for key, value in (overrides or {}).items():
+            document[key] = document.get(key, {}) | value if isinstance(value, dict) else value
+        return _study(_File.model_validate(document), document)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise GatescopeError(f"{path} is not valid TOML: {error}") from None
+    except ValidationError as error:
+        raise GatescopeError(f"{path}: {_explain(error)}") from None
+    except GatescopeError as error:
+        raise GatescopeError(f"{path}: {error}") from None
+
+
+def _explain(error: ValidationError) -> str:
+    # A misspelt key is also a missing one, and the misspelling is the cause.
+    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    keys = [key for key in problem["loc"] if isinstance(key, str)]
+    if problem["type"] == "extra_forbidden":
+        return str(unknown("key", keys[-1], _TABLES[["", *keys][-2]].model_fields))
+    if problem["type"] == "missing":
+        return f"the key {'.'.join(keys)!r} is missing"
+    return f"{'.'.join(keys)} is {str(problem['input'])[:60]!r}: {problem['msg'].lower()}"
+
+
+def _study(file: _File, document: Mapping[str, Any]) -> Study:
+    for analysis in file.analyses:
+        check_choice("analysis", analysis, ANALYSES)
+    seeds, settings, search = parse_seeds(file.seeds), _settings(file), None
+    if file.search:
+        like = (file.search.like.mean, file.search.like.deviation) if file.search.like else None
+        search = Search(parse_seeds(file.search.seeds), file.search.ending(), like)
+        if shared := set(seeds) & set(search.seeds):
+            raise GatescopeError(f"seed {min(shared)} is in the search too: give it fresh seeds")
+    analyses = tuple(dict.fromkeys(file.analyses))
+    study = Study(
+        file.name, settings, seeds, file.ending(), analyses, file.engine, search, document
+    )
+    if study.most_runs > MOST_RUNS:
+        raise GatescopeError(f"the study has {study.most_runs:,} runs; the limit is {MOST_RUNS:,}")
+    return study
+
+
+def _settings(file: _File) -> dict[str, Setting]:
+    """Each [[setting]], or the file itself if it has none, at each point of its grid."""
+    tracking = from_mapping(Tracking, file.tracking, "tracking")
+    settings: dict[str, Setting] = {}
+    for named in file.setting or [_Named(name="")]:
+        values = file.flat() | named.flat()
+        axes = {key: options for key, options in values.items() if isinstance(options, list)}
+        if empty := [key for key, options in axes.items() if not options]:
+            raise GatescopeError(f"{empty[0]} is an empty list: give it a value")
+        if len(settings) + math.prod(map(len, axes.values())) > MOST_SETTINGS:
+            raise GatescopeError(f"the grid has more than {MOST_SETTINGS:,} settings")
+        for point in itertools.product(*axes.values()):
+            chosen = dict(zip(axes, point, strict=True))
+            setting = _setting(values | chosen, tracking)
+            parts = [f"{key.partition('.')[2]}={value}" for key, value in chosen.items()]
+            label = ",".join(filter(None, [named.name, *parts])) or "main"
+            if not re.fullmatch(r"\w[\w.,=+-]{0,199}", label):
+                raise GatescopeError(
+                    f"{label!r} can't name a setting's folder: use letters, digits, - and _"
+                )
+            if label.casefold() in map(str.casefold, settings):
+                raise GatescopeError(f"the setting {label!r} occurs twice")
+            settings[label] = setting
+    return settings
+
+
+def _setting(values: Mapping[str, Any], tracking: Tracking) -> Setting:
+    sections: dict[str, dict[str, Any]] = {"task": {}, "model": {}, "training": {}}
+    for key, value in values.items():
+        section, _, name = key.partition(".")
+        sections[section][name] = value
+    return Setting(
+        make_task(sections["task"]),
+        make_architecture(sections["model"]),
+        from_mapping(Training, sections["training"], "training"),
+        tracking,
+    )

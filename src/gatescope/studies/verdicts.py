@@ -1,0 +1,113 @@
+"""Applies the claims' rules to a study's tables."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from gatescope.analysis import population
+from gatescope.analysis.readings import DEFAULT
+from gatescope.analysis.statistics import Estimate
+from gatescope.studies.claims import CLAIMS, Claim
+
+Measures = Mapping[str, Estimate]
+Tables = Mapping[str, pd.DataFrame]
+
+REPLICATED, NOT_REPLICATED, UNTESTABLE = "replicated", "not replicated", "untestable"
+FULL_SEEDS, FULL_EPOCHS = 20, 60
+
+
+def analysed_seed(runs: pd.DataFrame) -> int | None:
+    """The best dev accuracy, ties going to the lowest dev loss. Test data has no say."""
+    ranked = runs.dropna(subset="dev_accuracy").sort_values(
+        ["dev_accuracy", "dev_loss", "seed"], ascending=[False, True, True]
+    )
+    return int(ranked["seed"].iloc[0]) if len(ranked) else None
+
+
+def judge(claim: Claim, measures: Measures) -> tuple[str, str]:
+    """A verdict, and the reason if it is untestable."""
+    values = [measures[name].value if name in measures else math.nan for name in claim.judged]
+    if any(map(math.isnan, values)):
+        return UNTESTABLE, _NOTHING_MEASURED.get(claim.id, "no trial or pair qualifies")
+    if claim.needs_output_gating and not (gating := measures["output_gating"].value) >= 0.95:
+        return (
+            UNTESTABLE,
+            f"output gating is {gating:.3f}, under 0.95; an untrained model would pass",
+        )
+    return (REPLICATED if claim.holds(*values) else NOT_REPLICATED), ""
+
+
+_NOTHING_MEASURED = {
+    "gating-tracks-accuracy": "it needs perfect and imperfect seeds, which differ in gating",
+    "phase-transition": "no seed learnt the task with both markers tracked",
+}
+
+
+def verdicts(tables: Tables, reading: str = DEFAULT) -> list[dict[str, Any]]:
+    """Every claim's entry, from the tables of one setting."""
+    runs = tables["runs"].dropna(subset="accuracy")
+    evidence = tables["evidence"].query("reading == @reading")
+    per_seed = {seed: _measures(rows) for seed, rows in evidence.groupby("seed")}
+    perfect = [per_seed[seed] for seed in runs.loc[runs["accuracy"] == 1, "seed"]]
+    measures = {
+        "task": _measures(tables["baselines"]),
+        "model": per_seed[analysed_seed(runs)],
+        "seeds": _over_seeds(runs, per_seed, tables.get("transitions", pd.DataFrame())),
+    }
+    full = int((runs["epochs"] >= FULL_EPOCHS).sum())
+    entries = []
+    for claim in CLAIMS:
+        found = measures[claim.about]
+        verdict, reason = judge(claim, found)
+        if claim.needs_full_population and (full < FULL_SEEDS or full < len(runs)):
+            verdict = UNTESTABLE
+            reason = (
+                f"it needs {FULL_SEEDS} seeds of {FULL_EPOCHS} epochs, and {full} of these "
+                f"{len(runs)} ran that long"
+            )
+        shown = [name for name in claim.judged + claim.beside if name in found]
+        entry = {
+            "id": claim.id,
+            "claim": claim.says,
+            "paper": dict(claim.paper),
+            "measured": {name: found[name].as_json() for name in shown},
+            "rule": claim.rule,
+            "verdict": verdict,
+            "reason": reason,
+        }
+        entries.append(entry | {"perfect_seeds": _among(claim, perfect)})
+    return entries
+
+
+def _among(claim: Claim, seeds: list[Measures]) -> dict[str, int] | None:
+    if claim.about != "model":
+        return None
+    found = [judge(claim, measures)[0] for measures in seeds]
+    return {
+        "holds": found.count(REPLICATED),
+        "untestable": found.count(UNTESTABLE),
+        "n": len(found),
+    }
+
+
+def _measures(rows: pd.DataFrame) -> Measures:
+    return {r.measure: Estimate(r.value, r.low, r.high, int(r.n)) for r in rows.itertuples()}
+
+
+def _over_seeds(
+    runs: pd.DataFrame, per_seed: Mapping[Any, Measures], transitions: pd.DataFrame
+) -> Measures:
+    accuracy = runs["accuracy"].to_numpy()
+    gates = pd.DataFrame(
+        [per_seed[seed][name].value for name in ("input_gating", "output_gating")]
+        for seed in runs["seed"]
+    )
+    if not transitions.empty:
+        transitions = transitions[transitions["seed"].isin(runs.query("learnt == True")["seed"])]
+    return {
+        **population.spread(accuracy),
+        **population.gating_against_accuracy(accuracy, gates.to_numpy()),
+        "coinciding_share": population.coinciding(transitions),
+    }

@@ -1,0 +1,94 @@
+"""A claim's numbers in words, the same in the terminal, the report and the docs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Entry = Mapping[str, Any]
+
+LABELS = {
+    **{
+        f"{name}_{score}": score
+        for name in ("majority", "store-heuristic")
+        for score in ("accuracy", "precision", "recall")
+    },
+    "accuracy": "accuracy",
+    "layer0_own": "own trial",
+    **{f"layer0_own_head{head}": f"head {head}" for head in range(64)},
+    "layer1_stored": "stored trial",
+    "store_ratio": "ratio",
+    "store_share": "store trials",
+    "ignore_share": "ignore trials",
+    "matching_ratio": "ratio",
+    "matching_share": "its register",
+    "other_share": "other register",
+    **{
+        f"{marker}{suffix}": label
+        for marker in ("input_gating", "role_addressing", "output_gating")
+        for suffix, label in (("", "answer flips"), ("_moves", "moves"), ("_both", "both"))
+    },
+    "output_gating_stored": "stored trial before",
+    "earlier_edit": "unchanged",
+    "new_content": "both rows right",
+    "instruction_variation": "variation",
+    "symbol_variation": "variation",
+    **{
+        f"{measure}_with_embed": "with embed"
+        for measure in ("new_content", "instruction_variation", "symbol_variation")
+    },
+    "ignore_rise": "largest rise",
+    "perfect_share": "perfect",
+    "clearly_imperfect_share": "under 99.9%",
+    "lowest_accuracy": "lowest",
+    "imperfect_mean": "mean of imperfect",
+    "imperfect_deviation": "their deviation",
+    "rank_correlation": "correlation",
+    "p_value": "p",
+    "perfect_on_both_patches": "perfect seeds at 100% on both",
+    "gating_of_perfect": "gating of perfect",
+    "gating_of_imperfect": "gating of imperfect",
+    "coinciding_share": "seeds that coincide",
+}
+
+
+def number(value: float | None) -> str:
+    """Three decimals, or as many more as keep a near miss from reading as 0 or 1."""
+    if value is None or value != value:
+        return "n/a"
+    if abs(value) >= 10:
+        return f"{value:,.0f}" if abs(value) < 1e7 else f"{value:.1e}"
+    if abs(value) > 1:
+        return f"{value:.2f}"
+    if 0 < abs(value) < 0.0005:
+        return f"{value:.0e}"
+    digits = next((n for n in range(3, 8) if round(value, n) != 1), 3)
+    return f"{value:.{digits}f}"
+
+
+def with_interval(estimate: Mapping[str, Any]) -> str:
+    low, high = number(estimate["low"]), number(estimate["high"])
+    return number(estimate["value"]) + ("" if low == "n/a" else f" [{low}, {high}]")
+
+
+def papers(claim: Entry, *, brief: bool = False) -> str:
+    """The paper's numbers; `brief` gives the first alone."""
+    parts = [f"{LABELS[name]} {value:.4g}" for name, value in claim["paper"].items()]
+    return "; ".join(parts[:1] if brief else parts) or "no number"
+
+
+def ours(claim: Entry, *, brief: bool = False) -> str:
+    """Our numbers, the judged ones first; `brief` gives the first alone."""
+    parts = [
+        f"{LABELS[name]} {with_interval(estimate)}"
+        for name, estimate in claim["measured"].items()
+        if estimate["value"] is not None
+    ]
+    return "; ".join(parts[:1] if brief else parts) or "not measured"
+
+
+def among_seeds(claim: Entry) -> str:
+    """In how many perfect seeds a claim about one model holds."""
+    seeds = claim["perfect_seeds"]
+    if not seeds or not seeds["n"]:
+        return ""
+    untestable = f" ({seeds['untestable']} untestable)" if seeds["untestable"] else ""
+    return f"{seeds['holds']} of {seeds['n']}{untestable}"
