@@ -396,10 +396,8 @@ def test_an_install_loads_silently_and_writes_nothing_until_its_source_changes(c
         (parent / "__init__.py").touch()
 
     def start(script):
-        environment = os.environ | {
-            "PYTHONPATH": str(folder / "site"),
-            "TMPDIR": str(folder / "temp"),
-        }
+        path = os.pathsep.join([str(folder / "site"), *sys.path])
+        environment = os.environ | {"PYTHONPATH": path, "TMPDIR": str(folder / "temp")}
         command = [sys.executable, "-B", "-c", f"from gatescope.training.tables import *; {script}"]
         return subprocess.Popen(
             command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True
