@@ -9,7 +9,6 @@ import pandas as pd
 
 RESAMPLES = 1000
 TAIL = 0.025
-_DRAWS_AT_ONCE = 2_000_000
 
 
 class Estimate(NamedTuple):
@@ -34,19 +33,22 @@ def ratio(top: np.ndarray, bottom: np.ndarray, groups: np.ndarray | None = None)
     groups = np.arange(len(top)) if groups is None else groups
     present = np.bincount(groups) > 0
     sums = np.bincount(groups, top)[present] + 1j * np.bincount(groups, bottom)[present]
-    # Groups with equal sums are interchangeable, so only their numbers need drawing.
-    kinds, counts = np.unique(sums, return_counts=True)
-    rng, size = np.random.default_rng(0), max(_DRAWS_AT_ONCE // len(kinds), 1)
-    parts = [min(size, RESAMPLES - done) for done in range(0, RESAMPLES, size)]
-    totals = np.concatenate(
-        [(rng.multinomial(len(sums), counts / len(sums), part) * kinds).sum(1) for part in parts]
-    )
+    totals = _resampled_totals(sums)
     # A floor under the denominator keeps a ratio finite when attention underflows to zero.
     value = float(sums.real.sum() / max(sums.imag.sum(), 1e-30))
     if len(sums) == 1:
         return Estimate(value, math.nan, math.nan, len(top))
     low, high = np.quantile(totals.real / np.maximum(totals.imag, 1e-30), [TAIL, 1 - TAIL])
     return Estimate(value, min(float(low), value), max(float(high), value), len(top))
+
+
+def _resampled_totals(sums: np.ndarray) -> np.ndarray:
+    rng, groups = np.random.default_rng(0), len(sums)
+    kinds, counts = np.unique(sums, return_counts=True)
+    if 10 * len(kinds) < groups:
+        # Groups with equal sums are interchangeable, so only their numbers need drawing.
+        return (rng.multinomial(groups, counts / groups, RESAMPLES) * kinds).sum(1)
+    return np.array([sums[rng.integers(groups, size=groups)].sum() for _ in range(RESAMPLES)])
 
 
 def mean(values: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
