@@ -1,9 +1,5 @@
-"""Figures and the HTML report, drawn from saved tables and models alone."""
+"""Figures and the HTML report, drawn from saved tables alone."""
 
-from pathlib import Path
+from gatescope.reports.page import write_report
 
-from gatescope.studies.results import Results
-
-
-def write_report(results: Results, folder: Path) -> Path:
-    return folder / "report.html"
+__all__ = ["write_report"]

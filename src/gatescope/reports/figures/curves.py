@@ -1,0 +1,98 @@
+"""The paper's Fig. 4: each seed's training loss and patch scores over training."""
+
+import math
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from gatescope.reports.figures.style import BLUE, INK, MUTED, RULE, VERMILION, WIDTH, styled
+from gatescope.reports.measures import GATES, tracked_markers
+from gatescope.reports.phrases import percent, words
+
+# For each kind of seed, the loss's colour and then its markers': lines differ in lightness too.
+_PERFECT = (BLUE, "#56b4e9", "#08306b", "#8fa3b8")
+_IMPERFECT = (VERMILION, "#eeaa33", "#6b2500", "#b8a08f")
+_GREYS = (MUTED, "#a9b0ba", INK, "#a9b0ba")
+_DASHES = ((0, (4, 1.5)), (0, (1.8, 1.2)), (0, (0.7, 1.3)))
+_JUMP: dict[str, Any] = {"marker": "v", "markersize": 5, "linestyle": "", "color": INK}
+
+
+@styled()
+def figure4(
+    curves: pd.DataFrame, runs: pd.DataFrame, transitions: pd.DataFrame | None = None
+) -> Figure:
+    """A panel per seed of one setting, the most accurate first."""
+    runs = runs[runs["seed"].isin(curves["seed"])].astype({"accuracy": float})
+    runs = runs.sort_values(["accuracy", "seed"], ascending=[False, True])
+    markers = sorted(tracked_markers(curves), key=lambda name: name not in GATES)[: len(_DASHES)]
+    scale = _loss_scale(curves)
+    jumps = {}
+    if transitions is not None:
+        jumps = transitions.query("curve == 'loss'").set_index("seed")["epoch"].dropna().to_dict()
+    figure, panels = _panels(len(runs), max(curves["epoch"].max(), 1))
+    for axes, run in zip(panels, runs.itertuples(), strict=True):
+        colours = _GREYS if pd.isna(run.accuracy) else _PERFECT if run.accuracy == 1 else _IMPERFECT
+        curve = curves[curves["seed"] == run.seed]
+        for name, look in _lines(markers, colours).items():
+            seen = curve.dropna(subset=name)
+            axes.plot(seen["epoch"], seen[name] / (scale if name == "loss" else 1), **look)
+        if run.seed in jumps:
+            axes.axvline(jumps[run.seed], color=RULE, linewidth=1, zorder=0)
+            axes.plot(jumps[run.seed], 1.08, clip_on=False, **_JUMP)
+        outcome = "failed" if pd.isna(run.accuracy) else percent(run.accuracy)
+        axes.set_title(f"seed {run.seed}: {outcome}", loc="left", color=colours[0], y=1, pad=5)
+    _legend(figure, markers, scale, bool(jumps))
+    return figure
+
+
+def _loss_scale(curves: pd.DataFrame) -> float:
+    """Loss shares the markers' axis, so a task whose loss stays above 1 has it divided."""
+    settled = curves.loc[curves["epoch"] >= min(1, curves["epoch"].max()), "loss"]
+    highest = settled.groupby(curves["seed"]).first().median()
+    return math.ceil(highest) if 1 < highest < math.inf else 1
+
+
+def _lines(markers: list[str], colours: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+    lines = {"loss": {"color": colours[0], "linewidth": 1.7, "zorder": 3}}
+    for index, (name, dashes) in enumerate(zip(markers, _DASHES, strict=False)):
+        look = {"color": colours[index + 1], "linestyle": dashes, "linewidth": 1.1}
+        lines[name] = look | {"zorder": 1 if index == 2 else 2}
+    return lines
+
+
+def _panels(count: int, epochs: float) -> tuple[Figure, list[Axes]]:
+    """Laid out by hand, with ticks on the outside alone: both are slow over many panels."""
+    columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
+    rows = math.ceil(count / columns)
+    pitch = 1.55 if columns == 4 else 1.9 if rows > 1 else 2.5
+    height = rows * pitch + 0.8
+    figure = Figure(figsize=(WIDTH, height))
+    across, panels = 0.94 / columns, []
+    for index in range(count):
+        row, column = divmod(index, columns)
+        bottom = (0.42 + (rows - 1 - row) * pitch) / height
+        box = (0.06 + column * across, bottom, across - 0.02, (pitch - 0.34) / height)
+        axes = figure.add_axes(box, xlim=(0, epochs), ylim=(-0.03, 1.08))
+        axes.hlines([0.5, 1], 0, epochs, color=RULE, linewidth=0.6, zorder=0)
+        axes.set_yticks([0, 0.5, 1])
+        axes.yaxis.set_visible(column == 0)
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_visible(index + columns >= count)
+        axes.set_xlabel("epoch", labelpad=1)
+        panels.append(axes)
+    figure.supylabel("loss, and patch score", size=9, x=0.002, y=0.5 - 0.15 / height)
+    return figure, panels
+
+
+def _legend(figure: Figure, markers: list[str], scale: float, jumps: bool) -> None:
+    loss = "training loss" + (f" ÷ {scale}" if scale != 1 else "")
+    handles = [
+        Line2D([], [], label=loss if name == "loss" else words(name), **look)
+        for name, look in _lines(markers, _GREYS).items()
+    ]
+    handles += [Line2D([], [], label="jump in the loss", **_JUMP)] * jumps
+    figure.legend(handles=handles, loc="upper center", ncols=len(handles), handlelength=2.6)

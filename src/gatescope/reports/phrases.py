@@ -1,0 +1,51 @@
+"""Numbers and lists in words."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from gatescope.reports.blocks import Cell
+from gatescope.studies.wording import number
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def listing(items: Iterable[str]) -> str:
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def percent(value: float) -> str:
+    """Two decimals, or as many more as keep a near miss from reading as 100%."""
+    if pd.isna(value):
+        return "n/a"
+    if value == 1:
+        return "100%"
+    digits = next((n for n in range(2, 8) if round(100 * value, n) != 100), 2)
+    return f"{100 * value:.{digits}f}%"
+
+
+def fixed(value: float, digits: int = 2) -> str:
+    return "n/a" if pd.isna(value) else f"{round(value, digits) + 0.0:.{digits}f}"
+
+
+def span(values: pd.Series, show: Any = number) -> str:
+    low, high = show(values.min()), show(values.max())
+    return low if low == high else f"{low} to {high}"
+
+
+def estimate(row: Any, show: Any = number) -> Cell:
+    """A row's value, over its interval if it has one."""
+    known = pd.notna(row.value) and (pd.notna(row.low) or pd.notna(row.high))
+    return Cell(show(row.value), f"[{show(row.low)}, {show(row.high)}]" if known else "")

@@ -1,0 +1,28 @@
+"""Where the analysed model's heads attend."""
+
+from gatescope.reports import figures
+from gatescope.reports.blocks import Plot, Section
+from gatescope.reports.phrases import listing
+from gatescope.reports.view import View
+
+_ROLES = {"target": "the trial being answered", "stored": "the stored trial"}
+_KEY = (
+    "Each cell is a head's mean share of attention on test, from the token at which the answer "
+    "is read, summed over a trial's tokens. Roles overlap (the stored trial is an earlier write), "
+    "so a row need not sum to 1."
+)
+
+
+def section(view: View) -> Section | None:
+    table = view.of_analysed("attention")
+    if table.empty or table["value"].isna().all():
+        return None
+    best = table.dropna(subset="value").sort_values("value").groupby("role").last()
+    clauses = [
+        f"{best.loc[role, 'head']} attends most to {name} ({best.loc[role, 'value']:.0%})"
+        for role, name in _ROLES.items()
+        if role in best.index
+    ]
+    finding = f"Of seed {view.analysed}'s heads, {listing(clauses or ['these were measured'])}."
+    plot = Plot("attention", figures.attention_by_role(table), table, finding, _KEY)
+    return Section("attention", "Attention by role", [plot])

@@ -1,0 +1,43 @@
+"""How the results were made."""
+
+from gatescope.reports.blocks import Block, Cell, Row, Section, Table, Text
+from gatescope.reports.phrases import words
+from gatescope.studies.results import Results
+from gatescope.studies.run_folder import flatten
+
+_CHOICE = (
+    "The analysed model is the seed with the best dev accuracy, ties going to the lowest dev "
+    "loss; test data and markers have no say. Intervals are 95%. Those for one model resample "
+    "whole test sequences, and those over seeds treat each seed as one observation."
+)
+_RULES = (
+    "Each verdict is computed by its rule. The rules were drawn up on pilot models from another "
+    "implementation, and fixed before any of gatescope's runs."
+)
+
+
+def section(results: Results) -> Section:
+    flat = {label: flatten(each) for label, each in results.settings.items()}
+    keys = list(dict.fromkeys(key for each in flat.values() for key in each))
+    varied = [key for key in keys if len({str(each.get(key)) for each in flat.values()}) > 1]
+    shared: dict[str, list[str]] = {}
+    for key in keys:
+        if key not in varied:
+            group, _, name = key.partition(".")
+            shared.setdefault(group, []).append(f"{name} = {next(iter(flat.values())).get(key)}")
+    if "runs" in results.tables:
+        shared["engine"] = list(results.tables["runs"]["engine"].unique())
+    shared["versions"] = [f"{name} {version}" for name, version in results.versions.items()]
+    rows = [
+        Row([words(group).capitalize(), Cell("\n".join(values), style="items")])
+        for group, values in shared.items()
+    ]
+    blocks: list[Block] = [Text(_RULES)] * bool(results.claims)
+    blocks += [Text(_CHOICE), Table([], rows, style="plain")]
+    if varied:
+        rows = [
+            Row([label, *(str(each.get(key, "n/a")) for key in varied)])
+            for label, each in flat.items()
+        ]
+        blocks += [Text("The settings differ in these:"), Table(["Setting", *varied], rows)]
+    return Section("method", "Method", blocks)

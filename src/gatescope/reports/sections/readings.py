@@ -1,0 +1,42 @@
+"""The verdicts under other fair readings of the paper."""
+
+from gatescope.analysis.readings import DEFAULT
+from gatescope.reports.blocks import Cell, Row, Section, Table, Text, tone
+from gatescope.reports.phrases import listing
+from gatescope.reports.view import View
+from gatescope.studies.wording import number
+
+_SIGNS = {"yes": "✓", "no": "✗", "unknown": "?"}
+_NOTE = (
+    "✓ replicated, ✗ not replicated, ? untestable, each with the first number that its rule "
+    "judges. A highlighted verdict differs from the default reading's."
+)
+
+
+def section(view: View) -> Section | None:
+    table = view.tables.get("verdicts")
+    if table is None or table["reading"].nunique() < 2:
+        return None
+    readings = list(table["reading"].unique())
+    says = {claim["id"]: claim["claim"] for claim in view.claims}
+    rows, changed = [], []
+    for claim, found in table.groupby("id", sort=False):
+        found = found.set_index("reading").loc[readings]
+        differs = found["verdict"] != found.loc[DEFAULT, "verdict"]
+        cells = [
+            _cell(verdict, value, other)
+            for verdict, value, other in zip(found["verdict"], found["value"], differs, strict=True)
+        ]
+        rows.append(Row([Cell(claim, says.get(claim, ""), "wide"), *cells]))
+        changed += [claim] * bool(differs.any())
+    finding = "No verdict changes under another reading."
+    if changed:
+        finding = f"Another reading changes {len(changed)} of {len(rows)}: {listing(changed)}."
+    introduction = Text(f"The paper leaves parts of its method open. {finding}")
+    columns = ["Claim", *(reading.capitalize() for reading in readings)]
+    return Section("readings", "Other readings", [introduction, Table(columns, rows, _NOTE)])
+
+
+def _cell(verdict: str, value: float, changed: bool) -> Cell:
+    style = f"sign {tone(verdict)}" + " changed" * changed
+    return Cell(f"{_SIGNS[tone(verdict)]} {number(value)}", style=style)

@@ -1,0 +1,32 @@
+"""The paper's Fig. 4, for every seed."""
+
+from gatescope.reports import figures
+from gatescope.reports.blocks import Plot, Section
+from gatescope.reports.measures import tracked_markers
+from gatescope.reports.phrases import count, fixed, span
+from gatescope.reports.view import View
+
+
+def section(view: View) -> Section | None:
+    curves = view.tables.get("curves")
+    if curves is None or "loss" not in curves or curves["loss"].isna().all():
+        return None
+    key = "Blue seeds score 100% on test, and orange ones less; each title gives the accuracy."
+    if tracked_markers(curves):
+        key += " A patch score is the share of dev pairs in which the patch turns the answer."
+    figure = figures.figure4(curves, view.runs, view.tables.get("transitions"))
+    plot = Plot("figure4", figure, curves.dropna(axis=1, how="all"), _finding(view), key)
+    return Section("training", "Training" + " (Fig. 4)" * bool(view.claims), [plot])
+
+
+def _finding(view: View) -> str:
+    if "transitions" not in view.tables:
+        last = view.tables["curves"].groupby("seed")["loss"].last()
+        return f"The training loss ends at {span(last)}."
+    epochs = view.tables["transitions"].query("curve == 'loss'")["epoch"]
+    if epochs.isna().all():
+        return "No seed shows a sharp drop in its loss after a plateau."
+    return (
+        f"The loss drops sharply in {epochs.count()} of {count(len(epochs), 'seed')}, "
+        f"at epoch {span(epochs, lambda epoch: fixed(epoch, 1))}."
+    )

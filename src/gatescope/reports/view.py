@@ -1,0 +1,56 @@
+"""One setting's part of a study's results."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from gatescope.reports.measures import Tables
+from gatescope.studies.results import Results
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """`tables` holds only those with rows, and `analysed` is None if every seed failed."""
+
+    label: str
+    tables: Tables
+    claims: list[dict[str, Any]]
+    analysed: int | None
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        return self.tables["runs"]
+
+    @property
+    def accuracy(self) -> pd.Series:
+        """Test accuracy by seed, for the seeds that were scored."""
+        return self.runs.set_index("seed")["accuracy"].dropna().astype(float)
+
+    @property
+    def perfect(self) -> int:
+        return int((self.accuracy == 1).sum())
+
+    @property
+    def audit_verdicts(self) -> dict[int, str]:
+        audit = self.tables.get("audit")
+        return {} if audit is None else dict(zip(audit["seed"], audit["verdict"], strict=True))
+
+    def of_analysed(self, name: str) -> pd.DataFrame:
+        """The analysed model's rows of a table; empty if there are none."""
+        table = self.tables.get(name)
+        return pd.DataFrame() if table is None else table[table["seed"] == self.analysed]
+
+
+def views(results: Results) -> list[View]:
+    """The settings that were run in full. Those that a search turned down have no runs."""
+    return [
+        View(
+            label,
+            tables,
+            [claim for claim in results.claims if claim["setting"] == label],
+            results.analysed.get(label),
+        )
+        for label in results.settings
+        if "runs" in (tables := results.of_setting(label))
+    ]
