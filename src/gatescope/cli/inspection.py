@@ -80,7 +80,7 @@ def patch(
 
 def audit(
     model: options.Model,
-    count: Annotated[int, typer.Option(help="How many test sequences.")] = 1000,
+    count: Annotated[int, options.whole("How many test sequences.")] = 1000,
     repair: options.Repair = False,
     device: options.Device = "cpu",
     task: options.TaskName = None,

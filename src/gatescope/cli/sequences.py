@@ -2,16 +2,14 @@
 
 from typing import Annotated
 
-import typer
-
 import gatescope as gs
 from gatescope.cli import options
 from gatescope.cli.printing import print_frame, print_json
 
 
 def generate(
-    count: Annotated[int, typer.Option(help="How many sequences.")] = 10,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same sequences.")] = 0,
+    count: Annotated[int, options.whole("How many sequences.")] = 10,
+    seed: Annotated[int, options.whole("The same seed gives the same sequences.")] = 0,
     task: options.TaskName = None,
     registers: options.Registers = None,
     symbols: options.Symbols = None,
@@ -28,8 +26,8 @@ def generate(
 
 
 def baselines(
-    count: Annotated[int, typer.Option(help="How many test sequences.")] = 1000,
-    data_seed: Annotated[int, typer.Option(help="Fixes the splits.")] = 0,
+    count: Annotated[int, options.whole("How many test sequences.")] = 1000,
+    data_seed: Annotated[int, options.whole("Fixes the splits.")] = 0,
     task: options.TaskName = None,
     registers: options.Registers = None,
     symbols: options.Symbols = None,

@@ -19,7 +19,7 @@ def replicate(
     out: Annotated[Path, typer.Option(help="The folder for runs, tables and the report.")],
     preset: Annotated[str, typer.Option(help="quick, paper or contrast.")] = "quick",
     seeds: Annotated[str | None, typer.Option(help="Other seeds than the preset's.")] = None,
-    epochs: Annotated[int | None, typer.Option(help="Other epochs than the preset's.")] = None,
+    epochs: Annotated[int | None, options.whole("Other epochs than the preset's.")] = None,
     workers: options.Workers = None,
     device: options.Device = "cpu",
     task: options.TaskName = None,

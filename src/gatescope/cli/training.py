@@ -14,23 +14,23 @@ from gatescope.cli.printing import print_frame, print_json
 def train(
     out: Annotated[Path, typer.Option(help="The run folder.")],
     seeds: Annotated[str, typer.Option(help="3 (that seed alone), 0-19 or 1,5.")] = "0",
-    epochs: Annotated[int, typer.Option(help="Passes over the training split.")] = 60,
+    epochs: Annotated[int, options.whole("Passes over the training split.")] = 60,
     stop_at: Annotated[
-        float | None, typer.Option(help="Stop after two epochs at this dev accuracy.")
+        float | None, options.decimal("Stop after two epochs at this dev accuracy.")
     ] = None,
-    d_model: Annotated[int | None, typer.Option(help="The model's width (default 32).")] = None,
-    layers: Annotated[int | None, typer.Option(help="Attention layers (default 2).")] = None,
-    heads: Annotated[int | None, typer.Option(help="Heads in a layer (default 2).")] = None,
-    d_head: Annotated[int | None, typer.Option(help="Default: d_model // heads.")] = None,
+    d_model: Annotated[int | None, options.whole("The model's width (default 32).")] = None,
+    layers: Annotated[int | None, options.whole("Attention layers (default 2).")] = None,
+    heads: Annotated[int | None, options.whole("Heads in a layer (default 2).")] = None,
+    d_head: Annotated[int | None, options.whole("Default: d_model // heads.")] = None,
     positions: Annotated[str | None, typer.Option(help="learned (default) or sinusoidal.")] = None,
-    lr: Annotated[float | None, typer.Option(help="The first learning rate (0.003).")] = None,
+    lr: Annotated[float | None, options.decimal("The first learning rate (0.003).")] = None,
     halving_epochs: Annotated[
-        float | None, typer.Option(help="When the rate has halved (20); 0 keeps it constant.")
+        float | None, options.decimal("When the rate has halved (20); 0 keeps it constant.")
     ] = None,
-    weight_decay: Annotated[float | None, typer.Option(help="AdamW's (default 0.01).")] = None,
-    batch_size: Annotated[int | None, typer.Option(help="Sequences in a step (256).")] = None,
-    sequences: Annotated[int | None, typer.Option(help="Training sequences (100,000).")] = None,
-    data_seed: Annotated[int | None, typer.Option(help="Fixes the splits (default 0).")] = None,
+    weight_decay: Annotated[float | None, options.decimal("AdamW's (default 0.01).")] = None,
+    batch_size: Annotated[int | None, options.whole("Sequences in a step (256).")] = None,
+    sequences: Annotated[int | None, options.whole("Training sequences (100,000).")] = None,
+    data_seed: Annotated[int | None, options.whole("Fixes the splits (default 0).")] = None,
     engine: Annotated[str, typer.Option(help="auto, tables, autograd or stacked.")] = "auto",
     device: options.Device = "cpu",
     workers: options.Workers = None,

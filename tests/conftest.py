@@ -1,0 +1,48 @@
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+import gatescope as gs
+from gatescope import cli
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    return gs.load("reference")
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `gatescope ...` in this process, where torch is already loaded."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["gatescope", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return Finished(stopped.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def process():
+    """Runs Python in a process of its own."""
+
+    def run(*arguments, **options):
+        line = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
+        return Finished(done.returncode, done.stdout, done.stderr)
+
+    return run

@@ -1,0 +1,155 @@
+import json
+
+import pytest
+from plain import FIGURE3, FIGURE3_B, interpret
+
+import gatescope as gs
+
+TINY = ["--sequences", 128, "--d-model", 8, "--trials", 4, "--epochs", 1, "--workers", 1]
+PATCH = ["patch", "reference", "--clean", FIGURE3, "--corrupt", FIGURE3_B]
+
+
+def test_help_imports_nothing_heavy(process):
+    done = process("-X", "importtime", "-m", "gatescope", "--help")
+    assert "replicate" in done.out
+    imported = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "numba", "numpy", "pandas"}
+
+
+def test_the_core_works_with_no_extra_installed(process):
+    blocked = "import sys; sys.modules.update(transformer_lens=None, transformers=None, dask=None)"
+    use = (
+        "import gatescope as gs; [getattr(gs, n) for n in gs.__all__]; print(gs.audit('reference'))"
+    )
+    done = process("-c", f"{blocked}; {use}")
+    assert "input_gating" in done.out, done.err
+
+
+def test_generate(command):
+    lines = command("generate", "--count", 3, "--seed", 1, "--symbols", 6).out.splitlines()
+    assert lines == gs.generate(gs.ReferenceBack(symbols=6), 3, 1)
+    assert len(json.loads(command("generate", "--count", 2, "--json").out)) == 2
+
+
+def test_baselines(command):
+    found = json.loads(command("baselines", "--json").out)
+    assert list(found) == ["majority", "store-heuristic"]
+    assert list(found["majority"]) == ["accuracy", "precision", "recall"]
+    assert "store-heuristic" in command("baselines").out
+
+
+def test_train_then_audit_then_report(command, tmp_path):
+    done = command("train", "--out", tmp_path, "--seeds", "1,5", *TINY, "--json")
+    assert [run["seed"] for run in json.loads(done.out)["runs"]] == [1, 5]
+    assert "finished" in done.err
+    audited = json.loads(command("audit", tmp_path / "seed-5/model.safetensors", "--json").out)
+    assert audited["verdict"] == "inconclusive"
+    assert command("report", tmp_path, "--workers", 1).code == 0
+    assert "input-gating" in (tmp_path / "report.html").read_text()
+
+
+def test_a_failed_run_exits_with_1(command, tmp_path):
+    done = command("train", "--out", tmp_path, *TINY, "--batch-size", 8, "--lr", 1e30)
+    assert done.code == 1
+    assert "diverged" in done.err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_predict(command, tmp_path, encoding):
+    lines = [*gs.generate(count=20), FIGURE3]
+    (tmp_path / "in").write_bytes("\r\n".join(["# a comment", "", *lines]).encode(encoding))
+    found = json.loads(command("predict", "reference", tmp_path / "in", "--json").out)
+    assert [each["prediction"] for each in found] == [interpret(line)[-1][0] for line in lines]
+    assert all((each["logit_diff"] > 0) == (each["prediction"] == "same") for each in found)
+
+
+def test_predict_reads_standard_input(process):
+    done = process("-m", "gatescope", "predict", "reference", "-", "--json", input=FIGURE3)
+    assert json.loads(done.out)[0]["prediction"] == "same"
+
+
+def test_patch(command):
+    by_role, by_index = (
+        json.loads(command(*PATCH, "--from", "L0", "--to", "L1.k", "--at", at, "--json").out)
+        for at in ("stored", "8-11")
+    )
+    assert by_role == by_index
+    assert [by_role[run]["prediction"] for run in ("clean", "corrupt")] == ["same", "diff"]
+    attention = by_role["patched"]["attention"]
+    assert list(attention) == ["L0H0", "L0H1", "L1H0", "L1H1"]
+    assert all(len(each) == 15 and sum(each) == pytest.approx(1) for each in attention.values())
+    assert attention["L0H0"] == by_role["clean"]["attention"]["L0H0"]
+    assert attention["L1H0"] != by_role["clean"]["attention"]["L1H0"]
+
+
+def test_audit(command):
+    found = json.loads(command("audit", "reference", "--json").out)
+    for measure in "accuracy", "input_gating", "role_addressing", "output_gating":
+        assert found[measure]["low"] <= found[measure]["value"] <= found[measure]["high"]
+        assert found[measure]["low"] < 1
+        assert found[measure]["n"] > 1000
+    assert f"Verdict: {found['verdict']}" in command("audit", "reference").out
+
+
+def test_one_register_has_one_marker_and_says_so(command, tmp_path):
+    command("train", "--out", tmp_path, "--registers", 1, *TINY)
+    model = tmp_path / "seed-0/model.safetensors"
+    assert json.loads(command("audit", model, "--json").out)["output_gating"] is None
+    assert "has no role_addressing or output_gating" in command("audit", model).out
+
+
+def assert_refused(done, cause):
+    assert (done.code, done.out) == (2, "")
+    assert cause in done.err.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"{FIGURE3}\nstore Reg0 Sym9", "line 2: at index 2, unknown token 'Sym9'"),
+        ("store Sym0 Reg0", "line 1: malformed trial: 'Sym0' at index 1"),
+        ("store Reg0", "stops before its symbol"),
+        ("store Reg0 Sym0 same " * 13, "52 tokens, and the model's context is 48"),
+        ("# nothing\n", "holds no sequence"),
+    ],
+)
+def test_bad_sequences_exit_with_2(command, tmp_path, text, cause):
+    (tmp_path / "in").write_text(text)
+    assert_refused(command("predict", "reference", tmp_path / "in"), cause)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("audit junk", "junk is damaged"),
+        ("audit absent", "absent is missing"),
+        ("audit .", "is a folder"),
+        ("audit reference --symbols 6", "symbols 3, not 6"),
+        ("audit reference --device cuda:99", "cuda:99 is not available"),
+        ("predict reference absent", "cannot read absent"),
+        ("generate --count 0", "count must be"),
+        ("generate --seed -1", "seed must be"),
+        ("generate --symbols 1", "symbols must be"),
+        ("generate --trials many", "'many'"),
+        ("generate --task referenceback", "did you mean 'reference-back'"),
+        ("train --out new --seeds 5-2", "run backwards"),
+        ("train --out new --seeds a", "cannot read seeds 'a'"),
+        ("train --out new --lr nan", "lr must be"),
+        ("train --out new --epochs -1", "epochs must be"),
+        ("train --out new --workers 0", "workers must be"),
+        ("train --out new --engine table", "did you mean 'tables'"),
+        ("train --out new --engine tables --layers 3", "two-layer"),
+        ("train --out new --d-model 1", "2 heads do not fit"),
+        ("train --out junk/new", "cannot write"),
+        ("replicate --out new --preset quik", "did you mean 'quick'"),
+        ("report .", "holds nothing"),
+        ("study junk", "not valid TOML"),
+    ],
+)
+def test_mistakes_exit_with_2_and_leave_nothing(command, tmp_path, monkeypatch, line, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "junk").write_text("not what it should be")
+    extra = ["--dry-run"] if line.startswith("study") else []
+    assert_refused(command(*line.split(), *extra), cause)
+    assert [path.name for path in tmp_path.iterdir()] == ["junk"]

@@ -1,0 +1,158 @@
+import tracemalloc
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from plain import FIGURE3, FIGURE3_B, assert_same_tensors, patched, random_model
+
+import gatescope as gs
+from gatescope.patching import Job, Path, jobs, run_jobs
+from gatescope.patching.shortcut import shortcut_fits
+
+
+def random_path(model, rng, first_receiving_layer):
+    """Sites are drawn so that every sender comes before every receiver."""
+    depth = first_receiving_layer + 1
+    senders = [name for name, site in model.senders().items() if site.depth < depth]
+    receivers = [name for name, site in model.receivers().items() if site.depth >= depth]
+    at = ["stored", "target.symbol", "all", "2,5-9", "stored,stored.symbol,target"]
+    picked = (tuple(rng.choice(names, rng.integers(1, 4))) for names in (senders, receivers))
+    return Path(*picked, rng.choice(at))
+
+
+def positions(at, trials, index):
+    if at in ("all", "2,5-9"):
+        return range(trials.tokens.shape[1]) if at == "all" else [2, 5, 6, 7, 8, 9]
+    return [p for role in at.split(",") for p in np.flatnonzero(trials.where(role)[index])]
+
+
+@pytest.mark.filterwarnings("ignore::gatescope.GatescopeWarning")
+@pytest.mark.parametrize("seed", range(36))
+def test_random_patches_against_a_plain_implementation(seed, monkeypatch):
+    monkeypatch.setattr(jobs, "_SCORES_PER_BATCH", 1200)  # many batches, of uneven size
+    rng, layers = np.random.default_rng(seed), (2, 2, 2, 1, 2, 3)[seed % 6]
+    model = random_model(
+        seed=seed, layers=layers, heads=int(rng.integers(1, 4)), biases=seed % 4 > 0
+    )
+    role = rng.choice(["stored.symbol", "target.register", "stored.register"])
+    pairs = model.task.sample(5, seed).edit(role)
+    first = 1 if seed % 6 < 3 else rng.integers(layers + 1)
+    paths = [random_path(model, rng, first) for _ in range(rng.integers(1, 3))]
+    job = Job.patching(model, pairs, *paths, repair=seed % 5 == 0)
+    assert seed % 6 >= 3 or shortcut_fits(model, job.legs)
+    readout = run_jobs(model, [job], attention=True)[0]
+    for index, query in enumerate(pairs.clean.query):
+        base, source = (each.tokens[each.sequence[index]] for each in (job.base, job.source))
+        plain = [(p.senders, p.receivers, positions(p.at, pairs.clean, index)) for p in paths]
+        logits, _, patterns = patched(model, base, source, *plain)
+        np.testing.assert_allclose(readout.logits[index], logits[query], atol=1e-8)
+        expected = [patterns[head][query] for head in model.heads()]
+        np.testing.assert_allclose(readout.attention[index], expected, atol=1e-9)
+
+
+def test_the_shortcut_matches_whole_runs_on_the_trained_model(reference, monkeypatch):
+    pairs = reference.task.sample(60, seed=1).edit("stored.instruction", to="ignore")
+    fast = gs.patch(reference, pairs, "L0", "L1.k", "stored")
+    monkeypatch.setattr(jobs, "shortcut_fits", lambda *_: False)
+    slow = gs.patch(reference.to(torch.float64), pairs, "L0", "L1.k", "stored")
+    np.testing.assert_allclose(fast["patched_logit_diff"], slow["patched_logit_diff"], atol=2e-3)
+    assert fast["success"].equals(slow["success"])
+
+
+@pytest.fixture(params=[2, 3])
+def model(request):
+    return random_model(layers=request.param, biases=True)
+
+
+def test_a_patch_of_nothing_gives_the_clean_logits(model):
+    pair, same = model.task.pair(FIGURE3, FIGURE3_B), model.task.pair(FIGURE3, FIGURE3)
+    for table in (
+        gs.patch(model, same, ["embed", "L0"], ["L1.k", "L1.q", "L1.v", "logits"]),
+        gs.patch(model, pair, "L0", "L1.k", at=[]),
+        gs.patch(model, pair, [], "L1.k"),
+    ):
+        assert table["patched_logit_diff"][0] == pytest.approx(table["clean_logit_diff"][0])
+
+
+def test_patching_every_path_gives_the_corrupt_logits(model):
+    pairs = model.task.sample(6).edit("target.symbol")
+    for senders, receivers in ("embed", model.receivers()), (model.senders(), "logits"):
+        table = gs.patch(model, pairs, senders, receivers)
+        np.testing.assert_allclose(table["patched_logit_diff"], table["corrupt_logit_diff"])
+        assert not np.allclose(table["patched_logit_diff"], table["clean_logit_diff"])
+        table = gs.patch(model, pairs, senders, receivers, repair=True)
+        np.testing.assert_allclose(table["patched_logit_diff"], table["clean_logit_diff"])
+
+
+def test_a_misaligned_pair_is_refused_with_both_lengths():
+    with pytest.raises(gs.GatescopeError, match=r"has 15 tokens .* 16"):
+        gs.ReferenceBack().pair(FIGURE3, FIGURE3 + " same")
+
+
+@pytest.mark.parametrize(
+    ("sender", "receiver", "at", "message"),
+    [
+        ("embd", "L1.k", "all", "did you mean 'embed'"),
+        ("L0H2", "L1.k", "all", "unknown sender 'L0H2'"),
+        ("L0", "L1.key", "all", "unknown receiver 'L1.key'"),
+        ("L1", "L1.k", "all", "L1 does not come before"),
+        (["embed", "L0"], ["L0.q", "L1.q"], "all", "L0 does not come before"),
+        ("L0", "L1.k", "overwritten", "does not occur"),
+        ("L0", "L1.k", "stord", "did you mean 'stored'"),
+        ("L0", "L1.k", "8-40", "40 is past the sequence"),
+        ("L0", "L1.k", -1, "cannot read token indices"),
+    ],
+)
+def test_a_patch_that_would_do_nothing_is_an_error(sender, receiver, at, message):
+    model = random_model()
+    with pytest.raises(gs.GatescopeError, match=message):
+        gs.patch(model, model.task.pair(FIGURE3_B, FIGURE3), sender, receiver, at)
+
+
+@pytest.mark.parametrize(
+    ("receiver", "at"), [("logits", "stored"), ("L1.q", "stored"), ("L1.k", "target.answer")]
+)
+def test_a_patch_that_cannot_reach_the_answer_warns(receiver, at):
+    model = random_model()
+    pair = model.task.pair(FIGURE3, FIGURE3_B)
+    with pytest.warns(gs.GatescopeWarning, match="cannot reach"):
+        gs.patch(model, pair, "L0", receiver, at)
+    with warnings.catch_warnings(action="error"):
+        gs.patch(model, pair, "L0", receiver, "target")
+
+
+def test_trials_of_another_task_are_refused():
+    with pytest.raises(gs.GatescopeError, match="symbols=5"):
+        gs.predict(random_model(), gs.ReferenceBack(symbols=5, trials=4).sample(2))
+    with pytest.raises(gs.GatescopeError, match="context is 24"):
+        gs.predict(random_model(), gs.ReferenceBack().sample(2))
+
+
+def test_nothing_changes_the_model_and_results_can_be_edited(model):
+    before = model.architecture.build(model.task, {n: w.clone() for n, w in model.weights.items()})
+    pairs = model.task.sample(4).edit("target.register")
+    arguments = model, pairs, ["embed", "L0"], ["L1.q", "L1.k", "L1.v", "logits"]
+    first = gs.patch(*arguments, attention=True)
+    expected = first["patched_logit_diff"].tolist()
+    first["patched_attention"][0]["L1H0"][:] = 7
+    first.loc[:, ["trial", "sequence"]] = 0
+    for tensor in model.run(torch.zeros(1, 3).long(), record=["embed", "L0H0"]).sent.values():
+        tensor.fill_(7)
+    gs.audit(model, count=20)
+    assert_same_tensors(model, before)
+    assert gs.patch(*arguments)["patched_logit_diff"].tolist() == expected
+
+
+def test_ten_times_the_pairs_takes_about_the_same_memory(reference, monkeypatch):
+    from gatescope.analysis import markers, scores
+
+    monkeypatch.setattr(scores, "_TOKENS_AT_ONCE", 48 * 100)
+    peaks = []
+    for count in 100, 1000:
+        trials = reference.task.sample(count)
+        tracemalloc.start()
+        markers.score_markers(reference, trials, reference.gates()["L1"])
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 2 * peaks[0]
