@@ -1,14 +1,18 @@
 """Which engine trains a run. `auto` decides from shapes, never from timings."""
 
 from gatescope.errors import GatescopeError
+from gatescope.models import Transformer
 from gatescope.models.devices import check_device
 from gatescope.settings import check_choice
 from gatescope.training.autograd import AutogradEngine
 from gatescope.training.engine import Engine
 from gatescope.training.spec import RunSpec
+from gatescope.training.stacked import StackedEngine
 from gatescope.training.tables_engine import TablesEngine
 
-ENGINES: dict[str, type[Engine]] = {each.name: each for each in (TablesEngine, AutogradEngine)}
+ENGINES: dict[str, type[Engine]] = {
+    each.name: each for each in (TablesEngine, AutogradEngine, StackedEngine)
+}
 
 
 def choose_engine(spec: RunSpec, name: str = "auto", device: str = "cpu") -> Engine:
@@ -23,4 +27,23 @@ def choose_engine(spec: RunSpec, name: str = "auto", device: str = "cpu") -> Eng
 
 
 def _fastest(spec: RunSpec, device: str) -> str:
-    return "autograd" if TablesEngine(device).refuses(spec) else "tables"
+    if device != "cpu":
+        return "autograd" if StackedEngine(device).refuses(spec) else "stacked"
+    return "autograd" if TablesEngine(device).refuses(spec) or not _tables_pay(spec) else "tables"
+
+
+def _tables_pay(spec: RunSpec) -> bool:
+    """Whether building a step's tables costs less than autograd's whole step.
+
+    Once they are built, a sequence costs about a tenth of what it does in autograd. The costs are
+    in nanoseconds, roughly fitted on one machine; where they are close, either engine will do.
+    """
+    model, length, rows = spec.architecture, spec.task.context, int(spec.task.allowed.sum())
+    assert isinstance(model, Transformer)
+    width, batch = (
+        model.heads * model.d_head,
+        min(spec.training.batch_size, spec.training.sequences),
+    )
+    tables = 4 * model.heads * rows**2 + (rows + width) * model.d_model * width
+    autograd = 4_000_000 + batch * length * (40 * model.heads * length + model.d_model * width)
+    return tables < autograd

@@ -1,0 +1,214 @@
+"""The GPU engine: many seeds along a leading axis, trained in one pass.
+
+One small model cannot fill a GPU, and its step is hundreds of tiny kernels. So `vmap` stacks the
+seeds over the model's plain `run`, and on CUDA the whole step is replayed from a graph.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from gatescope.models import Subject, Transformer, Weights
+from gatescope.training.autograd import loss_of
+from gatescope.training.engine import Engine
+from gatescope.training.spec import BETAS, EPSILON, RunSpec, State, Training
+
+# Constants rather than the free memory, so that the same command always stacks the same seeds.
+_MOST_CPU_BYTES = 2**29
+_MOST_GPU_BYTES = 2**32
+_UNCAPTURED_STEPS = 3
+
+
+class StackedEngine(Engine):
+    name = "stacked"
+    stacks = True
+
+    def refuses(self, spec: RunSpec) -> str | None:
+        # Another architecture's `run` may branch on values, which neither vmap nor a graph allows.
+        if type(spec.architecture) is not Transformer:
+            return "it trains Transformers only"
+        return None
+
+    def advance(
+        self, specs: Sequence[RunSpec], states: Sequence[State], steps: int
+    ) -> list[tuple[State, np.ndarray]]:
+        budget = _MOST_CPU_BYTES if self.device == "cpu" else _MOST_GPU_BYTES
+        size = max(budget // _bytes_per_seed(specs[0], steps), 1)
+        parts = [slice(first, first + size) for first in range(0, len(specs), size)]
+        return [run for part in parts for run in self._advance(specs[part], states[part], steps)]
+
+    def gradients(
+        self, model: Subject, tokens: np.ndarray, labels: np.ndarray
+    ) -> tuple[float, Weights]:
+        leaves = {
+            name: each.detach()[None].requires_grad_() for name, each in model.weights.items()
+        }
+        batch = (torch.tensor(each, device=model.device).long()[None] for each in (tokens, labels))
+        with torch.enable_grad():
+            loss = _losses(model, leaves, *batch).sum()
+        gradients = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)
+        return loss.item(), {name: each[0] for name, each in zip(leaves, gradients, strict=True)}
+
+    def _advance(
+        self, specs: Sequence[RunSpec], states: Sequence[State], count: int
+    ) -> list[tuple[State, np.ndarray]]:
+        steps = range(states[0].step, states[0].step + count)
+        stack = Stack(specs[0], states, self.device)
+        rows = torch.as_tensor(_rows(specs, steps), device=self.device)
+        factors = torch.as_tensor(_factors(specs[0].training, steps), device=self.device)
+        losses = torch.empty(count, len(specs), device=self.device)
+        step = stack.step if self.device == "cpu" else _Replayed(stack.step, self.device)
+        for index in range(count):
+            stack.rows.copy_(rows[index])
+            stack.factors.copy_(factors[index])
+            step()
+            losses[index].copy_(stack.losses)
+        curves = losses.cpu().numpy().T.astype(np.float64)
+        return list(zip(stack.states(steps.stop), curves, strict=True))
+
+
+class Stack:
+    """Some seeds' weights and moments, a row each, and one step's inputs and outputs.
+
+    `step` works in place on tensors of fixed shape and never reads a value back, as a graph needs.
+    """
+
+    def __init__(self, spec: RunSpec, states: Sequence[State], device: str) -> None:
+        self._before, self._model = states, spec.model(states[0].weights)
+        frozen, weights = spec.architecture.frozen(), states[0].weights
+        self._shapes = {name: each.shape for name, each in weights.items() if name not in frozen}
+        self._frozen = {
+            name: torch.stack([state.weights[name] for state in states]).to(device)
+            for name in frozen
+        }
+        self._weights = self._join([state.weights for state in states]).to(device)
+        self._first = self._join([state.first_moments for state in states]).to(device)
+        self._second = self._join([state.second_moments for state in states]).to(device)
+        self._tokens, self._labels = _data_on(replace(spec, seed=0), device)
+        shape = len(states), _batch_size(spec.training)
+        self.rows = torch.zeros(shape, dtype=torch.long, device=device)
+        self.factors = torch.zeros(3, device=device)
+        self.losses = torch.zeros(len(states), device=device)
+
+    def step(self) -> None:
+        """One AdamW step on the sequences in `rows`, where -1 pads a smaller batch."""
+        rows = self.rows.clamp(min=0)
+        tokens = self._tokens[rows].long()
+        labels = self._labels[rows].long().masked_fill(self.rows[:, :, None] < 0, -1)
+        with torch.enable_grad():
+            leaf = self._weights.detach().requires_grad_()
+            losses = _losses(self._model, self._split(leaf) | self._frozen, tokens, labels)
+            # No seed's loss depends on another's row, so even a NaN stays in its own.
+            (gradient,) = torch.autograd.grad(losses.sum(), leaf)
+        decay, step_size, correction = self.factors.unbind()
+        self._first.lerp_(gradient, 1 - BETAS[0])
+        self._second.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
+        denominator = (self._second.sqrt() / correction).add_(EPSILON)
+        self._weights.mul_(decay).sub_(step_size * self._first / denominator)
+        self.losses.copy_(losses.detach())
+
+    def states(self, step: int) -> list[State]:
+        groups = [self._split(each.cpu()) for each in (self._weights, self._first, self._second)]
+        states = [state.copy(step) for state in self._before]
+        for seed, state in enumerate(states):
+            targets = state.weights, state.first_moments, state.second_moments
+            for target, group in zip(targets, groups, strict=True):
+                for name, stacked in group.items():
+                    target[name].copy_(stacked[seed])
+        return states
+
+    def _join(self, groups: Sequence[Weights]) -> Float[Tensor, "seed weight"]:
+        return torch.stack(
+            [torch.cat([g[name].flatten() for name in self._shapes]) for g in groups]
+        )
+
+    def _split(self, joined: Float[Tensor, "seed weight"]) -> Weights:
+        parts = joined.split([shape.numel() for shape in self._shapes.values()], 1)
+        return {
+            name: part.unflatten(1, shape)
+            for (name, shape), part in zip(self._shapes.items(), parts, strict=True)
+        }
+
+
+class _Replayed:
+    """Calls `step` through a CUDA graph, once a few plain calls have set up CUDA's libraries."""
+
+    def __init__(self, step: Callable[[], None], device: str) -> None:
+        self._step, self._device, self._calls = step, device, 0
+        self._side = _side_stream(device)
+        self._graph: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self) -> None:
+        self._calls += 1
+        with torch.cuda.device(self._device):
+            if self._calls <= _UNCAPTURED_STEPS:
+                self._side.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(self._side):
+                    self._step()
+                torch.cuda.current_stream().wait_stream(self._side)
+                return
+            if self._graph is None:
+                # Capturing records the kernels without running them.
+                self._graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(self._graph, stream=self._side):
+                    self._step()
+            self._graph.replay()
+
+
+@cache
+def _side_stream(device: str) -> torch.cuda.Stream:
+    """One per device, since cuBLAS keeps a workspace for every stream that it has seen."""
+    return torch.cuda.Stream(device)
+
+
+def _losses(
+    model: Subject,
+    weights: Weights,
+    tokens: Int[Tensor, "seed batch position"],
+    labels: Int[Tensor, "seed batch position"],
+) -> Float[Tensor, " seed"]:
+    def of_one(weights: Weights, tokens: Tensor, labels: Tensor) -> Tensor:
+        return loss_of(replace(model, weights=weights), tokens, labels)
+
+    return torch.func.vmap(of_one)(weights, tokens, labels)
+
+
+@lru_cache(maxsize=1)
+def _data_on(spec: RunSpec, device: str) -> tuple[Tensor, Tensor]:
+    tokens, labels = spec.data()
+    return torch.as_tensor(tokens, device=device), torch.as_tensor(labels, device=device)
+
+
+def _batch_size(training: Training) -> int:
+    return min(training.batch_size, training.sequences)
+
+
+def _rows(specs: Sequence[RunSpec], steps: range) -> np.ndarray:
+    rows = np.full((len(steps), len(specs), _batch_size(specs[0].training)), -1, np.int32)
+    for seed, spec in enumerate(specs):
+        for step, batch in enumerate(spec.batches(steps)):
+            rows[step, seed, : len(batch)] = batch
+    return rows
+
+
+def _factors(training: Training, steps: range) -> np.ndarray:
+    """What AdamW derives from the rate and the step's number, worked out in float64 as it does."""
+    rates, count = training.rates(steps), np.array(steps) + 1
+    decay, step_size = 1 - rates * training.weight_decay, rates / (1 - BETAS[0] ** count)
+    return np.stack([decay, step_size, np.sqrt(1 - BETAS[1] ** count)], 1)
+
+
+def _bytes_per_seed(spec: RunSpec, steps: int) -> int:
+    """Roughly: what the backward pass keeps and makes, the optimiser's rows, and the batches."""
+    model, task = spec.architecture, spec.task
+    assert isinstance(model, Transformer)
+    per_layer = model.heads * (task.context + 6 * model.d_head) + 4 * model.d_model
+    per_position = (model.layers + 2) * per_layer + 4 * len(task.vocabulary)
+    weights = sum(math.prod(shape) for shape in model.shapes(task).values())
+    return 4 * (_batch_size(spec.training) * (task.context * per_position + steps) + 8 * weights)
