@@ -1,0 +1,17 @@
+"""The sections. Each can run alone."""
+
+from collections.abc import Callable
+
+from benchmarks.results import Findings
+from benchmarks.sections import auditing, growth, memory, startup, tracking, training, workers
+from benchmarks.timing import Size
+
+SECTIONS: dict[str, Callable[[Size], Findings]] = {
+    "training": training.measure,
+    "auditing": auditing.measure,
+    "tracking": tracking.measure,
+    "workers": workers.measure,
+    "growth": growth.measure,
+    "memory": memory.measure,
+    "startup": startup.measure,
+}

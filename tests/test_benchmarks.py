@@ -1,0 +1,96 @@
+"""The benchmark runs, its checks bite, and the docs show what it found. No time is asserted."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gatescope as gs
+
+sys.path.insert(0, str(Path(__file__).parent.parent))  # the benchmark is not installed
+
+from benchmarks import processes, results
+from benchmarks.__main__ import main
+from benchmarks.peers import lens
+from benchmarks.results import Findings, Target
+from benchmarks.sections import SECTIONS, auditing, training
+from gatescope.analysis.markers import marker_pairs
+
+
+@pytest.mark.parametrize("name", SECTIONS)
+def test_each_section_runs_alone_and_keeps_the_others(name, tmp_path, capsys):
+    out = tmp_path / "results.json"
+    out.write_text(json.dumps({"earlier": {}}))
+    main([name, "--tiny", "--out", str(out)])
+    found, printed = results.read(out), capsys.readouterr().out
+    assert list(found) == ["earlier", name]
+    assert found[name]["targets"]
+    assert all(target["name"] in printed for target in found[name]["targets"])
+    assert (lens.MISSING in printed) == (name in ("training", "auditing") and not lens.INSTALLED)
+
+
+def test_a_contender_with_other_losses_is_caught():
+    contenders = {"gatescope": np.ones, "peer": lambda steps: np.full(steps, 1.001)}
+    with pytest.raises(RuntimeError, match="peer"):
+        training.check_losses(contenders)
+
+
+@pytest.mark.skipif(not lens.INSTALLED, reason="needs TransformerLens")
+def test_a_different_patch_is_caught():
+    task, shape = gs.ReferenceBack(), gs.Transformer(init_scale=2)
+    model = shape.build(task, shape.initial_weights(task, np.random.default_rng(0)))
+    trials = task.sample(8)
+    pairs = marker_pairs(trials)
+    logits = lens.marker_logits(lens.bridge_of(model), trials, pairs)
+    auditing.check_agreement(model, trials, logits)
+    clean = pairs["output_gating"].clean
+    unpatched = model.run(lens._inputs(clean.tokens)).logits.numpy()[clean.sequence, clean.query]
+    with pytest.raises(RuntimeError, match="output_gating"):
+        auditing.check_agreement(model, trials, logits | {"output_gating": unpatched})
+
+
+def test_a_new_process_does_not_inherit_the_peak():
+    ballast = np.ones(50_000_000)
+    peak = processes.in_new_process(processes.peak_megabytes)
+    assert 10 < peak < processes.peak_megabytes() - ballast.nbytes / 2e6
+
+
+def test_figures_replace_only_what_is_between_the_markers():
+    targets = [
+        Target("quick", 9, "at least", 8),
+        Target("small", 1200, "under", 1000),
+        Target("absent", None, "at least", 1),
+    ]
+    sections = {"a": results.record(Findings([[{"what": "x", "ms": 1.2345}]], targets))}
+    page = "".join(
+        f"{n}\n<!-- figures: {n} -->\nold\n<!-- end -->\n" for n in ("a", "b", "targets")
+    )
+    written = results.with_figures(page, sections)
+    assert written.startswith(
+        "a\n<!-- figures: a -->\n| what | ms |\n| --- | --- |\n| x | 1.23 |\n"
+    )
+    assert "b\n<!-- figures: b -->\nNot measured.\n<!-- end -->" in written
+    assert re.findall(r"\| (met|\*\*missed\*\*|not measured) \|", written) == [
+        "met",
+        "**missed**",
+        "not measured",
+    ]
+    assert results.with_figures(written, sections) == written
+
+
+@pytest.mark.parametrize(
+    "arguments", [["trainig"], ["--tiny", "--write-docs"], ["--write-docs", "--out", "absent.json"]]
+)
+def test_mistakes_exit_with_2(arguments):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+
+
+def test_the_docs_agree_with_the_committed_results():
+    page = results.DOCS.read_text(encoding="utf-8")
+    assert set(re.findall(r"<!-- figures: (\w+) -->", page)) == {*SECTIONS, "targets", "machine"}
+    wanted = results.with_figures(page, results.read(results.FILE))
+    assert page == wanted, "run `python -m benchmarks --write-docs`"
