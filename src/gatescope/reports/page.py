@@ -15,6 +15,8 @@ from gatescope.reports.summary import summarise
 from gatescope.reports.view import views
 from gatescope.studies.results import Results
 
+MOST_UNFOLDED = 2  # with more settings than this, each starts folded under its heading
+
 
 @dataclass(frozen=True)
 class Part:
@@ -52,6 +54,7 @@ def write_report(results: Results, folder: Path) -> Path:
         name=results.name,
         summary=summarise(results),
         parts=parts,
+        unfolded=sum(bool(part.label) for part in parts) <= MOST_UNFOLDED,
         drawn={plot: _draw(plot, part, folder) for part, plot in plots},
     )
     write_atomically(folder / "report.html", page)

@@ -1,6 +1,6 @@
 """Numbers and lists in words."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import pandas as pd
@@ -40,12 +40,12 @@ def fixed(value: float, digits: int = 2) -> str:
     return "n/a" if pd.isna(value) else f"{round(value, digits) + 0.0:.{digits}f}"
 
 
-def span(values: pd.Series, show: Any = number) -> str:
+def span(values: pd.Series, show: Callable[[float], str] = number) -> str:
     low, high = show(values.min()), show(values.max())
     return low if low == high else f"{low} to {high}"
 
 
-def estimate(row: Any, show: Any = number) -> Cell:
+def estimate(row: Any, show: Callable[[float], str] = number) -> Cell:
     """A row's value, over its interval if it has one."""
     known = pd.notna(row.value) and (pd.notna(row.low) or pd.notna(row.high))
     return Cell(show(row.value), f"[{show(row.low)}, {show(row.high)}]" if known else "")

@@ -14,11 +14,11 @@ from gatescope.reports.measures import GATES, tracked_markers
 from gatescope.reports.phrases import percent, words
 
 # For each kind of seed, the loss's colour and then its markers': lines differ in lightness too.
-_PERFECT = (BLUE, "#56b4e9", "#08306b", "#8fa3b8")
-_IMPERFECT = (VERMILION, "#eeaa33", "#6b2500", "#b8a08f")
-_GREYS = (MUTED, "#a9b0ba", INK, "#a9b0ba")
-_DASHES = ((0, (4, 1.5)), (0, (1.8, 1.2)), (0, (0.7, 1.3)))
-_JUMP: dict[str, Any] = {"marker": "v", "markersize": 5, "linestyle": "", "color": INK}
+_PERFECT = (BLUE, "#3fa5e0", "#08306b", "#8090a3")
+_IMPERFECT = (VERMILION, "#e69f00", "#6b2500", "#a38f80")
+_GREYS = (MUTED, "#8d96a3", INK, "#8d96a3")
+_DASHES = ((0, (4.5, 1.2)), (0, (2.2, 1.2)), (0, (1, 1)))
+_JUMP: dict[str, Any] = {"marker": "v", "markersize": 4.5, "linestyle": "", "color": INK}
 
 
 @styled()
@@ -42,9 +42,9 @@ def figure4(
             axes.plot(seen["epoch"], seen[name] / (scale if name == "loss" else 1), **look)
         if run.seed in jumps:
             axes.axvline(jumps[run.seed], color=RULE, linewidth=1, zorder=0)
-            axes.plot(jumps[run.seed], 1.08, clip_on=False, **_JUMP)
+            axes.plot(jumps[run.seed], 1.1, clip_on=False, **_JUMP)
         outcome = "failed" if pd.isna(run.accuracy) else percent(run.accuracy)
-        axes.set_title(f"seed {run.seed}: {outcome}", loc="left", color=colours[0], y=1, pad=5)
+        axes.set_title(f"seed {run.seed}: {outcome}", loc="left", color=colours[0], y=1, pad=4)
     _legend(figure, markers, scale, bool(jumps))
     return figure
 
@@ -76,7 +76,7 @@ def _panels(count: int, epochs: float) -> tuple[Figure, list[Axes]]:
         row, column = divmod(index, columns)
         bottom = (0.42 + (rows - 1 - row) * pitch) / height
         box = (0.06 + column * across, bottom, across - 0.02, (pitch - 0.34) / height)
-        axes = figure.add_axes(box, xlim=(0, epochs), ylim=(-0.03, 1.08))
+        axes = figure.add_axes(box, xlim=(0, epochs), ylim=(-0.03, 1.14))
         axes.hlines([0.5, 1], 0, epochs, color=RULE, linewidth=0.6, zorder=0)
         axes.set_yticks([0, 0.5, 1])
         axes.yaxis.set_visible(column == 0)

@@ -8,14 +8,9 @@ from matplotlib.figure import Figure
 from gatescope.reports.figures.style import styled
 
 
-@styled()
 def to_svg(figure: Figure, prefix: str = "figure") -> str:
     """An `<svg>` element, for a file or a page. Its ids begin with `prefix`."""
-    buffer = io.StringIO()
-    figure.savefig(
-        buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-    )
-    svg = buffer.getvalue()
+    svg = _saved(figure, "svg", "Date", "Creator", "Format", "Type").decode()
     ids: dict[str, int] = {}
 
     def rename(found: re.Match[str]) -> str:
@@ -28,8 +23,14 @@ def to_svg(figure: Figure, prefix: str = "figure") -> str:
     return re.sub(r"<[^>]+>", in_tag, svg[svg.index("<svg") :])
 
 
-@styled()
 def to_pdf(figure: Figure) -> bytes:
+    return _saved(figure, "pdf", "CreationDate")
+
+
+@styled()
+def _saved(figure: Figure, format: str, *without: str) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="pdf", metadata={"CreationDate": None})
+    figure.savefig(buffer, format=format, metadata=dict.fromkeys(without))
+    # Keep this layout: solving it again is slow, and moves everything a little.
+    figure.set_layout_engine(None)
     return buffer.getvalue()

@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 
-WIDTH = 9.0  # inches; one width gives every figure the same size of text on the page
+WIDTH = 9.0  # inches: the page's full width
 INK, MUTED, RULE = "#1f2430", "#5b6472", "#dde1e7"
 BLUE, VERMILION, GREEN, ORANGE, PINK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7"
 PURPLES = LinearSegmentedColormap.from_list("attention", ["#ffffff", "#a99bd6", "#3f1d8a"])
@@ -34,7 +34,6 @@ _RC: dict[Any, Any] = {
     "legend.frameon": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "gatescope",
-    "pdf.fonttype": 42,  # journals refuse the default, Type 3
 }
 
 

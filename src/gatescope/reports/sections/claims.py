@@ -18,12 +18,17 @@ def section(view: View) -> Section | None:
     return Section("verdicts", "Verdicts", [Text(introduction), table])
 
 
+def _lines(numbers: str) -> Cell:
+    """A line for each number, which never breaks inside an interval."""
+    return Cell(numbers.replace("; ", "\n").replace(", ", ",\N{NO-BREAK SPACE}"), style="lines")
+
+
 def _row(claim: wording.Entry) -> Row:
     return Row(
         [
             Cell(claim["claim"], f"Rule: {claim['rule']}."),
-            Cell(wording.papers(claim).replace("; ", "\n"), style="lines"),
-            Cell(wording.ours(claim).replace("; ", "\n"), style="lines"),
+            _lines(wording.papers(claim)),
+            _lines(wording.ours(claim)),
             wording.among_seeds(claim),
             badge(claim["verdict"], claim["reason"]),
         ]

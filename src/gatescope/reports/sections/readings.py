@@ -2,7 +2,7 @@
 
 from gatescope.analysis.readings import DEFAULT
 from gatescope.reports.blocks import Cell, Row, Section, Table, Text, tone
-from gatescope.reports.phrases import listing
+from gatescope.reports.phrases import count, listing
 from gatescope.reports.view import View
 from gatescope.studies.wording import number
 
@@ -31,7 +31,7 @@ def section(view: View) -> Section | None:
         changed += [claim] * bool(differs.any())
     finding = "No verdict changes under another reading."
     if changed:
-        finding = f"Another reading changes {len(changed)} of {len(rows)}: {listing(changed)}."
+        finding = f"Other readings change {count(len(changed), 'verdict')}: {listing(changed)}."
     introduction = Text(f"The paper leaves parts of its method open. {finding}")
     columns = ["Claim", *(reading.capitalize() for reading in readings)]
     return Section("readings", "Other readings", [introduction, Table(columns, rows, _NOTE)])

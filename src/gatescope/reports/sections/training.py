@@ -28,5 +28,5 @@ def _finding(view: View) -> str:
         return "No seed shows a sharp drop in its loss after a plateau."
     return (
         f"The loss drops sharply in {epochs.count()} of {count(len(epochs), 'seed')}, "
-        f"at epoch {span(epochs, lambda epoch: fixed(epoch, 1))}."
+        f"at epoch{'s' * (epochs.nunique() > 1)} {span(epochs, lambda epoch: fixed(epoch, 1))}."
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from gatescope.analysis.transitions import HALFWAY
 from gatescope.reports import figures
 from gatescope.reports.blocks import Block, Plot, Row, Section, Table, Text
 from gatescope.reports.measures import GATES
@@ -33,8 +34,10 @@ def section(view: View) -> Section | None:
 
 def _finding(table: pd.DataFrame) -> str:
     seen = table.groupby("curve", sort=False)["epoch"].count()
-    curves = listing(f"in {words(name)} for {n}" for name, n in seen.items())
-    return f"Of {count(table['seed'].nunique(), 'seed')}, there is a jump {curves}."
+    curves = listing(
+        f"{words(name)} {'jumps ' * (name == 'loss')}in {n}" for name, n in seen.items()
+    )
+    return f"Of {count(table['seed'].nunique(), 'seed')}, the {curves}."
 
 
 def _timing(lags: pd.DataFrame) -> Table:
@@ -85,7 +88,7 @@ def _lags(lags: pd.DataFrame) -> Table:
         Row(
             [
                 words(lag.curve).replace(" - ", " after ").capitalize(),
-                "jump" if lag.measure == "lag" else "reaching 0.75",
+                "jump" if lag.measure == "lag" else f"reaching {HALFWAY}",
                 estimate(lag, fixed),
                 str(lag.n),
                 str(lag.censored),

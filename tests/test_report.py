@@ -1,0 +1,272 @@
+"""The report of tiny real studies, and of copies of them edited into every shape."""
+
+import copy
+import html
+import os
+import re
+import shutil
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+import gatescope as gs
+from gatescope.analysis.transitions import summarise_transitions
+from gatescope.reports import figures, write_report
+from gatescope.reports.blocks import Text
+from gatescope.reports.measures import gating_table
+from gatescope.reports.phrases import percent
+from gatescope.reports.sections import patches, readings, retest, search, transitions
+from gatescope.reports.summary import summarise
+from gatescope.reports.view import View, views
+
+NAME = "</script><b>x"
+EVERYTHING = 'analyses = ["audit", "attention", "claims", "retest"]'
+
+
+def study(folder, lines="", *, epochs=1, seeds=1):
+    file = folder / "study.toml"
+    file.write_text(
+        f'name = "{NAME}"\nseeds = {list(range(seeds))}\nepochs = {epochs}\nengine = "autograd"\n'
+        f"model.d_model = 8\ntask.trials = 4\ntraining.sequences = 512\n{lines}"
+    )
+    return gs.study(file, folder / "out", workers=1, progress=False)
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    return study(folder, EVERYTHING, epochs=2, seeds=2), folder / "out"
+
+
+@pytest.fixture
+def results(made):
+    return copy.deepcopy(made[0])
+
+
+def page_of(folder):
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def sections_of(folder):
+    return re.findall(r'<section id="([^"]+)"', page_of(folder))
+
+
+def text_of(folder):
+    body = page_of(folder).partition("<body>")[2]
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", body)).split())
+
+
+def labels_of(figure):
+    root = ElementTree.fromstring(figures.to_svg(figure))
+    return [node.text for node in root.iterfind(".//{*}text")]
+
+
+def as_settings(results, *labels):
+    results.settings = {label: copy.deepcopy(results.settings["main"]) for label in labels}
+    results.analysed = {label: seed for label in labels for seed in results.analysed.values()}
+    results.claims = [claim | {"setting": label} for label in labels for claim in results.claims]
+    results.tables = {
+        name: pd.concat([table.assign(setting=label) for label in labels], ignore_index=True)
+        for name, table in results.tables.items()
+    }
+    return results
+
+
+def test_every_claim_stands_with_its_rule_and_verdict(made):
+    results, folder = made
+    assert sections_of(folder)[:4] == ["verdicts", "patches", "training", "seeds"]
+    text = text_of(folder)
+    for claim in results.claims:
+        row = text.partition(f"{claim['claim']} Rule: {claim['rule']}.")[2].partition("Rule:")[0]
+        assert re.search("not replicated|replicated|untestable", row)[0] == claim["verdict"]
+        assert claim["reason"] in row
+
+
+def test_each_figure_is_saved_with_its_table(made):
+    results, folder = made
+    for name in "figure3", "figure4", "attention", "gating":
+        stem = folder / "figures" / name
+        assert stem.with_suffix(".svg").read_text(encoding="utf-8") in page_of(folder)
+        assert stem.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+    saved = pd.read_csv(folder / "figures" / "figure3.csv")
+    assert (len(saved), set(saved["seed"])) == (6 * 15, {results.analysed["main"]})
+
+
+def test_the_same_bytes_come_whatever_the_users_style_and_it_is_left_alone(made, tmp_path):
+    results, folder = made
+    with matplotlib.rc_context({"font.size": 30, "text.usetex": True, "savefig.bbox": "tight"}):
+        before = matplotlib.rcParams.copy()
+        write_report(type(results).load(folder), tmp_path)
+        assert dict.items(matplotlib.rcParams) == dict.items(before)
+    for path in tmp_path.rglob("*.*"):
+        assert path.read_bytes() == (folder / path.relative_to(tmp_path)).read_bytes(), path
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_in_a_browser(made, width):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("chromium is not on PATH")
+    assert chromium, "CI must have chromium"
+    address, requests, errors = (made[1] / "report.html").as_uri(), [], []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": width, "height": 800})
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: errors.append(message.text))
+        page.on("pageerror", errors.append)
+        page.goto(address)
+        assert page.inner_text("h1") == NAME
+        assert page.locator("b, script").count() == 0
+        assert page.locator("figure svg").first.bounding_box()["height"] > 200
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        browser.close()
+    assert (requests, errors) == ([address], [])
+
+
+def test_several_settings_are_compared_first_and_share_no_id(results, tmp_path):
+    results = as_settings(results, "$a_$<i>", "../b")
+    results.settings["../b"]["training"]["lr"] = 0.125
+    write_report(results, tmp_path)
+    page = page_of(tmp_path)
+    assert sections_of(tmp_path)[:2] == ["comparison", "s1-verdicts"]
+    ids = re.findall(r' id="([^"]+)"', page)
+    assert len(ids) == len(set(ids))
+    assert set(re.findall(r'(?:href="|url\()#([^")]+)', page)) <= set(ids)
+    assert "<i>" not in page
+    assert "training.lr $a_$<i> 0.003 ../b 0.125" in text_of(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["figures", "report.html"]
+    assert "$a_$<i>" in labels_of(figures.accuracy_against_gating(results.tables))
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "expected"),
+    [
+        ("analyses = []\ntracking.pairs = 0", {}, ["training", "seeds"]),
+        ('analyses = ["audit"]', {"epochs": 0}, ["seeds", "audit"]),
+        (
+            'analyses = ["audit", "claims"]\ntask.registers = 1',
+            {"seeds": 2, "epochs": 2},
+            ["training", "seeds", "audit", "gating", "transitions"],
+        ),
+    ],
+    ids=["no analysis", "no epoch", "one register"],
+)
+def test_there_is_a_section_only_for_what_was_run(tmp_path, lines, options, expected):
+    study(tmp_path, lines, **options)
+    assert sections_of(tmp_path / "out") == [*expected, "method"]
+    assert not re.search(r"\b(nan|None)\b", text_of(tmp_path / "out"))
+
+
+def test_a_study_whose_seeds_all_failed_says_so(results, tmp_path):
+    runs = results.tables["runs"][["setting", "seed", "epochs", "engine"]]
+    failed = runs.assign(status="failed", failure="it <broke>", dev_accuracy=None, accuracy=None)
+    results.tables, results.claims, results.analysed = {"runs": failed}, [], {}
+    write_report(results, tmp_path)
+    assert sections_of(tmp_path) == ["seeds", "method"]
+    assert "There is no answer" in text_of(tmp_path)
+    assert "Seeds 0, 1 failed: it <broke>" in text_of(tmp_path)
+    write_report(as_settings(results, "a", "b"), tmp_path)
+    assert sections_of(tmp_path) == ["comparison", "s1-seeds", "s2-seeds", "method"]
+
+
+def test_the_answer_counts_verdicts_and_seeds(results):
+    for index, claim in enumerate(results.claims):
+        claim["verdict"] = "not replicated" if index < 3 else "replicated"
+    results.tables["runs"]["accuracy"] = [1.0, np.nan]
+    results.tables["audit"] = results.tables["audit"].query("seed == 0").assign(verdict="gates")
+    assert summarise(results).answer == (
+        "Of the paper's 18 claims, 15 replicated and 3 did not; 1 of 2 seeds scored 100% on test, "
+        "1 met the audit's bar for gating and 1 failed."
+    )
+
+
+def test_a_near_miss_never_reads_as_perfect():
+    assert [percent(x) for x in (1, 0.999999, 0.5, np.nan)] == ["100%", "99.9999%", "50.00%", "n/a"]
+
+
+def test_figure3_names_the_rows_that_differ(results):
+    table = results.tables["figure3"]
+    table["prediction"] = table["paper"].where(table["row"] != "f", "diff")
+    plot = patches.section(views(results)[0]).blocks[0]
+    assert plot.finding.endswith("5 of 6 rows, and differs in row f.")
+    labels = labels_of(plot.figure)
+    assert [labels.count(label) for label in ("≠", "keys", "query")] == [1, 4, 2]
+
+
+def test_figure4_puts_perfect_seeds_first_in_a_colour_of_their_own(results):
+    runs, curves = results.tables["runs"].assign(accuracy=[0.9999, 1]), results.tables["curves"]
+    first, second = figures.figure4(curves, runs).axes
+    assert [each.get_title("left") for each in (first, second)] == [
+        "seed 1: 100%",
+        "seed 0: 99.99%",
+    ]
+    assert first.lines[0].get_color() != second.lines[0].get_color()
+    assert [line.is_dashed() for line in first.lines] == [False, True, True, True]
+    assert list(first.lines[1].get_ydata()) == list(curves.query("seed == 1")["input_gating"])
+
+
+def test_gating_is_the_mean_of_the_two_gates_with_or_without_an_audit(results):
+    gates = results.tables["audit"].query("measure in ('input_gating', 'output_gating')")
+    expected = pytest.approx(list(gates.groupby("seed")["value"].mean()))
+    assert list(gating_table(results.tables)["gating"]) == expected
+    del results.tables["audit"]
+    assert list(gating_table(results.tables)["gating"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("lags", "said"),
+    [
+        ([1, 1, 1, 1, 1, np.nan], "Input gating comes first, by 1.00 epochs .* 5 seeds .1 cens"),
+        ([-1, -2, -1, -2, -1], "Output gating comes first"),
+        ([1, -1, 2, -1, 1], "Neither gate"),
+        ([1, 1], "There are too few seeds"),
+    ],
+)
+def test_a_gate_comes_first_only_if_the_interval_leaves_out_zero(lags, said):
+    table = pd.DataFrame(
+        {"seed": seed, "curve": curve, "epoch": epoch, "width": 1.0, "halfway": epoch}
+        for seed, lag in enumerate(lags)
+        for curve, epoch in (("loss", 5.0), ("input_gating", 5.0), ("output_gating", 5.0 + lag))
+    )
+    view = View("main", {"transitions": table, "lags": summarise_transitions(table)}, [], 0)
+    (text,) = (block.text for block in transitions.section(view).blocks if isinstance(block, Text))
+    assert re.match(said, text)
+
+
+def test_only_a_changed_verdict_is_highlighted(results):
+    default = results.tables["verdicts"]
+    other = default.assign(reading="another")
+    other.loc[other["id"] == "perfect-model", "verdict"] = "replicated"
+    results.tables["verdicts"] = pd.concat([default, other])
+    text, table = readings.section(views(results)[0]).blocks
+    assert text.text.endswith("change 1 verdict: perfect-model.")
+    changed = [
+        (row.cells[0].text, column)
+        for row in table.rows
+        for column, cell in zip(table.columns, row.cells, strict=True)
+        if "changed" in cell.style
+    ]
+    assert changed == [("perfect-model", "Another")]
+
+
+def test_the_retest_shows_one_error_in_a_million():
+    table = pd.DataFrame({"seed": [0, 1], "value": [1, 0.999999], "errors": [0, 1]})
+    view = View("main", {"retest": table.assign(low=0.9999, high=1.0, n=10**6)}, [], 0)
+    text, _ = retest.section(view).blocks
+    assert text.text.endswith("1 of 2 seeds made no error. The lowest accuracy was 99.9999%.")
+
+
+def test_the_search_marks_its_choice_and_a_setting_it_turned_down_gets_no_part(results):
+    runs = results.tables["runs"]
+    lost = runs.assign(setting="lost", chosen=False, failure="diverged", dev_accuracy=np.nan)
+    results.tables["search"] = pd.concat([lost, runs.assign(chosen=True)])
+    results.settings["lost"] = results.settings["main"]
+    plot, table = search.section(results).blocks
+    assert "the search chose main" in plot.finding
+    assert [row.marked for row in table.rows] == [False, True]
+    assert [view.label for view in views(results)] == ["main"]
