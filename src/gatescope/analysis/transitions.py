@@ -14,6 +14,7 @@ PLATEAU_FALL = 0.1  # the plateau begins once an epoch takes less than this shar
 SLOPE_EPOCHS = 0.5
 FIT_EPOCHS = 4.0  # on each side of the steepest point
 WIDEST_EPOCHS = 6.0
+BETTER_THAN_LINE = 0.75  # the most squared error a step may leave, as a share of a line's
 LEAST_LOSS_FALL = 0.25  # as a share of the loss when the plateau begins
 LEAST_MARKER_RISE = 0.15
 HALFWAY = 0.75  # between a marker's chance and its ceiling
@@ -43,8 +44,10 @@ def steepest_rise(epochs: np.ndarray, values: np.ndarray) -> float:
 
 
 def find_jump(epochs: np.ndarray, values: np.ndarray, least: float) -> Jump:
-    """Fit a step around the steepest rise. A low, wide or unfinished one is no jump."""
-    steepest = steepest_rise(epochs, values)
+    """Fit a step where the curve gains most. A low, gradual or unfinished one is no jump."""
+    # The best so far of a running median: neither a spike nor the recovery from one is a gain.
+    medians = [np.median(values[np.abs(epochs - epoch) <= SLOPE_EPOCHS]) for epoch in epochs]
+    steepest = steepest_rise(epochs, np.maximum.accumulate(np.array(medians)))
     near = np.abs(epochs - steepest) <= FIT_EPOCHS
     if near.sum() < 5:
         return Jump()
@@ -60,8 +63,11 @@ def find_jump(epochs: np.ndarray, values: np.ndarray, least: float) -> Jump:
     overlap, size = (steps * y).sum(1), (steps**2).sum(1) + 1e-12
     best = np.argmax(overlap / np.sqrt(size))
     jump = Jump(centres[best, 0], widths[best, 0], overlap[best] / size[best])
-    whole = x[0] <= jump.epoch - jump.width / 2 and jump.epoch + jump.width / 2 <= x[-1]
-    return jump if whole and jump.height >= least and jump.width <= WIDEST_EPOCHS else Jump()
+    whole = epochs[0] <= jump.epoch - jump.width / 2 and jump.epoch + jump.width <= epochs[-1]
+    missed_by_line = ((y - np.polyval(np.polyfit(x, y, 1), x)) ** 2).sum()
+    steplike = ((y - jump.height * steps[best]) ** 2).sum() <= BETTER_THAN_LINE * missed_by_line
+    sharp = steplike and jump.width <= WIDEST_EPOCHS
+    return jump if whole and sharp and jump.height >= least else Jump()
 
 
 def transitions(curve: pd.DataFrame, markers: Iterable[str]) -> pd.DataFrame:

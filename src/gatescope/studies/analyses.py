@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from gatescope.analysis.alternatives import alternatives
 from gatescope.analysis.attention import attention_by_role
 from gatescope.analysis.audit import audit
 from gatescope.analysis.evidence import evidence, outside_paper
@@ -57,6 +58,10 @@ def _robustness(model: Subject, _: pd.DataFrame) -> Rows:
     return [] if outside_paper(model) else _evidence(model, list(READINGS)[1:])
 
 
+def _alternatives(model: Subject, _: pd.DataFrame) -> Rows:
+    return [] if outside_paper(model) else [("alternatives", alternatives(model, held_out(model)))]
+
+
 def _evidence(model: Subject, readings: list[str]) -> Rows:
     return [
         ("evidence", evidence(model, held_out(model), READINGS[name]).assign(reading=name))
@@ -85,6 +90,7 @@ ANALYSES: dict[str, Analysis] = {
     "transitions": _transitions,
     "claims": _claims,
     "robustness": _robustness,
+    "alternatives": _alternatives,
     "retest": _retest,
 }
 NEEDS = {"claims": ("transitions",), "robustness": ("claims", "transitions")}
