@@ -26,7 +26,7 @@ def section(results: Results) -> Section | None:
         blocks.append(Plot("settings", figure, runs, _finding(means), "Each point is a seed."))
     if len(table := gating_table(results.tables)):
         figure = figures.accuracy_against_gating(results.tables)
-        key = "Each point is a seed, measured on test; the averages pool the settings."
+        key = "Each point is a seed, measured on test; the finding pools the settings."
         blocks.append(Plot("gating", figure, table, gating.finding(table), key))
     return Section("comparison", "The settings compared", blocks)
 
