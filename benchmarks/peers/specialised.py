@@ -1,9 +1,8 @@
 """PyTorch specialised to the task: the table algebra, with autograd for the backward pass.
 
-A row is a (position, token) pair that can occur. The residual after layer 0 is a sum of blocks:
-the row's own embedding, and for each head a mix of that head's output table.
-
-Letters: b sequence, q scored position, h head, n block, r row, d model, e head width, v token.
+A row is a (position, token) pair that can occur. In PyTorch it is slow to gather single entries of
+a rows-by-rows table. But a key or a value is a position plus a token, so a query looks up whole
+table rows for each, and the rest is matrix products.
 """
 
 import math
@@ -38,46 +37,34 @@ class Specialised(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         rows = self.row_of[tokens + self.offsets]
         table = embedding(self.row_token, self.embed) + embedding(self.row_position, self.position)
-        pattern = self._layer0(table, tokens, rows)
-        blocks = torch.cat([table[None], table @ self.first[2] @ self.first[3]])
-        return self._layer1(blocks, pattern, rows)
+        shown = one_hot(tokens, len(self.embed)).float()
+        return self._layer1(self._layer0(table, rows, shown))
 
-    def _layer0(self, table: Tensor, tokens: Tensor, rows: Tensor) -> Tensor:
-        """Patterns, as [sequence, query, head, key].
-
-        In PyTorch, gathering single scores is slow. A key is a position plus a token, so each
-        query looks up two whole table rows instead.
-        """
-        (batch, length), vocabulary = tokens.shape, len(self.embed)
-        probes = (table @ self.first[0] * self.scale @ self.first[1].mT).transpose(0, 1)
-        on_positions = probes @ self.position[:length].T + self.future[self.row_position, None]
-        scores = torch.baddbmm(
+    def _layer0(self, table: Tensor, rows: Tensor, shown: Tensor) -> Tensor:
+        """The residual stream after layer 0."""
+        w_q, w_k, w_v, w_o = self.first
+        batch, length, vocabulary = shown.shape
+        position = self.position[:length]
+        probes = (table @ w_q * self.scale @ w_k.mT).transpose(0, 1)
+        on_positions = probes @ position.T + self.future[self.row_position, None]
+        pattern = torch.baddbmm(
             embedding(rows, on_positions.flatten(1)).view(batch, -1, length),
             embedding(rows, (probes @ self.embed.T).flatten(1)).view(batch, -1, vocabulary),
-            one_hot(tokens, vocabulary).float().mT,
-        )
-        return scores.softmax(-1).view(batch, length, self.heads, length)
+            shown.mT,
+        ).softmax(-1)
+        residual = embedding(rows.flatten(), table)
+        for mix, inputs in (pattern, position), (pattern @ shown, self.embed):
+            outputs = (inputs @ w_v @ w_o).flatten(0, 1)
+            residual = torch.addmm(residual, mix.view(batch * length, -1), outputs)
+        return residual.view(batch, length, -1)
 
-    def _layer1(self, blocks: Tensor, pattern: Tensor, rows: Tensor) -> Tensor:
+    def _layer1(self, residual: Tensor) -> Tensor:
+        """The logits. Keys and values are never formed: the few queries meet the residual."""
         w_q, w_k, w_v, w_o = self.second
-        (batch, length), (count, row_count, _) = rows.shape, blocks.shape
-        asked, index = pattern[:, self.scored], rows[:, None, None]
-        by_row = asked.new_zeros((*asked.shape[:3], row_count))
-        by_row = by_row.scatter(3, index.expand_as(asked), asked)
-        residual = embedding(rows[:, self.scored], blocks[0])
-        residual = residual + by_row.flatten(2) @ blocks[1:].flatten(0, 1)
-
-        # Keys are never formed: queries meet the key tables, and the pattern mixes those numbers.
-        queries = torch.einsum("bqd,hde->bhqe", residual, w_q * self.scale)
-        dots = torch.einsum("bhqe,hnre->bhqnr", queries, blocks @ w_k[:, None])
-        dots = dots.gather(4, index[:, None].expand(*dots.shape[:4], -1)).flatten(1, 2)
-        own, mixed = dots.flatten(2).split([length, (count - 1) * length], 2)
-        future = self.future[self.scored].repeat(self.heads, 1)
-        attention = torch.baddbmm(own + future, mixed, pattern.flatten(2).mT).softmax(-1)
-
-        weights = torch.cat([attention, attention @ pattern.flatten(2)], 2)
-        to_logits = torch.einsum("nrd,hdv->rhnv", blocks, w_v @ w_o @ self.unembed)
-        values = embedding(rows, to_logits.flatten(1)).unflatten(2, to_logits.shape[1:])
-        values = values.permute(0, 2, 3, 1, 4).flatten(2, 3)
-        read = (weights.view(batch, self.heads, -1, count * length) @ values).sum(1)
-        return read + residual @ self.unembed + self.bias
+        batch, _, width = residual.shape
+        asked = residual[:, self.scored].contiguous()
+        probes = asked @ (w_q * self.scale @ w_k.mT).transpose(0, 1).flatten(1)
+        future = self.future[self.scored].repeat_interleave(self.heads, 0)
+        attention = torch.baddbmm(future, probes.view(batch, -1, width), residual.mT).softmax(-1)
+        mixed = (attention @ residual).view(batch, -1, self.heads * width)
+        return mixed @ (w_v @ w_o @ self.unembed).flatten(0, 1) + asked @ self.unembed + self.bias
