@@ -111,6 +111,8 @@ def test_a_recurrent_subject_learns_gates_and_is_saved(tmp_path):
     assert_same_tensors(gs.load(path, Recall(), GatedCell()), model)
     with pytest.raises(gs.GatescopeError, match="'recall'"):
         gs.load(path)
+    page = gs.report(tmp_path, task=Recall(), model=GatedCell(), progress=False).read_text()
+    assert table["verdict"].iloc[0] in page
 
 
 def test_a_users_classes_reach_worker_processes():

@@ -29,7 +29,9 @@ def test_the_bootstrap_matches_the_normal_interval(kind):
 
 def test_degenerate_estimates():
     assert np.isnan(share(np.array([], dtype=bool)).value)
-    assert np.isnan(mean(np.array([3.0])).low)
+    assert np.isnan(mean(np.array([3.0, 4.0])).low)
+    assert share(np.array([False])) == (0, 0, 1, 1)
+    assert np.isnan(population.rank_correlation(np.arange(2), np.arange(2))[0].low)
     assert np.isfinite(ratio(np.ones(5), np.zeros(5)).value)
 
 

@@ -120,7 +120,7 @@ def test_adding_seeds_epochs_and_values_trains_only_what_is_new(run, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("training.lr = 0.5", "training.lr = 0.003, not 0.5"),
+        ("training.lr = 0.5", "training.lr = 0.01, not 0.5"),
         ("model.heads = [1]", "setting 'main'"),
     ],
 )

@@ -148,7 +148,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, damage):
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        ({"lr": 0.5}, "training.lr = 0.003, not 0.5"),
+        ({"lr": 0.5}, "training.lr = 0.01, not 0.5"),
         ({"d_model": 12}, "model.d_model = 8, not 12"),
         ({"engine": "autograd"}, "engine = 'tables', not 'autograd'"),
     ],

@@ -4,7 +4,14 @@ import numpy as np
 import pandas as pd
 from scipy.stats import beta, rankdata
 
-from gatescope.analysis.statistics import NO_ESTIMATE, RESAMPLES, TAIL, Estimate, mean
+from gatescope.analysis.statistics import (
+    FEWEST_GROUPS,
+    NO_ESTIMATE,
+    RESAMPLES,
+    TAIL,
+    Estimate,
+    mean,
+)
 
 PERMUTATIONS = 20_000
 
@@ -27,6 +34,8 @@ def rank_correlation(x: np.ndarray, y: np.ndarray) -> tuple[Estimate, float]:
     rng = np.random.default_rng(0)
     picks = rng.integers(len(x), size=(RESAMPLES, len(x)))
     low, high = np.nanquantile(_correlations(x[picks], y[picks]), [TAIL, 1 - TAIL])
+    if len(x) < FEWEST_GROUPS:
+        low = high = np.nan
     shuffled = _correlations(x[None], rng.permuted(np.tile(y, (PERMUTATIONS, 1)), axis=1))
     as_strong = int((np.abs(shuffled) >= abs(observed) - 1e-12).sum())
     return Estimate(observed, float(low), float(high), len(x)), (1 + as_strong) / (1 + PERMUTATIONS)

@@ -9,6 +9,7 @@ import pandas as pd
 
 RESAMPLES = 1000
 TAIL = 0.025
+FEWEST_GROUPS = 5  # a bootstrap over fewer is far too narrow, so they get no interval
 
 
 class Estimate(NamedTuple):
@@ -33,11 +34,11 @@ def ratio(top: np.ndarray, bottom: np.ndarray, groups: np.ndarray | None = None)
     groups = np.arange(len(top)) if groups is None else groups
     present = np.bincount(groups) > 0
     sums = np.bincount(groups, top)[present] + 1j * np.bincount(groups, bottom)[present]
-    totals = _resampled_totals(sums)
     # A floor under the denominator keeps a ratio finite when attention underflows to zero.
     value = float(sums.real.sum() / max(sums.imag.sum(), 1e-30))
-    if len(sums) == 1:
+    if len(sums) < FEWEST_GROUPS:
         return Estimate(value, math.nan, math.nan, len(top))
+    totals = _resampled_totals(sums)
     low, high = np.quantile(totals.real / np.maximum(totals.imag, 1e-30), [TAIL, 1 - TAIL])
     return Estimate(value, min(float(low), value), max(float(high), value), len(top))
 
@@ -70,10 +71,10 @@ def share_of_counts(successes: np.ndarray, totals: np.ndarray) -> Estimate:
     if not len(totals):
         return NO_ESTIMATE
     value, low, high, _ = ratio(successes, totals)
+    if math.isnan(low):
+        low, high = 0.0, 1.0
     edge = TAIL ** (1 / len(totals))
-    return Estimate(
-        value, float(np.fmin(low, edge)), float(np.fmax(high, 1 - edge)), int(totals.sum())
-    )
+    return Estimate(value, min(low, edge), max(high, 1 - edge), int(totals.sum()))
 
 
 def as_table(estimates: Mapping[str, Estimate]) -> pd.DataFrame:

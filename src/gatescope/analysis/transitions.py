@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from gatescope.analysis.statistics import NO_ESTIMATE, RESAMPLES, TAIL, Estimate, mean
+from gatescope.analysis.statistics import (
+    FEWEST_GROUPS,
+    NO_ESTIMATE,
+    RESAMPLES,
+    TAIL,
+    Estimate,
+    mean,
+)
 
 PLATEAU_FALL = 0.1  # the plateau begins once an epoch takes less than this share off the loss
 SLOPE_EPOCHS = 0.5
@@ -129,5 +136,7 @@ def censored_median(times: np.ndarray) -> Estimate:
     times = np.nan_to_num(times, nan=never)
     resampled = np.median(np.random.default_rng(0).choice(times, (RESAMPLES, len(times))), axis=1)
     found = np.array([np.median(times), *np.quantile(resampled, [TAIL, 1 - TAIL])])
+    if len(times) < FEWEST_GROUPS:
+        found[1:] = never
     value, low, high = np.where(found < 1e6, found, np.nan).tolist()
     return Estimate(value, low, high, len(times))

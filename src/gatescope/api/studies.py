@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from gatescope.errors import GatescopeError
+from gatescope.models import Architecture
 from gatescope.reports import write_report
 from gatescope.settings import parse_seeds
 from gatescope.studies import estimate as estimating
@@ -17,6 +18,7 @@ from gatescope.studies.results import Results
 from gatescope.studies.study_file import Study, preset_path, read_study
 from gatescope.studies.tabulate import tabulate
 from gatescope.studies.workers import Workers, worker_count
+from gatescope.tasks import Task
 
 Location = str | PathLike[str]
 
@@ -63,12 +65,22 @@ def replicate(
     return _run(read_study(preset_path(preset), given), Path(out), workers, device, progress)
 
 
-def report(folder: Location, *, workers: int | None = None, progress: bool = True) -> Path:
-    """Draw `report.html` from what `train`, `study` or `replicate` saved, and give its path."""
+def report(
+    folder: Location,
+    *,
+    task: Task | None = None,
+    model: Architecture | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Path:
+    """Draw `report.html` from what `train`, `study` or `replicate` saved, and give its path.
+
+    Give `task` or `model` again if `train` was given one of your own.
+    """
     folder = Path(folder)
     if (folder / run_folder.MANIFEST).exists():
         with run_folder.locked(folder):
-            runs = run_folder.saved_runs(folder)
+            runs = run_folder.saved_runs(folder, task, model)
             if not runs:
                 raise GatescopeError(f"{folder} holds no checkpoint yet: run `train` again")
             analyses = "audit", "attention", "claims"

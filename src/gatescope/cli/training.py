@@ -23,7 +23,7 @@ def train(
     heads: Annotated[int | None, options.whole("Heads in a layer (default 2).")] = None,
     d_head: Annotated[int | None, options.whole("Default: d_model // heads.")] = None,
     positions: Annotated[str | None, typer.Option(help="learned (default) or sinusoidal.")] = None,
-    lr: Annotated[float | None, options.decimal("The first learning rate (0.003).")] = None,
+    lr: Annotated[float | None, options.decimal("The first learning rate (0.01).")] = None,
     halving_epochs: Annotated[
         float | None, options.decimal("When the rate has halved (20); 0 keeps it constant.")
     ] = None,

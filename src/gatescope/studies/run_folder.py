@@ -11,11 +11,11 @@ import filelock
 from gatescope.analysis.tracking import Tracking
 from gatescope.errors import GatescopeError
 from gatescope.files import check_format, read_json, write_json
-from gatescope.models import make_architecture
+from gatescope.models import Architecture, make_architecture
 from gatescope.settings import from_mapping
 from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting, versions
 from gatescope.studies.run import Run
-from gatescope.tasks import make_task
+from gatescope.tasks import Task, make_task
 from gatescope.training import Training, choose_engine
 
 FORMAT = "gatescope-run/1"
@@ -43,12 +43,14 @@ def open_runs(
     return [Run(setting, s, ending, chosen, folder and folder / f"seed-{s}") for s in seeds]
 
 
-def saved_runs(folder: Path) -> list[Run]:
+def saved_runs(
+    folder: Path, task: Task | None = None, architecture: Architecture | None = None
+) -> list[Run]:
     """Every seed in a run folder, as its last command left it, or as far as it has come."""
     manifest = _read_manifest(folder)
     setting = Setting(
-        make_task(manifest["task"]),
-        make_architecture(manifest["model"]),
+        task or make_task(manifest["task"]),
+        architecture or make_architecture(manifest["model"]),
         from_mapping(Training, manifest["training"], "training"),
         from_mapping(Tracking, manifest["tracking"], "tracking"),
     )

@@ -24,7 +24,11 @@ LABELS = {
     **{
         f"{marker}{suffix}": label
         for marker in ("input_gating", "role_addressing", "output_gating")
-        for suffix, label in (("", "answer flips"), ("_moves", "moves"), ("_both", "both"))
+        for suffix, label in (
+            ("", "answer flips"),
+            ("_moves", "attention moves"),
+            ("_both", "both happen"),
+        )
     },
     "output_gating_stored": "stored trial before",
     "earlier_edit": "unchanged",
@@ -49,15 +53,33 @@ LABELS = {
     "coinciding_share": "seeds that coincide",
 }
 
+# Where the paper speaks without a figure, or with one that a label alone would make cryptic.
+_IN_WORDS = {
+    "perfect-model": "100%",
+    "store-over-ignore": "0.868 against 0.004",
+    "matching-register": "0.925 against 0.033",
+    "input-gating": "every pair",
+    "role-addressing": "every pair",
+    "output-gating": "every pair; stored trial before 0.741",
+    "earlier-edit": "no change",
+    "new-content": "every pair",
+    "query-ignores-instruction": "no effect",
+    "query-ignores-symbol": "no effect",
+    "ignore-unreachable": "never",
+    "seed-spread": "5 of 20 perfect; the rest 0.94 to 0.9999, mean 0.9772, deviation 0.0203",
+    "gating-tracks-accuracy": "3 of 5 perfect seeds at 100% on both",
+    "phase-transition": "many seeds",
+}
+
 
 def number(value: float | None) -> str:
     """Three decimals, or as many more as keep a near miss from reading as 0 or 1."""
     if value is None or value != value:
         return "n/a"
-    if abs(value) >= 10:
+    if abs(value) >= 100:
         return f"{value:,.0f}" if abs(value) < 1e7 else f"{value:.1e}"
     if abs(value) > 1:
-        return f"{value:.2f}"
+        return f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"
     if 0 < abs(value) < 0.0005:
         return f"{value:.0e}"
     digits = next((n for n in range(3, 8) if round(value, n) != 1), 3)
@@ -71,8 +93,10 @@ def with_interval(estimate: Mapping[str, Any]) -> str:
 
 def papers(claim: Entry, *, brief: bool = False) -> str:
     """The paper's numbers; `brief` gives the first alone."""
+    if claim["id"] in _IN_WORDS:
+        return _IN_WORDS[claim["id"]].partition(";")[0] if brief else _IN_WORDS[claim["id"]]
     parts = [f"{LABELS[name]} {value:.4g}" for name, value in claim["paper"].items()]
-    return "; ".join(parts[:1] if brief else parts) or "no number"
+    return "; ".join(parts[:1] if brief else parts)
 
 
 def ours(claim: Entry, *, brief: bool = False) -> str:

@@ -23,7 +23,7 @@ class Training:
     `halving_epochs` 0 keeps it constant.
     """
 
-    lr: float = 3e-3
+    lr: float = 0.01
     halving_epochs: float = 20.0
     weight_decay: float = 0.01
     batch_size: int = 256

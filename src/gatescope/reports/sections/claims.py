@@ -26,7 +26,7 @@ def _lines(numbers: str) -> Cell:
 def _row(claim: wording.Entry) -> Row:
     return Row(
         [
-            Cell(claim["claim"], f"Rule: {claim['rule']}."),
+            Cell(claim["claim"], f"{claim['id']}. Rule: {claim['rule']}."),
             _lines(wording.papers(claim)),
             _lines(wording.ours(claim)),
             wording.among_seeds(claim),
