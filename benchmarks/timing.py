@@ -20,7 +20,7 @@ class Size:
     test_sequences: int
 
 
-FULL = Size(False, 9, 0.25, (32, 64, 128), Training(), 1000)
+FULL = Size(False, 9, 0.2, (32, 64, 128), Training(), 1000)
 TINY = Size(True, 1, 0.0, (16,), Training(batch_size=4, sequences=16), 8)
 
 
