@@ -118,7 +118,7 @@ class Task(ABC):
         """Draw sequences. Every scored trial is a target."""
         self.check_sample_size("count", count)
         check_count("seed", seed, 0, LARGEST_SEED)
-        return Trials.of(self, machine.draw(self, count, np.random.default_rng(seed)))
+        return Trials.of(self, next(machine.draws(self, count, np.random.default_rng(seed))))
 
     def parse(self, sequence: str) -> Trials:
         """Read one sequence. Its last trial is the target."""

@@ -5,8 +5,8 @@ The rules are plain Python. Sequences that are in the same situation share one c
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from functools import cache
+from collections.abc import Hashable, Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gatescope.tasks.base import Task
 
 NOTHING = -1
+_REMEMBERED = 2**18
 
 
 class Outcomes(NamedTuple):
@@ -37,18 +38,19 @@ def outcomes(task: Task, tokens: np.ndarray) -> Outcomes:
     return Outcomes(*result)
 
 
-def draw(task: Task, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Token ids, sequences by positions."""
+def draws(task: Task, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Endless batches of token ids, `count` sequences by positions."""
     machine = _Machine(task)
-    states = np.zeros(count, dtype=np.int64)
-    trials = np.empty((count, task.length, task.width), dtype=np.int16)
-    for index in range(task.length):
-        trial = trials[:, index]
-        for place in range(task.width):
-            trial[:, place] = machine.draw_field(states, index, trial[:, :place], rng)
-        states, (answers, _, _) = machine.step(states, trial)
-        show_answers(task, trial[:, -1], answers)
-    return trials.reshape(count, task.context)
+    while True:
+        states = np.zeros(count, dtype=np.int64)
+        trials = np.empty((count, task.length, task.width), dtype=np.int16)
+        for index in range(task.length):
+            trial = trials[:, index]
+            for place in range(task.width):
+                trial[:, place] = machine.draw_field(states, index, trial[:, :place], rng)
+            states, (answers, _, _) = machine.step(states, trial)
+            show_answers(task, trial[:, -1], answers)
+        yield trials.reshape(count, task.context)
 
 
 def show_answers(task: Task, shown: np.ndarray, answers: np.ndarray) -> None:
@@ -66,7 +68,8 @@ class _Machine:
         self.states = [task.start()]
         self.state_numbers = {self.states[0]: 0}
         self.slot_numbers: dict[Hashable, int] = {None: NOTHING}
-        self.transition = cache(self._transition)
+        self.transition = lru_cache(_REMEMBERED)(self._transition)
+        self.words = lru_cache(_REMEMBERED)(self._words)
 
     def step(self, states: np.ndarray, trial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         situations, which = self._distinct(states, trial)
@@ -79,11 +82,11 @@ class _Machine:
     ) -> np.ndarray:
         field, options = self.fields[drawn.shape[1]]
         situations, which = self._distinct(states, drawn)
-        weights = np.ones((len(situations), len(options)))
+        weights, known = np.ones((len(situations), len(options))), set(options)
         for row, (state, *ids) in enumerate(situations):
-            odds = self.task.odds(self.states[state], index, field, self._words(ids))
+            odds = self.task.odds(self.states[state], index, field, self.words(*ids))
             if odds is not None:
-                if not odds.keys() <= set(options):
+                if not odds.keys() <= known:
                     raise GatescopeError(f"the odds for {field!r} name other tokens: {list(odds)}")
                 weights[row] = [odds.get(option, 0.0) for option in options]
         if not ((weights >= 0).all() and (weights.sum(1) > 0).all()):
@@ -94,7 +97,7 @@ class _Machine:
         return self.task.ids(options)[picked]
 
     def _transition(self, state: int, *ids: int) -> tuple[int, int, int, int]:
-        after, outcome = self.task.step(self.states[state], self._words(ids))
+        after, outcome = self.task.step(self.states[state], self.words(*ids))
         if after not in self.state_numbers:
             self.state_numbers[after] = len(self.states)
             self.states.append(after)
@@ -109,7 +112,7 @@ class _Machine:
         writes = slots.setdefault(outcome.writes, len(slots) - 1)
         return self.state_numbers[after], answer, reads, writes
 
-    def _words(self, ids: tuple[int, ...] | list[int]) -> tuple[str, ...]:
+    def _words(self, *ids: int) -> tuple[str, ...]:
         return tuple(self.task.vocabulary[token] for token in ids)
 
     def _distinct(self, states: np.ndarray, ids: np.ndarray) -> tuple[list[list[int]], np.ndarray]:

@@ -64,7 +64,7 @@ class ReferenceBack(Task):
         if field == "symbol":
             held = state[self._slot(drawn[1])]
             other = 2 / (self.symbols - 1)
-            return {symbol: 1 if symbol == held else other for symbol in self.fields["symbol"]}
+            return dict.fromkeys(self.fields["symbol"], other) | {str(held): 1}
         return None
 
     def step(self, state: Contents, trial: Trial) -> tuple[Contents, Outcome]:

@@ -29,9 +29,9 @@ def split(task: Task, name: str, count: int = HELD_OUT_SEQUENCES, data_seed: int
 
 def _split(task: Task, name: str, count: int, data_seed: int) -> Trials:
     rng = np.random.default_rng([data_seed, 1 + list(_TENTHS).index(name)])
-    parts, found = [], 0
+    parts, found, batches = [], 0, machine.draws(task, _DRAWN_AT_ONCE, rng)
     while found < count:
-        drawn = machine.draw(task, _DRAWN_AT_ONCE, rng)
+        drawn = next(batches)
         parts.append(drawn[np.isin(_tenth(drawn, data_seed), _TENTHS[name])])
         if not len(parts[-1]):
             raise GatescopeError(

@@ -65,9 +65,9 @@ class Trials:
         return (self.trial + 1) * self.task.width - 2
 
     def labels(self) -> np.ndarray:
-        """The token to predict from each position, or -1."""
-        labels = np.full(self.tokens.shape, NOTHING, dtype=np.int16)
-        labels[self.sequence, self.query] = self.answer
+        """The token to predict from each position, or -1: every scored trial has one."""
+        labels = np.full_like(self.tokens, NOTHING)
+        labels[:, self.task.width - 2 :: self.task.width] = self.outcomes.answers
         return labels
 
     def text(self) -> list[str]:
