@@ -1,10 +1,12 @@
 """The audit and the paper's experiments, against one pair at a time through the plain model."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from plain import forward, interpret, patched, random_model
 
 import gatescope as gs
+from gatescope.analysis.alternatives import alternatives
 from gatescope.analysis.audit import verdict
 from gatescope.analysis.evidence import evidence
 from gatescope.analysis.figure3 import figure3
@@ -121,6 +123,25 @@ def test_the_papers_experiments_under_each_reading(name):
     for measure, values in collected.items():
         expected = np.mean(values), len(values)
         assert tuple(found.loc[measure, ["value", "n"]]) == pytest.approx(expected), measure
+
+
+def test_the_follow_up_experiments():
+    model = random_model(gs.ReferenceBack(symbols=2, trials=6), seed=3)
+    trials, reading = model.task.sample(8, seed=1), READINGS["default"]
+    found = pd.concat([evidence(model, trials, reading), alternatives(model, trials)])
+    found = found.set_index("measure")["value"]
+    parts = "stored", "own", "opening", "next", "rest"
+    assert sum(found[f"layer1_{part}"] for part in parts) == pytest.approx(1)
+    ignores = found["ignore_after_store"] + found["ignore_elsewhere"]
+    assert ignores == pytest.approx(found["ignore_share"])
+
+    targets = [Target(model, text, t, reading) for text in trials.text() for t in range(2, 8)]
+    own = [t.run()[1][2:, t.trial].mean() for t in targets if t.words[-3] == "store"]
+    assert found["own_when_store"] == pytest.approx(np.mean(own))
+    wrong = [t.trial == 7 for t in targets if t.run()[0] != t.answer]
+    assert found["errors_on_last_trial"] == pytest.approx(np.mean(wrong))
+    pairs = trials.edit("stored.instruction", to="ignore").flipping()
+    assert found["input_gating_all_keys"] == gs.patch(model, pairs, "L0", "L1.k")["success"].mean()
 
 
 def test_the_markers_on_the_trained_model(reference):

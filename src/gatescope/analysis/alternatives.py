@@ -34,14 +34,15 @@ def _attention(lab: Experiments) -> Evidence:
     for name, mask in ("opening", opening), ("next", next_trial), ("rest", left):
         found[f"layer1_{name}"] = mean(layer1.on(left & mask), sequence)
         left = left & ~mask
-    stored, same = layer1.on(groups["stored"]), trials.answer == trials.task.answer_ids[0]
+    own = layer1.on(groups["target"])
+    storing = trials.outcomes.writes[sequence, trials.trial] != NOTHING
     ignores = groups["earlier non-writes"]
     return found | {
-        "layer1_own": mean(layer1.on(groups["target"]), sequence),
+        "layer1_own": mean(own, sequence),
+        "own_when_store": mean(own[storing], sequence[storing]),
+        "own_when_ignore": mean(own[~storing], sequence[~storing]),
         "layer0_previous": mean(layer0.on(groups["previous"]), sequence),
         "layer0_best_head": max(mean(h, sequence) for h in layer0.heads_on(groups["target"]).T),
-        "stored_when_same": mean(stored[same], sequence[same]),
-        "stored_when_diff": mean(stored[~same], sequence[~same]),
         "ignore_after_store": mean(layer1.on(ignores & next_trial), sequence),
         "ignore_elsewhere": mean(layer1.on(ignores & ~next_trial), sequence),
     }
@@ -55,16 +56,10 @@ def _wider_key_patches(lab: Experiments) -> Evidence:
         paths = {
             "all_keys": Path(_LAYER0, ("L1.k",), "all"),
             "with_values": Path(_LAYER0, ("L1.k", "L1.v"), "stored"),
-            "queries": Path(_LAYER0, ("L1.q",), "target.query"),
         }
         for label, path in paths.items():
             effect = lab.effect(pairs, path)
             found[f"{name}_{label}"] = effect.share(effect.flips)
-        effect = lab.effect(pairs, lab.reading.keys("stored"))
-        same = pairs.clean.answer == lab.model.task.answer_ids[0]
-        for label, keep in ("from_same", same), ("from_diff", ~same):
-            moves = effect.moves_off[keep]
-            found[f"{name}_moves_{label}"] = share(moves, pairs.clean.sequence[keep])
     return found
 
 
@@ -86,10 +81,10 @@ def _content(lab: Experiments) -> Evidence:
     _, pairs = lab.content_pairs()
     paths = {
         "keys_layer0": Path(_LAYER0, ("L1.k",), "other"),
-        "keys_embed": Path(("embed",), ("L1.k",), "other"),
         "keys_both": Path(_BOTH, ("L1.k",), "other"),
         "values_both": Path(_BOTH, ("L1.v",), "other"),
         "keys_and_values": Path(_BOTH, ("L1.k", "L1.v"), "other"),
+        "everywhere": Path(_BOTH, ("L1.k", "L1.v"), "all"),
     }
     effects = {name: lab.effect(pairs, lab.reading.queries(), p) for name, p in paths.items()}
     return {f"row_f_{name}": effect.share(effect.flips) for name, effect in effects.items()}
