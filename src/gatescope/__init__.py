@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 _HOMES = {
     "errors": ("GatescopeError", "GatescopeWarning"),
-    "tasks": ("Edit", "Marker", "Outcome", "ReferenceBack", "Task"),
+    "tasks": ("FlipFlop", "ReferenceBack", "SIR2"),
+    "tasks.base": ("Condition", "Outcome", "Task"),
+    "tasks.edits": ("Edit", "Marker"),
+    "tasks.checker": ("check_task",),
     "models": ("Architecture", "Route", "Site", "Subject", "Trace", "Transformer", "load", "save"),
     "api.sequences": ("generate",),
-    "api.inspection": ("audit", "baselines", "patch", "predict"),
+    "api.inspection": ("audit", "baselines", "generalise", "patch", "predict"),
     "api.training": ("train",),
     "api.studies": ("estimate", "replicate", "report", "study"),
 }
@@ -20,6 +23,7 @@ __all__ = sorted(name for names in _HOMES.values() for name in names)
 if TYPE_CHECKING:
     from gatescope.api.inspection import audit as audit
     from gatescope.api.inspection import baselines as baselines
+    from gatescope.api.inspection import generalise as generalise
     from gatescope.api.inspection import patch as patch
     from gatescope.api.inspection import predict as predict
     from gatescope.api.sequences import generate as generate
@@ -38,11 +42,15 @@ if TYPE_CHECKING:
     from gatescope.models import Transformer as Transformer
     from gatescope.models import load as load
     from gatescope.models import save as save
+    from gatescope.tasks import SIR2 as SIR2
+    from gatescope.tasks import Condition as Condition
     from gatescope.tasks import Edit as Edit
+    from gatescope.tasks import FlipFlop as FlipFlop
     from gatescope.tasks import Marker as Marker
     from gatescope.tasks import Outcome as Outcome
     from gatescope.tasks import ReferenceBack as ReferenceBack
     from gatescope.tasks import Task as Task
+    from gatescope.tasks import check_task as check_task
 
 
 def __getattr__(name: str) -> Any:

@@ -37,6 +37,11 @@ def check_number(
     raise GatescopeError(f"{name} must be a number {lower}{upper}, not {value!r}")
 
 
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise GatescopeError(f"{name} must be true or false, not {value!r}")
+
+
 def check_choice(name: str, value: object, options: Iterable[str]) -> None:
     options = list(options)
     if value not in options:
@@ -60,6 +65,12 @@ def as_mapping(settings: Any) -> dict[str, Any]:
     """A dataclass's settings as JSON can hold them."""
     plain = dataclasses.asdict(settings)
     return {key: value.item() if hasattr(value, "item") else value for key, value in plain.items()}
+
+
+def defaults(settings: Any) -> dict[str, Any]:
+    """What a file means by leaving a setting out, as one from an older version may."""
+    fields = dataclasses.fields(settings)
+    return {each.name: each.default for each in fields if each.default is not dataclasses.MISSING}
 
 
 def parse_numbers(text: str, kind: str, most: int) -> list[int]:

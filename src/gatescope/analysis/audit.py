@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.markers import dev_markers, score_markers
+from gatescope.analysis.markers import best_receiver, score_markers
 from gatescope.analysis.scores import accuracy, baselines, learnt_accuracy, scores
 from gatescope.analysis.statistics import as_table
 from gatescope.models import Subject
@@ -29,8 +29,7 @@ def verdict(has_learnt: bool, markers: Sequence[float]) -> str:
 
 def audit(model: Subject, trials: Trials, *, repair: bool = False) -> pd.DataFrame:
     """A row for accuracy and for each marker."""
-    candidates = model.gates()
-    receiver = dev_markers(model)[0] if len(candidates) > 1 else next(iter(candidates))
+    receiver, candidates = best_receiver(model), model.gates()
     fresh = model.architecture.initial_weights(model.task, np.random.default_rng(0))
     untrained = replace(model, weights=fresh).to(model.device)
     markers, controls = (

@@ -24,6 +24,8 @@ def outside_paper(model: Subject) -> str | None:
     task, architecture = model.task, model.architecture
     if not isinstance(task, ReferenceBack) or task.registers < 2:
         return "the paper's experiments need reference-back with two or more registers"
+    if task.separate_symbols or task.opening == "hidden":
+        return "the paper's experiments need shared symbols, and a stored trial for every target"
     if not isinstance(architecture, Transformer) or architecture.layers != 2:
         return "the paper's experiments need a two-layer Transformer"
     return None
@@ -70,7 +72,7 @@ class Experiments:
     def effect(self, pairs: Pairs, *paths: Path) -> Effect:
         job = Job.patching(self.model, pairs, *paths)
         patched = run_jobs(self.model, [job], attention=True)[0]
-        rows = np.searchsorted(_order(self.trials), _order(pairs.clean))
+        rows = self.trials.rows_of(pairs.clean)
         clean = Readout(self.clean.task, self.clean.logits[rows], self.clean.attention[rows])
         before, after = (self.shares(each, self.layer1) for each in (clean, patched))
         return Effect(pairs, clean, patched, before, after)
@@ -86,10 +88,6 @@ class Experiments:
         moved = self.reading.pairs(self.trials, TO_OTHER_REGISTER).flipping()
         moved = moved.select(moved.clean.answer == self.model.task.ids(["same"]))
         return moved, self.reading.pairs(moved.clean, TO_OTHER_REGISTER, NEW_CONTENT)
-
-
-def _order(trials: Trials) -> np.ndarray:
-    return trials.sequence * trials.task.length + trials.trial
 
 
 def evidence(model: Subject, trials: Trials, reading: Reading) -> pd.DataFrame:

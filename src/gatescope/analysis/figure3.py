@@ -26,7 +26,7 @@ def figure3(model: Subject) -> pd.DataFrame:
     if len(symbols) < 3 or task.length < 4:
         return pd.DataFrame()
     names = symbols if len(symbols) >= 6 else ("",) * 3 + symbols[:3]
-    clean = _CLEAN.format(*names).split()
+    clean = _CLEAN.format(*names).replace("diff", task.fields["answer"][-1]).split()
     table = []
     for row, (edits, keys, queries, expected) in _ROWS.items():
         corrupt = [edits.get(index, token).format(*names) for index, token in enumerate(clean)]

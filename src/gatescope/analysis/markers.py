@@ -77,6 +77,12 @@ def dev_markers(model: Subject, pairs: int = 256) -> tuple[str, dict[str, float]
     return max(scored.items(), key=lambda candidate: sum(candidate[1].values()))
 
 
+def best_receiver(model: Subject) -> str:
+    """Which of the model's candidate gates to test. Dev decides, where there are several."""
+    candidates = list(model.gates())
+    return dev_markers(model)[0] if len(candidates) > 1 else candidates[0]
+
+
 @lru_cache(maxsize=8)
 def _dev_pairs(task: Task, data_seed: int, count: int) -> dict[str, Pairs]:
     """The first pairs of each marker. They share sequences, and so their clean runs."""

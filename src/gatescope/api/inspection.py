@@ -3,12 +3,16 @@
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path as FilePath
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gatescope.analysis import audit as auditing
 from gatescope.analysis import scores
+from gatescope.analysis.counterexamples import shortest_errors
+from gatescope.analysis.generalisation import generalisation
+from gatescope.analysis.markers import best_receiver
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject, load
 from gatescope.models.devices import check_device
@@ -17,6 +21,14 @@ from gatescope.tasks import Pairs, ReferenceBack, Task, Trials, split, text
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
 Model = Subject | str | PathLike[str]
+
+
+class Generalisation(NamedTuple):
+    """Every sequence of up to `searched_trials` trials was tried for `shortest_errors`."""
+
+    conditions: pd.DataFrame
+    shortest_errors: pd.DataFrame
+    searched_trials: int
 
 
 def open_model(model: Model, device: str | None = None) -> Subject:
@@ -47,7 +59,7 @@ def predict(
         lines = sequences.splitlines() if isinstance(sequences, str) else sequences
         sequences = text.read_lines(model.task, lines, "the text")
     columns = _answers(scores.read(model, sequences))
-    return pd.DataFrame(columns | {"answer": model.task.words(sequences.answer)})
+    return pd.DataFrame(columns | {"answer": _right_answers(sequences)})
 
 
 def patch(
@@ -76,8 +88,8 @@ def patch(
     columns = {
         "sequence": pairs.clean.sequence,
         "trial": pairs.clean.trial,
-        "clean_answer": model.task.words(pairs.clean.answer),
-        "corrupt_answer": model.task.words(pairs.corrupt.answer),
+        "clean_answer": _right_answers(pairs.clean),
+        "corrupt_answer": _right_answers(pairs.corrupt),
     }
     for run, readout in zip(("clean", "corrupt", "patched"), readouts, strict=True):
         columns |= {f"{run}_{name}": column for name, column in _answers(readout).items()}
@@ -105,6 +117,19 @@ def audit(
     """
     model = open_model(model, device)
     return auditing.audit(model, split(model.task, "test", count, model.data_seed), repair=repair)
+
+
+def generalise(
+    model: Model, *, count: int = HELD_OUT_SEQUENCES, device: str | None = None
+) -> Generalisation:
+    """Accuracy and gating by condition, on `count` sequences each, and the shortest errors."""
+    model = open_model(model, device)
+    conditions = generalisation(model, model.gates()[best_receiver(model)], count)
+    return Generalisation(conditions, *shortest_errors(model, count))
+
+
+def _right_answers(trials: Trials) -> np.ndarray:
+    return trials.task.words(np.where(trials.decided, trials.answer, -1))
 
 
 def _answers(readout: Readout) -> dict[str, np.ndarray]:

@@ -68,7 +68,7 @@ def replicate(
 def report(
     folder: Location,
     *,
-    task: Task | None = None,
+    task: Task | Mapping[str, Any] | None = None,
     model: Architecture | None = None,
     workers: int | None = None,
     progress: bool = True,

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import gatescope as gs
-from gatescope.cli import inspection, sequences, studies, training
+from gatescope.cli import inspection, options, sequences, studies, training
 from gatescope.errors import GatescopeError
 
 app = typer.Typer(
@@ -29,10 +29,12 @@ for command in (
     inspection.predict,
     inspection.patch,
     inspection.audit,
+    inspection.generalise,
+    sequences.check,
     studies.study,
     studies.report,
 ):
-    app.command()(command)
+    app.command()(options.with_task_options(command))
 
 
 def _print_version(asked: bool) -> None:

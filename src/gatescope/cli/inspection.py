@@ -20,10 +20,7 @@ def predict(
         str, typer.Argument(metavar="FILE", help="One sequence a line; - is standard input.")
     ],
     device: options.Device = "cpu",
-    task: options.TaskName = None,
-    registers: options.Registers = None,
-    symbols: options.Symbols = None,
-    trials: options.Trials = None,
+    task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Answer each sequence's last trial."""
@@ -31,7 +28,7 @@ def predict(
 
     source = "standard input" if file == "-" else file
     text = decode(sys.stdin.buffer.read(), source) if file == "-" else read_text(Path(file))
-    subject = options.chosen_model(model, options.task_settings(task, registers, symbols, trials))
+    subject = gs.load(model, task)
     table = gs.predict(subject, read_lines(subject.task, text.splitlines(), source), device=device)
     if as_json:
         print_json(table.to_dict("records"))
@@ -53,14 +50,11 @@ def patch(
     ] = None,
     repair: options.Repair = False,
     device: options.Device = "cpu",
-    task: options.TaskName = None,
-    registers: options.Registers = None,
-    symbols: options.Symbols = None,
-    trials: options.Trials = None,
+    task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Patch paths from a corrupt run into a clean one."""
-    subject = options.chosen_model(model, options.task_settings(task, registers, symbols, trials))
+    subject = gs.load(model, task)
     pairs, places = subject.task.pair(clean, corrupt), ",".join(at or ["all"])
     row = gs.patch(
         subject, pairs, senders, receivers, places, repair=repair, attention=True, device=device
@@ -83,14 +77,11 @@ def audit(
     count: Annotated[int, options.whole("How many test sequences.")] = 1000,
     repair: options.Repair = False,
     device: options.Device = "cpu",
-    task: options.TaskName = None,
-    registers: options.Registers = None,
-    symbols: options.Symbols = None,
-    trials: options.Trials = None,
+    task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Does the model gate? Accuracy, the markers and a verdict."""
-    subject = options.chosen_model(model, options.task_settings(task, registers, symbols, trials))
+    subject = gs.load(model, task)
     table = gs.audit(subject, count=count, repair=repair, device=device)
     found = {key: table.pop(key).iloc[0] for key in ("verdict", "receiver")}
     absent = [name for name in _MARKERS if name not in table.index]
@@ -113,5 +104,37 @@ def audit(
         ),
     )
     if absent:
-        print(f"\nThis task has no {' or '.join(absent)}: it offers no such edit.")
+        print(
+            f"\nThis task has no {' or '.join(absent)}: it defines no such marker, as with one register."
+        )
     print(f"\nVerdict: {found['verdict']} (receiver {found['receiver']})")
+
+
+def generalise(
+    model: options.Model,
+    count: Annotated[int, options.whole("How many sequences for each condition.")] = 1000,
+    device: options.Device = "cpu",
+    task: options.TaskSettings = options.NO_TASK,
+    as_json: options.Json = False,
+) -> None:
+    """Accuracy and gating outside the training distribution."""
+    found = gs.generalise(gs.load(model, task), count=count, device=device)
+    if as_json:
+        tables = {name: getattr(found, name).to_dict("records") for name in found._fields[:2]}
+        print_json(tables | {"searched_trials": found.searched_trials})
+        return
+    print_table(
+        ["by", "", "answers", *found.conditions["measure"].unique()],
+        (
+            [*condition, rows["n"].iloc[0], *rows["value"]]
+            for condition, rows in found.conditions.groupby(["group", "level"], sort=False)
+        ),
+    )
+    errors, searched = found.shortest_errors, found.searched_trials
+    if len(errors) and errors["trials"].min() <= searched:
+        print("\nThe shortest sequences that it gets wrong:")
+    else:
+        print(f"\nIt gets every sequence of up to {searched} trials right.", end=" ")
+        print("The shortest errors found:" if len(errors) else "No longer one tried was wrong.")
+    for error in errors.itertuples():
+        print(f"{error.sequence}  ->  {error.prediction}, not {error.answer}")

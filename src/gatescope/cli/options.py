@@ -1,14 +1,16 @@
 """The options that commands share."""
 
-from functools import partial
+import inspect
+import tomllib
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import gatescope as gs
+from gatescope.errors import GatescopeError
 
 if TYPE_CHECKING:
-    from gatescope.models import Subject
     from gatescope.tasks import Task
 
 
@@ -27,11 +29,10 @@ def _number(kind: type, noun: str, help: str) -> Any:
 whole = partial(_number, int, "a whole number")
 decimal = partial(_number, float, "a number, such as 0.003")
 
+TaskSettings = Mapping[str, Any]
+NO_TASK: TaskSettings = {}
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-TaskName = Annotated[str | None, typer.Option("--task", help="The task: reference-back.")]
-Registers = Annotated[int | None, whole("Registers in the task (default 2).")]
-Symbols = Annotated[int | None, whole("Symbols in the task (default 3).")]
-Trials = Annotated[int | None, whole("Scored trials in a sequence (default 10).")]
 Model = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model file, or `reference` for the shipped one.")
 ]
@@ -46,18 +47,51 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def task_settings(
-    name: str | None, registers: int | None, symbols: int | None, trials: int | None
+def with_task_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, with the task options in the place of its `task` parameter if it has one."""
+    own = inspect.signature(command).parameters
+    if "task" not in own:
+        return command
+    added = inspect.signature(_task_settings).parameters
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        settings = _task_settings(**{name: arguments.pop(name) for name in added})
+        command(**arguments, task=settings)
+
+    listed = [p for name in own for p in (added.values() if name == "task" else [own[name]])]
+    run.__signature__ = inspect.Signature(listed)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in listed}
+    return run
+
+
+def _task_settings(
+    name: Annotated[
+        str | None,
+        typer.Option("--task", help="reference-back (default), sir-2, flip-flop or FILE.py:CLASS."),
+    ] = None,
+    registers: Annotated[int | None, whole("Registers in the task (default 2).")] = None,
+    symbols: Annotated[int | None, whole("Symbols in the task (default 3).")] = None,
+    trials: Annotated[int | None, whole("Trials in a sequence (reference-back: 10).")] = None,
+    others: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Any other task setting. Repeatable."),
+    ] = None,
 ) -> dict[str, Any]:
-    return given(name=name, registers=registers, symbols=symbols, trials=trials)
+    settings = given(name=name, registers=registers, symbols=symbols, trials=trials)
+    for each in others or []:
+        key, equals, text = (part.strip() for part in each.partition("="))
+        if not equals:
+            raise GatescopeError(f"--set {each} has no value: write --set KEY=VALUE")
+        try:
+            value = tomllib.loads(f"value = {text.lower()}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        settings[key.replace("-", "_")] = value if isinstance(value, int | float) else text
+    return settings
 
 
-def chosen_task(settings: dict[str, Any]) -> "Task":
+def chosen_task(settings: TaskSettings) -> "Task":
     from gatescope.tasks import make_task
 
     return make_task(settings)
-
-
-def chosen_model(path: str, task: dict[str, Any]) -> "Subject":
-    """A model file knows its task, so the task options given must agree with it."""
-    return gs.load(path, task=task)

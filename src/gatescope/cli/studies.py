@@ -22,16 +22,12 @@ def replicate(
     epochs: Annotated[int | None, options.whole("Other epochs than the preset's.")] = None,
     workers: options.Workers = None,
     device: options.Device = "cpu",
-    task: options.TaskName = None,
-    registers: options.Registers = None,
-    symbols: options.Symbols = None,
-    trials: options.Trials = None,
+    task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Train the paper's models and judge each of its claims."""
-    settings = options.task_settings(task, registers, symbols, trials)
     results = gs.replicate(
-        out, preset, seeds=seeds, epochs=epochs, task=settings, workers=workers, device=device
+        out, preset, seeds=seeds, epochs=epochs, task=task, workers=workers, device=device
     )
     _print_results(results, out, as_json)
 
@@ -69,10 +65,11 @@ def report(
         Path, typer.Argument(metavar="DIR", help="Where runs or results were saved.")
     ],
     workers: options.Workers = None,
+    task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Draw DIR/report.html from what was saved there."""
-    path = gs.report(folder, workers=workers)
+    path = gs.report(folder, task=task, workers=workers)
     if as_json:
         print_json({"report": str(path)})
     else:

@@ -34,15 +34,12 @@ def train(
     engine: Annotated[str, typer.Option(help="auto, tables, autograd or stacked.")] = "auto",
     device: options.Device = "cpu",
     workers: options.Workers = None,
-    task: options.TaskName = None,
-    registers: options.Registers = None,
-    symbols: options.Symbols = None,
-    trials: options.Trials = None,
+    task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Train seeds into a run folder. Run again, it resumes."""
     runs = gs.train(
-        options.chosen_task(options.task_settings(task, registers, symbols, trials)),
+        options.chosen_task(task),
         seeds=seeds,
         epochs=epochs,
         stop_at=stop_at,

@@ -15,9 +15,9 @@ from gatescope.errors import GatescopeError
 from gatescope.files import check_format, write_atomically
 from gatescope.models.subject import Architecture, Subject, Weights
 from gatescope.models.transformer import Transformer
-from gatescope.settings import check_choice, from_mapping
-from gatescope.tasks import Task, make_task
-from gatescope.tasks.registry import TASKS
+from gatescope.settings import check_choice, defaults, from_mapping
+from gatescope.tasks import Task
+from gatescope.tasks.registry import saved_task
 
 FORMAT = "gatescope-model/1"
 ARCHITECTURES: dict[str, type[Architecture]] = {Transformer.kind: Transformer}
@@ -82,14 +82,12 @@ def _read(
     file: Any, task: Task | Mapping[str, Any] | None, architecture: Architecture | None
 ) -> Subject:
     metadata = file.metadata()
-    saved_task, saved_model = _entry(metadata, "task", dict), _entry(metadata, "model", dict)
+    its_task, its_model = _entry(metadata, "task", dict), _entry(metadata, "model", dict)
     if not isinstance(task, Task):
-        task = make_task(_known_keys(saved_task, "name", TASKS) | dict(task or {}))
-    architecture = architecture or make_architecture(
-        _known_keys(saved_model, "kind", ARCHITECTURES)
-    )
-    _check_same("task", task.describe(), saved_task)
-    _check_same("model", architecture.describe(), saved_model)
+        task = saved_task(its_task, task or {})
+    architecture = architecture or _saved_architecture(its_model)
+    _check_same("task", task.describe(), defaults(task) | its_task)
+    _check_same("model", architecture.describe(), its_model)
     architecture.check_fits(task)
 
     weights = _read_weights(file, architecture.shapes(task), architecture.optional_shapes())
@@ -115,11 +113,11 @@ def _entry(metadata: Mapping[str, str], key: str, kind: type) -> Any:
     return value
 
 
-def _known_keys(saved: dict[str, Any], label: str, classes: Mapping[str, Any]) -> dict[str, Any]:
+def _saved_architecture(saved: dict[str, Any]) -> Architecture:
     """Further keys are optional by the format's definition, so other tools may add their own."""
-    check_choice(f"{label} in its metadata", saved.get(label), classes)
-    known = {label, *(field.name for field in dataclasses.fields(classes[saved[label]]))}
-    return {key: value for key, value in saved.items() if key in known}
+    check_choice("kind of model", saved.get("kind"), ARCHITECTURES)
+    known = {"kind", *ARCHITECTURES[saved["kind"]].__dataclass_fields__}
+    return make_architecture({key: value for key, value in saved.items() if key in known})
 
 
 def _check_same(kind: str, given: Mapping[str, Any], saved: Mapping[str, Any]) -> None:

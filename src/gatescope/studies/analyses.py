@@ -11,6 +11,8 @@ from gatescope.analysis.attention import attention_by_role
 from gatescope.analysis.audit import audit
 from gatescope.analysis.evidence import evidence, outside_paper
 from gatescope.analysis.figure3 import figure3
+from gatescope.analysis.generalisation import generalisation
+from gatescope.analysis.markers import best_receiver
 from gatescope.analysis.readings import DEFAULT, READINGS
 from gatescope.analysis.scores import accuracy, learnt_accuracy, scores
 from gatescope.analysis.transitions import transitions
@@ -69,6 +71,11 @@ def _evidence(model: Subject, readings: list[str]) -> Rows:
     ]
 
 
+def _generalise(model: Subject, _: pd.DataFrame) -> Rows:
+    gates = model.gates()[best_receiver(model)]
+    return [("generalisation", generalisation(model, gates, HELD_OUT_SEQUENCES))]
+
+
 def _retest(model: Subject, _: pd.DataFrame) -> Rows:
     if accuracy(model, held_out(model)).value < 1:
         return []
@@ -92,5 +99,6 @@ ANALYSES: dict[str, Analysis] = {
     "robustness": _robustness,
     "alternatives": _alternatives,
     "retest": _retest,
+    "generalise": _generalise,
 }
 NEEDS = {"claims": ("transitions",), "robustness": ("claims", "transitions")}

@@ -30,13 +30,18 @@ class Setting:
     def spec(self, seed: int) -> RunSpec:
         return RunSpec(self.task, self.architecture, self.training, seed)
 
-    def describe(self) -> dict[str, dict[str, Any]]:
+    def parts(self) -> dict[str, Any]:
+        """By their names in files."""
         return {
-            "task": self.task.describe(),
-            "model": self.architecture.describe(),
-            "training": as_mapping(self.training),
-            "tracking": as_mapping(self.tracking),
+            "task": self.task,
+            "model": self.architecture,
+            "training": self.training,
+            "tracking": self.tracking,
         }
+
+    def describe(self) -> dict[str, dict[str, Any]]:
+        named = {"task": self.task.describe(), "model": self.architecture.describe()}
+        return {name: as_mapping(part) for name, part in self.parts().items()} | named
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from gatescope.analysis.tracking import Tracking
 from gatescope.errors import GatescopeError
 from gatescope.files import check_format, read_json, write_json
 from gatescope.models import Architecture, make_architecture
-from gatescope.settings import from_mapping
+from gatescope.settings import defaults, from_mapping
 from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting, versions
 from gatescope.studies.run import Run
-from gatescope.tasks import Task, make_task
+from gatescope.tasks import Task
+from gatescope.tasks.registry import saved_task
 from gatescope.training import Training, choose_engine
 
 FORMAT = "gatescope-run/1"
@@ -44,12 +45,14 @@ def open_runs(
 
 
 def saved_runs(
-    folder: Path, task: Task | None = None, architecture: Architecture | None = None
+    folder: Path,
+    task: Task | Mapping[str, Any] | None = None,
+    architecture: Architecture | None = None,
 ) -> list[Run]:
     """Every seed in a run folder, as its last command left it, or as far as it has come."""
     manifest = _read_manifest(folder)
     setting = Setting(
-        task or make_task(manifest["task"]),
+        task if isinstance(task, Task) else saved_task(manifest["task"], task or {}),
         architecture or make_architecture(manifest["model"]),
         from_mapping(Training, manifest["training"], "training"),
         from_mapping(Tracking, manifest["tracking"], "tracking"),
@@ -73,7 +76,8 @@ def saved_engine(folder: Path, setting: Setting, engine: str) -> str:
     """The folder's engine, once it is sure that the folder was made with what is asked for."""
     manifest = _read_manifest(folder)
     described = json.loads(json.dumps(setting.describe()))
-    saved = flatten({name: manifest[name] for name in described}) | {"engine": manifest["engine"]}
+    sections = {name: defaults(part) | manifest[name] for name, part in setting.parts().items()}
+    saved = flatten(sections) | {"engine": manifest["engine"]}
     asked = flatten(described) | {"engine": manifest["engine"] if engine == "auto" else engine}
     for key in saved | asked:
         if saved.get(key) != asked.get(key):

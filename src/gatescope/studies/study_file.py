@@ -113,13 +113,14 @@ def preset_path(name: str) -> Path:
 
 def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Study:
     """`overrides` has the file's shape, and its values stand in for the file's."""
-    text = read_text(path)
+    # A task file lies beside the study that names it, but an override is typed where one stands.
+    text, folder = read_text(path), Path() if "task" in (overrides or {}) else path.parent
     try:
         document = {"format": FORMAT, "name": path.stem, **tomllib.loads(text)}
         check_format(document, FORMAT, "it")
         for key, value in (overrides or {}).items():
             document[key] = document.get(key, {}) | value if isinstance(value, dict) else value
-        return _study(_File.model_validate(document), document)
+        return _study(_File.model_validate(document), document, folder)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise GatescopeError(f"{path} is not valid TOML: {error}") from None
     except ValidationError as error:
@@ -139,10 +140,10 @@ def _explain(error: ValidationError) -> str:
     return f"{'.'.join(keys)} is {str(problem['input'])[:60]!r}: {problem['msg'].lower()}"
 
 
-def _study(file: _File, document: Mapping[str, Any]) -> Study:
+def _study(file: _File, document: Mapping[str, Any], folder: Path) -> Study:
     for analysis in file.analyses:
         check_choice("analysis", analysis, ANALYSES)
-    seeds, settings, search = parse_seeds(file.seeds), _settings(file), None
+    seeds, settings, search = parse_seeds(file.seeds), _settings(file, folder), None
     if file.search:
         like = (file.search.like.mean, file.search.like.deviation) if file.search.like else None
         search = Search(parse_seeds(file.search.seeds), file.search.ending(), like)
@@ -157,7 +158,7 @@ def _study(file: _File, document: Mapping[str, Any]) -> Study:
     return study
 
 
-def _settings(file: _File) -> dict[str, Setting]:
+def _settings(file: _File, folder: Path) -> dict[str, Setting]:
     """Each [[setting]], or the file itself if it has none, at each point of its grid."""
     tracking = from_mapping(Tracking, file.tracking, "tracking")
     settings: dict[str, Setting] = {}
@@ -170,8 +171,11 @@ def _settings(file: _File) -> dict[str, Setting]:
             raise GatescopeError(f"the grid has more than {MOST_SETTINGS:,} settings")
         for point in itertools.product(*axes.values()):
             chosen = dict(zip(axes, point, strict=True))
-            setting = _setting(values | chosen, tracking)
-            parts = [f"{key.partition('.')[2]}={value}" for key, value in chosen.items()]
+            setting = _setting(values | chosen, tracking, folder)
+            parts = [
+                f"{key.partition('.')[2]}={str(value).rpartition(':')[2]}"
+                for key, value in chosen.items()
+            ]
             label = ",".join(filter(None, [named.name, *parts])) or "main"
             if not re.fullmatch(r"\w[\w.,=+-]{0,199}", label):
                 raise GatescopeError(
@@ -183,13 +187,13 @@ def _settings(file: _File) -> dict[str, Setting]:
     return settings
 
 
-def _setting(values: Mapping[str, Any], tracking: Tracking) -> Setting:
+def _setting(values: Mapping[str, Any], tracking: Tracking, folder: Path) -> Setting:
     sections: dict[str, dict[str, Any]] = {"task": {}, "model": {}, "training": {}}
     for key, value in values.items():
         section, _, name = key.partition(".")
         sections[section][name] = value
     return Setting(
-        make_task(sections["task"]),
+        make_task(sections["task"], folder),
         make_architecture(sections["model"]),
         from_mapping(Training, sections["training"], "training"),
         tracking,

@@ -18,6 +18,7 @@ from gatescope.tasks.trials import Trials
 
 Trial = tuple[str, ...]
 Baseline = Callable[[Trials], np.ndarray]
+Role = Callable[[Trials], np.ndarray]
 
 MOST_POSITIONS = 4096
 MOST_TOKENS = 1024
@@ -25,11 +26,22 @@ MOST_SAMPLED_TOKENS = 10**9
 
 
 class Outcome(NamedTuple):
-    """What one trial does. It is scored if it has an answer."""
+    """What one trial does. It is scored if it has an answer.
+
+    An answer `by_chance` is the one that was drawn, since the earlier tokens don't decide it.
+    """
 
     answer: str | None = None
     reads: Hashable = None
     writes: Hashable = None
+    by_chance: bool = False
+
+
+class Condition(NamedTuple):
+    """A test of generalisation: a task with the same tokens, and which of its targets to keep."""
+
+    task: Task
+    keep: Callable[[Trials], np.ndarray] | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +80,18 @@ class Task(ABC):
     def markers(self) -> Mapping[str, Marker]:
         """The edits that test for gating, by the names that the audit reports."""
         return {}
+
+    def roles(self) -> Mapping[str, Role]:
+        """Roles of the task's own, each giving a trial's index, or -1, for every target."""
+        return {}
+
+    def conditions(self) -> Mapping[str, Condition]:
+        """What `generalise` tests, beside position and distance."""
+        return {}
+
+    def split_word(self, word: str) -> list[str]:
+        """The tokens in a word of text, for a task that is also written without spaces."""
+        return [word]
 
     def baselines(self) -> Mapping[str, Baseline]:
         """Simple strategies, each giving a token id for every target."""

@@ -18,11 +18,15 @@ Gate = Literal["write", "read"]
 
 @dataclass(frozen=True)
 class Edit:
-    """Set the token at `role`: `to` a token, `like` another role's, or else to another one."""
+    """Set the token at `role`: `to` a token, `like` another role's, or else to another one.
+
+    That other one is of the same field, or `among` the tokens given.
+    """
 
     role: str
     to: str | None = None
     like: str | None = None
+    among: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,8 @@ class Pairs:
 
     def flipping(self) -> Pairs:
         """The pairs whose edit changes the right answer."""
-        return self.select(self.clean.answer != self.corrupt.answer, "the answer stays")
+        flips = (self.clean.answer != self.corrupt.answer) & self.clean.decided
+        return self.select(flips, "the answer stays")
 
 
 def make_pairs(
@@ -71,7 +76,7 @@ def make_pairs(
     corrupt, rows = clean.copy(), np.arange(len(trials))
     present = np.ones(len(trials), dtype=bool)
     for each in edit if isinstance(edit, tuple) else (edit,):
-        position = _single_position(trials, each.role)
+        position = trials.positions(_one_token(trials, each.role))[:, 0]
         tokens = _new_tokens(trials, clean, each, position)
         present &= (position != NOTHING) & (tokens != NOTHING)
         corrupt[rows[present], position[present]] = tokens[present]
@@ -85,15 +90,15 @@ def make_pairs(
         Pairs(trials, edited)
         .select(present, "the role does not occur")
         .select(changed[present], "the edit changes nothing")
-        .select(edited.answer[present & changed] != NOTHING, "the answer becomes undefined")
+        .select(edited.decided[present & changed], "the answer becomes undefined")
     )
 
 
-def _single_position(trials: Trials, role: str) -> np.ndarray:
+def _one_token(trials: Trials, role: str) -> str:
     if "." not in role:
         example = f"{role}.{next(iter(trials.task.fields))}"
         raise GatescopeError(f"an edit changes one token: write {example!r}, not {role!r}")
-    return trials.positions(role)[:, 0]
+    return role
 
 
 def _new_tokens(trials: Trials, clean: np.ndarray, edit: Edit, position: np.ndarray) -> np.ndarray:
@@ -102,18 +107,18 @@ def _new_tokens(trials: Trials, clean: np.ndarray, edit: Edit, position: np.ndar
     name, options = list(task.fields.items())[offset]
     if edit.to is not None and edit.like is not None:
         raise GatescopeError(f"the edit of {edit.role} has both `to` and `like`: give one")
+    for token in edit.among if edit.to is None else (edit.to,):
+        if token not in options:
+            raise unknown(name, token, options)
     if edit.to is not None:
-        if edit.to not in options:
-            raise unknown(name, edit.to, options)
         return np.repeat(task.ids([edit.to]), len(trials))
     if edit.like is not None:
-        source = _single_position(trials, edit.like)
-        copied = np.where(source == NOTHING, NOTHING, clean[rows, source])
+        copied = trials.token(_one_token(trials, edit.like))
         if not task.allowed[offset, copied[copied != NOTHING]].all():
             raise GatescopeError(f"{edit.like} holds tokens that cannot stand at {edit.role}")
         return copied
     # The choice among several others hangs on the pair alone, so no seed or batch affects it.
-    ids = task.ids(options)
+    ids = task.ids(edit.among or options)
     current = (clean[rows, position][:, None] == ids).argmax(1)
     so_far = clean * (np.arange(clean.shape[1]) <= trials.query[:, None])
     shift = 1 + (so_far @ np.arange(1, clean.shape[1] + 1) * 7919 % 65521) % max(len(ids) - 1, 1)

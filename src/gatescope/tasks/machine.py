@@ -26,13 +26,14 @@ class Outcomes(NamedTuple):
     answers: np.ndarray
     reads: np.ndarray
     writes: np.ndarray
+    by_chance: np.ndarray
 
 
 def outcomes(task: Task, tokens: np.ndarray) -> Outcomes:
     trials = tokens.reshape(len(tokens), tokens.shape[1] // task.width, task.width)
     machine = _Machine(task)
     states = np.zeros(len(tokens), dtype=np.int64)
-    result = np.empty((3, *trials.shape[:2]), dtype=np.int16)
+    result = np.empty((len(Outcomes._fields), *trials.shape[:2]), dtype=np.int16)
     for index in range(trials.shape[1]):
         states, result[:, :, index] = machine.step(states, trials[:, index])
     return Outcomes(*result)
@@ -48,7 +49,7 @@ def draws(task: Task, count: int, rng: np.random.Generator) -> Iterator[np.ndarr
             trial = trials[:, index]
             for place in range(task.width):
                 trial[:, place] = machine.draw_field(states, index, trial[:, :place], rng)
-            states, (answers, _, _) = machine.step(states, trial)
+            states, (answers, *_) = machine.step(states, trial)
             show_answers(task, trial[:, -1], answers)
         yield trials.reshape(count, task.context)
 
@@ -74,7 +75,7 @@ class _Machine:
     def step(self, states: np.ndarray, trial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         situations, which = self._distinct(states, trial)
         table = np.array([self.transition(*each) for each in situations], dtype=np.int64)
-        taken = table.reshape(-1, 4)[which].T
+        taken = table.reshape(-1, 1 + len(Outcomes._fields))[which].T
         return taken[0], taken[1:]
 
     def draw_field(
@@ -96,7 +97,7 @@ class _Machine:
         picked = (rng.random((len(states), 1)) >= edges[which]).sum(1)
         return self.task.ids(options)[picked]
 
-    def _transition(self, state: int, *ids: int) -> tuple[int, int, int, int]:
+    def _transition(self, state: int, *ids: int) -> tuple[int, ...]:
         after, outcome = self.task.step(self.states[state], self.words(*ids))
         if after not in self.state_numbers:
             self.state_numbers[after] = len(self.states)
@@ -110,7 +111,7 @@ class _Machine:
         slots = self.slot_numbers
         reads = slots.setdefault(outcome.reads, len(slots) - 1)
         writes = slots.setdefault(outcome.writes, len(slots) - 1)
-        return self.state_numbers[after], answer, reads, writes
+        return self.state_numbers[after], answer, reads, writes, outcome.by_chance
 
     def _words(self, *ids: int) -> tuple[str, ...]:
         return tuple(self.task.vocabulary[token] for token in ids)

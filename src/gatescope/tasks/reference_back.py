@@ -1,18 +1,21 @@
 """Reference-back (Rac-Lubashevsky and Frank 2021), in the text form of Traylor et al. 2024."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 
-from gatescope.settings import check_count
-from gatescope.tasks.base import Baseline, Outcome, Task, Trial
+from gatescope.errors import GatescopeError
+from gatescope.settings import check_choice, check_count, check_flag, check_number
+from gatescope.tasks.base import Baseline, Condition, Outcome, Task, Trial
 from gatescope.tasks.edits import Edit, Marker
 from gatescope.tasks.trials import Trials
 
-Contents = tuple[str | None, ...]
+# A register holds a symbol, nothing yet, or a hidden one: then, the symbols that it may be.
+Contents = tuple[str | frozenset[str] | None, ...]
+Odds = Mapping[str, float] | None
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,13 @@ class ReferenceBack(Task):
     registers: int = 2
     symbols: int = 3
     trials: int = 10
+    ignore_rate: float = 1 / 2
+    same_rate: float = 1 / 3
+    opening: str = "ordered"
+    hide_answers: bool = False
+    separate_symbols: bool = False
+    held_out_symbols: int = 0
+    held_out_pairs: int = 0
 
     name: ClassVar[str] = "reference-back"
     aliases: ClassVar[Mapping[str, str]] = {"different": "diff"}
@@ -33,47 +43,72 @@ class ReferenceBack(Task):
         check_count("registers", self.registers, 1, 64)
         check_count("symbols", self.symbols, 2, 512)
         check_count("trials", self.trials, 1, 1000)
+        check_number("ignore_rate", self.ignore_rate, 0, 1)
+        check_number("same_rate", self.same_rate, 0, 1)
+        check_choice("opening", self.opening, ("ordered", "shuffled", "hidden"))
+        check_flag("hide_answers", self.hide_answers)
+        check_flag("separate_symbols", self.separate_symbols)
+        # Each register needs two symbols in training, or `diff` could never occur.
+        spare = self.symbols - 2
+        check_count("held_out_symbols", self.held_out_symbols, 0, spare)
+        check_count("held_out_pairs", self.held_out_pairs, 0, spare - self.held_out_symbols)
+        if self.opening == "hidden" and self.hide_answers:
+            raise GatescopeError("a hidden opening needs its answers shown: drop hide_answers")
         self.check_size()
 
     @cached_property
     def fields(self) -> Mapping[str, tuple[str, ...]]:
+        pools = self.registers if self.separate_symbols else 1
         return {
             "instruction": ("store", "ignore"),
             "register": tuple(f"Reg{index}" for index in range(self.registers)),
-            "symbol": tuple(f"Sym{index}" for index in range(self.symbols)),
-            "answer": ("same", "diff"),
+            "symbol": tuple(f"Sym{index}" for index in range(self.symbols * pools)),
+            "answer": ("?",) if self.hide_answers else self.answers,
         }
 
     @property
+    def answers(self) -> tuple[str, ...]:
+        return "same", "diff"
+
+    @property
     def length(self) -> int:
-        return self.registers + self.trials
+        return self._opening_trials + self.trials
 
     def start(self) -> Contents:
-        return (None,) * self.registers
+        hidden = self.opening == "hidden"
+        return tuple(frozenset(pool) if hidden else None for pool in self._pools)
 
-    def odds(
-        self, state: Contents, index: int, field: str, drawn: Trial
-    ) -> Mapping[str, float] | None:
-        if index < self.registers:
-            opening: dict[str, Mapping[str, float]] = {
-                "instruction": {"store": 1},
-                "register": {f"Reg{index}": 1},
-                "answer": {"same": 1, "diff": 2},
-            }
-            return opening.get(field)
+    def odds(self, state: Contents, index: int, field: str, drawn: Trial) -> Odds:
+        opens = index < self._opening_trials
+        if field == "instruction":
+            return {"store": 1} if opens else _either("ignore", "store", self.ignore_rate)
+        if field == "register":
+            empty = [f"Reg{slot}" for slot, held in enumerate(state) if held is None]
+            return dict.fromkeys(empty[:1] if self.opening == "ordered" else empty, 1) or None
+        slot = self._slot(drawn[1])
+        held, pool = state[slot], self._pools[slot]
         if field == "symbol":
-            held = state[self._slot(drawn[1])]
-            other = 2 / (self.symbols - 1)
-            return dict.fromkeys(self.fields["symbol"], other) | {str(held): 1}
-        return None
+            if isinstance(held, str):
+                return dict.fromkeys(pool, self._other_rate(pool)) | {held: self.same_rate}
+            return {s: sum(self._answer_odds(held, pool, s).values()) for s in pool}
+        if self.hide_answers or isinstance(held, str):
+            return None
+        return self._answer_odds(held, pool, drawn[2])
 
     def step(self, state: Contents, trial: Trial) -> tuple[Contents, Outcome]:
-        instruction, register, symbol, _ = trial
+        instruction, register, symbol, shown = trial
         slot = self._slot(register)
-        answer = None if state[slot] is None else "same" if state[slot] == symbol else "diff"
-        if instruction == "ignore":
-            return state, Outcome(answer, reads=register)
-        return (*state[:slot], symbol, *state[slot + 1 :]), Outcome(answer, register, register)
+        held = state[slot]
+        if held is None:
+            outcome = Outcome(reads=register)
+        elif isinstance(held, str) or symbol not in held or len(held) == 1:
+            outcome = Outcome("same" if held in (symbol, {symbol}) else "diff", register)
+        else:
+            outcome = Outcome(shown, register, by_chance=True)
+            held = frozenset([symbol]) if shown == "same" else held - {symbol}
+        if instruction == "store":
+            held, outcome = symbol, outcome._replace(writes=register)
+        return (*state[:slot], held, *state[slot + 1 :]), outcome
 
     def markers(self) -> Mapping[str, Marker]:
         markers = {
@@ -87,6 +122,55 @@ class ReferenceBack(Task):
     def baselines(self) -> Mapping[str, Baseline]:
         return {**super().baselines(), "store-heuristic": self._store_heuristic}
 
+    def conditions(self) -> Mapping[str, Condition]:
+        conditions = {
+            "sparse stores": Condition(replace(self, ignore_rate=0.9)),
+            "dense stores": Condition(replace(self, ignore_rate=0.1)),
+            "lure: just ignored": Condition(self, self._just_ignored),
+            "lure: overwritten": Condition(self, partial(self._lured, "overwritten")),
+            "lure: other register": Condition(self, partial(self._lured, "other")),
+        }
+        if self.held_out_symbols:
+            conditions["held-out symbols"] = Condition(
+                replace(self, held_out_symbols=0, held_out_pairs=0), partial(self._novel, False)
+            )
+        if self.held_out_pairs:
+            whole = replace(self, held_out_pairs=0)
+            conditions["held-out pairs"] = Condition(whole, partial(self._novel, True))
+        return conditions
+
+    @property
+    def _opening_trials(self) -> int:
+        return 0 if self.opening == "hidden" else self.registers
+
+    @cached_property
+    def _pools(self) -> list[tuple[str, ...]]:
+        """The symbols drawn for each register.
+
+        A pool's last symbols are the held-out ones. Of the rest, register r lacks those from the
+        r-th on, so that the other registers can still show them.
+        """
+        pools, seen = [], self.symbols - self.held_out_symbols
+        for slot in range(self.registers):
+            first = slot * self.symbols * self.separate_symbols
+            lacks = {(slot * self.held_out_pairs + n) % seen for n in range(self.held_out_pairs)}
+            pools.append(tuple(f"Sym{first + n}" for n in range(seen) if n not in lacks))
+        return pools
+
+    def _slot(self, register: str) -> int:
+        return self.fields["register"].index(register)
+
+    def _other_rate(self, pool: tuple[str, ...]) -> float:
+        return (1 - self.same_rate) / (len(pool) - 1)
+
+    def _answer_odds(
+        self, possible: frozenset[str] | None, pool: tuple[str, ...], symbol: str
+    ) -> Mapping[str, float]:
+        """The joint odds of a symbol and its answer, for contents that have not been seen."""
+        matches = int(possible is None or symbol in possible)
+        others = len(possible or pool) - matches
+        return {"same": matches * self.same_rate, "diff": others * self._other_rate(pool)}
+
     def _store_heuristic(self, trials: Trials) -> np.ndarray:
         """`same` if any earlier trial stored this symbol in this register."""
         store, same, diff = self.ids(["store", "same", "diff"]).tolist()
@@ -96,5 +180,25 @@ class ReferenceBack(Task):
         was_stored = (matches & (history[:, :, 0] == store) & trials.earlier()).any(1)
         return np.where(was_stored, same, diff)
 
-    def _slot(self, register: str) -> int:
-        return self.fields["register"].index(register)
+    def _lured(self, role: str, trials: Trials) -> np.ndarray:
+        """The answer is `diff`, though the trial with this role shows the target's symbol."""
+        repeats = trials.token(f"{role}.symbol") == trials.token("target.symbol")
+        return repeats & (trials.answer == self.ids(["diff"]))
+
+    def _just_ignored(self, trials: Trials) -> np.ndarray:
+        ignored = trials.token("previous.instruction") == self.ids(["ignore"])
+        return ignored & self._lured("previous", trials)
+
+    def _novel(self, pairs: bool, trials: Trials) -> np.ndarray:
+        """The target or its stored trial shows what training never did: a symbol, or a pair."""
+        pools = self._pools if pairs else replace(self, held_out_pairs=0)._pools
+        trained = np.ones((len(self.vocabulary), len(self.vocabulary) + 1), dtype=bool)
+        for register, pool in zip(self.ids(self.fields["register"]), pools, strict=True):
+            trained[register, :-1] = np.isin(self.vocabulary, pool)
+        register = trials.token("target.register")
+        seen = [trained[register, trials.token(f"{role}.symbol")] for role in ("target", "stored")]
+        return ~(seen[0] & seen[1])
+
+
+def _either(first: str, second: str, rate: float) -> Odds:
+    return {first: rate, second: 1 - rate}

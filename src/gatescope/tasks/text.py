@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def read_tokens(task: Task, sequence: str) -> list[int]:
     """The ids of one sequence, which ends with its last answer or just before it."""
-    words = _split(sequence)
+    words = [token for word in _split(sequence) for token in task.split_word(word)]
     if not words:
         raise GatescopeError("the sequence is empty")
     spellings = {token.casefold(): token for token in task.vocabulary} | dict(task.aliases)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gatescope.tasks.base import Task
     from gatescope.tasks.edits import Edit, Pairs
 
-TRIAL_ROLES = ("target", "stored", "overwritten", "other")
+TRIAL_ROLES = ("target", "stored", "overwritten", "other", "previous")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +29,7 @@ class Trials:
     - `stored`: the last earlier write to the slot that the target reads
     - `overwritten`: the write to that slot before it
     - `other`: the last earlier write to any other slot
+    - `previous`: the trial before the target
     - `.FIELD` is one of the task's fields, and `.query` the token from which an answer is read
     """
 
@@ -60,6 +61,11 @@ class Trials:
         return self.outcomes.answers[self.sequence, self.trial]
 
     @property
+    def decided(self) -> np.ndarray:
+        """Whether each target has an answer that follows from the tokens before it."""
+        return (self.answer != NOTHING) & (self.outcomes.by_chance[self.sequence, self.trial] == 0)
+
+    @property
     def query(self) -> np.ndarray:
         """The position from which each target's answer is read."""
         return (self.trial + 1) * self.task.width - 2
@@ -84,6 +90,11 @@ class Trials:
         sequence = np.searchsorted(rows, self.sequence[keep])
         return Trials(self.task, self.tokens[rows], outcomes, sequence, self.trial[keep])
 
+    def rows_of(self, selected: Trials) -> np.ndarray:
+        """Where the targets of a selection stand among these."""
+        keys = (each.sequence * self.task.length + each.trial for each in (self, selected))
+        return np.searchsorted(*keys)
+
     def batches(self, size: int) -> Iterator[tuple[int, Trials]]:
         """Runs of `size` sequences, each with the number of its first."""
         for first in range(0, len(self.tokens), size):
@@ -97,17 +108,21 @@ class Trials:
         """For each target, the index of the trial with this role, or -1 if it has none."""
         if role == "target":
             return self.trial
+        if role == "previous":
+            return self.trial - 1
+        if role in (own := self.task.roles()):
+            return own[role](self)
         writes = self.outcomes.writes[self.sequence]
         slot = self.outcomes.reads[self.sequence, self.trial][:, None]
         written = self.earlier() & (writes != NOTHING)
         if role == "stored":
-            return _last(written & (writes == slot))
+            return last_true(written & (writes == slot))
         if role == "other":
-            return _last(written & (writes != slot))
+            return last_true(written & (writes != slot))
         if role == "overwritten":
             before = np.arange(writes.shape[1]) < self.find("stored")[:, None]
-            return _last(written & (writes == slot) & before)
-        raise unknown("role", role, TRIAL_ROLES)
+            return last_true(written & (writes == slot) & before)
+        raise unknown("role", role, [*TRIAL_ROLES, *own])
 
     def scored(self, role: str) -> np.ndarray:
         """Whether each target has a trial with this role, and that trial is a scored one."""
@@ -121,6 +136,15 @@ class Trials:
         width = self.task.width
         offsets = np.array([field_offset(self.task, field)]) if dot else np.arange(width)
         return np.where(trial == NOTHING, NOTHING, trial * width + offsets)
+
+    def token(self, role: str) -> np.ndarray:
+        """The id of each target's token with this role (of a whole trial, its last), or -1."""
+        position = self.positions(role)[:, -1]
+        return np.where(position == NOTHING, NOTHING, self.tokens[self.sequence, position])
+
+    def misleads(self, role: str) -> np.ndarray:
+        """Whether the trial with this role ends in another token than the target's answer."""
+        return (self.token(role) != NOTHING) & (self.token(role) != self.answer)
 
     def where(self, role: str) -> np.ndarray:
         """Booleans, targets by positions."""
@@ -145,5 +169,5 @@ def field_offset(task: Task, field: str) -> int:
     return offsets[field]
 
 
-def _last(mask: np.ndarray) -> np.ndarray:
+def last_true(mask: np.ndarray) -> np.ndarray:
     return np.where(mask, np.arange(mask.shape[1]), NOTHING).max(1, initial=NOTHING)
