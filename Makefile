@@ -27,7 +27,7 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks --write-docs
 
 docs: $(VENV)/.core
-	$(BIN)/python -m results
+	$(BIN)/python -m doctools
 
 $(VENV)/.core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -12,6 +12,8 @@ from typing import Any, Literal
 
 import torch
 
+from doctools import markdown
+
 ROOT = Path(__file__).parent.parent
 FILE = ROOT / "benchmarks" / "results.json"
 DOCS = ROOT / "docs" / "performance.md"
@@ -20,7 +22,6 @@ Row = dict[str, str | float | None]
 Record = dict[str, Any]
 
 _PACKAGES = ("gatescope", "torch", "numpy", "numba", "transformer-lens")
-_FIGURES = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def with_figures(page: str, sections: Mapping[str, Record]) -> str:
     texts = {name: section_text(section) for name, section in sections.items()}
     if sections:
         texts |= {"targets": targets_text(sections), "machine": _machines_text(sections)}
-    return _FIGURES.sub(lambda m: f"{m[1]}{texts.get(m[2], 'Not measured.')}\n{m[3]}", page)
+    return markdown.fill(page, lambda name: texts.get(name, "Not measured."))
 
 
 def section_text(section: Record) -> str:
@@ -92,9 +93,7 @@ def _table(rows: Sequence[Row]) -> str:
         return "None."
     columns = list(dict.fromkeys(column for row in rows for column in row))
     cells = [[_cell(row.get(column)) for column in columns] for row in rows]
-    return "\n".join(
-        f"| {' | '.join(line)} |" for line in [columns, ["---"] * len(columns), *cells]
-    )
+    return markdown.table(columns, cells)
 
 
 def _cell(value: str | float | None) -> str:

@@ -69,7 +69,7 @@ def test_the_analysed_model_is_chosen_on_dev_alone():
     assert analysed_seed(pd.DataFrame(runs)) == 2
 
 
-def population(accuracies, epochs=60):
+def population(accuracies, epochs=60, **tables):
     seeds = range(len(accuracies))
     runs = {"seed": seeds, "accuracy": accuracies, "dev_accuracy": accuracies, "dev_loss": 0}
     evidence = pd.DataFrame(
@@ -77,7 +77,7 @@ def population(accuracies, epochs=60):
         for seed in seeds
         for measure in ("accuracy", "input_gating", "output_gating")
     ).assign(low=0, high=1, n=9, reading="default")
-    tables = {
+    tables |= {
         "runs": pd.DataFrame(runs).assign(epochs=epochs, learnt=True),
         "evidence": evidence,
         "baselines": evidence[:0],
@@ -96,7 +96,8 @@ def test_population_claims_need_twenty_finished_seeds_of_both_kinds():
     assert found(like_paper[1:]) == found(like_paper, 59) == ["untestable", "untestable"]
     assert found([1.0] * 20) == ["not replicated", "untestable"]
     seeds = population(like_paper)["perfect-model"]["perfect_seeds"]
-    assert seeds == {"holds": 5, "untestable": 0, "n": 5}
+    assert (seeds["holds"], seeds["n"], seeds["low"]) == (5, 5, pytest.approx(0.025**0.2))
+    assert "(1 failed)" in population([*like_paper, np.nan])["seed-spread"]["reason"]
 
 
 def test_a_near_miss_is_never_printed_as_a_hit():

@@ -132,6 +132,24 @@ def test_another_study_is_never_mixed_into_a_folder(run, tmp_path, change, messa
     assert (tmp_path / "out/study.json").read_text() == before
 
 
+def test_outdated_results_go_and_a_users_own_files_stay(write, tmp_path):
+    out = tmp_path / "out"
+    gs.study(write(BASE.replace("[]", '["claims"]').replace("0-1", "0")), out, progress=False)
+    outdated = [
+        out / name for name in ("claims.json", "tables/evidence.csv", "figures/figure3.svg")
+    ]
+    own = [out / "tables/mine.csv", out / "figures/mine.svg"]
+    assert all(path.exists() for path in outdated)
+    for path in own:
+        path.touch()
+    gs.study(write(BASE), out, workers=1, progress=False)
+    assert [path for path in outdated + own if path.exists()] == own
+
+    (out / "study.json").write_text('{"epochs": 9}')
+    with pytest.warns(gs.GatescopeWarning, match="has not finished"):
+        gs.report(out)
+
+
 def test_a_failing_setting_loses_no_other(run):
     results = run(BASE.replace("[]", '["claims"]') + "training.lr = [1e30, 0.01]")
     assert results.tables["runs"]["status"].tolist() == ["failed"] * 2 + ["finished"] * 2

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from plain import FIGURE3, interpret
 
 import gatescope as gs
+from gatescope.analysis.scores import baseline_estimates
 from gatescope.tasks import split
 
 SIZES = [(1, 2, 1), (2, 3, 10), (2, 6, 7), (3, 5, 4), (6, 7, 9)]
@@ -168,6 +169,12 @@ def test_baselines_score_as_in_the_paper():
     table = gs.baselines()
     assert table.loc["majority"].tolist() == pytest.approx([0.66, 0.33, 0.5], abs=0.02)
     assert table.loc["store-heuristic"].tolist() == pytest.approx([0.8, 0.82, 0.85], abs=0.02)
+    estimates = baseline_estimates(split(gs.ReferenceBack(), "test"))
+    assert [each.value for each in estimates.values()] == table.to_numpy().ravel().tolist()
+    majority = estimates["majority_accuracy"]
+    assert majority.high - majority.low == pytest.approx(
+        2 * 1.96 * (2 / 9 / 10_000) ** 0.5, rel=0.15
+    )
 
 
 @pytest.mark.parametrize(

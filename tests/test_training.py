@@ -1,4 +1,6 @@
+import json
 import random
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,8 @@ from plain import TINY, assert_same_tensors
 import gatescope as gs
 from gatescope.analysis.scores import scores
 from gatescope.studies.checkpoints import read_checkpoint
-from gatescope.studies.run_folder import locked
+from gatescope.studies.run import Run
+from gatescope.studies.run_folder import locked, saved_runs
 from gatescope.tasks import split
 from gatescope.training import RunSpec, Training, choose_engine
 from gatescope.training.autograd import AutogradEngine
@@ -157,6 +160,42 @@ def test_a_folder_with_other_settings_is_refused(tmp_path, other, message):
     train(out=tmp_path, epochs=0)
     with pytest.raises(gs.GatescopeError, match=message):
         train(out=tmp_path, **other)
+
+
+def test_an_interrupted_extension_is_not_called_finished_and_loses_nothing(tmp_path, monkeypatch):
+    train(out=tmp_path, epochs=1)
+    record = Run.record
+
+    def interrupt(run, progress):
+        record(run, progress)
+        if run.epochs == 3:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "record", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            train(out=tmp_path, epochs=5)
+    (saved,) = saved_runs(tmp_path)
+    assert (saved.summary()["status"], saved.epochs) == ("unfinished", 3)
+    assert_same_tensors(train(out=tmp_path, epochs=5).model, train(epochs=5).model)
+
+
+def test_a_model_whose_checkpoints_are_gone_is_not_overwritten(tmp_path):
+    model = train(out=tmp_path).model
+    shutil.rmtree(tmp_path / "seed-0/checkpoints")
+    with pytest.raises(gs.GatescopeError, match="no checkpoint"):
+        train(out=tmp_path, epochs=1)
+    assert_same_tensors(gs.load(tmp_path / "seed-0/model.safetensors"), model)
+
+
+def test_a_folder_from_an_older_version_resumes_with_a_warning(tmp_path):
+    train(out=tmp_path, epochs=1)
+    manifest = json.loads((tmp_path / "run.json").read_text())
+    manifest["versions"]["torch"] = "1.0"
+    del manifest["task"]["hide_answers"]
+    (tmp_path / "run.json").write_text(json.dumps(manifest))
+    with pytest.warns(gs.GatescopeWarning, match="begun with torch 1.0"):
+        assert train(out=tmp_path).runs["epochs"][0] == 2
 
 
 def test_a_folder_in_use_is_refused(tmp_path):

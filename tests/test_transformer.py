@@ -100,7 +100,7 @@ HUGE = json.dumps({"kind": "transformer", "layers": 64, "d_model": 4096})
         (lambda t, m: m.pop("format"), "not a gatescope-model/1 file"),
         (lambda t, m: m.pop("task"), "lacks 'task'"),
         (lambda t, m: m.update(task="{"), "'task' is damaged"),
-        (lambda t, m: m.update(task='{"name": ["x"]}'), "unknown name"),
+        (lambda t, m: m.update(task='{"name": ["x"]}'), "not one of gatescope's"),
         (lambda t, m: m.update(vocabulary='["a"]'), "its vocabulary is"),
         (lambda t, m: m.update(model=HUGE), "the limit is"),
     ],
@@ -108,6 +108,14 @@ HUGE = json.dumps({"kind": "transformer", "layers": 64, "d_model": 4096})
 def test_a_bad_model_file_is_refused_by_cause(saved, change, message):
     with pytest.raises(gs.GatescopeError, match=message):
         gs.load(saved[1](change))
+
+
+def test_logits_that_overflow_are_never_scored():
+    model = random_model().to(torch.float32)
+    for weight in model.weights.values():
+        weight *= 1e12
+    with pytest.raises(gs.GatescopeError, match="overflow"):
+        gs.audit(model, count=10)
 
 
 def test_a_file_cut_anywhere_is_refused(saved):

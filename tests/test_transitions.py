@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from test_claims import population
 
 from gatescope.analysis.transitions import summarise_transitions, transitions
 
 EPOCHS = np.arange(0, 40.01, 1 / 8)
+BASE_LOSS = 0.637
 MIDDLES = EPOCHS - 1 / 16
 
 
@@ -18,7 +20,7 @@ def detect(plateau_loss, marker, seed=0):
     rng = np.random.default_rng(seed)
     loss = plateau_loss * rng.normal(1, 0.01, len(EPOCHS)) + 1.7 * np.exp(-6 * EPOCHS)
     curve = {"epoch": EPOCHS, "loss": loss, "gate": marker + rng.normal(0, 0.02, len(EPOCHS))}
-    return transitions(pd.DataFrame(curve), ["gate"]).set_index("curve")
+    return transitions(pd.DataFrame(curve), ["gate"], BASE_LOSS).set_index("curve")
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -59,9 +61,44 @@ def test_a_late_stumble_and_its_recovery_do_not_hide_the_jump(seed):
     assert found["epoch"].tolist() == pytest.approx([12, 12], abs=0.2)
 
 
+@pytest.mark.parametrize(
+    ("thousandths", "plateau", "jump"),
+    [
+        # Two real runs, then a made-up one that jumps straight from the base rates.
+        ("749 635 605 539 521 507 498 484 463 440 385 208 72 31 20 8 7 25 7 1", 0.44, 1.4),
+        (
+            "868 637 629 599 538 521 515 510 503 497 483 471 457 445 435 429 416 417 406 403 394 "
+            "382 370 345 315 264 180 67 35 24 18 22 11 6 4 3",
+            0.56,
+            3.25,
+        ),
+        ("900" + " 637" * 30 + " 500 200 20", 0.19, 4),
+    ],
+)
+def test_the_plateau_is_found_before_an_early_jump(thousandths, plateau, jump):
+    loss = [np.nan, *(int(each) / 1000 for each in thousandths.split())] + [0.001] * 60
+    curve = pd.DataFrame({"epoch": EPOCHS[: len(loss)], "loss": loss})
+    found = transitions(curve, [], BASE_LOSS).iloc[0]
+    assert found["plateau"] == pytest.approx(plateau, abs=0.13)
+    assert (found["steepest"], found["epoch"]) == pytest.approx((jump, jump), abs=0.2)
+
+
+@pytest.mark.parametrize(("lag", "verdict"), [(0.3, "replicated"), (3, "not replicated")])
+def test_from_curves_to_the_verdict(lag, verdict):
+    tables = []
+    for seed, centre in enumerate([2, 9, 20]):
+        loss = 0.45 - 0.44 * step(MIDDLES, centre, 0.6)
+        found = detect(loss, 0.5 + 0.5 * step(EPOCHS, centre + lag, 0.6), seed)
+        both = found.loc[["loss", "gate", "gate"]].reset_index(drop=True)
+        tables.append(both.assign(seed=seed, curve=["loss", "input_gating", "output_gating"]))
+    claim = population([1.0] * 3, transitions=pd.concat(tables))["phase-transition"]
+    assert claim["verdict"] == verdict
+    assert claim["measured"]["jumps_coincide"]["value"] == (verdict == "replicated")
+
+
 def test_a_run_too_short_for_a_plateau_is_censored():
     curve = pd.DataFrame({"epoch": [0, 0.5, 1], "loss": [np.nan, 1, 0.5], "gate": 0.5})
-    assert transitions(curve, ["gate"])["censored"].all()
+    assert transitions(curve, ["gate"], BASE_LOSS)["censored"].all()
 
 
 def summary(loss, gate):

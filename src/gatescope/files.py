@@ -44,6 +44,14 @@ def write_atomically(path: Path, data: bytes | str) -> None:
         raise GatescopeError(f"cannot write {path}: {error.strerror}") from None
 
 
+def remove(*paths: Path) -> None:
+    for path in paths:
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            raise GatescopeError(f"cannot remove the outdated {path}: {error.strerror}") from None
+
+
 def write_json(path: Path, document: Any) -> None:
     write_atomically(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
 

@@ -18,7 +18,8 @@ _LAYER0, _BOTH = ("L0",), ("embed", "L0")
 
 
 def alternatives(model: Subject, trials: Trials) -> pd.DataFrame:
-    lab, found = Experiments(model, trials, Reading()), {}
+    lab = Experiments(model, trials, Reading())
+    found: Evidence = {}
     for experiment in _attention, _wider_key_patches, _wider_query_patch, _content, _own_tokens:
         found |= experiment(lab)
     return as_table(found | _errors(lab))

@@ -73,12 +73,12 @@ def gating_against_accuracy(accuracy: np.ndarray, gates: np.ndarray) -> dict[str
     }
 
 
-def coinciding(transitions: pd.DataFrame) -> Estimate:
-    """The share of seeds whose steepest fall and both steepest rises lie within one epoch."""
+def coinciding(transitions: pd.DataFrame, by: str = "steepest") -> Estimate:
+    """The share of seeds whose loss and both gates move within one epoch, timed `by` a column."""
     curves = ["loss", "input_gating", "output_gating"]
     if transitions.empty or not set(curves) <= set(transitions["curve"]):
         return NO_ESTIMATE
-    times = transitions.pivot(index="seed", columns="curve", values="steepest")[curves].to_numpy()
+    times = transitions.pivot(index="seed", columns="curve", values=by)[curves].to_numpy()
     return seed_share(np.ptp(times, axis=1) <= 1 + 1e-9)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.statistics import Estimate, share_of_counts
+from gatescope.analysis.statistics import RESAMPLES, TAIL, Estimate, share_of_counts
 from gatescope.models import Subject
 from gatescope.patching import Job, Readout, run_jobs
 from gatescope.tasks import Trials
@@ -25,14 +25,25 @@ def read(model: Subject, trials: Trials, *, attention: bool = False) -> Readout:
 
 def classification(trials: Trials, prediction: np.ndarray) -> dict[str, float]:
     """Precision and recall are macro averages over the answers that occur or are given."""
-    answer, right = trials.answer, prediction == trials.answer
-    classes = np.union1d(answer, prediction)
-    precision = [right[prediction == c].mean() if (prediction == c).any() else 0 for c in classes]
-    recall = [right[answer == c].mean() if (answer == c).any() else 0 for c in classes]
+    scored = _from_counts(_counts(trials, prediction).sum(0))
+    return {name: float(value) for name, value in scored.items()}
+
+
+def _counts(trials: Trials, prediction: np.ndarray) -> np.ndarray:
+    """Sequences, by (rightly given, given, asked), by answers."""
+    answers, sequence = np.union1d(trials.answer, prediction), trials.sequence
+    cell, size = sequence * len(answers), (sequence.max() + 1) * len(answers)
+    given, asked = (cell + np.searchsorted(answers, each) for each in (prediction, trials.answer))
+    counts = [np.bincount(cells, minlength=size) for cells in (given[given == asked], given, asked)]
+    return np.stack([each.reshape(-1, len(answers)) for each in counts], 1)
+
+
+def _from_counts(counts: np.ndarray) -> dict[str, np.ndarray]:
+    right, given, asked = np.moveaxis(counts, -2, 0)
     return {
-        "accuracy": float(right.mean()),
-        "precision": float(np.mean(precision)),
-        "recall": float(np.mean(recall)),
+        "accuracy": right.sum(-1) / asked.sum(-1).clip(1),
+        "precision": (right / given.clip(1)).mean(-1),
+        "recall": (right / asked.clip(1)).mean(-1),
     }
 
 
@@ -40,6 +51,27 @@ def baselines(trials: Trials) -> pd.DataFrame:
     strategies = trials.task.baselines()
     rows = [classification(trials, strategy(trials)) for strategy in strategies.values()]
     return pd.DataFrame(rows, index=pd.Index(list(strategies), name="baseline"))
+
+
+def baseline_estimates(trials: Trials) -> dict[str, Estimate]:
+    """Every baseline's scores, as `NAME_SCORE`, with intervals that resample sequences."""
+    found = {}
+    for name, strategy in trials.task.baselines().items():
+        counts = _counts(trials, strategy(trials))
+        rng, n = np.random.default_rng(0), len(counts)
+        drawn = np.array([counts[rng.integers(n, size=n)].sum(0) for _ in range(RESAMPLES)])
+        for (score, value), values in zip(
+            _from_counts(counts.sum(0)).items(), _from_counts(drawn).values(), strict=True
+        ):
+            low, high = np.quantile(values, [TAIL, 1 - TAIL]).tolist()
+            found[f"{name}_{score}"] = Estimate(float(value), low, high, len(trials))
+    return found
+
+
+def base_rate_loss(trials: Trials) -> float:
+    """The loss of knowing how common each answer is, and nothing else."""
+    rates = np.unique(trials.answer, return_counts=True)[1] / len(trials)
+    return float(-(rates * np.log(rates)).sum())
 
 
 def learnt_accuracy(trials: Trials) -> float:

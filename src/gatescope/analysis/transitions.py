@@ -17,7 +17,10 @@ from gatescope.analysis.statistics import (
     mean,
 )
 
-PLATEAU_FALL = 0.1  # the plateau begins once an epoch takes less than this share off the loss
+FLAT_EPOCHS = 0.25
+FLAT_RATE = 0.25  # a flat loss falls by less than this share of itself an epoch
+PLATEAU_LEVELS = 0.5, 0.9  # as shares of the loss of always giving the answers' base rates
+LEARNT_LEVEL = 0.1
 SLOPE_EPOCHS = 0.5
 FIT_EPOCHS = 4.0  # on each side of the steepest point
 WIDEST_EPOCHS = 6.0
@@ -35,10 +38,18 @@ class Jump(NamedTuple):
     height: float = np.nan
 
 
-def plateau_start(epochs: np.ndarray, loss: np.ndarray) -> float:
-    later = np.interp(epochs + 1, epochs, loss, right=np.nan)
-    flat = epochs[later > (1 - PLATEAU_FALL) * loss]
-    return float(flat[0]) if len(flat) else np.nan
+def plateau_start(epochs: np.ndarray, loss: np.ndarray, base_loss: float) -> float:
+    """When the loss first flattens at the level of a heuristic, or failing that at any level.
+
+    Most runs pause at the base rates first. Leaving them is not the transition.
+    """
+    span = max(FLAT_EPOCHS, np.diff(epochs).min()) if len(epochs) > 1 else 1
+    flat = np.interp(epochs + span, epochs, loss, right=np.nan) > (1 - FLAT_RATE * span) * loss
+    level = loss / base_loss
+    heuristic = (level >= PLATEAU_LEVELS[0]) & (level <= PLATEAU_LEVELS[1])
+    before_learning = np.minimum.accumulate(level) > LEARNT_LEVEL
+    starts = [*epochs[flat & before_learning & heuristic], *epochs[flat & before_learning]]
+    return float(starts[0]) if starts else np.nan
 
 
 def steepest_rise(epochs: np.ndarray, values: np.ndarray) -> float:
@@ -77,14 +88,14 @@ def find_jump(epochs: np.ndarray, values: np.ndarray, least: float) -> Jump:
     return jump if whole and sharp and jump.height >= least else Jump()
 
 
-def transitions(curve: pd.DataFrame, markers: Iterable[str]) -> pd.DataFrame:
+def transitions(curve: pd.DataFrame, markers: Iterable[str], base_loss: float) -> pd.DataFrame:
     """One run's row for the loss and for each tracked marker, looking after the plateau begins."""
     if "loss" not in curve:
         return pd.DataFrame()
     # A row's loss is the mean since the row before, so it belongs halfway between them.
     middles = curve["epoch"].rolling(2).mean().to_numpy()[1:]
     loss = curve["loss"].to_numpy()[1:]
-    start = plateau_start(middles, loss)
+    start = plateau_start(middles, loss, base_loss)
     curves = {"loss": (middles, -loss, LEAST_LOSS_FALL * np.interp(start, middles, loss))}
     for name in markers:
         if name in curve:

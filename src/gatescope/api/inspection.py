@@ -133,8 +133,6 @@ def _right_answers(trials: Trials) -> np.ndarray:
 
 
 def _answers(readout: Readout) -> dict[str, np.ndarray]:
-    if not np.isfinite(readout.logits).all():
-        raise GatescopeError("the model's logits overflow: its weights are too large")
     return {
         "prediction": readout.task.words(readout.prediction),
         "logit_diff": readout.logit_diff.astype(float),

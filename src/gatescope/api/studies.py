@@ -1,5 +1,6 @@
 """Studies, the replication, and their reports."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -7,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, GatescopeWarning
+from gatescope.files import read_json
 from gatescope.models import Architecture
 from gatescope.reports import write_report
 from gatescope.settings import parse_seeds
@@ -82,7 +84,9 @@ def report(
         with run_folder.locked(folder):
             runs = run_folder.saved_runs(folder, task, model)
             if not runs:
-                raise GatescopeError(f"{folder} holds no checkpoint yet: run `train` again")
+                raise GatescopeError(
+                    f"{folder} holds no checkpoint, and a report is made from those"
+                )
             analyses = "audit", "attention", "claims"
             with Workers(worker_count(workers, len(runs), "cpu")) as pool:
                 name = folder.resolve().name
@@ -91,7 +95,11 @@ def report(
         if (folder / runner.MANIFEST).exists():
             raise GatescopeError(f"the study in {folder} has not finished: run it again")
         raise GatescopeError(f"{folder} holds nothing that train, study or replicate saved")
-    return write_report(Results.load(folder), folder)
+    saved, asked = Results.load(folder), folder / runner.MANIFEST
+    if asked.exists() and read_json(asked) != saved.study:
+        message = f"the last study in {folder} has not finished: this report is of the one before"
+        warnings.warn(message, GatescopeWarning, stacklevel=2)
+    return write_report(saved, folder)
 
 
 def _run(planned: Study, folder: Path, workers: int | None, device: str, progress: bool) -> Results:

@@ -104,9 +104,8 @@ def audit(
         ),
     )
     if absent:
-        print(
-            f"\nThis task has no {' or '.join(absent)}: it defines no such marker, as with one register."
-        )
+        lacks = f"This task has no {' or '.join(absent)}"
+        print(f"\n{lacks}: it defines no such marker, as with one register.")
     print(f"\nVerdict: {found['verdict']} (receiver {found['receiver']})")
 
 

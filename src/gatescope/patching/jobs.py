@@ -81,6 +81,8 @@ def run_jobs(model: Subject, jobs: Sequence[Job], *, attention: bool = False) ->
     with torch.no_grad():
         for group in sharing.values():
             _run_sharing(model, [jobs[i] for i in group], [readouts[i] for i in group], attention)
+    if not all(np.isfinite(readout.logits).all() for readout in readouts):
+        raise GatescopeError("the model's logits overflow: its weights are too large")
     return readouts
 
 

@@ -3,11 +3,12 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from gatescope.files import write_atomically
+from gatescope.files import remove, write_atomically
 from gatescope.reports.blocks import Plot, Section
 from gatescope.reports.figures import to_pdf, to_svg
 from gatescope.reports.sections import CLOSING, OPENING, PER_SETTING
@@ -57,8 +58,17 @@ def write_report(results: Results, folder: Path) -> Path:
         unfolded=sum(bool(part.label) for part in parts) <= MOST_UNFOLDED,
         drawn={plot: _draw(plot, part, folder) for part, plot in plots},
     )
+    outdated = _linked_figures(folder / "report.html")
     write_atomically(folder / "report.html", page)
+    remove(*(outdated - _linked_figures(folder / "report.html")))
     return folder / "report.html"
+
+
+def _linked_figures(page: Path) -> set[Path]:
+    """The files that a page owns. Any other in the folder is the user's."""
+    text = page.read_text(encoding="utf-8", errors="replace") if page.is_file() else ""
+    links = map(unquote, re.findall(r'<a href="(figures/[^"]+)"', text))
+    return {page.parent / link for link in links if ".." not in Path(link).parts}
 
 
 def _parts(results: Results) -> list[Part]:

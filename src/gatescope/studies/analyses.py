@@ -14,7 +14,7 @@ from gatescope.analysis.figure3 import figure3
 from gatescope.analysis.generalisation import generalisation
 from gatescope.analysis.markers import best_receiver
 from gatescope.analysis.readings import DEFAULT, READINGS
-from gatescope.analysis.scores import accuracy, learnt_accuracy, scores
+from gatescope.analysis.scores import accuracy, base_rate_loss, learnt_accuracy, scores
 from gatescope.analysis.transitions import transitions
 from gatescope.models import Subject
 from gatescope.tasks import Task, Trials, split
@@ -47,7 +47,8 @@ def _attention(model: Subject, _: pd.DataFrame) -> Rows:
 
 
 def _transitions(model: Subject, curve: pd.DataFrame) -> Rows:
-    return [("transitions", transitions(curve, model.task.markers()))]
+    base_loss = base_rate_loss(split(model.task, "dev", data_seed=model.data_seed))
+    return [("transitions", transitions(curve, model.task.markers(), base_loss))]
 
 
 def _claims(model: Subject, _: pd.DataFrame) -> Rows:

@@ -131,8 +131,8 @@ CLAIMS = (
         "model",
         "Queries are output gates: they pick the register to read",
         {"output_gating_both": 1.0, "output_gating_stored": 0.741},
-        "attention moves off, the other register's stored trial gets more, and the answer flips, "
-        "in 95% of pairs (targets past the opening)",
+        "attention moves off, the other register's stored trial gets more (than before, and than "
+        "the first), and the answer flips, in 95% of pairs (targets past the opening)",
         ("output_gating_both",),
         _nearly_always,
         beside=("output_gating", "output_gating_moves", "output_gating_stored"),
@@ -206,5 +206,6 @@ CLAIMS = (
         "begins lie within one epoch of each other",
         ("coinciding_share",),
         lambda coinciding: coinciding > 0.5,
+        beside=("jumps_coincide",),
     ),
 )

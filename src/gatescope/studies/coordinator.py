@@ -19,6 +19,8 @@ def train_runs(runs: Sequence[Run], workers: Workers, bars: Bars) -> None:
         run.resume()
         if run.status:
             run.save_results()
+        else:
+            run.reopen()
     waiting = deque(_teams([run for run in runs if not run.status]))
     if not waiting:
         return

@@ -1,6 +1,7 @@
 """What a study found: tidy tables, and the settings and versions that made them."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from gatescope.errors import GatescopeError
-from gatescope.files import check_format, read_json, write_atomically, write_json
+from gatescope.files import check_format, read_json, remove, write_atomically, write_json
 
 FORMAT = "gatescope-results/1"
 MANIFEST = "results.json"
@@ -16,7 +17,10 @@ MANIFEST = "results.json"
 
 @dataclass(eq=False, repr=False)
 class Results:
-    """`settings` describes each setting by its label, and `analysed` gives its analysed seed."""
+    """`settings` describes each setting by its label, and `analysed` gives its analysed seed.
+
+    `study` holds the keys of the study file, if there was one.
+    """
 
     name: str
     settings: dict[str, dict[str, Any]]
@@ -24,6 +28,7 @@ class Results:
     claims: list[dict[str, Any]]
     versions: dict[str, str]
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    study: Mapping[str, Any] | None = None
 
     def __repr__(self) -> str:
         return f"<Results of {self.name!r}: tables {', '.join(self.tables)}>"
@@ -42,6 +47,10 @@ class Results:
                 write_atomically(folder / "tables" / f"{name}.csv", table.to_csv(index=False))
         if self.claims:
             write_json(folder / "claims.json", self.claims)
+        else:
+            remove(folder / "claims.json")
+        for name in _saved_tables(folder) - set(self.tables):
+            remove(*(folder / "tables" / f"{name}.{kind}" for kind in ("parquet", "csv")))
         write_json(folder / MANIFEST, {"format": FORMAT, **vars(self), "tables": list(self.tables)})
 
     @classmethod
@@ -52,11 +61,20 @@ class Results:
             results = cls(
                 *(manifest[key] for key in ("name", "settings", "analysed", "claims", "versions"))
             )
+            results.study = manifest.get("study")
             for name in manifest["tables"]:
                 results.tables[name] = pd.read_parquet(folder / "tables" / f"{name}.parquet")
                 results.tables[name].attrs = {}
-        except (KeyError, OSError, ValueError) as error:
+        except (KeyError, TypeError, OSError, ValueError) as error:
             raise GatescopeError(
                 f"the results in {folder} are damaged ({error}): run the study again"
             ) from None
         return results
+
+
+def _saved_tables(folder: Path) -> set[str]:
+    """Those that the last results owned. Any other file there is the user's."""
+    try:
+        return {name for name in read_json(folder / MANIFEST)["tables"] if name.isidentifier()}
+    except (GatescopeError, AttributeError, KeyError, TypeError):
+        return set()

@@ -8,12 +8,14 @@ from typing import Any
 import pandas as pd
 
 from gatescope.errors import GatescopeError, GatescopeWarning
-from gatescope.files import write_atomically, write_json
+from gatescope.files import remove, write_atomically, write_json
 from gatescope.models import Subject, save
 from gatescope.settings import as_mapping
 from gatescope.studies.checkpoints import DamagedCheckpoint, read_checkpoint, write_checkpoint
-from gatescope.studies.plan import Ending, Setting
+from gatescope.studies.plan import Ending, Setting, versions
 from gatescope.training import Engine, Progress, Row, State
+
+MODEL, STATUS = "model.safetensors", "status.json"
 
 
 @dataclass(eq=False, repr=False)
@@ -25,6 +27,7 @@ class Run:
     ending: Ending
     engine: Engine
     folder: Path | None = None
+    versions: dict[str, str] = field(default_factory=versions)
     state: State | None = None
     history: list[list[Row]] = field(default_factory=list)
     failure: str | None = None
@@ -51,7 +54,7 @@ class Run:
         last = self.history[-1][-1] if self.history and not self.failure else {}
         return {
             "seed": self.seed,
-            "status": self.status,
+            "status": self.status or "unfinished",
             "epochs": self.epochs,
             "engine": self.engine.name,
             "dev_accuracy": last.get("dev_accuracy", float("nan")),
@@ -73,6 +76,23 @@ class Run:
                 return
             self._take(progress)
 
+    def reopen(self) -> None:
+        """Before more training: the folder must no longer say how the run ended."""
+        if self.folder is None:
+            return
+        if (self.folder / MODEL).exists() and not any(self.folder.glob("checkpoints/epoch-*")):
+            raise GatescopeError(
+                f"{self.folder} has a model but no checkpoint, so training would start again and "
+                "overwrite it: move the model away, or use another folder"
+            )
+        if self.history and (changed := self.versions.items() - versions().items()):
+            was = ", ".join(map(" ".join, sorted(changed)))
+            message = (
+                f"{self.folder.parent} was begun with {was}: it may not go on as it would have"
+            )
+            warnings.warn(message, GatescopeWarning, stacklevel=2)
+        remove(self.folder / STATUS)
+
     def record(self, progress: Progress) -> None:
         if progress.failure:
             self.failure = progress.failure
@@ -84,11 +104,13 @@ class Run:
     def save_results(self) -> None:
         if self.folder is None:
             return
-        if not self.failure:
-            save(self.model, self.folder / "model.safetensors")
+        if self.failure:
+            remove(self.folder / MODEL)  # of an earlier epoch, whose checkpoint stays
+        else:
+            save(self.model, self.folder / MODEL)
         write_atomically(self.folder / "curve.csv", self.curve.to_csv(index=False))
         status = {"status": self.status, "epochs": self.epochs, "failure": self.failure}
-        write_json(self.folder / "status.json", status | {"ending": as_mapping(self.ending)})
+        write_json(self.folder / STATUS, status | {"ending": as_mapping(self.ending)})
 
     def _take(self, progress: Progress) -> None:
         self.state = progress.state

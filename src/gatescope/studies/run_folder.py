@@ -14,7 +14,7 @@ from gatescope.files import check_format, read_json, write_json
 from gatescope.models import Architecture, make_architecture
 from gatescope.settings import defaults, from_mapping
 from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting, versions
-from gatescope.studies.run import Run
+from gatescope.studies.run import STATUS, Run
 from gatescope.tasks import Task
 from gatescope.tasks.registry import saved_task
 from gatescope.training import Training, choose_engine
@@ -41,7 +41,8 @@ def open_runs(
                 raise GatescopeError(f"{folder} holds seeds but no {MANIFEST}: use another folder")
             described = {**setting.describe(), "engine": chosen.name, "versions": versions()}
             write_json(folder / MANIFEST, {"format": FORMAT, **described})
-    return [Run(setting, s, ending, chosen, folder and folder / f"seed-{s}") for s in seeds]
+    begun = _read_manifest(folder)["versions"] if folder else versions()
+    return [Run(setting, s, ending, chosen, folder and folder / f"seed-{s}", begun) for s in seeds]
 
 
 def saved_runs(
@@ -60,8 +61,10 @@ def saved_runs(
     seeds = sorted(int(p.name[5:]) for p in folder.glob("seed-*") if p.name[5:].isdecimal())
     runs = open_runs(folder, setting, seeds, Ending(MOST_EPOCHS), "auto", "cpu")
     for run in runs:
-        ended = folder / f"seed-{run.seed}" / "status.json"
+        ended = folder / f"seed-{run.seed}" / STATUS
         status = read_json(ended) if ended.exists() else {}
+        if not (isinstance(status, dict) and isinstance(status.get("ending", {}), dict)):
+            raise GatescopeError(f"{ended} is damaged: run `train` again")
         run.ending = from_mapping(Ending, status.get("ending", {"epochs": MOST_EPOCHS}), "ending")
         run.resume()
         run.failure = status.get("failure")
@@ -111,7 +114,7 @@ def locked(folder: Path | None) -> Iterator[None]:
 def _read_manifest(folder: Path) -> dict[str, Any]:
     manifest = read_json(folder / MANIFEST)
     check_format(manifest, FORMAT, folder / MANIFEST)
-    sections = dict.fromkeys(("task", "model", "training", "tracking"), dict)
+    sections = dict.fromkeys(("task", "model", "training", "tracking", "versions"), dict)
     for key, kind in {**sections, "engine": str}.items():
         if not isinstance(manifest.get(key), kind):
             raise GatescopeError(f"{folder / MANIFEST} is damaged: it lacks {key!r}")

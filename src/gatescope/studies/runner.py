@@ -45,6 +45,7 @@ def run_study(study: Study, folder: Path, workers: Workers, device: str, bars: B
         runs = train(labels, study.seeds, study.ending)
         results = tabulate(study.name, runs, study.analyses, workers, bars)
         results.tables |= searched
+        results.study = study.document
         results.settings = {label: each.describe() for label, each in study.settings.items()}
         results.save(folder)
     return results

@@ -6,8 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.analysis.population import point
-from gatescope.analysis.scores import baselines
+from gatescope.analysis.scores import baseline_estimates
 from gatescope.analysis.statistics import as_table
 from gatescope.analysis.transitions import summarise_transitions
 from gatescope.studies.analyses import NEEDS, Rows, analyse
@@ -75,8 +74,9 @@ def _setting_tables(runs: Sequence[Run], found: Mapping[Run, Rows]) -> dict[str,
         for name, table in [("curves", run.curve), *found.get(run, [])]
     )
     scores = tables.pop("scores", pd.DataFrame(columns=["seed", "accuracy"]))
+    made_with = {"trained_with": runs[0].versions, "analysed_with": versions()}
     return {
-        "settings": pd.DataFrame([flatten({**setting.describe(), "version": versions()})]),
+        "settings": pd.DataFrame([flatten(setting.describe() | made_with)]),
         "runs": pd.DataFrame([run.summary() for run in runs]).merge(scores, "left", on="seed"),
         "baselines": _baselines(setting),
         **tables,
@@ -85,8 +85,7 @@ def _setting_tables(runs: Sequence[Run], found: Mapping[Run, Rows]) -> dict[str,
 
 def _baselines(setting: Setting) -> pd.DataFrame:
     test = split(setting.task, "test", data_seed=setting.training.data_seed)
-    scored = baselines(test).stack().items()
-    return as_table({"_".join(key): point(value, len(test)) for key, value in scored})
+    return as_table(baseline_estimates(test))
 
 
 def _verdicts_by_reading(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

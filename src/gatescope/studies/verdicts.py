@@ -4,12 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gatescope.analysis import population
 from gatescope.analysis.readings import DEFAULT
 from gatescope.analysis.statistics import Estimate
 from gatescope.studies.claims import CLAIMS, Claim
+from gatescope.studies.wording import papers
 
 Measures = Mapping[str, Estimate]
 Tables = Mapping[str, pd.DataFrame]
@@ -56,17 +58,17 @@ def verdicts(tables: Tables, reading: str = DEFAULT) -> list[dict[str, Any]]:
         "model": per_seed[analysed_seed(runs)],
         "seeds": _over_seeds(runs, per_seed, tables.get("transitions", pd.DataFrame())),
     }
-    full = int((runs["epochs"] >= FULL_EPOCHS).sum())
+    full, asked = int((runs["epochs"] >= FULL_EPOCHS).sum()), len(tables["runs"])
     entries = []
     for claim in CLAIMS:
         found = measures[claim.about]
         verdict, reason = judge(claim, found)
-        if claim.needs_full_population and (full < FULL_SEEDS or full < len(runs)):
+        if claim.needs_full_population and (full < FULL_SEEDS or full < asked):
             verdict = UNTESTABLE
             reason = (
-                f"it needs {FULL_SEEDS} seeds of {FULL_EPOCHS} epochs, and {full} of these "
-                f"{len(runs)} ran that long"
-            )
+                f"it needs {FULL_SEEDS} or more seeds, all of {FULL_EPOCHS} epochs, and {full} of "
+                f"these {asked} ran that long"
+            ) + (f" ({asked - len(runs)} failed)" if len(runs) < asked else "")
         shown = [name for name in claim.judged + claim.beside if name in found]
         entry = {
             "id": claim.id,
@@ -77,19 +79,18 @@ def verdicts(tables: Tables, reading: str = DEFAULT) -> list[dict[str, Any]]:
             "verdict": verdict,
             "reason": reason,
         }
+        entry["paper_text"] = papers(entry)
         entries.append(entry | {"perfect_seeds": _among(claim, perfect)})
     return entries
 
 
-def _among(claim: Claim, seeds: list[Measures]) -> dict[str, int] | None:
+def _among(claim: Claim, seeds: list[Measures]) -> dict[str, Any] | None:
     if claim.about != "model":
         return None
-    found = [judge(claim, measures)[0] for measures in seeds]
-    return {
-        "holds": found.count(REPLICATED),
-        "untestable": found.count(UNTESTABLE),
-        "n": len(found),
-    }
+    found = np.array([judge(claim, measures)[0] for measures in seeds], dtype=str)
+    counts = {"holds": (found == REPLICATED).sum(), "untestable": (found == UNTESTABLE).sum()}
+    share = population.seed_share(found == REPLICATED).as_json()
+    return {name: int(count) for name, count in counts.items()} | share
 
 
 def _measures(rows: pd.DataFrame) -> Measures:
@@ -110,4 +111,5 @@ def _over_seeds(
         **population.spread(accuracy),
         **population.gating_against_accuracy(accuracy, gates.to_numpy()),
         "coinciding_share": population.coinciding(transitions),
+        "jumps_coincide": population.coinciding(transitions, by="epoch"),
     }

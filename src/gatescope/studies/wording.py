@@ -51,6 +51,7 @@ LABELS = {
     "gating_of_perfect": "gating of perfect",
     "gating_of_imperfect": "gating of imperfect",
     "coinciding_share": "seeds that coincide",
+    "jumps_coincide": "by their fitted jumps",
 }
 
 # Where the paper speaks without a figure, or with one that a label alone would make cryptic.

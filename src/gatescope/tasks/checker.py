@@ -31,9 +31,10 @@ def check_task(task: Task) -> None:
         raise GatescopeError(f"the task {type(task).__name__}: {error}") from None
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
+        notes = "".join(getattr(error, "__notes__", []))
         raise GatescopeError(
             f"the task {type(task).__name__}: {frame.name} raised {type(error).__name__}: {error} "
-            f"({Path(frame.filename).name}, line {frame.lineno}){''.join(getattr(error, '__notes__', []))}"
+            f"({Path(frame.filename).name}, line {frame.lineno}){notes}"
         ) from None
 
 

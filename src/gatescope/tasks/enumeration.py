@@ -30,7 +30,7 @@ class Moves:
             frontier = [(trials, after) for trials, after, _ in grown]
 
     def replay(self, trials: Sequence[Trial]) -> tuple[tuple[Trial, ...], Outcome] | None:
-        """The trials with their answers corrected, and the last outcome; None if they can't occur."""
+        """The trials with corrected answers, and the last outcome; None if they can't occur."""
         state, played, outcome = self.task.start(), [], Outcome()
         for index, trial in enumerate(trials):
             alike = [move for move in self.after(state, index) if move[0][:-1] == trial[:-1]]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.models.devices import one_thread
 from gatescope.training.engine import Engine
@@ -52,8 +53,11 @@ def train_epoch(
             for index, (state, losses) in enumerate(advanced):
                 rows, failure = runs[index].rows, runs[index].failure or _divergence(state, losses)
                 if not failure:
-                    row = _row(specs[index], state, engine, due)
-                    rows = [*rows, row | {"loss": float(np.mean(losses, dtype=np.float64))}]
+                    try:
+                        row = _row(specs[index], state, engine, due)
+                        rows = [*rows, row | {"loss": float(np.mean(losses, dtype=np.float64))}]
+                    except GatescopeError as error:
+                        failure = f"at step {state.step}, {error}"
                 runs[index] = Progress(state, rows, failure)
             done = stop
     return runs

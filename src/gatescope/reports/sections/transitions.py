@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from gatescope.analysis.statistics import FEWEST_GROUPS
 from gatescope.analysis.transitions import HALFWAY
 from gatescope.reports import figures
 from gatescope.reports.blocks import Block, Plot, Row, Section, Table, Text
@@ -11,7 +12,6 @@ from gatescope.reports.measures import GATES
 from gatescope.reports.phrases import count, estimate, fixed, listing, sentence, words
 from gatescope.reports.view import View
 
-LEAST_SEEDS = 5  # fewer agree in sign by chance too often for a bootstrap interval to mean much
 _KEY = (
     "A point is the centre of a step fitted to the curve, and its bar the step's 10% to 90% "
     "width. A curve whose step is low, wide or unfinished has no jump, and is censored."
@@ -63,7 +63,7 @@ def _timing(lags: pd.DataFrame) -> Table:
 def _leader(lag: Any) -> str | None:
     """The curve that comes first, if the interval of "second - first" leaves out 0."""
     second, first = map(words, lag.curve.split(" - "))
-    if lag.n < LEAST_SEEDS:
+    if lag.n < FEWEST_GROUPS:
         return None
     return first if lag.low > 0 else second if lag.high < 0 else None
 
@@ -75,7 +75,7 @@ def _first_gate(lags: pd.DataFrame) -> list[Text]:
         both = f"both jump in {count(lag.n, 'seed')} ({lag.censored} censored)"
         if leader := _leader(lag):
             text = f"{leader} comes first, by {fixed(abs(lag.value))} epochs on average; {both}"
-        elif lag.n < LEAST_SEEDS:
+        elif lag.n < FEWEST_GROUPS:
             text = f"there are too few seeds to say which gate comes first: {both}"
         else:
             text = f"neither gate is shown to come first, as the lag's interval includes 0; {both}"
@@ -92,13 +92,13 @@ def _lags(lags: pd.DataFrame) -> Table:
                 estimate(lag, fixed),
                 str(lag.n),
                 str(lag.censored),
-                _leader(lag) or ("too few seeds" if lag.n < LEAST_SEEDS else "unresolved"),
+                _leader(lag) or ("too few seeds" if lag.n < FEWEST_GROUPS else "unresolved"),
             ]
         )
         for lag in lags.itertuples()
     ]
     note = (
         "A lag uses the seeds in which both curves get there. A curve is named first only if "
-        f"the interval leaves out 0, over {LEAST_SEEDS} seeds or more."
+        f"the interval leaves out 0, over {FEWEST_GROUPS} seeds or more."
     )
     return Table(["Lag", "Timed by", "Mean, in epochs", "Seeds", "Censored", "First"], rows, note)

@@ -1,0 +1,1 @@
+"""Keeps the figures in the docs in step with the committed results."""
