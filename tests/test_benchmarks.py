@@ -2,16 +2,11 @@
 
 import json
 import re
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gatescope as gs
-
-sys.path.insert(0, str(Path(__file__).parent.parent))  # the benchmark is not installed
-
 from benchmarks import processes, results
 from benchmarks.__main__ import main
 from benchmarks.peers import lens

@@ -64,7 +64,8 @@ def test_a_late_stumble_and_its_recovery_do_not_hide_the_jump(seed):
 @pytest.mark.parametrize(
     ("thousandths", "plateau", "jump"),
     [
-        # Two real runs, then a made-up one that jumps straight from the base rates.
+        # Three real runs, then a made-up one that jumps straight from the base rates.
+        ("747 637 619 533 515 491 435 322 156 72 69 4 2 1 8 5 2 7 12", 0.44, 0.95),
         ("749 635 605 539 521 507 498 484 463 440 385 208 72 31 20 8 7 25 7 1", 0.44, 1.4),
         (
             "868 637 629 599 538 521 515 510 503 497 483 471 457 445 435 429 416 417 406 403 394 "

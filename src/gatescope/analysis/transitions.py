@@ -41,14 +41,17 @@ class Jump(NamedTuple):
 def plateau_start(epochs: np.ndarray, loss: np.ndarray, base_loss: float) -> float:
     """When the loss first flattens at the level of a heuristic, or failing that at any level.
 
-    Most runs pause at the base rates first. Leaving them is not the transition.
+    Most runs pause at the base rates first, and leaving them is not the transition. A run that
+    learns at once has only a shoulder: its plateau is where it slows most before learning.
     """
     span = max(FLAT_EPOCHS, np.diff(epochs).min()) if len(epochs) > 1 else 1
-    flat = np.interp(epochs + span, epochs, loss, right=np.nan) > (1 - FLAT_RATE * span) * loss
+    kept = np.interp(epochs + span, epochs, loss, right=np.nan) / np.maximum(loss, 1e-30)
     level = loss / base_loss
-    heuristic = (level >= PLATEAU_LEVELS[0]) & (level <= PLATEAU_LEVELS[1])
-    before_learning = np.minimum.accumulate(level) > LEARNT_LEVEL
-    starts = [*epochs[flat & before_learning & heuristic], *epochs[flat & before_learning]]
+    before_learning = (np.minimum.accumulate(level) > LEARNT_LEVEL) & ~np.isnan(kept)
+    heuristic = before_learning & (level >= PLATEAU_LEVELS[0]) & (level <= PLATEAU_LEVELS[1])
+    flat = before_learning & (kept > 1 - FLAT_RATE * span)
+    shoulder = epochs[heuristic][np.argsort(-kept[heuristic])]
+    starts = [*epochs[flat & heuristic], *epochs[flat], *shoulder]
     return float(starts[0]) if starts else np.nan
 
 
@@ -113,7 +116,7 @@ def transitions(curve: pd.DataFrame, markers: Iterable[str], base_loss: float) -
 
 
 def summarise_transitions(table: pd.DataFrame) -> pd.DataFrame:
-    """Over seeds: each curve's median epoch and mean width, and the mean lags between curves.
+    """Over seeds: each curve's median epoch and mean width, and the median lags between curves.
 
     A lag uses the seeds in which both curves make it. `censored` counts the others.
     """
@@ -133,7 +136,9 @@ def summarise_transitions(table: pd.DataFrame) -> pd.DataFrame:
     for measure, name, series in measured:
         values = series.to_numpy(dtype=float)
         seen = values[~np.isnan(values)]
-        estimate = censored_median(values) if measure == "epoch" else mean(seen)
+        # One gate that comes tens of epochs late would swamp a mean lag.
+        median = censored_median(values if measure == "epoch" else seen)
+        estimate = mean(seen) if measure == "width" else median
         censored = {"censored": len(values) - len(seen)}
         rows.append({"measure": measure, "curve": name} | estimate._asdict() | censored)
     return pd.DataFrame(rows)

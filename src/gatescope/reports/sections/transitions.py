@@ -74,7 +74,7 @@ def _first_gate(lags: pd.DataFrame) -> list[Text]:
             continue
         both = f"both jump in {count(lag.n, 'seed')} ({lag.censored} censored)"
         if leader := _leader(lag):
-            text = f"{leader} comes first, by {fixed(abs(lag.value))} epochs on average; {both}"
+            text = f"{leader} comes first, by {fixed(abs(lag.value))} epochs at the median; {both}"
         elif lag.n < FEWEST_GROUPS:
             text = f"there are too few seeds to say which gate comes first: {both}"
         else:
@@ -101,4 +101,4 @@ def _lags(lags: pd.DataFrame) -> Table:
         "A lag uses the seeds in which both curves get there. A curve is named first only if "
         f"the interval leaves out 0, over {FEWEST_GROUPS} seeds or more."
     )
-    return Table(["Lag", "Timed by", "Mean, in epochs", "Seeds", "Censored", "First"], rows, note)
+    return Table(["Lag", "Timed by", "Median, in epochs", "Seeds", "Censored", "First"], rows, note)
