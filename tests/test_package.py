@@ -3,12 +3,12 @@
 import json
 import os
 import stat
+import subprocess
 import zipfile
 from pathlib import Path
 
 import pytest
 
-import gatescope as gs
 from gatescope.studies.claims import CLAIMS
 
 ROOT = Path(__file__).parent.parent
@@ -36,8 +36,8 @@ print(gs.__file__, gs.audit("reference", count=50)["value"]["accuracy"])
 
 @pytest.mark.full
 def test_the_quick_replication_finds_a_perfect_model(tmp_path):
-    results = gs.replicate(tmp_path)
+    subprocess.run(["make", "replicate", f"OUT={tmp_path}"], cwd=ROOT, check=True)
     claims = {c["id"]: c["verdict"] for c in json.loads((tmp_path / "claims.json").read_text())}
     assert list(claims) == [claim.id for claim in CLAIMS]
     assert claims["perfect-model"] == "replicated"
-    assert (results.tables["runs"]["status"] == "finished").sum() >= 4
+    assert len(list(tmp_path.glob("runs/main/seed-*/model.safetensors"))) >= 4

@@ -1,0 +1,17 @@
+"""`python -m doctools` redraws the docs. `--collect NAME DIR` first takes in a finished study."""
+
+import argparse
+from pathlib import Path
+
+from doctools.collect import collect
+from doctools.pages import STUDIES, drawn
+from gatescope.files import write_atomically
+
+parser = argparse.ArgumentParser(prog="python -m doctools", description=__doc__)
+parser.add_argument("--collect", nargs=2, metavar=("NAME", "DIR"), action="append", default=[])
+for name, folder in parser.parse_args().collect:
+    if name not in STUDIES:
+        parser.error(f"unknown study {name!r}: choose from {', '.join(STUDIES)}")
+    collect(name, Path(folder))
+for path, text in drawn().items():
+    write_atomically(path, text)
