@@ -45,7 +45,7 @@ def overview(studies: Studies) -> str:
             "audit of the others": counted(verdicts[~perfect]),
             "analysed model": f"seed {analysed}: {verdicts[analysed]}",
             "retest of the perfect seeds, a million answers each": (
-                f"{(errors == 0).sum()} of {len(errors)} make no error; the most is {errors.max():,}"
+                f"{(errors == 0).sum()} of {len(errors)} make no error; at most {errors.max():,}"
                 if len(errors)
                 else "none to retest"
             ),

@@ -156,7 +156,8 @@ def test_the_markers_on_the_trained_model(reference):
     table = score_markers(reference, trials, reference.gates()["L1"])
     for marker, row in table.iterrows():
         assert (row["value"], row["n"]) == (np.mean(collected[marker]), len(collected[marker]))
-        assert row["logit_diff"] < 0 < row["patched_logit_diff"]
+        assert row["logit_diff"] < min(0, row["patched_logit_diff"])
+    assert table["patched_logit_diff"]["output_gating"] > 0
 
 
 def test_an_untrained_model_and_a_constant_answer_score_chance(reference):

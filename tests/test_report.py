@@ -81,7 +81,8 @@ def test_every_claim_stands_with_its_rule_and_verdict(made):
     assert sections_of(folder)[:4] == ["verdicts", "patches", "training", "seeds"]
     text = text_of(folder)
     for claim in results.claims:
-        row = text.partition(f"{claim['claim']} Rule: {claim['rule']}.")[2].partition("Rule:")[0]
+        heading = f"{claim['claim']} {claim['id']}. Rule: {claim['rule']}."
+        row = text.partition(heading)[2].partition("Rule:")[0]
         assert re.search("not replicated|replicated|untestable", row)[0] == claim["verdict"]
         assert claim["reason"] in row
 
@@ -138,7 +139,7 @@ def test_several_settings_are_compared_first_and_share_no_id(results, tmp_path):
     assert len(ids) == len(set(ids))
     assert set(re.findall(r'(?:href="|url\()#([^")]+)', page)) <= set(ids)
     assert "<i>" not in page
-    assert "training.lr $a_$<i> 0.003 ../b 0.125" in text_of(tmp_path)
+    assert "training.lr $a_$<i> 0.01 ../b 0.125" in text_of(tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["figures", "report.html"]
     assert "$a_$<i>" in labels_of(figures.accuracy_against_gating(results.tables))
 
