@@ -70,6 +70,7 @@ def _texts(studies: Studies) -> dict[str, str]:
     texts = {
         "headlines": claim_tables.headlines(studies),
         "rules": claim_tables.rules(studies["paper"]),
+        "readings": claim_tables.changed_by_readings(studies["paper"]),
         "overview": seed_tables.overview(studies),
         "transitions": seed_tables.transitions(studies),
         "models": seed_tables.models(studies),
@@ -77,7 +78,6 @@ def _texts(studies: Studies) -> dict[str, str]:
     }
     for name, results in studies.items():
         texts[f"claims_{name}"] = claim_tables.claims(results)
-        texts[f"readings_{name}"] = claim_tables.changed_by_readings(results)
         texts[f"search_{name}"] = seed_tables.search(results)
     return texts | {
         name: seed_tables.follow_up(studies, rows) for name, rows in _FOLLOW_UPS.items()
