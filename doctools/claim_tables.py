@@ -68,7 +68,8 @@ def headlines(studies: Studies) -> str:
 
 def changed_by_readings(results: Results) -> str:
     """Rows whose verdict changes, or whose count of seeds does by 3 or more."""
-    verdicts, rows = results.tables["verdicts"], []
+    verdicts = results.tables["verdicts"]
+    rows: list[list[str]] = []
     default = verdicts[verdicts["reading"] == DEFAULT].set_index("id")
 
     def cell(row: pd.Series, bold: bool) -> str:
