@@ -58,7 +58,7 @@ def headlines(studies: Studies) -> str:
 
     papers = {claim["id"]: wording.papers(claim, brief=True) for claim in studies["paper"].claims}
     return table(
-        ["the paper's claim", "paper", "best setting", "unreliable setting"],
+        ["the paper's claim", "paper", "ours, 3 symbols", "ours, 6 symbols"],
         (
             [says, papers[id], *(cell(results, id) for results in studies.values())]
             for id, says in _HEADLINES.items()

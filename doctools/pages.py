@@ -11,7 +11,7 @@ from gatescope.reports import figures
 from gatescope.reports.view import views
 from gatescope.studies.results import Results
 
-STUDIES = {"paper": "best setting", "contrast": "unreliable setting"}
+STUDIES = {"paper": "3 symbols", "contrast": "6 symbols"}
 PAGES = ROOT / "README.md", ROOT / "docs/replication.md"
 
 _FOLLOW_UPS = {
@@ -39,7 +39,6 @@ _FOLLOW_UPS = {
         "output_gating_moves": "attention moves",
         "output_gating_whole_trial": "the answer flips, patching all of the target trial",
         "output_gating_last": "the answer flips, on the last trial",
-        "errors_on_last_trial": "share of errors that are on the last trial",
     },
     "content": {
         "row_f_keys_layer0": "layer 0 into the trial's keys (the claim)",

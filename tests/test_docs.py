@@ -1,0 +1,107 @@
+"""The docs agree with the committed results, and those with the committed models and the code."""
+
+import re
+import shutil
+
+import pytest
+from plain import assert_same_tensors
+
+import gatescope as gs
+from doctools import pages
+from doctools.collect import REFERENCE, RESULTS, ROOT, instructive_seeds
+from gatescope.analysis.evidence import evidence
+from gatescope.analysis.readings import DEFAULT, READINGS
+from gatescope.studies.analyses import ANALYSES, held_out
+from gatescope.studies.results import Results
+from gatescope.studies.runner import choose_setting
+from gatescope.studies.study_file import preset_path, read_study
+from gatescope.studies.verdicts import verdicts
+
+DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture(params=pages.STUDIES)
+def study(request):
+    return request.param, Results.load(RESULTS / request.param)
+
+
+def test_the_tables_and_figures_are_those_of_the_results():
+    stale = [path.name for path, text in pages.drawn().items() if path.read_text("utf-8") != text]
+    assert not stale, "run `make docs`"
+
+
+def test_the_results_are_those_of_their_preset(study):
+    name, results = study
+    preset = read_study(preset_path(name))
+    assert results.study == preset.document
+    assert results.settings == {label: each.describe() for label, each in preset.settings.items()}
+    assert list(results.analysed) == [choose_setting(results.tables["search"], preset.search.like)]
+    assert results.tables["runs"]["seed"].tolist() == preset.seeds
+    assert set(results.tables["runs"]["epochs"]) == {60}
+
+
+def test_the_verdicts_follow_from_the_tables(study):
+    _, results = study
+    (setting,) = results.analysed
+    assert results.claims == [entry | {"setting": setting} for entry in verdicts(results.tables)]
+
+
+def test_the_committed_models_give_the_committed_numbers(study):
+    name, results = study
+    for seed in instructive_seeds(results):
+        model = gs.load(RESULTS / name / f"models/seed-{seed}.safetensors")
+        tables = {
+            key: rows[rows["seed"] == seed]
+            for key, rows in results.tables.items()
+            if "seed" in rows
+        }
+        # Another processor may round a borderline pair the other way.
+        assert gs.audit(model)["value"].tolist() == pytest.approx(
+            list(tables["audit"]["value"]), abs=1e-3
+        )
+        ((_, found),) = ANALYSES["transitions"](model, tables["curves"])
+        assert list(found["epoch"]) == pytest.approx(
+            list(tables["transitions"]["epoch"]), nan_ok=True
+        )
+        if seed in results.analysed.values():
+            saved = tables["evidence"][tables["evidence"]["reading"] == DEFAULT]["value"].tolist()
+            again = evidence(model, held_out(model), READINGS[DEFAULT])["value"].tolist()
+            assert again == pytest.approx(saved, abs=2e-3, rel=1e-3, nan_ok=True)
+
+
+def test_the_reference_is_the_analysed_model_and_the_results_are_small(reference):
+    (seed,) = Results.load(RESULTS / "paper").analysed.values()
+    assert_same_tensors(reference, gs.load(RESULTS / f"paper/models/seed-{seed}.safetensors"))
+    files = [REFERENCE, *RESULTS.rglob("*.*"), *ROOT.glob("docs/figures/*")]
+    assert sum(path.stat().st_size for path in files) < 5_000_000
+
+
+@pytest.mark.full
+def test_the_committed_results_draw_their_reports(study, tmp_path):
+    name, results = study
+    page = gs.report(shutil.copytree(RESULTS / name, tmp_path / name)).read_text()
+    assert all(claim["id"] in page for claim in results.claims)
+
+
+@pytest.mark.parametrize("page", DOCS, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_python_page_runs(capsys):
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL
+    )
+    exec(example, {})
+    assert "output_gating" in capsys.readouterr().out
+
+
+def test_the_study_on_its_page_is_valid(tmp_path):
+    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs/studies.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "width.toml").write_text(text)
+    assert len(read_study(tmp_path / "width.toml").settings) == 4
