@@ -6,7 +6,7 @@ The rules are plain Python. Sequences that are in the same situation share one c
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -60,6 +60,10 @@ def show_answers(task: Task, shown: np.ndarray, answers: np.ndarray) -> None:
     np.copyto(shown, answers, where=can_hold[answers], casting="unsafe")
 
 
+def _words(vocabulary: tuple[str, ...], *ids: int) -> tuple[str, ...]:
+    return tuple(vocabulary[token] for token in ids)
+
+
 class _Machine:
     """Numbers the states and slots as it meets them."""
 
@@ -69,12 +73,17 @@ class _Machine:
         self.states = [task.start()]
         self.state_numbers = {self.states[0]: 0}
         self.slot_numbers: dict[Hashable, int] = {None: NOTHING}
-        self.transition = lru_cache(_REMEMBERED)(self._transition)
-        self.words = lru_cache(_REMEMBERED)(self._words)
+        # Caches of bound methods would make a cycle, and keep every machine until a collection.
+        self.transitions: dict[tuple[int, ...], tuple[int, ...]] = {}
+        self.words = lru_cache(_REMEMBERED)(partial(_words, task.vocabulary))
 
     def step(self, states: np.ndarray, trial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         situations, which = self._distinct(states, trial)
-        table = np.array([self.transition(*each) for each in situations], dtype=np.int64)
+        known, keys = self.transitions, list(map(tuple, situations))
+        if len(known) > _REMEMBERED:
+            known.clear()
+        known.update({key: self._transition(*key) for key in keys if key not in known})
+        table = np.array([known[key] for key in keys], dtype=np.int64)
         taken = table.reshape(-1, 1 + len(Outcomes._fields))[which].T
         return taken[0], taken[1:]
 
@@ -112,9 +121,6 @@ class _Machine:
         reads = slots.setdefault(outcome.reads, len(slots) - 1)
         writes = slots.setdefault(outcome.writes, len(slots) - 1)
         return self.state_numbers[after], answer, reads, writes, outcome.by_chance
-
-    def _words(self, *ids: int) -> tuple[str, ...]:
-        return tuple(self.task.vocabulary[token] for token in ids)
 
     def _distinct(self, states: np.ndarray, ids: np.ndarray) -> tuple[list[list[int]], np.ndarray]:
         """The distinct rows of (state, tokens), and which of them each sequence has."""
