@@ -6,8 +6,10 @@ import shlex
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from browser import assert_same_runs, chromium, control, shown, tokens, visit
@@ -17,7 +19,8 @@ import gatescope as gs
 from gatescope.analysis.figure3 import figure3
 from gatescope.api import explorer as api
 from gatescope.models import load
-from gatescope.reports.explorer import explorer, script
+from gatescope.reports.explorer import explorer, script, seeds
+from gatescope.reports.explorer.rules import rule_table
 from gatescope.reports.memory import Memory
 from gatescope.tasks import make_task
 
@@ -85,6 +88,34 @@ def test_a_click_changes_the_token_the_memory_and_the_answer(page, reference):
     assert page.inner_text(".command code") == f"echo '{FIGURE3_B}' | gatescope predict reference -"
     control(page, "clean-10").click(modifiers=["Shift"])
     assert page.locator(".wrong").all_inner_texts() == ["diff"]
+
+
+def test_a_click_and_its_undoing_keep_the_pair(page):
+    control(page, "preset-1").click()
+    pair = tokens(page, "clean"), tokens(page, "corrupt")
+    control(page, "clean-8").click()
+    assert (tokens(page, "corrupt"), tokens(page, "clean")) == pair
+    control(page, "clean-8").click(modifiers=["Shift"])
+    assert (tokens(page, "clean"), tokens(page, "corrupt")) == pair
+
+
+def test_one_enter_too_many_does_no_harm(page):
+    def enter(key, times=1):
+        control(page, key).focus()
+        for _ in range(times):
+            page.keyboard.press("Enter")
+        return page.evaluate("document.activeElement.dataset.key")
+
+    control(page, "preset-1").click()
+    clean = tokens(page, "clean")
+    for kind in "receiver", "sender":
+        assert enter(f"add-{kind}", 8) == f"add-{kind}"
+        assert control(page, f"add-{kind}").is_disabled()
+        assert enter(f"drop-{kind}-1") == enter(f"drop-{kind}-0") == f"{kind}-0"
+    assert tokens(page, "clean") == clean
+    for key, length in ("add-trial", 47), ("drop-trial", 3):
+        assert (enter(key, 13), len(tokens(page, "clean").split())) == (key, length)
+    assert enter("drop-copy") == "make-copy"
 
 
 def test_a_patch_by_keyboard_alone_and_the_address_keeps_it(page, agrees):
@@ -222,6 +253,40 @@ def test_too_many_states_degrade_and_say_so_and_markup_stays_text(browser, tmp_p
             control(page, "save").click()
         saved = gs.load(download.value.path(), Tally())
     assert all((saved.weights[name] == w.float()).all() for name, w in model.weights.items())
+
+
+@dataclass(frozen=True)
+class Steps(gs.Task):
+    """Short steps reach late what a long one reaches at once."""
+
+    name = "steps"
+    length = 4
+
+    @property
+    def fields(self):
+        return {"step": ("1", "2"), "answer": ("y", "n")}
+
+    def start(self):
+        return 0
+
+    def step(self, state, trial):
+        return state + int(trial[0]), gs.Outcome("y")
+
+
+@pytest.mark.parametrize("example", ["", "1 y 1 y 1 y 1", "2 y 2 y 2 y 2", "1 y 1 y 2 y 1"])
+def test_examples_neither_add_states_nor_hide_any(example):
+    table = rule_table(Steps(), [example.split()], most_cells=4 * 7)
+    assert table["complete"]
+    assert sorted(int(held) for (held,) in table["contents"]) == list(range(7))
+    assert not rule_table(Steps(), [example.split()], most_cells=4 * 6)["complete"]
+
+
+@pytest.mark.parametrize("points", [1, 1000, 1002, 2999])
+def test_a_thinned_curve_keeps_both_ends(points):
+    table = pd.DataFrame({"seed": 0, "epoch": range(points), "loss": 1.0})
+    epochs = seeds._curves(SimpleNamespace(tables={"curves": table}), 0)[0]["epochs"]
+    assert (epochs[0], epochs[-1]) == (0, points - 1)
+    assert len(set(epochs)) == len(epochs) <= seeds.MOST_POINTS
 
 
 def test_the_script_holds_no_token_of_any_task():

@@ -3,6 +3,7 @@
 import base64
 import itertools
 import math
+from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
@@ -22,22 +23,13 @@ def rule_table(
     """Where not all states fit, those of the `examples` come first, and then their neighbours."""
     memory, fields = Memory.of(task), task.fields.values()
     most = min(most_cells // math.prod(map(len, fields)), UNLISTED)
-    met = [state for tokens in examples for state, _, _ in walk(task, tokens)]
-    states: list[Hashable] = list(dict.fromkeys([task.start(), *met]))[:most]
+    states, complete = _states(task, examples, most)
     numbers = {state: number for number, state in enumerate(states)}
     kinds: dict[tuple[str | None, ...], int] = {}
-    following, outcomes, complete = [], [], bool(states)
-    depths = [0] * len(states)
-    for state, depth in zip(states, depths, strict=True):  # both grow as states are found
+    following, outcomes = [], []
+    for state in states:
         for trial in itertools.product(*fields):
             after, outcome = task.step(state, trial)
-            if after not in numbers and depth + 1 < task.length:
-                if len(states) < most:
-                    numbers[after] = len(states)
-                    states.append(after)
-                    depths.append(depth + 1)
-                else:
-                    complete = False
             answer = None if outcome.by_chance else outcome.answer
             kind = answer, memory.name(outcome.reads), memory.name(outcome.writes)
             following.append(numbers.get(after, UNLISTED))
@@ -50,6 +42,27 @@ def rule_table(
         "outcomes": [dict(zip(("answer", "reads", "writes"), kind, strict=True)) for kind in kinds],
         "complete": complete,
     }
+
+
+def _states(
+    task: Task, examples: Iterable[Sequence[str]], most: int
+) -> tuple[list[Hashable], bool]:
+    """At most `most` of the states in which a trial can begin, and whether that is all of them."""
+    depths = {task.start(): 0}  # the fewest trials that are known to lead to each
+    for tokens in examples:
+        for depth, (state, _, _) in enumerate(walk(task, tokens)):
+            depths[state] = min(depth, depths.get(state, depth))
+    waiting = deque(depths.items())
+    while waiting and len(depths) <= most:
+        state, depth = waiting.popleft()
+        if depth > depths[state] or depth + 1 >= task.length:
+            continue
+        for trial in itertools.product(*task.fields.values()):
+            after = task.step(state, trial)[0]
+            if depth + 1 < depths.get(after, task.length):  # it is new, or nearer than it seemed
+                depths[after] = depth + 1
+                waiting.append((after, depth + 1))
+    return list(depths)[:most], len(depths) <= most
 
 
 def _packed(numbers: list[int]) -> str:

@@ -1,9 +1,9 @@
 """Which of a setting's saved models go into the page."""
 
-import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
@@ -100,7 +100,8 @@ def _curves(view: View, seed: int) -> list[dict[str, Any]]:
     curves = []
     for name in ["loss", *(markers[:3] or ["dev_accuracy"])]:
         if name in table and len(seen := table.dropna(subset=name)):
-            seen = seen.iloc[:: math.ceil(len(seen) / MOST_POINTS)].round({"epoch": 4, name: 4})
+            kept = np.linspace(0, len(seen) - 1, min(len(seen), MOST_POINTS)).round().astype(int)
+            seen = seen.iloc[kept].round({"epoch": 4, name: 4})
             points = {"epochs": seen["epoch"].tolist(), "values": seen[name].tolist()}
             curves.append({"name": words(name), **points})
     return curves

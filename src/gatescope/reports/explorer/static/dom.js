@@ -16,9 +16,12 @@ const html = (tag, attributes = {}, ...children) =>
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS(SVG, tag), attributes, children);
 
-// A control's `key` finds it again after a redraw, to give it back the focus.
-const button = (key, text, onclick, attributes = {}) =>
-  html("button", { type: "button", "data-key": key, onclick, ...attributes }, text);
+// A control's `key` finds it again after a redraw, to give it back the focus. A `disabled` button
+// does nothing but can keep the focus, so that one more Enter never reaches another control.
+function button(key, text, onclick, { disabled, ...attributes } = {}) {
+  const action = disabled ? { "aria-disabled": "true" } : { onclick };
+  return html("button", { type: "button", "data-key": key, ...action, ...attributes }, text);
+}
 
 function menu(key, label, options, chosen, choose) {
   return html(
@@ -32,7 +35,7 @@ function redraw(place, ...children) {
   const focused = place.contains(document.activeElement) && document.activeElement.dataset.key;
   place.replaceChildren(...children.flat().filter(Boolean));
   if (!focused) return;
-  const controls = [...place.querySelectorAll("[data-key]:not([disabled])")];
+  const controls = [...place.querySelectorAll("[data-key]")];
   const successor = controls.find((each) => each.dataset.key === focused) ?? controls[0];
   successor?.focus({ preventScroll: true });
 }

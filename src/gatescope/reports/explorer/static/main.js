@@ -36,7 +36,8 @@ function drawEdits({ data: { task }, state, runs, change }) {
     button("drop-trial", "− trial", () => change(withTrialDropped(task, state)), {
       disabled: trials === 1,
     }),
-    state.corrupt && button("drop-copy", "Remove the copy", () => change({ corrupt: null })),
+    state.corrupt &&
+      button("drop-copy", "Remove the copy", () => change({ corrupt: null }, "make-copy")),
   ];
 }
 

@@ -2,6 +2,9 @@
 
 const names = (sites) => sites.map((each) => each.name);
 
+// Where the focus goes when a × removes itself.
+const menuBefore = (kind, index) => `${kind}-${Math.max(index - 1, 0)}`;
+
 function senderControls({ data, state, change }) {
   const { senders, paths } = state;
   const menus = senders.map((name, index) =>
@@ -15,7 +18,7 @@ function senderControls({ data, state, change }) {
         button(
           `drop-sender-${index}`,
           "×",
-          () => change({ senders: senders.toSpliced(index, 1) }),
+          () => change({ senders: senders.toSpliced(index, 1) }, menuBefore("sender", index)),
           {
             "aria-label": `Remove the sender ${name}`,
           },
@@ -45,7 +48,8 @@ function senderControls({ data, state, change }) {
 function receiverRow(scene, { to, at }, index) {
   const { data, state, change } = scene;
   const set = (path) => change({ paths: state.paths.with(index, { to, at, ...path }) });
-  const drop = () => change({ paths: state.paths.toSpliced(index, 1) });
+  const drop = () =>
+    change({ paths: state.paths.toSpliced(index, 1) }, menuBefore("receiver", index));
   const everywhere = range(state.clean.length);
   const label = html(
     "span",

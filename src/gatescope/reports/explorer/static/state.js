@@ -9,13 +9,15 @@ function frameOf(data, state) {
   return frames.find((frame) => frame.step === state.step) ?? frames.at(-1);
 }
 
-// A token that the two sequences share changes in both, so that they stay a minimal pair.
+// A token that the two sequences share changes in both, so that they stay a minimal pair. A clean
+// token that becomes the corrupt one trades places with it, so that they still differ there.
 function withToken({ clean, corrupt }, side, position, token) {
   if (side === "corrupt") return { corrupt: corrupt.with(position, token) };
-  const shared = corrupt?.[position] === clean[position];
+  const [own, other] = [clean[position], corrupt?.[position]];
+  const partner = other === own ? token : other === token ? own : other;
   return {
     clean: clean.with(position, token),
-    corrupt: shared ? corrupt.with(position, token) : corrupt,
+    corrupt: corrupt && corrupt.with(position, partner),
   };
 }
 
