@@ -105,6 +105,17 @@ def test_the_tensor_names_of_earlier_versions(tmp_path):
     assert_same_tensors(model, gs.from_lens(write(tmp_path, NATIVE, model.weights | buffers)))
 
 
+def test_shared_keys_and_values_under_their_earlier_names(tmp_path):
+    bridge = native(n_key_value_heads=2)
+    model, state = gs.from_lens(bridge), {}
+    for name, tensor in model.weights.items():
+        block, _, kind = name.rpartition(".")
+        shared = kind in ("W_K", "W_V", "b_K", "b_V")
+        state |= {f"{block}._{kind}": tensor[::2].clone()} if shared else {name: tensor}
+    classic = gs.from_lens(write(tmp_path, NATIVE | {"n_key_value_heads": 2}, state))
+    assert_agree(classic.run(TOKENS).logits, bridge(TOKENS))
+
+
 def through_hooks(bridge, pairs, sender, receiver, at):
     clean, corrupt = (
         torch.tensor(x.tokens[x.sequence]).long() for x in (pairs.clean, pairs.corrupt)
@@ -179,9 +190,13 @@ def test_what_cannot_be_represented_is_refused_by_name(settings, message, tmp_pa
             gs.from_lens(source)
 
 
-def test_a_bridge_that_computes_something_else_is_refused():
-    bridge = native()
-    bridge.add_hook("blocks.0.hook_attn_out", lambda x, hook: 2 * x)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_a_bridge_that_computes_something_else_is_refused(dtype):
+    bridge = native().to(dtype)
+    before = list(bridge.parameters())
+    gs.from_lens(bridge)
+    assert list(map(id, bridge.parameters())) == list(map(id, before))
+    bridge.add_hook("blocks.0.hook_attn_out", lambda x, hook: 1.02 * x)
     with pytest.raises(gs.GatescopeError, match="remove its hooks"):
         gs.from_lens(bridge)
 

@@ -257,8 +257,12 @@ def test_a_live_model_is_left_as_it_was():
 
 
 def test_half_precision_runs_in_float32():
-    model = tiny(random_network(initializer_range=0.1).bfloat16())
-    assert {weight.dtype for weight in model.weights.values()} == {torch.float32}
+    network = random_network(initializer_range=0.1).bfloat16()
+    network.config._attn_implementation = "flash_attention_2"
+    before = list(map(id, network.parameters()))
+    assert {weight.dtype for weight in tiny(network).weights.values()} == {torch.float32}
+    assert list(map(id, network.parameters())) == before
+    assert network.config._attn_implementation == "flash_attention_2"
 
 
 def test_words_of_unequal_length_are_refused_until_they_are_respelt():
@@ -270,3 +274,35 @@ def test_words_of_unequal_length_are_refused_until_they_are_respelt():
     model = tiny(spelling=spelling, words={"ignore": "skip"}, shots=3)
     assert "skip" in model.prompt
     assert len(gs.patch(model, pairs, "L0", "L1.k", "stored")) == len(pairs)
+
+
+@pytest.mark.parametrize(
+    ("text", "places"), [(",", [3]), (".", [6]), (". Cy", [6, 7]), ("Bob,", [2, 3]), ("Cy", [7])]
+)
+def test_a_role_may_begin_or_end_with_punctuation(text, places):
+    prompt = "Cy . Bob, met Ann. Cy"
+    pairs = tiny().pairs(prompt, prompt, ANSWERS[0], {"mark": text})
+    assert pairs.clean.positions("mark").tolist() == [places]
+
+
+def test_a_mistral_with_layer_types(tmp_path):
+    network, config = random_network("mistral").float(), tmp_path / "config.json"
+    name = saved(tmp_path, network, tokenizer_of(UNEVEN))
+    kinds = {"layer_types": ["sliding_attention", "full_attention", "full_attention"]}
+    config.write_text(json.dumps(json.loads(config.read_text()) | kinds))
+    models = tiny(name), tiny(network)
+    assert models[0].architecture.context == 200
+    pd.testing.assert_frame_equal(*(gs.rank_heads(model, count=2) for model in models))
+
+
+def test_hidden_answers_run_with_an_instruction():
+    model = tiny(spelling=UNEVEN | {"?": "?"}, task={"trials": 3, "hide_answers": True})
+    assert gs.audit(model, count=2)["n"]["accuracy"] == 6
+
+
+def test_the_audit_ranks_heads_as_rank_heads_does_at_any_count(monkeypatch):
+    monkeypatch.setattr("gatescope.language.audit.learnt_accuracy", lambda _: 0)
+    monkeypatch.setattr("gatescope.language.audit.SEQUENCES", 2)
+    model = tiny()
+    found = pd.DataFrame(gs.audit(model, count=6, top_heads=1).attrs["heads"]).set_index("head")
+    pd.testing.assert_frame_equal(found, gs.rank_heads(model, count=6).loc[found.index])

@@ -1,6 +1,7 @@
 """What a language model's user can get wrong."""
 
 import json
+import warnings
 
 import pytest
 import safetensors.torch
@@ -54,6 +55,10 @@ MISTAKES = {
     "cannot hold a model of the kind 'language model'": gs.to_lens,
     "a whole run of 20,000": lambda m: m.run(torch.tensor(m.task.sample(20_000).tokens)),
     "not for a language model": gs.generalise,
+    "index 6 is past the prompts of pair 2, which end at 1": lambda m: gs.patch(
+        m, m.pairs(CLEAN, CORRUPT, ANSWERS), "L0", "L1.v", ["6,0"]
+    ),
+    "hides its answers": lambda m: tiny(task={"hide_answers": True}, instruction=None),
 }
 
 
@@ -93,3 +98,53 @@ def test_folders_that_cannot_be_trusted_or_read(command, tmp_path):
         assert message in refusal()
     for option in "--shots", "--top-heads":
         assert "for a language model" in command("audit", "reference", option, 1).err
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_hides_no_adapter(dtype):
+    network = random_network("llama", initializer_range=0.2).to(dtype)
+    tiny(network)
+    values = network.model.layers[0].self_attn.v_proj
+    values.adapter = torch.nn.Linear(16, 8, bias=False, dtype=dtype)
+    values.adapter.weight.data = 0.05 * values.weight.data.flip(0)
+    values.register_forward_hook(lambda module, inputs, output: output + module.adapter(*inputs))
+    with pytest.raises(gs.GatescopeError, match="merge its adapters"):
+        tiny(network)
+    assert {weight.dtype for weight in network.parameters()} == {dtype}
+
+
+def test_weights_that_the_config_leaves_out_are_refused_and_old_buffers_are_not(tmp_path):
+    name = saved(tmp_path, random_network().float(), tokenizer_of(UNEVEN))
+    weights, config = tmp_path / "model.safetensors", tmp_path / "config.json"
+    buffers = {f"transformer.h.0.attn.{key}": torch.ones(1) for key in ("bias", "masked_bias")}
+    safetensors.torch.save_file(safetensors.torch.load(weights.read_bytes()) | buffers, weights)
+    assert gs.load(name).architecture.layers == 3
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"n_layer": 2}))
+    with pytest.raises(gs.GatescopeError, match=r"h\.2\..* no part of its config's model"):
+        gs.load(name)
+
+
+def test_tokens_that_the_model_lacks_are_refused_where_they_are_used():
+    coy = tokenizer_of(UNEVEN).convert_tokens_to_ids("##Coy")
+    model = tiny(random_network(vocab_size=coy))
+    assert len(gs.rank_heads(model, model.pairs("Cy met", "Cy to", (" Ann", " Bob")))) == 12
+    for use in (
+        lambda: gs.audit(model, count=1),
+        lambda: gs.rank_heads(model, model.pairs("Cy met to", "McCoy met", (" Ann", " Bob"))),
+        lambda: gs.rank_heads(model, model.pairs("Cy met", "Cy to", (" Ann", " ."))),
+    ):
+        with pytest.raises(gs.GatescopeError, match=f"has {coy} tokens: use the model's own"):
+            use()
+
+
+def test_a_second_start_token_warns():
+    def patch(model):
+        pairs = model.pairs(["Cy met", "<s> Cy met"], ["Cy to", "<s> Cy to"], ANSWERS[:2])
+        gs.patch(model, pairs, "L0", "L1.k")
+
+    with pytest.warns(gs.GatescopeWarning, match="start_token=False"):
+        patch(tiny())
+    with pytest.warns(gs.GatescopeWarning, match="start_token=False"):
+        gs.audit(tiny(instruction="<s> Ann met"), count=1)
+    with warnings.catch_warnings(action="error", category=gs.GatescopeWarning):
+        patch(tiny(start_token=False))

@@ -101,6 +101,7 @@ def test_a_misaligned_pair_is_refused_with_both_lengths():
         ("L0", "L1.k", "overwritten", "does not occur"),
         ("L0", "L1.k", "stord", "did you mean 'stored'"),
         ("L0", "L1.k", "8-40", "40 is past the sequence"),
+        ("L0", "L1.k", ["50,2"], "50 is past the sequence"),
         ("L0", "L1.k", -1, "cannot read token indices"),
     ],
 )
@@ -120,6 +121,13 @@ def test_a_patch_that_cannot_reach_the_answer_warns(receiver, at):
         gs.patch(model, pair, "L0", receiver, at)
     with warnings.catch_warnings(action="error"):
         gs.patch(model, pair, "L0", receiver, "target")
+
+
+def test_an_index_may_lie_after_some_targets(reference):
+    pairs = reference.task.sample(2).edit("target.register")
+    table = gs.patch(reference, pairs, "L0", "L1.q", 46)
+    changed = (table["patched_logit_diff"] - table["clean_logit_diff"]).abs() > 1e-4
+    assert changed.tolist() == (pairs.clean.query == 46).tolist()
 
 
 def test_trials_of_another_task_are_refused():

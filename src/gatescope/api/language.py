@@ -5,10 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from gatescope.analysis import heads
 from gatescope.api.opening import Model, open_model
 from gatescope.errors import GatescopeError
-from gatescope.language import LanguageModel, heads, open_language_model
+from gatescope.language import LanguageModel, open_language_model
 from gatescope.language.audit import SEQUENCES
+from gatescope.language.direct import direct_margins
 from gatescope.language.fewshot import SHOTS, Wording
 from gatescope.tasks import Pairs, Task, make_task, split
 
@@ -31,7 +33,6 @@ def language_model(
     """
     task = task if isinstance(task, Task) else make_task(task or {})
     wording = Wording(shots, instruction, dict(words or {}), start_token)
-    wording.spelling(task)  # a misspelt word should not wait for the download
     return open_language_model(model, tokenizer, task, wording, progress)
 
 
@@ -49,6 +50,7 @@ def rank_heads(
             f"a model of the kind {model.architecture.kind!r} has no heads to rank"
         )
     if pairs is not None:
-        return heads.by_direct_effect(model, pairs)
-    splits = [split(model.task, name, count, model.data_seed) for name in ("dev", "test")]
-    return heads.by_attention(model, *(heads.observe(model, trials) for trials in splits))
+        measure = direct_margins if isinstance(model, LanguageModel) else heads.patched_margins
+        return heads.by_direct_effect(model, pairs, measure)
+    test = split(model.task, "test", count, model.data_seed)
+    return heads.by_attention(model, heads.observe(model, test))

@@ -11,6 +11,7 @@ from gatescope.exchange.importing import AskedTask, imported
 from gatescope.exchange.tensors import state_of
 from gatescope.extras import lens_module
 from gatescope.models import Subject
+from gatescope.models.agreement import disagreement, in_float32
 
 
 def to_bridge(model: Subject) -> Any:
@@ -38,11 +39,10 @@ def from_bridge(bridge: Any, task: AskedTask, vocabulary: Sequence[str] | None) 
 def _check_same_logits(model: Subject, bridge: Any, order: torch.Tensor) -> None:
     """A bridge can compute more than its config and weights say, as it does with a hook on."""
     tokens = torch.as_tensor(model.task.sample(2).tokens[:, :-1]).long()
-    weight = next(bridge.parameters())
-    theirs = bridge(order[tokens].to(weight.device)).float().cpu()[..., order]
-    gap = float((model.run(tokens).logits - theirs).abs().max())
-    tolerance = 1e-3 if weight.element_size() >= 4 else 0.25
-    if not gap <= tolerance * max(float(theirs.abs().max()), 1):
+    ids = order[tokens].to(next(bridge.parameters()).device)
+    with in_float32(getattr(bridge, "original_model", bridge)):
+        theirs = bridge(ids).float().cpu()[..., order]
+    if gap := disagreement(model.run(tokens).logits, theirs):
         raise GatescopeError(
             f"the bridge's logits are up to {gap:.3g} from those that its weights give: "
             "remove its hooks, and any module that its config does not describe"

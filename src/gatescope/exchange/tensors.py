@@ -122,6 +122,8 @@ def _classic_projection(
     if side == "O":
         weight = reader.take(f"{block}W_O", heads, shape.d_head, shape.d_model)
         return weight, reader.bias(f"{block}b_O", shape.d_model)
+    if side in "KV" and f"{block}_W_{side}" in reader.left:  # as they are named when shared
+        block += "_"
     weight = reader.take(f"{block}W_{side}", heads, shape.d_model, shape.d_head)
     return weight, reader.bias(f"{block}b_{side}", heads, shape.d_head)
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NoReturn
 from torch import Tensor
 
 from gatescope.errors import GatescopeError
-from gatescope.models import Architecture
+from gatescope.models import Architecture, Site, sites
 
 
 @dataclass(frozen=True)
@@ -38,4 +38,10 @@ class Pretrained(Architecture):
     initial_weights = build = describe = _refuse
 
     def layer_heads(self, layer: int) -> list[str]:
-        return [f"L{layer}H{head}" for head in range(self.heads)]
+        return sites.layer_heads(layer, self.heads)
+
+    def senders(self) -> dict[str, Site]:
+        return sites.senders(self.layers, self.heads, mlps=True)
+
+    def receivers(self) -> dict[str, Site]:
+        return sites.receivers(self.layers, self.heads)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from gatescope.analysis.audit import verdict
+from gatescope.analysis.heads import Observed, by_attention, observe
 from gatescope.analysis.markers import dev_markers, score_markers
 from gatescope.analysis.scores import baselines, learnt_accuracy
 from gatescope.analysis.statistics import NO_ESTIMATE, as_table, share
-from gatescope.language.heads import Observed, by_attention, observe
 from gatescope.language.model import LanguageModel
 from gatescope.settings import check_count
 from gatescope.tasks import split
@@ -44,7 +44,7 @@ def audit(model: LanguageModel, count: int, heads: int, repair: bool) -> pd.Data
     has_learnt, receiver, ranked, reason = accuracy.value >= needed, None, [], None
     if has_learnt:
         _say(model, f"Its accuracy is {accuracy.value:.3f}. Ranking its heads on dev")
-        table = _suspects(model, test, count).head(heads)
+        table = _suspects(model, test).head(heads)
         model = replace(model, suspects=tuple(table.index))
         candidates = model.gates()
         receiver = dev_markers(model, _DEV_PAIRS)[0] if len(candidates) > 1 else min(candidates)
@@ -64,10 +64,9 @@ def audit(model: LanguageModel, count: int, heads: int, repair: bool) -> pd.Data
     return table
 
 
-def _suspects(model: LanguageModel, test: Observed, count: int) -> pd.DataFrame:
+def _suspects(model: LanguageModel, test: Observed) -> pd.DataFrame:
     """The first layer's heads are left out, since no head or MLP can feed them."""
-    dev = observe(model, split(model.task, "dev", min(count, SEQUENCES), model.data_seed))
-    table, shape = by_attention(model, dev, test), model.architecture
+    table, shape = by_attention(model, test), model.architecture
     return table.drop(shape.layer_heads(0)) if shape.layers > 1 else table
 
 

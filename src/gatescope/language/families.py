@@ -66,7 +66,7 @@ def _llama(body: Any, config: Any) -> Reading:
 FAMILIES: Mapping[str, Callable[[Any, Any], Reading]] = {
     "gpt2": _gpt2,
     "gpt_neox": _gpt_neox,
-    **dict.fromkeys(["llama", "mistral", "qwen2", "qwen3"], _llama),
+    **dict.fromkeys(["llama", "ministral", "mistral", "qwen2", "qwen3"], _llama),
 }
 
 

@@ -2,13 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
 
 from gatescope.errors import GatescopeError, unknown
-from gatescope.language.pieces import PADDING, Pieces, Script, continuation, encode
+from gatescope.language.pieces import (
+    PADDING,
+    Pieces,
+    Script,
+    continuation,
+    encode,
+    warn_of_second_start,
+)
 from gatescope.patching import Readout
 from gatescope.settings import check_count, check_flag
 from gatescope.tasks import ReferenceBack, Task, Trials, split
@@ -60,13 +67,21 @@ class Wording:
         spelling = self.spelling(task)
         return "".join(f" {spelling[token]}" for token in task.words(tokens))
 
+    def opening(self, task: Task) -> str:
+        """The instruction. Without a user's own, the solved sequences must show the answers."""
+        own = _INSTRUCTIONS.get(type(task), "").format_map(self.spelling(task))
+        hidden = set(task.answers).isdisjoint(list(task.fields.values())[-1])
+        if hidden and not (self.instruction or "").strip():
+            raise GatescopeError(
+                "this task hides its answers, so the prompt's solved sequences would show none: "
+                "show them (hide_answers=False), or give gs.language_model an `instruction`"
+            )
+        return own if self.instruction is None else self.instruction
+
     def prompt(self, task: Task) -> str:
         """Its examples come from the training split, so none is ever tested."""
-        instruction = self.instruction
-        if instruction is None:
-            instruction = _INSTRUCTIONS.get(type(task), "").format_map(self.spelling(task))
         examples = split(task, "train", _MOST_SHOTS).tokens[: self.shots]
-        lines = [instruction, *(self.line(task, tokens) for tokens in examples)]
+        lines = [self.opening(task), *(self.line(task, tokens) for tokens in examples)]
         return "".join(f"{line}\n" for line in lines if line)
 
 
@@ -80,7 +95,10 @@ class FewShot(Script):
         spelt = {
             token: continuation(tokenizer, anchor, f" {word}") for token, word in spelling.items()
         }
-        self.prefix = [*wording.start(tokenizer), *self._prompt_pieces(tokenizer, wording, spelt)]
+        start, prompt = wording.start(tokenizer), self._prompt_pieces(tokenizer, wording, spelt)
+        warn_of_second_start(start, prompt[:1])
+        self.prefix = [*start, *prompt]
+        self.highest = max(chain(self.prefix, *spelt.values()))
 
         # Pieces that start every answer (the `Sym` of `Sym1`) go with the word before it, from
         # whose last piece the answer is read.

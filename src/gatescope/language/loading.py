@@ -15,6 +15,7 @@ from gatescope.language.families import check_family, read_network
 from gatescope.language.fewshot import Wording
 from gatescope.language.model import LanguageModel
 from gatescope.models import Weights
+from gatescope.models.agreement import disagreement, in_float32
 from gatescope.tasks import Task
 
 PREFIX = "hf:"
@@ -25,6 +26,7 @@ def open_language_model(
     source: Any, tokenizer: Any, task: Task, wording: Wording, progress: bool = True
 ) -> LanguageModel:
     """`source` is a name on the hub, a folder, or a live model, which then needs its tokenizer."""
+    wording.opening(task)  # a mistake in the wording should not wait for the download
     transformers = lens_module("transformers")
     if isinstance(source, str | os.PathLike):
         name = os.path.expanduser(os.fspath(source).removeprefix(PREFIX))  # noqa: PTH111
@@ -45,8 +47,9 @@ def open_language_model(
     if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
         raise GatescopeError(f"{name} needs its Hugging Face tokenizer: give it as `tokenizer`")
     _check_usable(name, network)
-    shape, weights = read_network(name, network)
-    _check_same_logits(network, shape, weights)
+    with in_float32(network):  # the weights are views of its copies, so only one set is made
+        shape, weights = read_network(name, network)
+        _check_same_logits(network, shape, weights)
     return LanguageModel(
         shape, task, weights, tokenizer=tokenizer, wording=wording, progress=progress
     )
@@ -60,6 +63,7 @@ def _fetch_network(transformers: Any, name: str) -> Any:
             raise FileNotFoundError("it has no config.json")
         check_family(name, described)
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        check_family(name, config.to_dict())  # transformers may have chosen another
         models = transformers.AutoModelForCausalLM
         with torch.device("meta"):
             count = models.from_config(config, trust_remote_code=False).num_parameters()
@@ -74,6 +78,12 @@ def _fetch_network(transformers: Any, name: str) -> Any:
         )
     if loading["missing_keys"]:
         raise GatescopeError(f"{name} lacks the tensor {min(loading['missing_keys'])}")
+    # Old checkpoints also hold buffers, such as masked_bias, which no model needs.
+    if extra := [key for key in loading["unexpected_keys"] if key.endswith((".weight", ".bias"))]:
+        raise GatescopeError(
+            f"the tensor {min(extra)} of {name} is no part of its config's model: correct "
+            "config.json, or load the model yourself and give it to gs.language_model"
+        )
     return network
 
 
@@ -107,17 +117,23 @@ def _check_same_logits(network: Any, shape: Pretrained, weights: Weights) -> Non
     """Catches whatever the family's reading leaves out, such as an adapter or a hook."""
     vocabulary, decoder = len(weights["embed"]), Decoder(shape, weights)
     pieces = torch.linspace(0, vocabulary - 1, min(8, shape.context), device=decoder.device).long()
-    modes = {module: module.training for module in network.modules()}
-    try:
-        theirs = network.eval()(pieces[None], use_cache=False).logits[0][:, pieces]
-    finally:
-        for module, training in modes.items():
-            module.training = training
+    theirs = _own_logits(network, pieces)[:, pieces]
     ours = decoder.logits(decoder.run(pieces[None]).residual[shape.layers][0], pieces)
-    gap = float((ours - theirs).abs().max())
-    tolerance = 1e-3 if network.dtype.itemsize >= 4 else 0.25
-    if not gap <= tolerance * max(float(theirs.abs().max()), 1):
+    if gap := disagreement(ours, theirs):
         raise GatescopeError(
             f"the logits of {shape.name} are up to {gap:.3g} from those that its weights give in "
             f"a plain {network.config.model_type}: merge its adapters and remove its hooks"
         )
+
+
+def _own_logits(network: Any, pieces: torch.Tensor) -> torch.Tensor:
+    modes = {module: module.training for module in network.modules()}
+    attention = network.config._attn_implementation
+    try:
+        if "flash" in str(attention):  # it cannot run in float32
+            network.config._attn_implementation = "eager"
+        return network.eval()(pieces[None], use_cache=False).logits[0]
+    finally:
+        network.config._attn_implementation = attention
+        for module, training in modes.items():
+            module.training = training

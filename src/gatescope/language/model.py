@@ -20,7 +20,7 @@ from gatescope.language.pieces import Script
 from gatescope.language.prompts import Plain, Prompts
 from gatescope.language.running import Runner
 from gatescope.language.words import trace
-from gatescope.models import Route, Site, Subject, Trace
+from gatescope.models import Route, Site, Subject, Trace, sites
 from gatescope.patching import Job, Readout
 from gatescope.patching.jobs import RunsJobs, check_fit, sharing
 from gatescope.tasks import Gate, Pairs, Trials
@@ -64,26 +64,18 @@ class LanguageModel(Subject, RunsJobs):
 
     @torch.no_grad()
     def run_jobs(self, jobs: Sequence[Job], attention: bool) -> list[Readout]:
-        few_shot: Runner | None = None  # kept, so that the task's prompt is run once
+        runners: dict[Script, Runner] = {}  # kept, so that the task's prompt is run once
         readouts: dict[int, Readout] = {}
         for group in sharing(jobs):
-            trials = jobs[group[0]].base
-            if isinstance(trials, Prompts):
-                runner = self.runner(trials, attention)
-            else:
-                check_fit(self, trials)
-                runner = few_shot = few_shot or self.runner(trials, attention)
-            readouts |= zip(group, runner.run([jobs[index] for index in group]), strict=True)
+            script = self._script(jobs[group[0]].base)
+            if script not in runners:
+                runners[script] = self._runner(script, attention)
+            found = runners[script].run([jobs[index] for index in group])
+            readouts |= zip(group, found, strict=True)
         return [readouts[index] for index in range(len(jobs))]
 
     def runner(self, trials: Trials, attention: bool = False) -> Runner:
-        script: Script
-        if isinstance(trials, Prompts):
-            script = Plain(trials, self.tokenizer, self.wording.start(self.tokenizer))
-        else:
-            check_fit(self, trials)
-            script = self._few_shot
-        return Runner(self._decoder(script), script, attention, self.progress)
+        return self._runner(self._script(trials), attention)
 
     def run(
         self,
@@ -91,39 +83,28 @@ class LanguageModel(Subject, RunsJobs):
         changes: Mapping[str, Tensor] | None = None,
         record: Collection[str] = (),
     ) -> Trace:
-        """A position's activation is those of its word's pieces side by side, padded with zeros.
+        """The plain, whole run that `run_jobs` is tested against. No command uses it.
 
+        A position's activation is those of its word's pieces side by side, padded with zeros.
         Only the task's answers have logits, and attention to the prompt is left out.
         """
         script = self._few_shot
         return trace(self._decoder(script), script, tokens, changes or {}, record)
 
     def heads(self) -> list[str]:
-        return [head for layer in self._layers for head in self.architecture.layer_heads(layer)]
+        return sites.all_heads(self.architecture.layers, self.architecture.heads)
 
     def senders(self) -> Mapping[str, Site]:
-        sites = {"embed": Site(0, ("embed",))}
-        for layer in self._layers:
-            heads = self.architecture.layer_heads(layer)
-            sites[f"L{layer}"] = Site(layer + 1, tuple(heads))
-            sites |= {name: Site(layer + 1, (name,)) for name in (*heads, f"MLP{layer}")}
-        return sites
+        return self.architecture.senders()
 
     def receivers(self) -> Mapping[str, Site]:
-        sites = {}
-        for layer in self._layers:
-            for side in "qkv":
-                parts = [f"{name}.{side}" for name in self.architecture.layer_heads(layer)]
-                local = side == "q" and layer == self._layers[-1]
-                sites[f"L{layer}.{side}"] = Site(layer + 1, tuple(parts), local)
-                sites |= {part: Site(layer + 1, (part,), local) for part in parts}
-        return sites | {"logits": Site(len(self._layers) + 1, ("logits",), local=True)}
+        return self.architecture.receivers()
 
     def gates(self) -> Mapping[str, Mapping[Gate, Route]]:
         """The suspects from some layer on, fed by every head and MLP before that layer."""
         gates: dict[str, Mapping[Gate, Route]] = {}
         later: list[str] = []
-        for layer in reversed(self._layers[1:] or [0]):
+        for layer in reversed(range(1, self.architecture.layers) or [0]):
             heads = self.architecture.layer_heads(layer)
             if own := [head for head in heads if head in (self.suspects or heads)]:
                 later = ([f"L{layer}"] if own == heads else own) + later
@@ -135,13 +116,18 @@ class LanguageModel(Subject, RunsJobs):
                 }
         return gates
 
-    @property
-    def _layers(self) -> range:
-        return range(self.architecture.layers)
-
     @cached_property
     def _few_shot(self) -> FewShot:
         return FewShot(self.task, self.tokenizer, self.wording)
+
+    def _script(self, trials: Trials) -> Script:
+        if isinstance(trials, Prompts):
+            return Plain(trials, self.tokenizer, self.wording.start(self.tokenizer))
+        check_fit(self, trials)
+        return self._few_shot
+
+    def _runner(self, script: Script, attention: bool) -> Runner:
+        return Runner(self._decoder(script), script, attention, self.progress)
 
     def _decoder(self, script: Script) -> Decoder:
         shape, needed = self.architecture, len(script.prefix) + script.longest
@@ -149,5 +135,11 @@ class LanguageModel(Subject, RunsJobs):
             raise GatescopeError(
                 f"a prompt takes up to {needed:,} tokens, and the context of {shape.name} is "
                 f"{shape.context:,}: use fewer shots or trials, or shorter prompts"
+            )
+        if script.highest >= (known := len(self.weights["embed"])):
+            raise GatescopeError(
+                f"the tokenizer gives {self.tokenizer.decode([script.highest])!r} the id "
+                f"{script.highest:,}, and {shape.name} has {known:,} tokens: use the model's own "
+                "tokenizer, or resize its embeddings"
             )
         return Decoder(shape, self.weights, script.prefix)

@@ -85,13 +85,17 @@ def _answer_pieces(tokenizer: Any, prompt: str, answers: Sequence[str]) -> list[
 
 
 def _span(tokenizer: Any, prompt: str, text: str) -> list[int]:
-    """The pieces of the text's last occurrence as whole words."""
-    found = list(re.finditer(rf"(?<!\w){re.escape(text.strip())}(?!\w)", prompt))
-    if not found or not text.strip():
+    """The pieces of the text's last occurrence that is not part of a longer word."""
+    bare = text.strip()
+    before = r"(?<!\w)" if re.match(r"\w", bare) else ""
+    after = r"(?!\w)" if re.match(r"\w", bare[-1:]) else ""
+    # A lookahead finds overlapping occurrences too, such as the last ".." of "...".
+    found = list(re.finditer(f"(?=({before}{re.escape(bare)}{after}))", prompt))
+    if not found or not bare:
         raise GatescopeError(f"a role's text, {text!r}, does not occur in {prompt!r}")
     if not tokenizer.is_fast:
         raise GatescopeError("roles need a fast tokenizer: patch at token indices instead")
-    start, end = found[-1].span()
+    start, end = found[-1].span(1)
     offsets = tokenizer(prompt, add_special_tokens=False, return_offsets_mapping=True)
     return [i for i, (a, b) in enumerate(offsets["offset_mapping"]) if a < end and b > start]
 

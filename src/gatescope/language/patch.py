@@ -58,7 +58,9 @@ class Patch:
             self._window(first, self.query),
         )
 
-        depth = 1 + max(_layer(name, -1) for leg in legs for name in leg.senders)
+        shape = self.decoder.shape
+        senders, receivers = shape.senders(), shape.receivers()
+        depth = max(senders[name].depth for leg in legs for name in leg.senders)
         sent = self.decoder.run(self._cut(source, sending), window=sending, layers=range(depth))
         changes: dict[str, Tensor] = {}
         for leg, mask in zip(legs, masks, strict=True):
@@ -66,14 +68,14 @@ class Patch:
             for receiver in leg.receivers:
                 changes[receiver] = changes[receiver] + gain if receiver in changes else gain
 
-        layers, attention = self.decoder.shape.layers, bool(self.base.patterns)
-        start = 0 if attention else min(_layer(name, layers) for name in changes)
+        attention = bool(self.base.patterns)
+        start = 0 if attention else min(receivers[name].depth for name in changes) - 1
         patched = self.decoder.run(
             self._cut(ids, receiving),
             changes,
             attention=attention,
             window=receiving,
-            layers=range(start, layers),
+            layers=range(start, shape.layers),
         )
         return patched, receiving.positions[:, 0].cpu().numpy()
 
@@ -101,9 +103,3 @@ class Patch:
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.decoder.device)
-
-
-def _layer(site: str, otherwise: int) -> int:
-    """The layer of `L3H1.k` or `MLP3`; `embed` and `logits` have none."""
-    number = site.removeprefix("MLP").removeprefix("L").partition("H")[0]
-    return int(number) if number.isdigit() else otherwise

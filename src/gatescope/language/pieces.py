@@ -1,12 +1,13 @@
 """Sequences as a tokenizer's pieces, each of which belongs to one of the sequence's positions."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, GatescopeWarning
 from gatescope.patching import Readout
 from gatescope.tasks import Trials
 
@@ -32,10 +33,14 @@ class Pieces(NamedTuple):
 
 
 class Script(ABC):
-    """How trials are put to a model: after a `prefix`, in `longest` pieces at most."""
+    """How trials are put to a model: after a `prefix`, in `longest` pieces at most.
+
+    `highest` is the largest id among its pieces, those of the answers included.
+    """
 
     prefix: Sequence[int]
     longest: int
+    highest: int
 
     @abstractmethod
     def spell(self, tokens: np.ndarray) -> Pieces: ...
@@ -50,6 +55,16 @@ class Script(ABC):
 
 def encode(tokenizer: Any, text: str) -> list[int]:
     return list(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+
+def warn_of_second_start(start: Sequence[int], first_pieces: Sequence[int]) -> None:
+    if set(start) & set(first_pieces):
+        warnings.warn(
+            "a prompt begins with the start token, and gets a second one: leave it out, or open "
+            "the model with start_token=False",
+            GatescopeWarning,
+            stacklevel=2,
+        )
 
 
 def continuation(tokenizer: Any, text: str, more: str) -> list[int]:

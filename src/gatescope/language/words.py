@@ -1,4 +1,7 @@
-"""A whole run of a language model, with the task's words as its positions."""
+"""A whole run of a language model, with the task's words as its positions.
+
+Only the tests use it, as the plain oracle for the fast patches.
+"""
 
 import math
 from collections.abc import Collection, Mapping

@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from gatescope.errors import GatescopeError
+from gatescope.models import sites
 from gatescope.models.subject import Architecture, Route, Site, Subject, Trace, Traffic, Weights
 from gatescope.settings import check_choice, check_count, check_number
 from gatescope.tasks import Gate, Task
@@ -158,28 +159,16 @@ class TransformerModel(Subject):
         return bias
 
     def layer_heads(self, layer: int) -> list[str]:
-        return [f"L{layer}H{head}" for head in range(self.architecture.heads)]
+        return sites.layer_heads(layer, self.architecture.heads)
 
     def heads(self) -> list[str]:
-        return [name for layer in self._layers() for name in self.layer_heads(layer)]
+        return sites.all_heads(self.architecture.layers, self.architecture.heads)
 
     def senders(self) -> Mapping[str, Site]:
-        sites = {"embed": Site(0, ("embed",))}
-        for layer in self._layers():
-            heads = self.layer_heads(layer)
-            sites[f"L{layer}"] = Site(layer + 1, tuple(heads))
-            sites |= {name: Site(layer + 1, (name,)) for name in heads}
-        return sites
+        return sites.senders(self.architecture.layers, self.architecture.heads)
 
     def receivers(self) -> Mapping[str, Site]:
-        sites = {}
-        for layer in self._layers():
-            for side in "qkv":
-                parts = [f"{name}.{side}" for name in self.layer_heads(layer)]
-                local = side == "q" and layer == self.architecture.layers - 1
-                sites[f"L{layer}.{side}"] = Site(layer + 1, tuple(parts), local)
-                sites |= {part: Site(layer + 1, (part,), local) for part in parts}
-        return sites | {"logits": Site(self.architecture.layers + 1, ("logits",), local=True)}
+        return sites.receivers(self.architecture.layers, self.architecture.heads)
 
     def gates(self) -> Mapping[str, Mapping[Gate, Route]]:
         """Each layer's keys and queries, fed by all earlier heads; by `embed` if there are none."""

@@ -12,6 +12,7 @@ from gatescope.models import Site, Subject
 from gatescope.settings import parse_numbers
 from gatescope.tasks import Task, Trials
 from gatescope.tasks.base import MOST_POSITIONS
+from gatescope.tasks.machine import NOTHING
 
 Places = str | int | Iterable[int | str]
 
@@ -102,9 +103,16 @@ def _span(place: str, trials: Trials) -> np.ndarray:
         return np.tile(np.arange(length), (len(trials), 1))
     if not place[:1].isalpha():
         indices = parse_numbers(place, "token indices", MOST_POSITIONS)
-        if indices[-1] >= length:
+        if (last := max(indices)) >= length:
             raise GatescopeError(
-                f"token index {indices[-1]} is past the sequence, whose trials end at {length - 1}"
+                f"token index {last} is past the sequence, whose trials end at {length - 1}"
+            )
+        # Only plain prompts are padded. A task's sequence goes on after a target's query.
+        if (padded := trials.tokens[trials.sequence, last] == NOTHING).any():
+            pair = padded.argmax()
+            raise GatescopeError(
+                f"token index {last} is past the prompts of pair {pair}, which end at "
+                f"{trials.query[pair]}: patch at a role, or at end"
             )
         return np.tile(indices, (len(trials), 1))
     positions = trials.positions(place)

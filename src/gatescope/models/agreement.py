@@ -1,0 +1,40 @@
+"""Whether another library's live network computes what we read from its weights."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from torch import Tensor, nn
+
+_TOLERANCE = 1e-3
+
+
+@contextmanager
+def in_float32(network: nn.Module) -> Iterator[None]:
+    """Float32 copies stand in for narrower tensors, whose rounding can hide an adapter or a hook.
+
+    torch.func.functional_call won't do: it fails to restore a module that has two names.
+    """
+    stores: list[Any] = [
+        store for module in network.modules() for store in (module._parameters, module._buffers)
+    ]
+    narrow = [
+        (store, name, tensor)
+        for store in stores
+        for name, tensor in store.items()
+        if tensor is not None and tensor.is_floating_point() and tensor.element_size() < 4
+    ]
+    wide = {tensor: tensor.detach().float() for tensor in {each[2] for each in narrow}}
+    try:
+        for store, name, tensor in narrow:
+            store[name] = wide[tensor]
+        yield
+    finally:
+        for store, name, tensor in narrow:
+            store[name] = tensor
+
+
+def disagreement(ours: Tensor, theirs: Tensor) -> float | None:
+    """The largest gap between the logits, if it is more than rounding explains."""
+    gap = float((ours - theirs).abs().max())
+    return None if gap <= _TOLERANCE * max(float(theirs.abs().max()), 1) else gap
