@@ -8,8 +8,8 @@ carried on to the logits.
 
 import math
 
-from .layout import Workspace
-from .matrices import at, every, row
+from .layout import Matrix, Workspace
+from .matrices import at, row
 from .products import (
     ADD,
     CAUSAL_A,
@@ -23,6 +23,12 @@ from .products import (
 )
 from .softmax import softmax, softmax_backward
 from .vectors import stage
+
+
+@stage
+def _of_head(w: Workspace, m: Matrix, h: int) -> Matrix:
+    """`m[h::heads]`, whose rows are listed again after all those of `m`."""
+    return at(m, (w.heads + h) * w.positions, 0)
 
 
 @stage
@@ -48,7 +54,7 @@ def attend(w: Workspace, length: int, count: int) -> None:
     heads, head, width, reach = w.heads, w.head_width, w.width, w.scored
     for h in range(heads):
         queries, through_t = at(w.asked, 0, h * head), at(w.through_t, w.key1 + h * head, 0)
-        probe, scores = every(w.probe, h, heads), every(w.attention, h, heads)
+        probe, scores = _of_head(w, w.probe, h), _of_head(w, w.attention, h)
         multiply(probe, SET, queries, through_t, count, width, w.d_head, DENSE, reach)
         transpose(w.seen_t, at(w.seen, 0, w.key1 + h * head), length, head)
         multiply(scores, SET, queries, w.seen_t, count, length, w.d_head, CAUSAL_C, reach)
@@ -71,7 +77,7 @@ def attend_backward(w: Workspace, length: int, count: int) -> None:
     reach = w.scored
     for h in range(heads):
         column = w.key1 + h * head
-        d_probe, d_scores = every(w.d_probe, h, heads), every(w.d_attention, h, heads)
+        d_probe, d_scores = _of_head(w, w.d_probe, h), _of_head(w, w.d_attention, h)
         queries, d_queries = at(w.asked, 0, h * head), at(w.d_asked, 0, h * head)
         keys, d_keys = at(w.seen, 0, column), at(w.d_seen, 0, column)
         through, d_through = at(w.through, 0, column), at(w.d_through, 0, column)
@@ -91,7 +97,7 @@ def answer(w: Workspace, length: int, count: int) -> None:
     )
     for h in range(heads):
         values, through = at(w.seen, 0, w.value1 + h * n), at(w.through, 0, w.value1 + h * n)
-        attention, mixed = every(w.attention, h, heads), every(w.mixed, h, heads)
+        attention, mixed = _of_head(w, w.attention, h), _of_head(w, w.mixed, h)
         multiply(logits, ADD, attention, values, count, n, length, CAUSAL_A, reach)
         multiply(logits, ADD, mixed, through, count, n, width, DENSE, reach)
 
@@ -103,8 +109,8 @@ def answer_backward(w: Workspace, length: int, count: int) -> None:
     d_logits, live = at(w.d_asked, 0, width), w.vocabulary - 1
     for h in range(heads):
         column = w.value1 + h * n
-        attention, d_attention = every(w.attention, h, heads), every(w.d_attention, h, heads)
-        mixed, d_mixed = every(w.mixed, h, heads), every(w.d_mixed, h, heads)
+        attention, d_attention = _of_head(w, w.attention, h), _of_head(w, w.d_attention, h)
+        mixed, d_mixed = _of_head(w, w.mixed, h), _of_head(w, w.d_mixed, h)
         d_values, d_through = at(w.d_seen, 0, column), at(w.d_through, 0, column)
         multiply_transposed(d_values, ADD, attention, d_logits, length, n, count, CAUSAL_A, reach)
         multiply_transposed(d_through, ADD, mixed, d_logits, width, n, count, DENSE, reach)

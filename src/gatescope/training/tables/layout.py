@@ -163,7 +163,7 @@ class Workspace(Sizes):
     asked: Matrix  # layer 1's queries, and then the logits
     d_asked: Matrix
 
-    # Once per sequence, by [scored position * heads + head].
+    # Once per sequence, by [scored position * heads + head], and then again head by head.
     attention: Matrix  # layer 1's pattern
     d_attention: Matrix
     probe: Matrix  # a query, carried back through W_K and layer 0's W_O to meet z

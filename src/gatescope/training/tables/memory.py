@@ -20,7 +20,7 @@ _HUGE_PAGE = 2 << 20
 FIELDS = get_type_hints(Workspace, include_extras=True)
 RECORD = np.dtype(
     [
-        (name, (np.int64, 3) if kind == Matrix else np.float64 if kind is float else np.int64)
+        (name, (np.int64, 2) if kind == Matrix else np.float64 if kind is float else np.int64)
         for name, kind in FIELDS.items()
     ]
 )
@@ -152,7 +152,7 @@ class Memory:
             arrays[name] = np.zeros(length, np.int64)
         for name in ("scored_by_head", "scored_by_pair"):
             arrays[name] = np.zeros(2 * s.heads * length, np.int64)
-        arrays["pick_masks"] = np.zeros(8 * length, np.float32)
+        arrays["pick_masks"] = np.zeros(16 * length, np.float32)
         arrays["key_position"] = np.full(s.keys, np.inf, np.float32)
         arrays["key_position"][arrays["row_key"]] = arrays["row_position"][:-1]
         key_rows = np.full(s.keys, s.rows)
@@ -167,11 +167,13 @@ class Memory:
         lists["seen_affinity"] = np.zeros(length, np.int64)
         lists["pair_weights"] = _in_turn(lists["attention"], lists["d_attention"])
         lists["pair_vectors"] = _in_turn(lists["d_mixed"], lists["probe"])
+        for name in ("attention", "probe", "mixed", "d_attention", "d_probe", "d_mixed"):
+            lists[name] = np.append(lists[name], lists[name].reshape(-1, s.heads).T)
         self._kept_alive = lists, arrays
 
         values = {
             **dataclasses.asdict(s),
-            **{name: (rows.ctypes.data, 1, 0) for name, rows in lists.items()},
+            **{name: (rows.ctypes.data, 0) for name, rows in lists.items()},
             **{name: array.ctypes.data for name, array in arrays.items()},
             "scale": s.d_head**-0.5,
             "pivot": 0,

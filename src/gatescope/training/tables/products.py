@@ -4,42 +4,54 @@ A causal matrix has one row for each query, and `reach[i]` is the last column th
 Reaches never fall from one row to the next.
 """
 
+import numpy as np
+
 from .layout import Indices, Matrix
-from .matrices import TALLEST, at, point, row, tile, transpose_block, transposed_tile
+from .matrices import at, point, row
+from .tiles import TALLEST, tile, transpose_band, transposed_tile
 from .vectors import LANES, load, splat, stage, store
 
-# What a product does with its target.
-SET, ADD = False, True
+# These are NumPy's constants, since Numba would compile a product anew for each of Python's.
+# What a product does with its target:
+SET, ADD = np.False_, np.True_
 
 # Which matrix of a product is causal. A causal A must hold zeros beyond each row's reach. Beyond
 # its reach, a causal C is left holding anything at all.
-DENSE, CAUSAL_A, CAUSAL_C = 0, 1, 2
+DENSE, CAUSAL_A, CAUSAL_C = np.arange(3)
 
 
 @stage
 def _next_width(columns: int) -> int:
-    """In vectors. Four are split evenly, as a tile one vector wide is bound by its loads."""
+    """In vectors. Fours and threes need the fewest loads for their sums."""
     vectors = (columns + LANES - 1) >> 3
-    return 2 if vectors == 4 else min(vectors, 3)
+    return 4 if vectors % 4 == 0 else min(vectors, 3)
 
 
 @stage
 def _next_height(rows: int, width: int) -> int:
     """The last two tiles share their rows evenly, as a short tile waits on its own sums."""
-    tallest = TALLEST[0] if width == 1 else TALLEST[1] if width == 2 else TALLEST[2]
+    tallest = TALLEST[width - 1]
     return rows if rows <= tallest else min(tallest, (rows + 1) >> 1)
 
 
 @stage
 def multiply(
-    c: Matrix, add: bool, a: Matrix, b: Matrix, m: int, n: int, k: int, causal: int, reach: Indices
+    c: Matrix,
+    add: np.bool_,
+    a: Matrix,
+    b: Matrix,
+    m: int,
+    n: int,
+    k: int,
+    causal: int,
+    reach: Indices,
 ) -> None:
     """`c[:m, :n] (+)= a[:m, :k] @ b[:k, :n]`, with `n` rounded up to whole vectors."""
     first = j = 0
     while j < n:
         width = _next_width(n - j)
         if causal == CAUSAL_C:
-            width = min(width, 2)  # narrow panels follow the diagonal more closely
+            width = min(width, 3)  # narrow panels follow the diagonal more closely
             while first < m and reach[first] < j:
                 first += 1
         i = first
@@ -48,8 +60,8 @@ def multiply(
             depth, needed = k, width
             if causal == CAUSAL_A:
                 depth = reach[i + height - 1] + 1
-            elif causal == CAUSAL_C and reach[i + height - 1] < j + LANES:
-                needed = 1
+            elif causal == CAUSAL_C:
+                needed = min(width, ((reach[i + height - 1] - j) >> 3) + 1)
             tile(height, needed, at(c, i, j), at(a, i, 0), at(b, 0, j), depth, add)
             i += height
         j += width * LANES
@@ -57,7 +69,15 @@ def multiply(
 
 @stage
 def multiply_transposed(
-    c: Matrix, add: bool, a: Matrix, b: Matrix, m: int, n: int, k: int, causal: int, reach: Indices
+    c: Matrix,
+    add: np.bool_,
+    a: Matrix,
+    b: Matrix,
+    m: int,
+    n: int,
+    k: int,
+    causal: int,
+    reach: Indices,
 ) -> None:
     """`c[:m, :n] (+)= a[:k, :m].T @ b[:k, :n]`, with `n` rounded up to whole vectors."""
     j = 0
@@ -79,8 +99,7 @@ def multiply_transposed(
 def transpose(target: Matrix, source: Matrix, m: int, n: int) -> None:
     """`target[:n, :m] = source[:m, :n].T`, in whole blocks of eight by eight."""
     for i in range(0, m, LANES):
-        for j in range(0, n, LANES):
-            transpose_block(at(target, j, i), at(source, i, j))
+        transpose_band(at(target, 0, i), at(source, i, 0), (n + LANES - 1) & -LANES)
 
 
 @stage
@@ -91,7 +110,7 @@ def select_rows(target: Matrix, source: Matrix, numbers: Indices, m: int) -> Non
 
 
 @stage
-def copy_rows(target: Matrix, add: bool, source: Matrix, m: int, n: int) -> None:
+def copy_rows(target: Matrix, add: np.bool_, source: Matrix, m: int, n: int) -> None:
     """`target[:m, :n] (+)= source[:m, :n]`."""
     for i in range(m):
         to, origin = row(target, i), row(source, i)

@@ -75,9 +75,13 @@ def fold_unembedding_backward(w: Workspace) -> None:
 @stage
 def fill_table(w: Workspace) -> None:
     """Project tokens and positions apart, as they are fewer than the rows, and add them up."""
-    writers, columns = w.embeddings + w.width, w.columns
-    multiply(w.projected, SET, w.writers, w.readers, writers, columns, w.d_model, DENSE, w.diagonal)
-    transpose(w.through_t, w.through, w.width, columns)
+    rows, columns, model, none = w.embeddings, w.columns, w.d_model, w.diagonal
+    multiply(w.projected, SET, w.writers, w.readers, rows, columns, model, DENSE, none)
+    # Layer 0 does not read what it writes, so `through` has only the columns from `key1` on.
+    through, late = at(w.through, 0, w.key1), columns - w.key1
+    w_o, late_readers = at(w.writers, rows, 0), at(w.readers, 0, w.key1)
+    multiply(through, SET, w_o, late_readers, w.width, late, model, DENSE, none)
+    transpose(at(w.through_t, w.key1, 0), through, w.width, late)
     bias = at(w.relative, w.d_model, 0)
     for token in range(w.vocabulary):  # every row has one token, so tokens can carry b_U
         copy_rows(at(w.projected, token, w.direct), ADD, bias, 1, w.logit_width)
@@ -87,23 +91,28 @@ def fill_table(w: Workspace) -> None:
         for j in range(0, columns, LANES):
             store(line, j, load(token, j) + load(position, j))
     clear(w.d_table, w.rows + 1, columns)
-    clear(w.d_projected, writers, columns)
+    clear(w.d_projected, rows + w.width, columns)
 
 
 @stage
 def fill_table_backward(w: Workspace) -> None:
-    writers, columns, model, none = w.embeddings + w.width, w.columns, w.d_model, w.diagonal
+    rows, columns, model, none = w.embeddings, w.columns, w.d_model, w.diagonal
     for r in range(w.rows):
         for writer in (w.row_token[r], w.vocabulary + w.row_position[r]):
             copy_rows(at(w.d_projected, writer, 0), ADD, at(w.d_table, r, 0), 1, columns)
     d_bias = at(w.d_relative, model, 0)
     for token in range(w.vocabulary):
-        copy_rows(d_bias, token > 0, at(w.d_projected, token, w.direct), 1, w.logit_width)
+        copy_rows(
+            d_bias, ADD if token else SET, at(w.d_projected, token, w.direct), 1, w.logit_width
+        )
     transpose(w.spare_t, w.readers, model, columns)
-    multiply(w.d_writers, SET, w.d_projected, w.spare_t, writers, model, columns, DENSE, none)
-    multiply_transposed(
-        w.d_readers, SET, w.writers, w.d_projected, model, columns, writers, DENSE, none
-    )
+    multiply(w.d_writers, SET, w.d_projected, w.spare_t, rows, model, columns, DENSE, none)
+    early, late = w.key1, columns - w.key1
+    d_w_o, d_through = at(w.d_writers, rows, 0), at(w.d_through, 0, early)
+    multiply(d_w_o, SET, d_through, at(w.spare_t, early, 0), w.width, model, late, DENSE, none)
+    for first, n, k in (0, early, rows), (early, late, rows + w.width):
+        d_readers, d_projected = at(w.d_readers, 0, first), at(w.d_projected, 0, first)
+        multiply_transposed(d_readers, SET, w.writers, d_projected, model, n, k, DENSE, none)
 
 
 @stage
