@@ -111,9 +111,9 @@ def answer_backward(w: Workspace, length: int, count: int) -> None:
         column = w.value1 + h * n
         attention, d_attention = _of_head(w, w.attention, h), _of_head(w, w.d_attention, h)
         mixed, d_mixed = _of_head(w, w.mixed, h), _of_head(w, w.d_mixed, h)
-        d_values, d_through = at(w.d_seen, 0, column), at(w.d_through, 0, column)
+        d_values, d_through_t = at(w.d_seen, 0, column), at(w.d_value_through_t, h * n, 0)
         multiply_transposed(d_values, ADD, attention, d_logits, length, n, count, CAUSAL_A, reach)
-        multiply_transposed(d_through, ADD, mixed, d_logits, width, n, count, DENSE, reach)
+        multiply_transposed(d_through_t, ADD, d_logits, mixed, n, width, count, DENSE, reach)
         multiply(
             d_mixed, SET, d_logits, at(w.through_t, column, 0), count, width, live, DENSE, reach
         )

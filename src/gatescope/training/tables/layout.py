@@ -128,6 +128,7 @@ class Workspace(Sizes):
     through: Matrix  # its last rows: what each reader sees of layer 0's heads
     d_through: Matrix
     through_t: Matrix
+    d_value_through_t: Matrix  # the columns `value1` of `d_through`, too narrow to add into
     table: Matrix  # what each reader sees of each row's embedding
     d_table: Matrix
     key_table: Matrix  # the table's rows in the order of the keys

@@ -54,6 +54,7 @@ def _scratch_shapes(s: Sizes) -> Shapes:
     return {
         **with_gradients,
         **{f"d_{name}": shape for name, shape in with_gradients.items()},
+        "d_value_through_t": (s.heads * s.logit_width, s.width),
         "through_t": (s.columns, s.width),
         # The last pick may run past the last key.
         "affinity": (s.heads * (s.rows + 1), s.keys + 8),

@@ -68,8 +68,8 @@ def _emit_tile(
         def right(j: int) -> Any:
             return emit_load(builder, b_row, INT64(j * LANES))
 
-        # Beside the sums there are registers for the shorter side, and one of the other.
-        for i, j in cells if width < height else sorted(cells, key=lambda cell: cell[1]):
+        # Beside the sums, there are registers for three numbers of one side and one of the other.
+        for i, j in cells if width < 4 else sorted(cells, key=lambda cell: cell[1]):
             builder.store(
                 emit_fma(builder, left(i), right(j), builder.load(sums[i, j])), sums[i, j]
             )
