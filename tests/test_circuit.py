@@ -101,8 +101,8 @@ def test_the_fast_cut_run_is_the_plain_one(layers):
             for edge in cuts.edges(model)
             if rng.random() < rate
         }
-        expected = plain.read(chosen, substitutes).logits
-        np.testing.assert_allclose(fast.read(chosen, substitutes).logits, expected, atol=1e-9)
+        expected = plain.logits(chosen, substitutes)
+        np.testing.assert_allclose(fast.logits(chosen, substitutes), expected, atol=1e-9)
 
 
 def test_cutting_every_edge_gives_the_other_sequence_its_logits():
@@ -136,7 +136,7 @@ def test_the_map_holds_what_patch_gives(reference):
 def test_batches_change_nothing(reference, monkeypatch):
     trials = reference.task.sample(12, seed=3)
     whole = circuit_map.ablations(reference, trials, trials, by_place=False)
-    monkeypatch.setattr(cuts, "_SCORES_PER_BATCH", 5 * 48**2)
+    monkeypatch.setattr(cuts, "scores_per_batch", lambda _: 5 * 48**2)
     parts = circuit_map.ablations(reference, trials, trials, by_place=False)
     np.testing.assert_allclose(parts["logit_diff_lost"], whole["logit_diff_lost"], atol=1e-4)
 

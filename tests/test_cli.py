@@ -126,7 +126,10 @@ def test_bad_sequences_exit_with_2(command, tmp_path, text, cause):
         ("audit absent", "absent is missing"),
         ("audit .", "is a folder"),
         ("audit reference --symbols 6", "symbols 3, not 6"),
-        ("audit reference --device cuda:99", "cuda:99 is not available"),
+        *(
+            (f"{line} reference --device cuda:99", "cuda:99 is not available")
+            for line in ("audit", "decode", "lesion", "activations --out a", "compare --plot a.svg")
+        ),
         ("predict reference absent", "cannot read absent"),
         ("generate --count 0", "count must be"),
         ("generate --seed -1", "seed must be"),

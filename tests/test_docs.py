@@ -12,7 +12,7 @@ from doctools.collect import REFERENCE, RESULTS, ROOT, instructive_seeds, study_
 from doctools.pages.replication import STUDIES
 from gatescope.analysis.evidence import evidence
 from gatescope.analysis.readings import DEFAULT, READINGS
-from gatescope.studies.analyses import ANALYSES, held_out
+from gatescope.studies.analyses import ANALYSES
 from gatescope.studies.results import Results
 from gatescope.studies.runner import choose_setting
 from gatescope.studies.study_file import preset_path, read_study
@@ -66,7 +66,7 @@ def test_the_committed_models_give_the_committed_numbers(study):
         )
         if seed in results.analysed.values():
             saved = tables["evidence"][tables["evidence"]["reading"] == DEFAULT]["value"].tolist()
-            again = evidence(model, held_out(model), READINGS[DEFAULT])["value"].tolist()
+            again = evidence(model, model.split("test"), READINGS[DEFAULT])["value"].tolist()
             assert again == pytest.approx(saved, abs=2e-3, rel=1e-3, nan_ok=True)
 
 

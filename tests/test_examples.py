@@ -10,8 +10,13 @@ import nbclient
 import nbformat
 import pytest
 
+import gatescope as gs
+from gatescope.api import studies
+from gatescope.studies.study_file import preset_path, read_study
+
 ROOT = Path(__file__).parent.parent
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+STUDY_FILES = [*sorted(ROOT.glob("studies/*.toml")), *map(preset_path, ["paper", "contrast"])]
 RUN_IN = {
     "behaviour": "test_behaviour",
     "brain": "test_brain_page",
@@ -24,6 +29,7 @@ RUN_IN = {
 }
 SMALLER = {
     "train": ["--seeds", 0, "--epochs", 1, "--sequences", 64, "--trials", 3],
+    "replicate": ["--workers", 1],
     "study": ["--workers", 1],
     **{
         name: ["--count", 12]
@@ -60,17 +66,35 @@ def run_line(line, command, monkeypatch):
         program, name, *arguments = shlex.split(part, comments=True)
         if program == "make":
             assert f"\n{name}:" in (ROOT / "Makefile").read_text()
-        elif program == "gatescope" and (name == "replicate" or "studies/" in part):
-            # These take up to an hour. What they wrote is committed, and test_docs checks it.
-            assert command(name, *arguments, "--help").code == 0
-            assert all(Path(each).exists() for each in arguments if each.endswith(".toml"))
         elif program == "gatescope":
+            if name == "replicate":
+                shrink_studies(monkeypatch, epochs=0, analyses=[])
             monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
             done = command(name, *arguments, *SMALLER.get(name, []))
             assert done.code == 0 and done.out, done.err
             piped = done.out
         else:
             assert part.startswith("python -m doctools")
+
+
+def shrink_studies(monkeypatch, **smaller):
+    """The committed studies take up to an hour each, so they run with one seed and little data."""
+
+    def read(path, _=None):
+        few = {"seeds": 0, "epochs": 1, "training": {"sequences": 64}} | smaller
+        search = {"search": {"seeds": 1, "epochs": 0}} if read_study(path).search else {}
+        return read_study(path, few | search)
+
+    monkeypatch.setattr(studies, "read_study", read)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("file", STUDY_FILES, ids=lambda path: path.stem)
+def test_every_committed_study_runs_with_all_its_analyses(file, tmp_path, monkeypatch):
+    shrink_studies(monkeypatch)
+    runs = gs.study(file, tmp_path, workers=1, progress=False).tables["runs"]
+    assert (runs["failure"] == "").all() and runs["accuracy"].notna().all()
+    assert (tmp_path / "report.html").exists()
 
 
 @pytest.mark.parametrize("page", RUN_IN)

@@ -195,7 +195,7 @@ def test_any_transformer_on_any_task(
     assert Memory.of(model.task).names == slots
     gs.save(model, "a model's.safetensors")
     done = command("explore", "a model's.safetensors", *named, "--json")
-    assert json.loads(done.out) == {"explorer": "explorer.html"}
+    assert json.loads(done.out) == {"out": "explorer.html"}
     with visit(browser, tmp_path / "explorer.html") as page:
         agrees(page)
         for key in "add-trial", "add-sender", "add-receiver", "all-0", "all-1":
@@ -326,3 +326,13 @@ def test_a_report_needs_a_users_task_named_again(tmp_path, monkeypatch):
     assert '"option": "../ax.py:OneTwoAX"' in page
     assert "--task FILE.py:CLASS" in gs.report("out").read_text(encoding="utf-8")
     assert gs.report("out", task={"name": "ax.py:OneTwoAX"}).read_text(encoding="utf-8") == page
+
+
+def test_an_explorer_replaces_an_explorer_and_no_other_page(tmp_path):
+    page = tmp_path / "page.html"
+    assert gs.explore("reference", page) == gs.explore("constructed:constant", page)
+    assert "The model reference" not in page.read_text("utf-8")
+    page.write_text("<h1>My report</h1>")
+    with pytest.raises(gs.GatescopeError, match="not an explorer, and would be lost"):
+        gs.explore("reference", page)
+    assert page.read_text() == "<h1>My report</h1>"

@@ -56,6 +56,13 @@ def test_an_unwritable_cache_falls_back_to_a_private_temporary_folder_or_none(ca
     assert compiler._read() is None
 
 
+def test_a_numba_that_cannot_save_or_load_still_compiles(cache, monkeypatch):
+    compiler._write(cache[1])
+    monkeypatch.delattr(compiler.CompileResult, "_rebuild")
+    monkeypatch.setattr(compiler, "_compile", lambda: "a result without _reduce")
+    assert compiler.compiled.__wrapped__() == "a result without _reduce"
+
+
 def test_an_install_loads_silently_and_writes_nothing_until_its_source_changes(cache):
     folder, payload = cache
     compiler._write(payload)

@@ -30,7 +30,7 @@ def positions(at, trials, index):
 @pytest.mark.filterwarnings("ignore::gatescope.GatescopeWarning")
 @pytest.mark.parametrize("seed", range(36))
 def test_random_patches_against_a_plain_implementation(seed, monkeypatch):
-    monkeypatch.setattr(jobs, "_SCORES_PER_BATCH", 1200)  # many batches, of uneven size
+    monkeypatch.setattr(jobs, "scores_per_batch", lambda _: 1200)  # many batches, of uneven size
     rng, layers = np.random.default_rng(seed), (2, 2, 2, 1, 2, 3)[seed % 6]
     model = random_model(
         seed=seed, layers=layers, heads=int(rng.integers(1, 4)), biases=seed % 4 > 0

@@ -159,7 +159,7 @@ def test_a_failing_setting_loses_no_other(run):
 
 
 def test_every_analysis_gives_tidy_tables_that_load_again(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(analyses, "held_out", lambda model: model.task.sample(40))
+    monkeypatch.setattr(gs.Subject, "split", lambda model, *_: model.task.sample(40))
     results = run(BASE.replace("[]", json.dumps(list(analyses.ANALYSES))))
     assert set(results.tables["verdicts"]["reading"]) == set(READINGS)
     assert set(results.tables["runs"]["status"]) == {"finished"}
@@ -183,9 +183,7 @@ def test_only_perfect_seeds_are_retested_and_on_fresh_sequences(reference, monke
     monkeypatch.setattr(analyses, "RETEST_SEQUENCES", 300)
     ((_, table),) = analyses.ANALYSES["retest"](reference, None)
     assert table["n"][0] == 3000
-    seen = (
-        analyses.held_out(reference).text() + gs.tasks.split(reference.task, "train", 9999).text()
-    )
+    seen = reference.split("test").text() + reference.split("train", 9999).text()
     assert not set(analyses._fresh(reference.task, 0, 300).text()) & set(seen)
     assert analyses.ANALYSES["retest"](gs.train(epochs=0, progress=False).model, None) == []
 

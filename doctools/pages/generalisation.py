@@ -12,15 +12,13 @@ from doctools.collect import RESULTS, ROOT
 from doctools.markdown import interval
 from gatescope.analysis.predictors import holm, predictors
 from gatescope.analysis.scores import baselines
-from gatescope.analysis.statistics import Estimate, mean
+from gatescope.analysis.statistics import Estimate, Tables, mean
 from gatescope.analysis.transitions import censored_median
 from gatescope.studies.results import Results
 from gatescope.tasks import make_task, split
 
 PAGE = ROOT / "docs/generalisation.md"
 _MARKERS = "input_gating", "role_addressing", "output_gating"
-
-Tables = Mapping[str, pd.DataFrame]
 
 
 def drawn() -> dict[Path, str]:

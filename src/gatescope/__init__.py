@@ -8,10 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 _HOMES = {
     "errors": ("GatescopeError", "GatescopeWarning"),
-    "tasks": ("FlipFlop", "ReferenceBack", "SIR2"),
-    "tasks.base": ("Condition", "Outcome", "Task"),
-    "tasks.edits": ("Edit", "Marker"),
-    "tasks.checker": ("check_task",),
+    "tasks": (
+        "Condition",
+        "Edit",
+        "FlipFlop",
+        "Marker",
+        "Outcome",
+        "ReferenceBack",
+        "SIR2",
+        "Task",
+        "check_task",
+    ),
     "models": (
         "Architecture",
         "Route",
@@ -22,42 +29,23 @@ _HOMES = {
         "Transformer",
         "save",
     ),
-    "api.opening": ("load",),
-    "api.sequences": ("generate",),
-    "api.inspection": ("patch", "predict"),
-    "api.auditing": ("audit", "baselines", "generalise"),
-    "api.training": ("train",),
-    "api.studies": ("estimate", "job_script", "replicate", "report", "study"),
-    "api.mechanism": (
-        "calibrate",
-        "circuit",
-        "mechanism",
-        "score_parts",
-    ),
     "models.constructed": ("constructed",),
-    "api.behaviour": (
-        "behaviour",
-        "costs",
-        "trial_list",
-    ),
-    "api.exchange": (
-        "from_lens",
-        "to_lens",
-    ),
-    "api.language": (
-        "language_model",
-        "rank_heads",
-    ),
-    "api.explorer": ("explore",),
     "models.lstm": ("LSTM",),
     "models.pbwm": ("PBWMLike",),
-    "api.subjects": (
-        "activations",
-        "compare",
-        "decode",
-        "lesion",
-    ),
+    "api.auditing": ("audit", "baselines", "generalise"),
+    "api.behaviour": ("behaviour", "costs", "trial_list"),
+    "api.exchange": ("from_lens", "to_lens"),
+    "api.explorer": ("explore",),
+    "api.inspection": ("patch", "predict"),
+    "api.language": ("language_model", "rank_heads"),
+    "api.mechanism": ("calibrate", "circuit", "mechanism", "score_parts"),
+    "api.opening": ("load",),
+    "api.sequences": ("generate",),
+    "api.studies": ("estimate", "job_script", "replicate", "report", "study"),
+    "api.subjects": ("activations", "compare", "decode", "lesion"),
+    "api.training": ("train",),
 }
+
 __all__ = sorted(name for names in _HOMES.values() for name in names)
 
 if TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """The error and the warning that gatescope raises for a user's mistake."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +11,10 @@ class GatescopeError(ValueError):
 
 class GatescopeWarning(UserWarning):
     """Something went on that the user may not have meant."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, GatescopeWarning, stacklevel=2)
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> GatescopeError:

@@ -2,13 +2,12 @@
 
 import json
 import os
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from gatescope.errors import GatescopeError, GatescopeWarning
+from gatescope.errors import GatescopeError, warn
 
 Location = str | os.PathLike[str]
 
@@ -27,7 +26,7 @@ def decode(data: bytes, source: str) -> str:
         with suppress(UnicodeDecodeError):
             text = data.decode("cp1252")
             advice = "so read as Windows-1252; if letters look wrong, save it as UTF-8"
-            warnings.warn(f"{problem}, {advice}", GatescopeWarning, stacklevel=2)
+            warn(f"{problem}, {advice}")
             return text
     raise GatescopeError(f"{problem}; save it as UTF-8")
 

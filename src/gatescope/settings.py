@@ -16,6 +16,12 @@ T = TypeVar("T")
 MOST_SEEDS = 10_000
 LARGEST_SEED = 2**32 - 1
 
+# The models are small: threads cost more than they give, and would change sums' last digits.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+# What a model's name starts with, if it is not a file's.
+PRETRAINED, CONSTRUCTED = "hf:", "constructed:"
+
 
 def check_count(name: str, value: object, least: int, most: int) -> None:
     whole = isinstance(value, Integral) and not isinstance(value, bool)

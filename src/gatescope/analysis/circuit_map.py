@@ -67,16 +67,17 @@ def effects(
 
 
 def ablations(
-    model: Subject, trials: Trials, dev: Trials, *, by_place: bool = True
+    model: Subject, trials: Trials, dev: Trials | None = None, *, by_place: bool = True
 ) -> pd.DataFrame:
-    """A row per kind of ablation, sender and place. `value` is the accuracy that is lost."""
+    """A row per kind of ablation, sender and place. `value` is the accuracy that is lost.
+
+    Senders are resampled, and with `dev` also replaced by their means on it.
+    """
     trials, tables = trials.select(one_each(trials)), []
     places, rows = Places.by_role(trials), np.ones(len(trials))
     cuts = _whole_senders(model, places, by_place)
-    sources: dict[str, np.ndarray | Outputs] = {
-        "mean": _mean_outputs(model, dev),
-        "resample": resampled(trials),
-    }
+    means = {} if dev is None else {"mean": _mean_outputs(model, dev)}
+    sources: dict[str, np.ndarray | Outputs] = {**means, "resample": resampled(trials)}
     for kind, source in sources.items():
         readouts = run_experiments(model, trials, places, source, [{}, *cuts.values()])
         right = np.array([each.prediction == trials.answer for each in readouts], dtype=float)
@@ -110,7 +111,7 @@ def _mean_outputs(model: Subject, trials: Trials) -> Outputs:
     trials = trials.select(one_each(trials))
     sums = [
         {n: each.sum(0) for n, each in outputs(model, trials.tokens[trials.sequence[rows]]).items()}
-        for rows in batches(trials)
+        for rows in batches(model, trials)
     ]
     return {n: torch.stack([part[n] for part in sums]).sum(0) / len(trials) for n in sums[0]}
 

@@ -35,7 +35,7 @@ def find_circuit(model: Subject, dev: Trials, threshold: float = THRESHOLD) -> p
     """
     dev = dev.select(one_each(dev))
     places, answers = Places.by_field(dev), model.task.answer_ids
-    prepared = [Batch(model, dev, places, resampled(dev), rows) for rows in batches(dev)]
+    prepared = [Batch(model, dev, places, resampled(dev), rows) for rows in batches(model, dev)]
 
     def probabilities(kept: Circuit) -> np.ndarray:
         cuts = _all_else(model, places, kept)

@@ -100,7 +100,7 @@ def _leads(
 ) -> dict[tuple[str, str], np.ndarray]:
     """Targets by query parts by key parts; NaN where either trial has no carrier in sight."""
     found: dict[tuple[str, str], list[np.ndarray]] = {}
-    for rows in batches(trials):
+    for rows in batches(model, trials):
         some = trials.select(rows)
         parts, rivals = split_scores(model, layer, some).parts, _rivals(some)
         for index, (head, (shift, *_)) in enumerate(carried.items()):

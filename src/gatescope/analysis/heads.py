@@ -12,7 +12,7 @@ from gatescope.analysis.statistics import mean
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.patching import Job, Path, run_jobs
-from gatescope.tasks import Pairs, Trials, split
+from gatescope.tasks import Pairs, Trials
 from gatescope.tasks.machine import NOTHING
 
 _SHARES_AT_ONCE = 2**24
@@ -38,7 +38,7 @@ def observe(model: Subject, trials: Trials) -> Observed:
     """Answers and attention, from one pass."""
     per_sequence = model.task.length * len(model.heads()) * trials.tokens.shape[1]
     parts = []
-    for _, part in trials.batches(max(_SHARES_AT_ONCE // per_sequence, 1)):
+    for part in trials.batches(max(_SHARES_AT_ONCE // per_sequence, 1)):
         readout = read(model, part, attention=True)
         shares = Shares.of(readout).heads_on(part.find("stored"))
         parts.append((readout.prediction, readout.margin(part.answer), shares))
@@ -48,7 +48,7 @@ def observe(model: Subject, trials: Trials) -> Observed:
 def by_attention(model: Subject, test: Observed) -> pd.DataFrame:
     """Ranked on as many dev sequences as `test` has. The estimate is of the test trials."""
     shares, sequence = test.stored()
-    dev = observe(model, split(model.task, "dev", len(test.trials.tokens), model.data_seed))
+    dev = observe(model, model.split("dev", len(test.trials.tokens)))
     table = _table(model, lambda head: mean(shares[:, head], sequence)._asdict())
     table.insert(0, "dev", dev.stored()[0].mean(0, dtype=float))
     return table.sort_values("dev", ascending=False, kind="stable")
@@ -68,8 +68,7 @@ def by_direct_effect(
 
     `measure` is `patched_margins`, or a model's faster way to the same numbers.
     """
-    if not len(pairs):
-        raise GatescopeError(f"there is no pair to patch: {dict(pairs.dropped)}")
+    pairs.check_some()
     margins = measure(model, pairs)
     losses, sequence = margins[0] - margins[1:], pairs.clean.sequence
     table = _table(model, lambda head: mean(losses[head], sequence)._asdict())

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-import torch
 
 from gatescope.analysis.scores import read
 from gatescope.analysis.statistics import share
 from gatescope.models import Subject
-from gatescope.tasks import Trials, split
+from gatescope.models.devices import as_ids
+from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents
 from gatescope.tasks.machine import NOTHING
 
@@ -21,9 +21,9 @@ Lesions = Mapping[str, Sequence[str]]
 
 def dedicated(model: Subject) -> dict[str, list[str]]:
     """For each register, the parts that hold its contents on DEDICATED_FROM of dev trials."""
-    dev = split(model.task, "dev", data_seed=model.data_seed).tokens[:_DEV_SEQUENCES]
+    dev = model.split("dev").tokens[:_DEV_SEQUENCES]
     held = []
-    for tokens in torch.tensor(dev, device=model.device).long():
+    for tokens in as_ids(dev, model.device):
         found = model.traffic(tokens)
         if found is None or found.held is None or list(found.places) != list(model.removable()):
             return {}

@@ -43,9 +43,9 @@ class Mechanism(NamedTuple):
 
 
 def circuit(model: Subject, count: int = SEQUENCES, threshold: float = THRESHOLD) -> Circuit:
-    dev, test = (split(model.task, name, count, model.data_seed) for name in ("dev", "test"))
+    dev, test = (model.split(name, count) for name in ("dev", "test"))
     edited, edges = edited_pairs(test), find_circuit(model, dev, threshold)
-    whole_test = split(model.task, "test", max(count, HELD_OUT_SEQUENCES), model.data_seed)
+    whole_test = model.split("test", max(count, HELD_OUT_SEQUENCES))
     return Circuit(
         circuit_map.path_effects(model, edited),
         circuit_map.activation_effects(model, edited),
@@ -56,14 +56,11 @@ def circuit(model: Subject, count: int = SEQUENCES, threshold: float = THRESHOLD
 
 
 def mechanism(model: TransformerModel, count: int = HELD_OUT_SEQUENCES) -> Mechanism:
-    dev = split(model.task, "dev", min(count, SEQUENCES), model.data_seed)
-    test = split(model.task, "test", count, model.data_seed)
+    dev = model.split("dev", min(count, SEQUENCES))
+    test = model.split("test", count)
     layer = int(best_receiver(model)[1:])
     edited, carried = edited_pairs(test), carriers(model, layer, dev)
-    heads, by_route = (
-        strategies.heads(model, test, dev, edited, carried),
-        routes(model, layer, edited),
-    )
+    heads, by_route = strategies.heads(model, test, edited, carried), routes(model, layer, edited)
     learnt = accuracy(model, test).value >= learnt_accuracy(test)
     return Mechanism(
         pd.DataFrame([{"learnt": learnt} | strategies.strategy(model, layer, heads, by_route)]),

@@ -23,20 +23,14 @@ REST = "rest"
 class Places:
     """Every position up to a target's query has one place. `index` is targets by positions."""
 
-    names: list[str]
     order: Mapping[str, int]
     index: np.ndarray
 
     @classmethod
     def by_role(cls, trials: Trials, *, target: bool = True) -> "Places":
         """A trial with several roles takes the first of them, which is `target` if that counts."""
-        roles = ["target"] * target + [
-            "stored",
-            *trials.task.roles(),
-            "next",
-            "overwritten",
-            "other",
-        ]
+        earlier = "stored", *trials.task.roles(), "next", "overwritten", "other"
+        roles = ("target", *earlier) if target else earlier
         trial = np.arange(trials.outcomes.answers.shape[1])
         return cls._of(trials, {role: trials.find(role)[:, None] == trial for role in roles})
 
@@ -54,8 +48,11 @@ class Places:
         index[position > trials.query[:, None]] = NOTHING
         present = np.unique(index[index != NOTHING])
         renumbered = np.where(index == NOTHING, NOTHING, np.searchsorted(present, index))
-        order = {names[each]: int(each) for each in present}
-        return cls(list(order), order, renumbered)
+        return cls({names[each]: int(each) for each in present}, renumbered)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.order)
 
     def reaching(self, model: Subject, receiver: str) -> list[str]:
         """The places from which a change to this receiver can reach the answer."""
@@ -90,7 +87,7 @@ class Batch:
         self._differs = {
             n: (self._substitutes[n] != sent).any(-1) for n, sent in self._run.clean.items()
         }
-        self._uncut = self._run.read({}, {}).logits
+        self._uncut = self._run.logits({}, {})
 
     def logits(self, experiment: Experiment) -> np.ndarray:
         cuts = {
@@ -101,7 +98,7 @@ class Batch:
         }
         if not any((where & self._differs[edge.sender]).any() for edge, where in cuts.items()):
             return self._uncut
-        return self._run.read(cuts, self._substitutes).logits
+        return self._run.logits(cuts, self._substitutes)
 
 
 def run_experiments(
@@ -112,16 +109,12 @@ def run_experiments(
     experiments: Sequence[Experiment],
 ) -> list[Readout]:
     parts: list[list[np.ndarray]] = [[] for _ in experiments]
-    for rows in batches(trials):
+    for rows in batches(model, trials):
         batch = Batch(model, trials, places, source, rows)
         for found, experiment in zip(parts, experiments, strict=True):
             found.append(batch.logits(experiment))
-    return [as_readout(model.task, each) for each in parts]
-
-
-def as_readout(task: Task, logits: Sequence[np.ndarray]) -> Readout:
-    joined = np.concatenate(logits)
-    return Readout(task, joined, np.empty((len(joined), 0, 0)))
+    no_attention = np.empty((len(trials), 0, 0))
+    return [Readout(model.task, np.concatenate(each), no_attention) for each in parts]
 
 
 def one_each(trials: Trials) -> np.ndarray:

@@ -10,6 +10,7 @@ import torch
 from gatescope.analysis.scores import portions, read
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
+from gatescope.models.devices import as_ids
 from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents, item_place
 from gatescope.tasks.machine import NOTHING
@@ -31,7 +32,7 @@ def every_trial(trials: Trials) -> Trials:
 
 
 def check_size(model: Subject, events: int, tokens: int) -> None:
-    first = torch.tensor(model.task.sample(1).tokens, device=model.device).long()
+    first = as_ids(model.task.sample(1).tokens, model.device)
     with torch.no_grad():
         units = sum(each.shape[-1] for each in model.activity(first).values())
     if (needed := 4 * events * units * tokens) > MOST_BYTES:
@@ -52,7 +53,7 @@ def record(model: Subject, trials: Trials, role: str) -> Recording:
     done = 0
     for part in portions(trials):
         with torch.no_grad():
-            activity = model.activity(torch.tensor(part.tokens, device=model.device).long())
+            activity = model.activity(as_ids(part.tokens, model.device))
         for name, values in activity.items():
             if name not in sites:
                 shape = len(trials), values.shape[-1], positions.shape[1]

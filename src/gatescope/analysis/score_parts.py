@@ -15,6 +15,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from gatescope.models import TransformerModel
+from gatescope.models.devices import as_ids
 from gatescope.patching.cuts import batches
 from gatescope.tasks import Task, Trials
 
@@ -35,7 +36,7 @@ def part_names(task: Task) -> list[str]:
 @torch.no_grad()
 def split_scores(model: TransformerModel, scoring: int, trials: Trials) -> Split:
     used, row = np.unique(trials.sequence, return_inverse=True)
-    tokens = torch.as_tensor(trials.tokens[used].astype(np.int64), device=model.device)
+    tokens = as_ids(trials.tokens[used], model.device)
     patterns = model.run(tokens, record={"attention"}).attention
     stream = _embedded(model, tokens)
     for layer in range(scoring):
@@ -55,7 +56,7 @@ def split_scores(model: TransformerModel, scoring: int, trials: Trials) -> Split
 def score_table(model: TransformerModel, layer: int, trials: Trials) -> pd.DataFrame:
     """A row per target, head and token up to the query, with a column `QUERY*KEY` for each part."""
     names, tables = part_names(model.task), []
-    for rows in batches(trials):
+    for rows in batches(model, trials):
         some = trials.select(rows)
         parts, attention = split_scores(model, layer, some)
         seen = np.arange(attention.shape[2]) <= some.query[:, None, None]

@@ -16,7 +16,7 @@ _TOKENS_AT_ONCE = 48_000
 def portions(trials: Trials) -> Iterator[Trials]:
     """Runs of whole sequences, so that an analysis needs the same memory for any number."""
     size = max(_TOKENS_AT_ONCE // trials.tokens.shape[1] * 12 // max(trials.task.length, 12), 1)
-    return (portion for _, portion in trials.batches(size))
+    return trials.batches(size)
 
 
 def read(model: Subject, trials: Trials, *, attention: bool = False) -> Readout:

@@ -1,13 +1,9 @@
 """A study's settings on the measures that any kind of subject has, with intervals over seeds."""
 
-from collections.abc import Mapping
-
 import pandas as pd
 
-from gatescope.analysis.statistics import Estimate, as_table, mean, share
+from gatescope.analysis.statistics import Estimate, Tables, as_table, mean, share
 from gatescope.analysis.transitions import censored_median
-
-Tables = Mapping[str, pd.DataFrame]
 
 
 def side_by_side(tables: Tables) -> pd.DataFrame:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+Tables = Mapping[str, pd.DataFrame]
+
 RESAMPLES = 1000
 TAIL = 0.025
 FEWEST_GROUPS = 5  # a bootstrap over fewer is far too narrow, so they get no interval

@@ -25,13 +25,11 @@ _DESCRIPTION = ["store_in", "content_by", "other_heads", "reading_heads"]
 def heads(
     model: TransformerModel,
     trials: Trials,
-    dev: Trials,
     edited: Mapping[str, Pairs],
     carried: Mapping[str, Carriers],
 ) -> pd.DataFrame:
     """A row per head: the accuracy lost without it, the edits that it carries, where it reads."""
-    lost = ablations(model, trials, dev, by_place=False)
-    lost = lost.query("ablation == 'resample' and sender != 'embed'").reset_index()
+    lost = ablations(model, trials, by_place=False).query("sender != 'embed'").reset_index()
     passed = activation_effects(model, edited, by_place=False)
     passed, names = passed[passed["value"] >= SOME], lost["sender"].rename("head")
     return pd.concat([names, lost[["value", "low", "high", "n"]]], axis=1).assign(

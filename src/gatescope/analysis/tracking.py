@@ -7,7 +7,6 @@ from gatescope.analysis.markers import dev_markers
 from gatescope.analysis.scores import scores
 from gatescope.models import Subject
 from gatescope.settings import check_count
-from gatescope.tasks import split
 from gatescope.training import Probe
 
 
@@ -34,7 +33,7 @@ class Tracking:
 
 
 def _dev_scores(model: Subject) -> dict[str, float]:
-    measured = scores(model, split(model.task, "dev", data_seed=model.data_seed))
+    measured = scores(model, model.split("dev"))
     return {"dev_accuracy": measured["accuracy"], "dev_loss": measured["loss"]}
 
 

@@ -1,5 +1,7 @@
 """What a subject writes and reads on each trial of one sequence, and what the task asks for."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 import torch
@@ -7,8 +9,9 @@ import torch
 from gatescope.analysis.recording import every_trial
 from gatescope.analysis.scores import read
 from gatescope.models import Subject
+from gatescope.models.devices import as_ids
 from gatescope.models.subject import Traffic
-from gatescope.tasks import Trials, split
+from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents
 from gatescope.tasks.machine import NOTHING, show_answers
 from gatescope.tasks.text import read_tokens
@@ -23,7 +26,7 @@ def shown_sequence(model: Subject, text: str | None = None) -> Trials:
     """The text, with its last answer if it lacks one; or a test sequence in which much changes."""
     task = model.task
     if text is None:
-        test = split(task, "test", data_seed=model.data_seed)
+        test = model.split("test")
         tokens = test.tokens[:_CANDIDATES, : _USUAL_TRIALS * task.width]
         changes = sum((np.diff(each) != 0).sum(1) for each in contents(task, tokens)[0].values())
         return Trials.of(task, tokens[[np.argmax(changes)]])
@@ -33,10 +36,16 @@ def shown_sequence(model: Subject, text: str | None = None) -> Trials:
     return parsed
 
 
+def beside_task(subjects: Mapping[str, Subject], sequence: Trials) -> pd.DataFrame:
+    """A row per subject, trial and place. The first subject is the task."""
+    parts = {TASK: asked_traffic(sequence)} | {n: traffic(m, sequence) for n, m in subjects.items()}
+    return pd.concat(parts, names=["subject", None]).reset_index(0).reset_index(drop=True)
+
+
 def traffic(model: Subject, sequence: Trials) -> pd.DataFrame:
     """A row per trial and place; none if the subject can't say."""
     with torch.no_grad():
-        found = model.traffic(torch.tensor(sequence.tokens[0], device=model.device).long())
+        found = model.traffic(as_ids(sequence.tokens[0], model.device))
     trials = every_trial(sequence)
     return (
         pd.DataFrame() if found is None else _table(trials, found, read(model, trials).prediction)

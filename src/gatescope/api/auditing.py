@@ -54,7 +54,7 @@ def audit(
     if top_heads is not None:
         raise GatescopeError("top_heads is for a language model, hf:NAME: leave it out")
     count = HELD_OUT_SEQUENCES if count is None else count
-    test = split(model.task, "test", count, model.data_seed)
+    test = model.split("test", count)
     return drawn_audit(auditing.audit(model, test, repair=repair))
 
 

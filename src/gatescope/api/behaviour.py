@@ -86,7 +86,7 @@ def costs(
     model = open_model(model, device)
     trial_lists.check_reference_back(model.task)
     trial_lists.check_listable(model.task, count)
-    found = model_costs(model, splits.split(model.task, "test", count, model.data_seed))
+    found = model_costs(model, model.split("test", count))
     if plot is not None:
         title = f"A model on {count:,} sequences, with 95% intervals. "
         title += "A margin is not a reaction time: harder trials have smaller ones."

@@ -9,10 +9,11 @@ from gatescope import exchange
 from gatescope.api.opening import Model, open_model
 from gatescope.errors import GatescopeError
 from gatescope.exchange.importing import AskedTask
+from gatescope.files import Location
 from gatescope.models import Subject, save
 
 
-def to_lens(model: Model, out: str | PathLike[str] | None = None) -> Any:
+def to_lens(model: Model, out: Location | None = None) -> Any:
     """The model as a TransformerBridge that has its own copy of the weights.
 
     With `out`, it writes config.json and model.safetensors in that folder instead, and gives the
@@ -29,7 +30,7 @@ def from_lens(
     task: AskedTask = None,
     *,
     vocabulary: str | Sequence[str] | None = None,
-    out: str | PathLike[str] | None = None,
+    out: Location | None = None,
 ) -> Subject:
     """A model from a TransformerBridge, or from the folder with its config and safetensors.
 

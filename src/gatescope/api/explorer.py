@@ -1,16 +1,17 @@
 """The live explorer, for one model."""
 
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from gatescope.api.opening import Model, load, refuse_language_model
 from gatescope.errors import GatescopeError
+from gatescope.files import Location
 from gatescope.models import Subject, TransformerModel
 from gatescope.reports import write_explorer
 from gatescope.reports.explorer import Frame, Seed, explorer
 from gatescope.reports.phrases import count
+from gatescope.settings import CONSTRUCTED
 from gatescope.tasks import Task
 
 MOST_WEIGHTS = 10_000_000
@@ -18,7 +19,7 @@ MOST_WEIGHTS = 10_000_000
 
 def explore(
     model: Model,
-    out: str | PathLike[str] = "explorer.html",
+    out: Location = "explorer.html",
     *,
     task: Task | Mapping[str, Any] | None = None,
 ) -> Path:
@@ -30,7 +31,7 @@ def explore(
     if out.suffix.lower() not in (".html", ".htm"):
         raise GatescopeError(f"the explorer is a web page: name it FILE.html, not {out}")
     refuse_language_model(model)
-    saved = not (isinstance(model, Subject) or str(model).startswith("constructed:"))
+    saved = not (isinstance(model, Subject) or str(model).startswith(CONSTRUCTED))
     file = str(model) if saved else "model.safetensors"
     subject = model if isinstance(model, Subject) else load(model, task)
     if type(subject) is not TransformerModel:

@@ -58,30 +58,39 @@ def patch(
     A receiver written as "L1.k@0-3" has positions of its own, in place of `at`.
     """
     model = open_model(model, device)
-    if not len(pairs):
-        raise GatescopeError(f"there is no pair to patch: {dict(pairs.dropped)}")
-    paths = _paths(sender, receiver, at)
+    pairs.check_some()
+    paths = read_paths(sender, receiver, at)
     table = _patch(model, pairs, paths, repair, attention)
 
     def picture() -> str:
         first = pairs.select(slice(_DRAWN_PAIRS))
+        with warnings.catch_warnings(action="ignore", category=GatescopeWarning):  # given before
+            found = _patch(model, first, paths, repair, attention=True)
+        strips = patch_strips(model, first, found, paths, repair)
         note = (
             f"The patch succeeds in {table['success'].sum():,} of {len(table):,} pairs. Edited "
             f"tokens are outlined, and patched ones underlined. {display_sequences.key(model)}"
         )
-        return display.strips_html(_strips(model, first, paths, repair), model.task.width, note)
+        return display.strips_html(strips, model.task.width, note)
 
     return display.drawn(table, picture)
 
 
 def patch_strips(
-    model: Subject, pairs: Pairs, senders: list[str], receivers: list[str], at: Places, repair: bool
-) -> list[Strip]:
-    """The first pair's three runs, for a terminal."""
-    return _strips(model, pairs.select(slice(1)), _paths(senders, receivers, at), repair)[0]
+    model: Subject, pairs: Pairs, table: pd.DataFrame, paths: list[Path], repair: bool
+) -> list[list[Strip]]:
+    """Each pair's three runs. `table` is what `patch` gives for them, with attention."""
+    with warnings.catch_warnings(action="ignore", category=GatescopeWarning):  # given before
+        at = np.hstack([leg.positions for leg in _job(model, pairs, paths, repair).legs])
+    return [
+        display_sequences.patched(model, pairs, row, found, set(at[row].tolist()), repair)
+        for row, found in enumerate(table.to_dict("records"))
+    ]
 
 
-def _paths(sender: str | Iterable[str], receiver: str | Iterable[str], at: Places) -> list[Path]:
+def read_paths(
+    sender: str | Iterable[str], receiver: str | Iterable[str], at: Places
+) -> list[Path]:
     """A path for each distinct set of places."""
     by_places: dict[str | None, list[str]] = {}
     for written in _names(receiver):
@@ -108,16 +117,6 @@ def _job(model: Subject, pairs: Pairs, paths: list[Path], repair: bool) -> Job:
             "with all of them, as in L1.k@0-3,8"
         )
     return job
-
-
-def _strips(model: Subject, pairs: Pairs, paths: list[Path], repair: bool) -> list[list[Strip]]:
-    with warnings.catch_warnings(action="ignore", category=GatescopeWarning):  # given before
-        found = _patch(model, pairs, paths, repair, attention=True).to_dict("records")
-        at = np.hstack([leg.positions for leg in _job(model, pairs, paths, repair).legs])
-    return [
-        display_sequences.patched(model, pairs, row, found[row], set(at[row].tolist()), repair)
-        for row in range(len(pairs))
-    ]
 
 
 def _patch(

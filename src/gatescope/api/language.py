@@ -12,7 +12,7 @@ from gatescope.language import LanguageModel, open_language_model
 from gatescope.language.audit import SEQUENCES
 from gatescope.language.direct import direct_margins
 from gatescope.language.fewshot import SHOTS, Wording
-from gatescope.tasks import Pairs, Task, make_task, split
+from gatescope.tasks import Pairs, Task, make_task
 
 
 def language_model(
@@ -52,5 +52,5 @@ def rank_heads(
     if pairs is not None:
         measure = direct_margins if isinstance(model, LanguageModel) else heads.patched_margins
         return heads.by_direct_effect(model, pairs, measure)
-    test = split(model.task, "test", count, model.data_seed)
+    test = model.split("test", count)
     return heads.by_attention(model, heads.observe(model, test))

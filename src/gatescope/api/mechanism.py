@@ -1,7 +1,6 @@
 """How a model does it: its circuit, its mechanism, its scores' parts; and the audit's controls."""
 
 from collections.abc import Iterable
-from os import PathLike
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +12,7 @@ from gatescope.analysis.score_parts import score_table
 from gatescope.analysis.statistics import FEWEST_GROUPS
 from gatescope.api.opening import Model, open_small_model, open_trials
 from gatescope.errors import GatescopeError
+from gatescope.files import Location
 from gatescope.models import TransformerModel
 from gatescope.patching.jobs import check_fit
 from gatescope.reports.figures.circuit import circuit_figure
@@ -29,7 +29,7 @@ def circuit(
     *,
     count: int = SEQUENCES,
     threshold: float = THRESHOLD,
-    plot: str | PathLike[str] | None = None,
+    plot: Location | None = None,
     device: str | None = None,
 ) -> Circuit:
     """Every path's effect by role, on one pair from each of `count` sequences, and a small circuit.

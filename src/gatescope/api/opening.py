@@ -1,24 +1,25 @@
 """Every function that takes a model also takes the path of its file, or hf:NAME."""
 
 from collections.abc import Iterable, Mapping
-from os import PathLike
-from pathlib import Path as FilePath
+from pathlib import Path
 from typing import Any
 
 from gatescope import models
 from gatescope.errors import GatescopeError
+from gatescope.files import Location
 from gatescope.models import Architecture, Subject
 from gatescope.models.constructed import constructed
 from gatescope.models.devices import check_device
 from gatescope.patching.jobs import RunsJobs
+from gatescope.settings import CONSTRUCTED, PRETRAINED
 from gatescope.tasks import Task, Trials, make_task
 from gatescope.tasks.text import read_lines
 
-Model = Subject | str | PathLike[str]
+Model = Subject | Location
 
 
 def load(
-    path: str | PathLike[str],
+    path: Location,
     task: Task | Mapping[str, Any] | None = None,
     model: Architecture | None = None,
 ) -> Subject:
@@ -27,12 +28,12 @@ def load(
     Give `task` or `model` if it was made with your own: a file never runs code.
     `task` may also be some of a task's settings, which must then agree with the file's.
     """
-    if not (isinstance(path, str) and path.startswith(("hf:", "constructed:"))):
-        return models.load(path if isinstance(path, str) else FilePath(path), task, model)
+    if not (isinstance(path, str) and path.startswith((PRETRAINED, CONSTRUCTED))):
+        return models.load(path if isinstance(path, str) else Path(path), task, model)
     if model is not None:
         raise GatescopeError(f"{path} brings its own architecture: give none")
     task = task if isinstance(task, Task) else make_task(task or {})
-    if path.startswith("constructed:"):
+    if path.startswith(CONSTRUCTED):
         return constructed(path.partition(":")[2], task)
     from gatescope.language.fewshot import Wording  # other models' commands start sooner without
     from gatescope.language.loading import open_language_model
@@ -56,7 +57,7 @@ def open_small_model(model: Model, device: str | None = None) -> Subject:
 
 def refuse_language_model(model: Model) -> None:
     """By its name if possible, so that nothing is downloaded in vain."""
-    if str(model).startswith("hf:") or isinstance(model, RunsJobs):
+    if str(model).startswith(PRETRAINED) or isinstance(model, RunsJobs):
         raise GatescopeError("this is not for a language model: use audit, predict, patch or costs")
 
 

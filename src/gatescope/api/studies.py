@@ -1,6 +1,5 @@
 """Studies, the replication, and their reports."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from gatescope.api.display import DrawnResults
-from gatescope.errors import GatescopeError, GatescopeWarning
+from gatescope.errors import GatescopeError, warn
 from gatescope.files import Location, read_json
 from gatescope.models import Architecture
 from gatescope.reports import write_report
@@ -113,7 +112,7 @@ def report(
     saved, asked = Results.load(folder), folder / runner.MANIFEST
     if asked.exists() and read_json(asked) != saved.study:
         message = f"the last study in {folder} has not finished: this report is of the one before"
-        warnings.warn(message, GatescopeWarning, stacklevel=2)
+        warn(message)
     return write_report(saved, folder, _own_tasks(saved, task))
 
 
@@ -138,10 +137,8 @@ def _run(
     scheduler: str | None = None,
 ) -> Results:
     pool = Workers(worker_count(workers, planned.most_runs, device))
-    if (
-        workers is None
-        and (cluster := planned.cluster if scheduler is None else scheduler) is not None
-    ):
+    cluster = planned.cluster if scheduler is None else scheduler
+    if workers is None and cluster is not None:
         pool = ClusterWorkers(cluster, Bars(progress).say)
     with pool:
         found = runner.run_study(planned, folder, pool, device, Bars(progress))

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from gatescope.analysis import decoding, lesions, recording
 from gatescope.analysis.recording import Recording
-from gatescope.analysis.traffic import MOST_TRIALS, TASK, asked_traffic, shown_sequence, traffic
+from gatescope.analysis.traffic import MOST_TRIALS, TASK, beside_task, shown_sequence
 from gatescope.api.opening import Model, open_small_model
 from gatescope.api.recordings import check_folder, save_recording
 from gatescope.errors import GatescopeError
@@ -20,7 +20,6 @@ from gatescope.reports.figures import decoding as decoding_figure
 from gatescope.reports.figures import traffic as traffic_figure
 from gatescope.reports.figures.export import check_picture, save_picture
 from gatescope.settings import LARGEST_SEED, check_choice, check_count
-from gatescope.tasks import split
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
 _MOST_COMPARED = 12
@@ -40,18 +39,19 @@ def activations(
     count: int = HELD_OUT_SEQUENCES,
     every_trial: bool = False,
     out: Location | None = None,
+    device: str | None = None,
 ) -> Recording:
     """Every site's activity at a role, in `count` test sequences. With `out`, save it there.
 
     With `every_trial`, unscored trials are targets too.
     """
-    model, at = open_small_model(model), at.strip()
+    model, at = open_small_model(model, device), at.strip()
     if out is not None:
         check_folder(Path(out))
     model.task.check_sample_size("count", count)
     tokens = model.task.sample(1).positions(at).shape[1]
     recording.check_size(model, count * model.task.length, tokens)
-    trials = split(model.task, "test", count, model.data_seed)
+    trials = model.split("test", count)
     found = recording.record(model, recording.every_trial(trials) if every_trial else trials, at)
     if out is not None:
         about = {"task": model.task.describe(), "model": model.architecture.describe()}
@@ -69,12 +69,13 @@ def decode(
     every_trial: bool = False,
     seed: int = 0,
     plot: Location | None = None,
+    device: str | None = None,
 ) -> pd.DataFrame:
     """Cross-validated accuracy for each site and variable, beside a shuffled control.
 
     `seed` fixes the shuffle, and `plot` names a figure to draw.
     """
-    model = open_small_model(model)
+    model = open_small_model(model, device)
     check_count("seed", seed, 0, LARGEST_SEED)
     if plot is not None:
         check_picture(Path(plot))
@@ -89,6 +90,7 @@ def compare(
     sequence: str | None = None,
     *,
     plot: Location | None = None,
+    device: str | None = None,
 ) -> Comparison:
     """What each model writes and reads on each trial of one sequence: by default, a test one.
 
@@ -96,7 +98,7 @@ def compare(
     """
     if plot is not None:
         check_picture(Path(plot))
-    subjects = _labelled(models)
+    subjects = _labelled(models, device)
     first = min(subjects.values(), key=lambda model: model.task.context)
     for model in subjects.values():
         if (model.task.name, model.task.fields) != (first.task.name, first.task.fields):
@@ -106,10 +108,9 @@ def compare(
     shown = shown_sequence(first, sequence)
     if (trials := shown.outcomes.answers.shape[1]) > MOST_TRIALS:
         raise GatescopeError(f"the sequence has {trials} trials: the figure holds {MOST_TRIALS}")
-    parts = {TASK: asked_traffic(shown)} | {n: traffic(m, shown) for n, m in subjects.items()}
-    if silent := [label for label in subjects if parts[label].empty]:
+    table = beside_task(subjects, shown)
+    if silent := [label for label in subjects if label not in set(table["subject"])]:
         raise GatescopeError(f"{silent[0]} does not say what it writes and reads: define `traffic`")
-    table = pd.concat(parts, names=["subject", None]).reset_index(0).reset_index(drop=True)
     figure = traffic_figure.traffic(table)
     if plot is not None:
         save_picture(figure, Path(plot))
@@ -122,20 +123,21 @@ def lesion(
     *,
     count: int = HELD_OUT_SEQUENCES,
     out: Location | None = None,
+    device: str | None = None,
 ) -> pd.DataFrame:
     """Test accuracy by register, intact and without `parts`: stripes, cells or heads.
 
     With no `parts`, each register's stripes go together, and then each part alone.
     `out` names a new model file for the model without `parts`.
     """
-    model = open_small_model(model)
+    model = open_small_model(model, device)
     if not model.removable():
         raise GatescopeError("this model has nothing to lesion: define `removable` and `without`")
     if out is not None and (parts is None or Path(out).exists()):
         cause = "name the parts to lesion" if parts is None else "it exists, so choose another name"
         raise GatescopeError(f"cannot save the lesioned model as {out}: {cause}")
     names = None if parts is None else _part_names(model, parts)
-    trials = split(model.task, "test", count, model.data_seed)
+    trials = model.split("test", count)
     chosen = {"chosen": names} if names else lesions.usual_lesions(model)
     table = lesions.lesions(model, trials, chosen)
     if out is not None and names:
@@ -152,12 +154,14 @@ def _part_names(model: Subject, parts: str | Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _labelled(models: Model | Iterable[Model] | Mapping[str, Model]) -> dict[str, Subject]:
+def _labelled(
+    models: Model | Iterable[Model] | Mapping[str, Model], device: str | None
+) -> dict[str, Subject]:
     if isinstance(models, Mapping):
-        subjects = {str(label): open_small_model(model) for label, model in models.items()}
+        subjects = {str(label): open_small_model(model, device) for label, model in models.items()}
     else:
         listed = [models] if isinstance(models, Subject | str | PathLike) else list(models)
-        opened = [open_small_model(model) for model in listed]
+        opened = [open_small_model(model, device) for model in listed]
         kinds = [model.architecture.kind for model in opened]
         subjects = {
             kind if kinds.count(kind) == 1 else f"{kind} {kinds[: index + 1].count(kind)}": model

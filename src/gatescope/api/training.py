@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import pandas as pd
 from gatescope.analysis.tracking import Tracking
 from gatescope.api.display import training_html
 from gatescope.errors import GatescopeError, unknown
+from gatescope.files import Location
 from gatescope.models import Architecture, Subject, Transformer, make_architecture
 from gatescope.models.model_file import ARCHITECTURES
 from gatescope.settings import parse_seeds
@@ -70,7 +70,7 @@ def train(
     epochs: int = 60,
     stop_at: float | None = None,
     model: Architecture | str | None = None,
-    out: str | PathLike[str] | None = None,
+    out: Location | None = None,
     engine: str = "auto",
     device: str = "cpu",
     workers: int | None = None,

@@ -25,6 +25,7 @@ from gatescope.cli import (
     training,
 )
 from gatescope.errors import GatescopeError
+from gatescope.settings import ONE_THREAD
 
 app = typer.Typer(
     add_completion=False,
@@ -83,9 +84,8 @@ def _gatescope(
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
-    # The models are small: threads cost more than they give, and would change sums' last digits.
-    for variable in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS":
-        os.environ.setdefault(variable, "1")
+    for variable, value in ONE_THREAD.items():
+        os.environ.setdefault(variable, value)
     try:
         app(prog_name="gatescope")
     except GatescopeError as error:

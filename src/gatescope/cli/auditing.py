@@ -57,7 +57,8 @@ def audit(
     if reason := table.attrs.get("reason"):
         print(f"\nVerdict: {found['verdict']}. {reason}")
     else:
-        print(f"\nVerdict: {found['verdict']} (receiver {found['receiver']})")
+        where = f" (receiver {found['receiver']})" if subject.heads() else ""
+        print(f"\nVerdict: {found['verdict']}{where}")
 
 
 def generalise(

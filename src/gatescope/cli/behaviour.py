@@ -8,10 +8,8 @@ import typer
 import gatescope as gs
 from gatescope.cli import cost_printing, options
 from gatescope.cli.printing import print_json
-from gatescope.errors import GatescopeError
 
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as .svg, .pdf or .png.")]
-Pairs = list[str] | None
+Repeated = list[str] | None
 
 
 def _repeatable(flag: str, metavar: str, help: str) -> Any:
@@ -23,7 +21,7 @@ def behaviour(
         list[Path], typer.Argument(metavar="FILE...", help="CSV, TSV or xlsx; a row per trial.")
     ],
     columns: Annotated[
-        Pairs,
+        Repeated,
         _repeatable(
             "--column",
             "ROLE=NAME",
@@ -32,7 +30,7 @@ def behaviour(
         ),
     ] = None,
     codes: Annotated[
-        Pairs,
+        Repeated,
         _repeatable(
             "--code",
             "MEANING=VALUES",
@@ -40,16 +38,16 @@ def behaviour(
         ),
     ] = None,
     only: Annotated[
-        Pairs, _repeatable("--only", "COLUMN=VALUES", "Only these rows are trials.")
+        Repeated, _repeatable("--only", "COLUMN=VALUES", "Only these rows are trials.")
     ] = None,
     skip: Annotated[
-        Pairs, _repeatable("--skip", "COLUMN=VALUES", "These rows are not trials.")
+        Repeated, _repeatable("--skip", "COLUMN=VALUES", "These rows are not trials.")
     ] = None,
     exclude: Annotated[
-        Pairs,
+        Repeated,
         _repeatable("--exclude", "COLUMN=VALUES", "Unscored trials that still define switches."),
     ] = None,
-    sheets: Annotated[Pairs, _repeatable("--sheet", "NAME", "A sheet, or * for all.")] = None,
+    sheets: Annotated[Repeated, _repeatable("--sheet", "NAME", "A sheet, or * for all.")] = None,
     rt_unit: Annotated[str | None, typer.Option(metavar="s|ms", help="The files' unit.")] = None,
     decimal: Annotated[str | None, typer.Option(metavar=".|,", help="Their decimal mark.")] = None,
     name_pattern: Annotated[
@@ -69,7 +67,7 @@ def behaviour(
     misses_as_errors: Annotated[
         bool, typer.Option("--misses-as-errors", help="Count no response as an error.")
     ] = False,
-    plot: Plot = None,
+    plot: options.Plot = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Save the tables as CSV.")] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -102,8 +100,8 @@ def behaviour(
 
 def costs(
     model: options.Model,
-    count: Annotated[int, options.whole("How many test sequences.")] = 1000,
-    plot: Plot = None,
+    count: options.Count = 1000,
+    plot: options.Plot = None,
     device: options.Device = "cpu",
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
@@ -140,13 +138,11 @@ def trial_list(
 
 
 def _split(pair: str, flag: str) -> tuple[str, str]:
-    name, equals, value = (part.strip() for part in pair.partition("="))
-    if not equals:
-        raise GatescopeError(f"{flag} {pair} has no value: write {flag} {pair}=VALUE")
+    name, value = options.key_and_value(flag, pair, f"{pair}=VALUE")
     return name.lower().replace("-", "_") if flag in ("--column", "--code") else name, value
 
 
-def _values(pairs: Pairs, flag: str) -> dict[str, list[str]]:
+def _values(pairs: Repeated, flag: str) -> dict[str, list[str]]:
     """Commas separate values, though one value may also hold them."""
     found: dict[str, list[str]] = {}
     for name, values in (_split(pair, flag) for pair in pairs or []):

@@ -21,6 +21,6 @@ def explore(
     """Write a web page in which the model runs and can be patched."""
     path = gs.explore(model, out, task=task)
     if as_json:
-        print_json({"explorer": str(path)})
+        print_json({"out": str(path)})
     else:
         print(path)

@@ -73,22 +73,26 @@ def patch(
 ) -> None:
     """Patch paths from a corrupt run into a clean one."""
     from gatescope.api import display_sequences
-    from gatescope.api.inspection import patch_strips
+    from gatescope.api.inspection import patch_strips, read_paths
     from gatescope.cli.shading import is_terminal, print_strips
 
     subject = opening.any_model(model, task, shots, words)
     pairs, places = subject.task.pair(clean, corrupt), ",".join(at or ["all"])
-    row = gs.patch(
+    table = gs.patch(
         subject, pairs, senders, receivers, places, repair=repair, attention=True, device=device
-    ).iloc[0]
+    )
     runs = {
-        run: {key: row[f"{run}_{key}"] for key in ("prediction", "logit_diff", "attention")}
+        run: {
+            key: table[f"{run}_{key}"].iloc[0] for key in ("prediction", "logit_diff", "attention")
+        }
         for run in ("clean", "corrupt", "patched")
     }
     if as_json:
         print_json(runs)
     elif is_terminal():
-        strips = patch_strips(subject, pairs, senders, receivers, places, repair)
+        (strips,) = patch_strips(
+            subject, pairs, table, read_paths(senders, receivers, places), repair
+        )
         note = f"*edited*, [patched]. {display_sequences.key(subject)}"
         print_strips(strips, subject.task.width, note)
     else:

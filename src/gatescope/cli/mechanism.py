@@ -59,7 +59,7 @@ def circuit(
 
 def mechanism(
     model: options.Model,
-    count: Annotated[int, options.whole("How many test sequences.")] = 1000,
+    count: options.Count = 1000,
     device: options.Device = "cpu",
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
@@ -107,7 +107,7 @@ def score_parts(
 
 
 def calibrate(
-    count: Annotated[int, options.whole("How many test sequences.")] = 1000,
+    count: options.Count = 1000,
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:

@@ -41,8 +41,11 @@ Model = Annotated[
         help="A model file, `reference` or constructed:NAME; in audit, predict and patch, hf:NAME.",
     ),
 ]
+Count = Annotated[int, whole("How many test sequences.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
-Plot = Annotated[Path | None, typer.Option(help="A figure to draw: .svg, .pdf or .png.")]
+Plot = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A figure to draw: .svg, .pdf or .png.")
+]
 Workers = Annotated[int | None, whole("Processes to use (default: one per core).")]
 Repair = Annotated[
     bool, typer.Option("--repair", help="Patch the clean run into the corrupt one instead.")

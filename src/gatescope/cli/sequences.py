@@ -34,7 +34,7 @@ def check(task: options.TaskSettings = options.NO_TASK, as_json: options.Json = 
 
 
 def baselines(
-    count: Annotated[int, options.whole("How many test sequences.")] = 1000,
+    count: options.Count = 1000,
     data_seed: Annotated[int, options.whole("Fixes the splits.")] = 0,
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,

@@ -36,10 +36,6 @@ def print_strips(strips: Iterable[Strip], width: int, note: str) -> None:
 
 def _marked(strip: Strip, position: int) -> str:
     token = strip.tokens[position]
-    return (
-        f"*{token}*"
-        if position in strip.edited
-        else f"[{token}]"
-        if position in strip.patched
-        else token
-    )
+    if position in strip.edited:
+        return f"*{token}*"
+    return f"[{token}]" if position in strip.patched else token

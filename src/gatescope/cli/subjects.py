@@ -9,7 +9,6 @@ import gatescope as gs
 from gatescope.cli import opening, options
 from gatescope.cli.printing import print_frame, print_json, print_table
 
-Count = Annotated[int, options.whole("How many test sequences.")]
 Role = Annotated[str, typer.Option(help="A trial (target, stored) or a token (target.query).")]
 EveryTrial = Annotated[bool, typer.Option("--every-trial", help="Take unscored trials too.")]
 
@@ -18,14 +17,16 @@ def activations(
     model: options.Model,
     out: Annotated[Path, typer.Option(help="The folder to write.")],
     at: Role = "target",
-    count: Count = 1000,
+    count: options.Count = 1000,
     every_trial: EveryTrial = False,
+    device: options.Device = "cpu",
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Export activity by role, with the registers' true contents."""
+    subject = opening.small_model(model, task)
     found = gs.activations(
-        opening.small_model(model, task), at, count=count, every_trial=every_trial, out=out
+        subject, at, count=count, every_trial=every_trial, out=out, device=device
     )
     shapes = {name: values.shape for name, values in found.sites.items()}
     if as_json:
@@ -38,16 +39,19 @@ def activations(
 def decode(
     model: options.Model,
     at: Role = "target.query",
-    count: Count = 1000,
+    count: options.Count = 1000,
     every_trial: EveryTrial = False,
     seed: Annotated[int, options.whole("Fixes the shuffle.")] = 0,
     plot: options.Plot = None,
+    device: options.Device = "cpu",
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Where are the instruction, the register and the contents held?"""
     subject = opening.small_model(model, task)
-    table = gs.decode(subject, at, count=count, every_trial=every_trial, seed=seed, plot=plot)
+    table = gs.decode(
+        subject, at, count=count, every_trial=every_trial, seed=seed, plot=plot, device=device
+    )
     if as_json:
         print_json(table.to_dict("records"))
     else:
@@ -60,13 +64,13 @@ def compare(
     ],
     plot: Annotated[Path, typer.Option(help="The figure to draw: .svg, .pdf or .png.")],
     sequence: Annotated[str | None, typer.Option(help="Default: a test sequence.")] = None,
+    device: options.Device = "cpu",
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Draw what each model writes and reads in one sequence."""
-    table = gs.compare(
-        [opening.small_model(model, task) for model in models], sequence, plot=plot
-    ).table
+    subjects = [opening.small_model(model, task) for model in models]
+    table = gs.compare(subjects, sequence, plot=plot, device=device).table
     if as_json:
         print_json({"plot": str(plot), "traffic": table.to_dict("records")})
     else:
@@ -79,13 +83,14 @@ def lesion(
         str | None,
         typer.Option(help="Such as stripe0,stripe2 or cell5 or L1H0. Default: each in turn."),
     ] = None,
-    count: Count = 1000,
+    count: options.Count = 1000,
     out: Annotated[Path | None, typer.Option(help="Save the model without --parts here.")] = None,
+    device: options.Device = "cpu",
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Accuracy by register without some stripes, cells or heads."""
-    table = gs.lesion(opening.small_model(model, task), parts, count=count, out=out)
+    table = gs.lesion(opening.small_model(model, task), parts, count=count, out=out, device=device)
     if as_json:
         print_json(table.to_dict("records"))
         return

@@ -1,6 +1,5 @@
 """A gatescope model from a TransformerLens config and its tensors."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gatescope.errors import GatescopeError, GatescopeWarning
+from gatescope.errors import GatescopeError, warn
 from gatescope.exchange import config as configs
 from gatescope.exchange.tensors import weights_of
 from gatescope.files import check_format
@@ -70,10 +69,8 @@ def _fit_positions(table: Tensor, task: Task) -> Tensor:
             "give the --trials that it was trained on"
         )
     if len(table) > task.context:
-        warnings.warn(
+        warn(
             f"the model has {len(table)} positions, of which the task uses the first "
-            f"{task.context}: give more --trials to keep the rest",
-            GatescopeWarning,
-            stacklevel=2,
+            f"{task.context}: give more --trials to keep the rest"
         )
     return torch.cat([table, torch.zeros_like(table[:1])])[: task.context]

@@ -13,7 +13,6 @@ from gatescope.analysis.scores import baselines, learnt_accuracy
 from gatescope.analysis.statistics import NO_ESTIMATE, as_table, share
 from gatescope.language.model import LanguageModel
 from gatescope.settings import check_count
-from gatescope.tasks import split
 
 SEQUENCES = 100
 HEADS = 8
@@ -33,7 +32,7 @@ _COLUMNS = [
 def audit(model: LanguageModel, count: int, heads: int, repair: bool) -> pd.DataFrame:
     """The usual table. Its `attrs` hold the baselines, the ranked heads, and why there are none."""
     check_count("heads", heads, 1, 10_000)
-    trials = split(model.task, "test", count, model.data_seed)
+    trials = model.split("test", count)
     _say(model, f"Scoring {model.architecture.name} on {count:,} test sequences")
     test, simple = observe(model, trials), baselines(trials)["accuracy"]
     accuracy = share(test.prediction == trials.answer, trials.sequence)

@@ -1,13 +1,12 @@
 """Reads a user's plain prompts, answers and roles as pairs."""
 
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gatescope.errors import GatescopeError, GatescopeWarning
+from gatescope.errors import GatescopeError, warn
 from gatescope.language.pieces import PADDING, continuation, encode
 from gatescope.language.prompts import END, Continuing, Prompts
 from gatescope.tasks import Pairs
@@ -80,7 +79,7 @@ def _answer_pieces(tokenizer: Any, prompt: str, answers: Sequence[str]) -> list[
         )
     if prompt[-1].isalpha() and any(answer[0].isalpha() for answer in answers):
         message = "an answer goes on with its prompt's last word: start it with a space"
-        warnings.warn(message, GatescopeWarning, stacklevel=2)
+        warn(message)
     return [first, second]
 
 

@@ -1,13 +1,12 @@
 """Sequences as a tokenizer's pieces, each of which belongs to one of the sequence's positions."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gatescope.errors import GatescopeError, GatescopeWarning
+from gatescope.errors import GatescopeError, warn
 from gatescope.patching import Readout
 from gatescope.tasks import Trials
 
@@ -59,11 +58,9 @@ def encode(tokenizer: Any, text: str) -> list[int]:
 
 def warn_of_second_start(start: Sequence[int], first_pieces: Sequence[int]) -> None:
     if set(start) & set(first_pieces):
-        warnings.warn(
+        warn(
             "a prompt begins with the start token, and gets a second one: leave it out, or open "
-            "the model with start_token=False",
-            GatescopeWarning,
-            stacklevel=2,
+            "the model with start_token=False"
         )
 
 

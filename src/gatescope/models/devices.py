@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from gatescope.errors import GatescopeError
@@ -18,6 +19,11 @@ def check_device(device: str) -> None:
             f"the device {device} is not available: PyTorch sees {torch.cuda.device_count()} "
             "GPUs. Use the device cpu"
         )
+
+
+def as_ids(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Tokens or indices as torch takes them. It is a copy, since splits are read-only."""
+    return torch.as_tensor(array.astype(np.int64), device=device)
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from torch import Tensor
 
 from gatescope.errors import GatescopeError
 from gatescope.settings import as_mapping
-from gatescope.tasks import Gate, Task
+from gatescope.tasks import Gate, Task, Trials, split
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
 Weights = dict[str, Tensor]
 
@@ -156,6 +157,10 @@ class Subject(ABC):
     def without(self, parts: Collection[str]) -> Subject:
         """A copy in which these of its `removable` parts are lesioned."""
         raise NotImplementedError
+
+    def split(self, name: str, count: int = HELD_OUT_SEQUENCES) -> Trials:
+        """The first sequences of its own train, dev or test split."""
+        return split(self.task, name, count, self.data_seed)
 
     @property
     def device(self) -> torch.device:

@@ -14,12 +14,11 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from gatescope.models import Site, Subject, TransformerModel
-from gatescope.patching.jobs import Readout
+from gatescope.models.devices import as_ids
+from gatescope.patching.jobs import scores_per_batch
 from gatescope.tasks import Trials
 
 Outputs = Mapping[str, Float[Tensor, "target position width"]]
-
-_SCORES_PER_BATCH = 300_000
 
 
 class Edge(NamedTuple):
@@ -46,12 +45,12 @@ def edges(model: Subject) -> list[Edge]:
 def outputs(model: Subject, tokens: np.ndarray) -> Outputs:
     """What every sender sends."""
     with torch.no_grad():
-        return model.run(_tensor(model, tokens), record=indivisible(model.senders())).sent
+        return model.run(as_ids(tokens, model.device), record=indivisible(model.senders())).sent
 
 
-def batches(trials: Trials) -> Iterator[slice]:
+def batches(model: Subject, trials: Trials) -> Iterator[slice]:
     """Slices of the targets, each small enough for one run."""
-    size = max(_SCORES_PER_BATCH // trials.tokens.shape[1] ** 2, 1)
+    size = max(scores_per_batch(model) // trials.tokens.shape[1] ** 2, 1)
     return (slice(first, first + size) for first in range(0, len(trials), size))
 
 
@@ -63,14 +62,13 @@ class CutRun:
     """For any subject, by a whole run for each depth at which an edge is cut."""
 
     def __init__(self, model: Subject, trials: Trials) -> None:
-        self.model, self.tokens = model, _tensor(model, trials.tokens[trials.sequence])
-        self.at_query = torch.arange(len(trials), device=model.device), _tensor(model, trials.query)
-        self.clean = outputs(model, trials.tokens[trials.sequence])
+        tokens, device = trials.tokens[trials.sequence], model.device
+        self.model, self.tokens, self.clean = model, as_ids(tokens, device), outputs(model, tokens)
+        self.at_query = torch.arange(len(trials), device=device), as_ids(trials.query, device)
 
-    def read(self, cuts: Cuts, substitutes: Outputs) -> Readout:
+    def logits(self, cuts: Cuts, substitutes: Outputs) -> Float[np.ndarray, "target vocabulary"]:
         with torch.no_grad():
-            logits = self._logits(cuts, substitutes).cpu().numpy()
-        return Readout(self.model.task, logits, np.empty((len(logits), 0, 0)))
+            return self._logits(cuts, substitutes).cpu().numpy()
 
     def _logits(self, cuts: Cuts, substitutes: Outputs) -> Float[Tensor, "target vocabulary"]:
         receivers, sent = self.model.receivers(), self.clean
@@ -151,7 +149,3 @@ def _hear(receiver: str, stream: Tensor, sent: Outputs, cuts: Cuts, substitutes:
         if (where := cuts.get(Edge(sender, receiver))) is not None:
             stream = torch.addcmul(stream, substitutes[sender] - output, where[:, :, None].float())
     return stream
-
-
-def _tensor(model: Subject, array: np.ndarray) -> Tensor:
-    return torch.as_tensor(array.astype(np.int64), device=model.device)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -12,14 +13,11 @@ import torch
 
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject, TransformerModel
+from gatescope.models.devices import as_ids
 from gatescope.patching.paths import Leg, Path, resolve
 from gatescope.patching.plain import Answers, PlainRun
 from gatescope.patching.shortcut import ShortcutRun, shortcut_fits
 from gatescope.tasks import Pairs, Task, Trials
-
-# Batches of about this many attention scores per head stay in the CPU's cache.
-_SCORES_PER_BATCH = 300_000
-_GPU_FACTOR = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,12 +119,10 @@ def _empty_readout(model: Subject, trials: Trials, attention: bool) -> Readout:
 
 
 def _run_sharing(model: Subject, jobs: list[Job], readouts: list[Readout], attention: bool) -> None:
-    def tensor(array: np.ndarray) -> torch.Tensor:
-        return torch.as_tensor(array.astype(np.int64), device=model.device)
-
+    tensor = partial(as_ids, device=model.device)
     tokens, legs = jobs[0].base.tokens, [leg for job in jobs for leg in job.legs]
     fast, length = shortcut_fits(model, legs), tokens.shape[1]
-    budget = _SCORES_PER_BATCH * (1 if model.device.type == "cpu" else _GPU_FACTOR)
+    budget = scores_per_batch(model)
     used = np.unique(np.concatenate([job.base.sequence for job in jobs]))
     for rows in batches(used, budget // length**2):
         run: PlainRun | ShortcutRun
@@ -147,6 +143,11 @@ def _run_sharing(model: Subject, jobs: list[Job], readouts: list[Readout], atten
                     source = tensor(job.source.tokens[job.source.sequence[targets]])
                     answers = run.patch(*where, source, [leg.select(targets) for leg in job.legs])
                 _store(answers, readout, targets)
+
+
+def scores_per_batch(model: Subject) -> int:
+    """Attention scores per head: about as many as stay in a CPU's cache, or keep a GPU busy."""
+    return 300_000 * (1 if model.device.type == "cpu" else 64)
 
 
 def batches(items: np.ndarray, size: int) -> list[np.ndarray]:

@@ -1,13 +1,12 @@
 """Paths as users write them, and as runs take them."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
 
-from gatescope.errors import GatescopeError, GatescopeWarning, unknown
+from gatescope.errors import GatescopeError, unknown, warn
 from gatescope.models import Site, Subject
 from gatescope.settings import parse_numbers
 from gatescope.tasks import Task, Trials
@@ -52,11 +51,9 @@ def resolve(model: Subject, path: Path, trials: Trials) -> Leg:
     if senders and receivers and positions.size:
         local = all(site.local for site in receivers.values())
         if not (positions == query if local else (positions >= 0) & (positions <= query)).any():
-            warnings.warn(
+            warn(
                 f"a patch to {', '.join(receivers)} at {path.at} cannot reach the answer, "
-                "which is read at target.query",
-                GatescopeWarning,
-                stacklevel=2,
+                "which is read at target.query"
             )
         _warn_of_silence(senders, positions[positions >= 0], path, trials.task)
     return Leg(_parts(senders), _parts(receivers), positions)
@@ -67,7 +64,7 @@ def _warn_of_silence(senders: Mapping[str, Site], at: np.ndarray, path: Path, ta
         if site.offsets and not np.isin(at % task.width, site.offsets).any():
             fields = " and ".join(list(task.fields)[each] for each in sorted({*site.offsets}))
             message = f"{name} sends nothing at {path.at}: it sends from each trial's {fields}"
-            warnings.warn(message, GatescopeWarning, stacklevel=3)
+            warn(message)
 
 
 def _look_up(kind: str, names: Iterable[str], sites: Mapping[str, Site]) -> dict[str, Site]:

@@ -39,8 +39,7 @@ def reasons(trials: pd.DataFrame, trimming: Trimming) -> pd.Series:
     if trimming.trim_sd is not None:
         cells = rt.where(found == "").groupby([trials["participant"], cells_of(trials)[:, 0]])
         # The allowance is for equal times, whose mean can differ from them in the last digit.
-        far = (rt - cells.transform("mean")).abs() > trimming.trim_sd * cells.transform(
-            "std"
-        ) + 1e-6
+        limit = trimming.trim_sd * cells.transform("std") + 1e-6
+        far = (rt - cells.transform("mean")).abs() > limit
         found[(found == "") & far] = "outlier"
     return found

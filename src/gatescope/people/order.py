@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from gatescope.errors import GatescopeError
-from gatescope.people.words import quoted, warn
+from gatescope.errors import GatescopeError, warn
+from gatescope.people.words import quoted
 
 _PERSON = ["file", "participant", "session"]
 _FEWEST_TO_TELL_A_COPY = 8

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, warn
 from gatescope.people.codes import correctness, decoded
 from gatescope.people.options import Layout, spellings
 from gatescope.people.rows import Rows, read_rows
 from gatescope.people.sheets import MOST_ROWS, Sheet, open_sheets, text_sheet
 from gatescope.people.times import milliseconds, number
-from gatescope.people.words import ABSENT, bare, folded, listed, printable, quoted, warn
+from gatescope.people.words import ABSENT, bare, folded, listed, printable, quoted
 
 MOST_FILES = 10_000
 MOST_PEOPLE = 100_000

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, warn
 from gatescope.people.header import columns_of, filter_column
 from gatescope.people.options import Layout, Values, spellings
 from gatescope.people.sheets import Sheet
-from gatescope.people.words import ABSENT, bare, folded, printable, quoted, warn
+from gatescope.people.words import ABSENT, bare, folded, printable, quoted
 
 _PRACTICE = re.compile(r"(is)?prac(ti[cs]e)?(block|phase|trials?|list|loop|proc)?(this\w+|\d*)")
 _NO = ABSENT | {"0", "false", "no"}

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from gatescope.analysis.statistics import Estimate
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, warn
 from gatescope.people import estimates
 from gatescope.people.contrasts import COSTS, MAIN_CELLS, MAIN_COSTS, with_transitions
 from gatescope.people.estimates import Sums
 from gatescope.people.exclusions import NO_COST, RATES_ONLY, reasons
 from gatescope.people.options import Trimming
 from gatescope.people.order import in_order
-from gatescope.people.words import listed, warn
+from gatescope.people.words import listed
 
 _SHOWN = "file line participant session block trial trial_type transition match register"
 _SHOWN += " register_transition response_transition outcome rt reason"

@@ -6,9 +6,10 @@ import re
 import numpy as np
 import pandas as pd
 
+from gatescope.errors import warn
 from gatescope.people.options import CODES, UNITS, Layout, spellings
 from gatescope.people.rows import Rows
-from gatescope.people.words import ABSENT, bare, folded, warn
+from gatescope.people.words import ABSENT, bare, folded
 
 # The medians that leave no doubt: from a tenth of a second to 20 seconds.
 _MEDIANS = {"s": (0.1, 20), "ms": (100, 20_000)}

@@ -2,10 +2,7 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable
-
-from gatescope.errors import GatescopeWarning
 
 ABSENT = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "undefined"})
 ABSENT |= {".", "-", "--", "[]"}
@@ -39,7 +36,3 @@ def listed(texts: Iterable[str], most: int = 8) -> str:
     texts = list(dict.fromkeys(texts))
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(map(quoted, texts[:most])) + more
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, GatescopeWarning, stacklevel=2)

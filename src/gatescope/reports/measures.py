@@ -1,12 +1,9 @@
 """Small tables that several figures and sections derive from a study's."""
 
-from collections.abc import Mapping
-
 import pandas as pd
 
 from gatescope.analysis.readings import DEFAULT
-
-Tables = Mapping[str, pd.DataFrame]
+from gatescope.analysis.statistics import Tables
 
 MOST_DRAWN = 60  # seeds in a figure that gives each a panel or a row
 GATES = ("input_gating", "output_gating")

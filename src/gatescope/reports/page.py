@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from gatescope.errors import GatescopeError
-from gatescope.files import remove, write_atomically
+from gatescope.files import read_bytes, remove, write_atomically
 from gatescope.reports import explorer
 from gatescope.reports.blocks import Explorer, Plot, Section, Text
 from gatescope.reports.figures import to_pdf, to_svg
@@ -28,6 +28,8 @@ MOST_UNFOLDED = 2  # with more settings than this, each starts folded under its 
 MOST_SETTINGS = 24
 MOST_ROWS = 200  # of a table
 EXPLORER_BYTES = 11_000_000  # shared by the settings
+
+_EXPLORER_MARK = b'<p class="kicker">gatescope explorer</p>'
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,9 @@ def write_report(results: Results, folder: Path, tasks: Mapping[str, Task] | Non
 
 
 def write_explorer(block: Explorer, name: str, about: str, path: Path) -> Path:
-    """Write an explorer as a page of its own."""
+    """Write an explorer as a page of its own. It replaces no other kind of page."""
+    if path.is_file() and _EXPLORER_MARK not in read_bytes(path):
+        raise GatescopeError(f"{path} is not an explorer, and would be lost: name another file")
     parts = [Part([Section("explorer", "", [block])])]
     write_atomically(path, _render("explorer.html", parts, name=name, about=about))
     return path

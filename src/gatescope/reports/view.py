@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.reports.measures import Tables
+from gatescope.analysis.statistics import Tables
 from gatescope.studies.results import Results
 from gatescope.tasks import Task
 

@@ -23,7 +23,7 @@ from gatescope.analysis.plateau import plateau_end
 from gatescope.analysis.readings import DEFAULT, READINGS
 from gatescope.analysis.recording import record
 from gatescope.analysis.scores import accuracy, base_rate_loss, learnt_accuracy, scores
-from gatescope.analysis.traffic import TASK, asked_traffic, shown_sequence, traffic
+from gatescope.analysis.traffic import beside_task, shown_sequence
 from gatescope.analysis.transitions import transitions
 from gatescope.models import Subject, TransformerModel
 from gatescope.tasks import Task, Trials, split
@@ -36,12 +36,8 @@ RETEST_SEQUENCES = 100_000
 _LEAST_SAVED = 0.005
 
 
-def held_out(model: Subject) -> Trials:
-    return split(model.task, "test", data_seed=model.data_seed)
-
-
 def analyse(model: Subject, curve: pd.DataFrame, names: Iterable[str], device: str) -> Rows:
-    model, test = model.to(device), held_out(model)
+    model, test = model.to(device), model.split("test")
     measured = scores(model, test)
     row = measured | {"learnt": measured["accuracy"] >= learnt_accuracy(test)}
     rows = [("scores", pd.DataFrame([row]).rename(columns={"loss": "test_loss"}))]
@@ -49,15 +45,15 @@ def analyse(model: Subject, curve: pd.DataFrame, names: Iterable[str], device: s
 
 
 def _audit(model: Subject, _: pd.DataFrame) -> Rows:
-    return [("audit", audit(model, held_out(model)).reset_index())]
+    return [("audit", audit(model, model.split("test")).reset_index())]
 
 
 def _attention(model: Subject, _: pd.DataFrame) -> Rows:
-    return [("attention", attention_by_role(model, held_out(model)))]
+    return [("attention", attention_by_role(model, model.split("test")))]
 
 
 def _transitions(model: Subject, curve: pd.DataFrame) -> Rows:
-    base_loss = base_rate_loss(split(model.task, "dev", data_seed=model.data_seed))
+    base_loss = base_rate_loss(model.split("dev"))
     return [("transitions", transitions(curve, model.task.markers(), base_loss))]
 
 
@@ -72,12 +68,14 @@ def _robustness(model: Subject, _: pd.DataFrame) -> Rows:
 
 
 def _alternatives(model: Subject, _: pd.DataFrame) -> Rows:
-    return [] if outside_paper(model) else [("alternatives", alternatives(model, held_out(model)))]
+    return (
+        [] if outside_paper(model) else [("alternatives", alternatives(model, model.split("test")))]
+    )
 
 
 def _evidence(model: Subject, readings: list[str]) -> Rows:
     return [
-        ("evidence", evidence(model, held_out(model), READINGS[name]).assign(reading=name))
+        ("evidence", evidence(model, model.split("test"), READINGS[name]).assign(reading=name))
         for name in readings
     ]
 
@@ -104,12 +102,12 @@ def _mechanism(model: Subject, _: pd.DataFrame) -> Rows:
 
 
 def _plateau(model: Subject, curve: pd.DataFrame) -> Rows:
-    end = plateau_end(curve, base_rate_loss(split(model.task, "dev", data_seed=model.data_seed)))
+    end = plateau_end(curve, base_rate_loss(model.split("dev")))
     return [("plateau", pd.DataFrame([{"end": end, "epochs": curve["epoch"].max()}]))]
 
 
 def _retest(model: Subject, _: pd.DataFrame) -> Rows:
-    if accuracy(model, held_out(model)).value < 1:
+    if accuracy(model, model.split("test")).value < 1:
         return []
     found = accuracy(model, _fresh(model.task, model.data_seed, RETEST_SEQUENCES))
     errors = round((1 - found.value) * found.n)
@@ -117,7 +115,7 @@ def _retest(model: Subject, _: pd.DataFrame) -> Rows:
 
 
 def _learning(model: Subject, curve: pd.DataFrame) -> Rows:
-    return [("learning", learning(curve, split(model.task, "dev", data_seed=model.data_seed)))]
+    return [("learning", learning(curve, model.split("dev")))]
 
 
 def _lures(model: Subject, _: pd.DataFrame) -> Rows:
@@ -125,17 +123,15 @@ def _lures(model: Subject, _: pd.DataFrame) -> Rows:
 
 
 def _decode(model: Subject, _: pd.DataFrame) -> Rows:
-    return [("decode", decode(record(model, held_out(model), "target.query")))]
+    return [("decode", decode(record(model, model.split("test"), "target.query")))]
 
 
 def _traffic(model: Subject, _: pd.DataFrame) -> Rows:
-    shown = shown_sequence(model)
-    parts = {TASK: asked_traffic(shown), model.architecture.kind: traffic(model, shown)}
-    return [("traffic", rows.assign(subject=name)) for name, rows in parts.items()]
+    return [("traffic", beside_task({model.architecture.kind: model}, shown_sequence(model)))]
 
 
 def _lesion(model: Subject, _: pd.DataFrame) -> Rows:
-    return [("lesions", lesions(model, held_out(model), usual_lesions(model)))]
+    return [("lesions", lesions(model, model.split("test"), usual_lesions(model)))]
 
 
 @lru_cache(maxsize=1)

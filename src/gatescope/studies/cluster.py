@@ -16,9 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from gatescope.errors import GatescopeError
 from gatescope.extras import cluster_module
-from gatescope.settings import check_count
+from gatescope.settings import ONE_THREAD, check_count
 from gatescope.studies.plan import versions
-from gatescope.studies.workers import KEPT_DYING, ONE_THREAD, Workers, attempt
+from gatescope.studies.workers import KEPT_DYING, Workers, attempt
 
 _CONNECT_SECONDS = 15
 _QUIET_SECONDS = 30

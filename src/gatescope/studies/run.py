@@ -1,13 +1,12 @@
 """One seed's training, with its checkpoints, curve and final model."""
 
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from gatescope.errors import GatescopeError, GatescopeWarning
+from gatescope.errors import GatescopeError, warn
 from gatescope.files import remove, write_atomically, write_json
 from gatescope.models import Subject, save
 from gatescope.settings import as_mapping
@@ -72,7 +71,7 @@ class Run:
                 progress = read_checkpoint(path)
             except DamagedCheckpoint as error:
                 message = f"{error}: going back to the checkpoint before it"
-                warnings.warn(message, GatescopeWarning, stacklevel=2)
+                warn(message)
                 return
             self._take(progress)
 
@@ -90,7 +89,7 @@ class Run:
             message = (
                 f"{self.folder.parent} was begun with {was}: it may not go on as it would have"
             )
-            warnings.warn(message, GatescopeWarning, stacklevel=2)
+            warn(message)
         remove(self.folder / STATUS)
 
     def record(self, progress: Progress) -> None:

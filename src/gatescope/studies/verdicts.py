@@ -9,12 +9,11 @@ import pandas as pd
 
 from gatescope.analysis import population
 from gatescope.analysis.readings import DEFAULT
-from gatescope.analysis.statistics import Estimate
+from gatescope.analysis.statistics import Estimate, Tables
 from gatescope.studies.claims import CLAIMS, Claim
 from gatescope.studies.wording import papers
 
 Measures = Mapping[str, Estimate]
-Tables = Mapping[str, pd.DataFrame]
 
 REPLICATED, NOT_REPLICATED, UNTESTABLE = "replicated", "not replicated", "untestable"
 FULL_SEEDS, FULL_EPOCHS = 20, 60

@@ -16,11 +16,10 @@ from threadpoolctl import threadpool_limits
 
 from gatescope.errors import GatescopeError
 from gatescope.models.devices import one_thread
-from gatescope.settings import check_count
+from gatescope.settings import ONE_THREAD, check_count
 
 KEPT_DYING = "its worker kept dying, perhaps for lack of memory"
 _ATTEMPTS = 4
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def worker_count(asked: int | None, runs: int, device: str) -> int:

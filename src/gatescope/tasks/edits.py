@@ -63,6 +63,10 @@ class Pairs:
             dropped[reason] = dropped.get(reason, 0) + len(self) - len(clean)
         return replace(self, clean=clean, corrupt=corrupt, dropped=dropped)
 
+    def check_some(self) -> None:
+        if not len(self):
+            raise GatescopeError(f"there is no pair to patch: {dict(self.dropped)}")
+
     def flipping(self) -> Pairs:
         """The pairs whose edit changes the right answer."""
         flips = (self.clean.answer != self.corrupt.answer) & self.clean.decided

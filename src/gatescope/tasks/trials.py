@@ -96,10 +96,10 @@ class Trials:
         keys = (each.sequence * self.task.length + each.trial for each in (self, selected))
         return np.searchsorted(*keys)
 
-    def batches(self, size: int) -> Iterator[tuple[int, Trials]]:
-        """Runs of `size` sequences, each with the number of its first."""
+    def batches(self, size: int) -> Iterator[Trials]:
+        """Runs of `size` sequences."""
         for first in range(0, len(self.tokens), size):
-            yield first, self.of_sequences(np.arange(first, min(first + size, len(self.tokens))))
+            yield self.of_sequences(np.arange(first, min(first + size, len(self.tokens))))
 
     def earlier(self) -> np.ndarray:
         """Booleans, targets by trials."""

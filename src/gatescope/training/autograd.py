@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from gatescope.models import Subject, Weights
+from gatescope.models.devices import as_ids
 from gatescope.training.engine import SerialEngine
 from gatescope.training.spec import BETAS, EPSILON, RunSpec, State
 
@@ -30,7 +31,7 @@ class AutogradEngine(SerialEngine):
         self, model: Subject, tokens: np.ndarray, labels: np.ndarray
     ) -> tuple[float, Weights]:
         leaves = {name: weight.detach().requires_grad_() for name, weight in model.weights.items()}
-        batch = (torch.tensor(each, device=model.device).long() for each in (tokens, labels))
+        batch = (as_ids(each, model.device) for each in (tokens, labels))
         with torch.enable_grad():
             loss = loss_of(replace(model, weights=leaves), *batch)
         gradients = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)

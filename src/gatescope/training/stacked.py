@@ -15,6 +15,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from gatescope.models import Subject, Transformer, Weights
+from gatescope.models.devices import as_ids
 from gatescope.training.autograd import loss_of
 from gatescope.training.engine import Engine
 from gatescope.training.spec import BETAS, EPSILON, RunSpec, State, Training
@@ -49,7 +50,7 @@ class StackedEngine(Engine):
         leaves = {
             name: each.detach()[None].requires_grad_() for name, each in model.weights.items()
         }
-        batch = (torch.tensor(each, device=model.device).long()[None] for each in (tokens, labels))
+        batch = (as_ids(each, model.device)[None] for each in (tokens, labels))
         with torch.enable_grad():
             loss = _losses(model, leaves, *batch).sum()
         gradients = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)

@@ -6,8 +6,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from gatescope.analysis.statistics import Tables
 from gatescope.reports.figures.style import WIDTH, seed_legend, seed_look, styled, wrapped
-from gatescope.reports.measures import Tables, gating_table
+from gatescope.reports.measures import gating_table
 from gatescope.reports.phrases import words
 
 

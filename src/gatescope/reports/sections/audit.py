@@ -30,7 +30,8 @@ def section(view: View) -> Section | None:
     audit = view.of_analysed("audit")
     if audit.empty:
         return None
-    verdict, receiver = audit.iloc[0][["verdict", "receiver"]]
+    verdict = audit["verdict"].iloc[0]
+    receiver = audit["receiver"].iloc[0] if view.is_transformer else "one gate"
     rows = [
         Row(
             [

@@ -57,7 +57,7 @@ def _sites(view: View, gate: str) -> tuple[list[str], str]:
     audit = view.of_analysed("audit")
     receiver = "L1" if audit.empty else audit["receiver"].iloc[0]
     if not view.is_transformer:
-        return ["the sender"], f"{gate} gate ({receiver})"
+        return ["the sender"], f"{gate} gate"
     layer, heads = int(receiver[1:]), view.described["model"]["heads"]
     senders = [f"L{earlier}H{head}" for earlier in range(layer) for head in range(heads)]
     if len(senders) > _MOST_HEADS:

@@ -34,6 +34,9 @@ from .vectors import floats, indices
 _CONFIG: Any = numba.config
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
+# Saving and loading use Numba's private methods. Should a version change them, compile each time.
+_OTHER_NUMBA = AttributeError, TypeError
+
 
 def fingerprint(package: Path = Path(__file__).parent) -> str:
     """A hash of everything that the machine code depends on."""
@@ -125,8 +128,10 @@ def compiled() -> Any:
     """`step.take_step` as machine code. Its `entry_point` does not check its arguments' types."""
     with global_compiler_lock:
         if (payload := _read()) is not None:
-            cpu_target.target_context.refresh()
-            return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
+            with contextlib.suppress(*_OTHER_NUMBA):
+                cpu_target.target_context.refresh()
+                return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
         result = _compile()
-        _write(serialize.dumps(result._reduce()))
+        with contextlib.suppress(*_OTHER_NUMBA):
+            _write(serialize.dumps(result._reduce()))
         return result
