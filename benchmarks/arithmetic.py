@@ -9,20 +9,20 @@ from benchmarks.peers.learner import scored_positions
 from benchmarks.timing import Size, interleave
 from gatescope.models import Transformer
 from gatescope.tasks import Task
+from gatescope.training.tables import routes
+from gatescope.training.tables.layout import measure
 
 
-def multiply_adds(task: Task, model: Transformer) -> int:
+def multiply_adds(task: Task, model: Transformer) -> float:
     """In the tables kernel's products for one sequence, forward and backward.
 
     Padding, masked entries, softmaxes and the tables that a whole batch shares are not counted.
     """
-    reaches = range(1, task.context)[scored_positions(task)]
-    width, vocabulary = model.heads * model.d_head, len(task.vocabulary)
-    layer0 = sum(range(1, reaches[-1] + 1)) * width
-    per_query = width * (2 * width + (1 + model.heads) * vocabulary)
-    per_key = width + model.heads * (2 * width + vocabulary)
+    reaches = list(range(1, task.context)[scored_positions(task)])
+    route = measure(task.allowed, model.heads, model.d_model, model.d_head).by_patterns
+    shape = model.heads, model.heads * model.d_head, len(task.vocabulary) - 1
     # A product's backward pass is two products of its own size.
-    return 3 * (layer0 + len(reaches) * per_query + sum(reaches) * per_key)
+    return 3 * routes.multiply_adds(route, reaches, *shape)
 
 
 def sgemm_rate(size: Size) -> float:

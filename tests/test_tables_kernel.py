@@ -6,9 +6,17 @@ import numpy as np
 import pytest
 import torch
 
-from gatescope.training.tables import Kernel, scratch_bytes
+from gatescope.training.tables import Kernel, layout, scratch_bytes
+from gatescope.training.tables.routes import patterns_pay
 
 ADAMW = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0, "frozen": frozenset()}
+
+
+@pytest.fixture(scope="module", autouse=True, params=["by outputs", "by patterns"])
+def route(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layout, "patterns_pay", lambda *_: request.param == "by patterns")
+        yield
 
 
 def reference_back(count, seed, symbols=3, trials=12):
@@ -116,7 +124,7 @@ def small():
 
 
 @pytest.fixture(scope="module")
-def trained():
+def trained(route):
     """A model that has mastered a short version of the task, and unseen sequences."""
     allowed, tokens, labels = reference_back(20_000, seed=2, trials=4)
     kernel, rng = Kernel(allowed, 2, 32, 16), np.random.default_rng(3)
@@ -335,3 +343,10 @@ def test_bad_arguments_are_named(small):
 def test_scratch_bytes_measures_huge_shapes_without_allocating():
     assert scratch_bytes(reference_back(1, 0)[0], 2, 32, 16) < 2**21
     assert scratch_bytes(np.ones((4096, 70), bool), 2, 32, 16) > 2**40
+
+
+@pytest.mark.parametrize(
+    ("trials", "width", "by_patterns"), [(12, 32, False), (12, 64, True), (120, 64, False)]
+)
+def test_only_wide_heads_on_short_sequences_go_by_patterns(trials, width, by_patterns):
+    assert patterns_pay(4 * trials, 9 * trials, 2, width, 8) == by_patterns

@@ -97,7 +97,7 @@ class WorkspaceType(types.Record):
     dtype = RECORD
 
     def __init__(self) -> None:
-        kinds = {int: types.int64, float: types.float64}
+        kinds = {int: types.int64, bool: types.int64, float: types.float64}
         kinds |= {Matrix: matrix, Floats: floats, Indices: indices}
         offsets: Any = RECORD.fields
         fields: list[tuple[str, Any]] = [

@@ -1,4 +1,4 @@
-"""Layer 0 for one sequence. Its patterns are looked up, and its output stops short of W_O."""
+"""Layer 0's patterns for one sequence, looked up in the affinity table, and their gradients."""
 
 from .bands import (
     ROWS,
@@ -14,13 +14,9 @@ from .bands import (
 from .layout import Matrix, Workspace
 from .matrices import at
 from .products import (
-    ADD,
-    CAUSAL_A,
-    CAUSAL_C,
     DENSE,
     SET,
     multiply,
-    multiply_transposed,
     select_rows,
     transpose,
 )
@@ -33,7 +29,7 @@ SMALLEST_SUM = 1e-20
 
 
 @stage
-def _head_pattern(w: Workspace, h: int) -> Matrix:
+def head_pattern(w: Workspace, h: int) -> Matrix:
     return at(w.pattern, h * ((w.positions + LANES - 1) & -LANES), 0)
 
 
@@ -59,7 +55,7 @@ def plan_picks(w: Workspace, length: int) -> None:
 @stage
 def _recompute_pattern(w: Workspace, h: int, first: int) -> None:
     """A band of the pattern by an ordinary softmax."""
-    scores, column = at(_head_pattern(w, h), first, 0), h * w.head_width
+    scores, column = at(head_pattern(w, h), first, 0), h * w.head_width
     queries, reach, end = at(w.seen, first, column), w.diagonal, first + ROWS
     transpose(w.seen_t, at(w.seen, 0, w.key0 + column), end, w.head_width)
     multiply(scores, SET, queries, w.seen_t, ROWS, end, w.d_head, DENSE, reach)
@@ -70,7 +66,7 @@ def _recompute_pattern(w: Workspace, h: int, first: int) -> None:
 @stage
 def look_up_pattern(w: Workspace, h: int, length: int) -> None:
     select_rows(w.seen_affinity, at(w.affinity, h * (w.rows + 1), 0), w.sequence, length)
-    pattern, picks, masks, first_pick = _head_pattern(w, h), w.picks, w.pick_masks, w.first_pick
+    pattern, picks, masks, first_pick = head_pattern(w, h), w.picks, w.pick_masks, w.first_pick
     for i in range(0, length, ROWS):
         rows, sources, total = band(pattern, i, length), band(w.seen_affinity, i, length), filled(0)
         for j in range(0, i + 1, LANES):
@@ -93,7 +89,7 @@ def look_up_pattern(w: Workspace, h: int, length: int) -> None:
 def add_score_gradients(w: Workspace, h: int, length: int) -> None:
     """Take `d_pattern` back through the softmax, and add it into the table of score gradients."""
     select_rows(w.seen_affinity, at(w.d_scores, h * (w.rows + 1), 0), w.sequence, length)
-    pattern, picks, masks, first_pick = _head_pattern(w, h), w.picks, w.pick_masks, w.first_pick
+    pattern, picks, masks, first_pick = head_pattern(w, h), w.picks, w.pick_masks, w.first_pick
     scale = filled(w.scale)
     for i in range(0, length, ROWS):
         rows, weights, total = band(w.d_pattern, i, length), band(pattern, i, length), filled(0)
@@ -105,29 +101,3 @@ def add_score_gradients(w: Workspace, h: int, length: int) -> None:
             for k in range(first_pick[j >> 3], first_pick[(j >> 3) + 1]):
                 mask, column = repeated(load(masks, k * LANES)), picks[k]
                 store_block(targets, column, fma(change, mask, load_block(targets, column)))
-
-
-@stage
-def layer0(w: Workspace, length: int) -> None:
-    head = w.head_width
-    plan_picks(w, length)
-    for h in range(w.heads):
-        look_up_pattern(w, h, length)
-        z, values = at(w.z, 0, h * head), at(w.seen, 0, w.value0 + h * head)
-        multiply(z, SET, _head_pattern(w, h), values, length, head, length, CAUSAL_A, w.diagonal)
-
-
-@stage
-def layer0_backward(w: Workspace, length: int) -> None:
-    head, reach = w.head_width, w.diagonal
-    for h in range(w.heads):
-        column = w.value0 + h * head
-        d_z, d_values, pattern = (
-            at(w.d_z, 0, h * head),
-            at(w.d_seen, 0, column),
-            _head_pattern(w, h),
-        )
-        multiply_transposed(d_values, ADD, pattern, d_z, length, head, length, CAUSAL_A, reach)
-        transpose(w.seen_t, at(w.seen, 0, column), length, head)
-        multiply(w.d_pattern, SET, d_z, w.seen_t, length, length, w.d_head, CAUSAL_C, reach)
-        add_score_gradients(w, h, length)

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .columns import assign_columns
+from .routes import patterns_pay
 
 # These name what compiled code sees. In Python they are addresses: see `matrices.matrix`.
 Matrix = Annotated[Any, "matrix"]
@@ -53,6 +54,8 @@ class Sizes:
     query1: int
     direct: int
     columns: int
+    by_patterns: bool  # which route the sequences take
+    table_columns: int  # `columns`, and on that route the carried ones
     embeddings: int  # rows of `writers` before W_O
 
 
@@ -61,13 +64,15 @@ def measure(allowed: NDArray[np.bool_], heads: int, d_model: int, d_head: int) -
     width = heads * padded(d_head)
     logit_width = padded(vocabulary - 1)  # one token's logit is held at zero: see `tables.py`
     query1 = 4 * width + heads * logit_width
+    rows, columns = int(allowed.sum()), query1 + width + logit_width
+    by_patterns = patterns_pay(positions, rows, heads, width, logit_width)
     return Sizes(
         positions=positions,
         vocabulary=vocabulary,
         heads=heads,
         d_model=d_model,
         d_head=d_head,
-        rows=int(allowed.sum()),
+        rows=rows,
         keys=int(assign_columns(allowed)[1].max(initial=7)) + 1,
         head_width=padded(d_head),
         width=width,
@@ -78,7 +83,9 @@ def measure(allowed: NDArray[np.bool_], heads: int, d_model: int, d_head: int) -
         value1=4 * width,
         query1=query1,
         direct=query1 + width,
-        columns=query1 + width + logit_width,
+        columns=columns,
+        by_patterns=by_patterns,
+        table_columns=columns + by_patterns * heads * (columns - 3 * width),
         embeddings=padded(vocabulary + positions),
     )
 
@@ -128,7 +135,6 @@ class Workspace(Sizes):
     through: Matrix  # its last rows: what each reader sees of layer 0's heads
     d_through: Matrix
     through_t: Matrix
-    d_value_through_t: Matrix  # the columns `value1` of `d_through`, too narrow to add into
     table: Matrix  # what each reader sees of each row's embedding
     d_table: Matrix
     key_table: Matrix  # the table's rows in the order of the keys
@@ -148,9 +154,6 @@ class Workspace(Sizes):
     seen_affinity: Matrix  # affinity[sequence], one head at a time; or d_scores
     pattern: Matrix  # [head * length + query, key], of layer 0
     d_pattern: Matrix  # one head at a time
-    z: Matrix  # the outputs of layer 0's heads, before W_O
-    d_z: Matrix
-    z_t: Matrix
 
     # Once per sequence, by scored position.
     scored: Indices  # the positions
@@ -159,17 +162,32 @@ class Workspace(Sizes):
     answers: Indices  # the labels' columns among the logits
     scored_seen: Matrix
     d_scored_seen: Matrix
-    scored_z: Matrix
-    d_scored_z: Matrix
     asked: Matrix  # layer 1's queries, and then the logits
     d_asked: Matrix
 
     # Once per sequence, by [scored position * heads + head], and then again head by head.
     attention: Matrix  # layer 1's pattern
     d_attention: Matrix
+
+    # The route `by_outputs`.
+    z: Matrix  # the outputs of layer 0's heads, before W_O
+    d_z: Matrix
+    z_t: Matrix
+    scored_z: Matrix
+    d_scored_z: Matrix
     probe: Matrix  # a query, carried back through W_K and layer 0's W_O to meet z
     d_probe: Matrix
     mixed: Matrix  # attention @ z
     d_mixed: Matrix
     pair_weights: Matrix  # the rows of attention and d_attention in turn
     pair_vectors: Matrix  # the rows of d_mixed and probe in turn
+    d_value_through_t: Matrix  # the columns `value1` of `d_through`, too narrow to add into
+
+    # The route `by_patterns`.
+    values: Matrix  # [position, head * logit_width + logit], of layer 1
+    d_values: Matrix
+    scored_pattern: Matrix  # one head's rows at the scored positions
+    d_scored_pattern: Matrix
+    pattern_t: Matrix
+    matches: Matrix  # [a row of attention, layer 0's head * length + position]
+    d_matches: Matrix  # one head of layer 0 at a time

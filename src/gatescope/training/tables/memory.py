@@ -44,17 +44,24 @@ def _scratch_shapes(s: Sizes) -> Shapes:
         "relative": (model + 1, s.logit_width),
         "head_logits": (s.width, s.logit_width),
         "projected": (s.embeddings + s.width, s.columns),
-        "table": (rows, s.columns),
-        "z": (length, s.width),
+        "table": (rows, s.table_columns),
         "asked": (s.positions, s.width + padded(s.vocabulary)),
         "attention": (queries, length),
-        "probe": (queries, s.width),
-        "mixed": (queries, s.width),
     }
+    if s.by_patterns:
+        with_gradients["values"] = length, s.heads * s.logit_width
+        own = {
+            "matches": (queries, s.heads * length),
+            "d_matches": (queries, length),
+            "pattern_t": (length, length),
+        }
+    else:
+        with_gradients["z"] = length, s.width
+        with_gradients["probe"] = with_gradients["mixed"] = queries, s.width
+        own = {"z_t": (s.width, length), "d_value_through_t": (s.heads * s.logit_width, s.width)}
     return {
         **with_gradients,
         **{f"d_{name}": shape for name, shape in with_gradients.items()},
-        "d_value_through_t": (s.heads * s.logit_width, s.width),
         "through_t": (s.columns, s.width),
         # The last pick may run past the last key.
         "affinity": (s.heads * (s.rows + 1), s.keys + 8),
@@ -63,7 +70,7 @@ def _scratch_shapes(s: Sizes) -> Shapes:
         "seen_t": (s.columns, length),
         "pattern": (s.heads * length, length),
         "d_pattern": (length, length),
-        "z_t": (s.width, length),
+        **own,
     }
 
 
@@ -163,16 +170,24 @@ class Memory:
         for d in ("", "d_"):
             lists[f"{d}through"] = lists[f"{d}projected"][s.embeddings :]
             lists[f"{d}key_table"] = lists[f"{d}table"][key_rows]
-            for name in ("seen", "scored_seen", "scored_z"):  # pointed anew for each sequence
+            for name in (
+                "seen",
+                "scored_seen",
+                "scored_z",
+                "scored_pattern",
+            ):  # pointed anew for each sequence
                 lists[d + name] = np.zeros(length, np.int64)
         lists["seen_affinity"] = np.zeros(length, np.int64)
-        lists["pair_weights"] = _in_turn(lists["attention"], lists["d_attention"])
-        lists["pair_vectors"] = _in_turn(lists["d_mixed"], lists["probe"])
-        for name in ("attention", "probe", "mixed", "d_attention", "d_probe", "d_mixed"):
-            lists[name] = np.append(lists[name], lists[name].reshape(-1, s.heads).T)
+        if not s.by_patterns:
+            lists["pair_weights"] = _in_turn(lists["attention"], lists["d_attention"])
+            lists["pair_vectors"] = _in_turn(lists["d_mixed"], lists["probe"])
+        for name in lists:
+            if name.removeprefix("d_") in ("attention", "probe", "mixed", "matches"):
+                lists[name] = np.append(lists[name], lists[name].reshape(-1, s.heads).T)
         self._kept_alive = lists, arrays
 
         values = {
+            **{name: (0, 0) for name in FIELDS if FIELDS[name] == Matrix},  # the other route's
             **dataclasses.asdict(s),
             **{name: (rows.ctypes.data, 0) for name, rows in lists.items()},
             **{name: array.ctypes.data for name, array in arrays.items()},

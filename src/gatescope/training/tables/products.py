@@ -17,14 +17,16 @@ SET, ADD = np.False_, np.True_
 
 # Which matrix of a product is causal. A causal A must hold zeros beyond each row's reach. Beyond
 # its reach, a causal C is left holding anything at all.
-DENSE, CAUSAL_A, CAUSAL_C = np.arange(3)
+# LOWER and UPPER add a triangle. In `multiply` it is B, with a causal A or C in that order. In
+# `multiply_transposed`, LOWER has a causal A, and only C's lower triangle is of use.
+DENSE, CAUSAL_A, CAUSAL_C, LOWER, UPPER = np.arange(5)
 
 
 @stage
-def _next_width(columns: int) -> int:
-    """In vectors. Fours and threes need the fewest loads for their sums."""
+def _next_width(columns: int, causal: int) -> int:
+    """In vectors. Fours and threes need the fewest loads; threes follow a diagonal more closely."""
     vectors = (columns + LANES - 1) >> 3
-    return 4 if vectors % 4 == 0 else min(vectors, 3)
+    return 4 if vectors % 4 == 0 and causal in (DENSE, CAUSAL_A) else min(vectors, 3)
 
 
 @stage
@@ -47,22 +49,22 @@ def multiply(
     reach: Indices,
 ) -> None:
     """`c[:m, :n] (+)= a[:m, :k] @ b[:k, :n]`, with `n` rounded up to whole vectors."""
-    first = j = 0
+    causal_c, first, j = causal in (CAUSAL_C, UPPER), 0, 0
     while j < n:
-        width = _next_width(n - j)
-        if causal == CAUSAL_C:
-            width = min(width, 3)  # narrow panels follow the diagonal more closely
-            while first < m and reach[first] < j:
-                first += 1
+        width = _next_width(n - j, causal)
+        while causal_c and first < m and reach[first] < j:
+            first += 1
         i = first
         while i < m:
             height = _next_height(m - i, width)
-            depth, needed = k, width
-            if causal == CAUSAL_A:
-                depth = reach[i + height - 1] + 1
-            elif causal == CAUSAL_C:
-                needed = min(width, ((reach[i + height - 1] - j) >> 3) + 1)
-            tile(height, needed, at(c, i, j), at(a, i, 0), at(b, 0, j), depth, add)
+            start, end, needed = 0, k, width
+            if causal != DENSE:
+                seen = reach[i + height - 1] + 1
+                needed = min(width, (seen - j + LANES - 1) >> 3) if causal_c else width
+                end = k if causal == CAUSAL_C else seen
+                end = min(end, j + width * LANES) if causal == UPPER else end
+                start = min(j, end) if causal == LOWER else 0
+            tile(height, needed, at(c, i, j), at(a, i, start), at(b, start, j), end - start, add)
             i += height
         j += width * LANES
 
@@ -82,13 +84,12 @@ def multiply_transposed(
     """`c[:m, :n] (+)= a[:k, :m].T @ b[:k, :n]`, with `n` rounded up to whole vectors."""
     j = 0
     while j < n:
-        width = _next_width(n - j)
-        first = i = 0
+        width = _next_width(n - j, causal)
+        first, i = 0, j if causal == LOWER else 0
         while i < m:
             height = _next_height(m - i, width)
-            if causal == CAUSAL_A:
-                while first < k and reach[first] < i:
-                    first += 1
+            while causal != DENSE and first < k and reach[first] < i:
+                first += 1
             left, right = at(a, first, i), at(b, first, j)
             transposed_tile(height, width, at(c, i, j), left, right, k - first, add)
             i += height
@@ -100,6 +101,13 @@ def transpose(target: Matrix, source: Matrix, m: int, n: int) -> None:
     """`target[:n, :m] = source[:m, :n].T`, in whole blocks of eight by eight."""
     for i in range(0, m, LANES):
         transpose_band(at(target, 0, i), at(source, i, 0), (n + LANES - 1) & -LANES)
+
+
+@stage
+def transpose_lower(target: Matrix, source: Matrix, m: int) -> None:
+    """The same for a lower triangle. Blocks that lie beyond it are left as they are."""
+    for i in range(0, m, LANES):
+        transpose_band(at(target, 0, i), at(source, i, 0), i + LANES)
 
 
 @stage

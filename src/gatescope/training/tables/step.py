@@ -5,16 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from .layer0 import layer0, layer0_backward
-from .layer1 import (
-    answer,
-    answer_backward,
-    ask,
-    ask_backward,
-    attend,
-    attend_backward,
-    cross_entropy,
-)
+from . import by_outputs, by_patterns
 from .layout import Workspace
 from .products import select_rows
 from .tables import (
@@ -90,8 +81,6 @@ def read_sequence(w: Workspace, tokens: Batch, labels: Batch, n: int) -> tuple[i
     select_rows(w.d_seen, w.d_table, sequence, length)
     select_rows(w.scored_seen, w.seen, scored, count)
     select_rows(w.d_scored_seen, w.d_seen, scored, count)
-    select_rows(w.scored_z, w.z, scored, count)
-    select_rows(w.d_scored_z, w.d_z, scored, count)
     by_head, by_pair = w.scored_by_head, w.scored_by_pair
     for i in range(count):
         p = scored[i]
@@ -132,20 +121,21 @@ def take_step(
     fold_unembedding(w)
     fill_table(w)
     fill_affinity(w)
+    if w.by_patterns:
+        by_patterns.begin_step(w)
+    else:
+        by_outputs.begin_step(w)
     loss = 0.0
     for n in range(len(tokens)):
         length, count = read_sequence(w, tokens, labels, n)
-        if count == 0:
-            continue
-        layer0(w, length)
-        ask(w, count)
-        attend(w, length, count)
-        answer(w, length, count)
-        loss += cross_entropy(w, count, share)
-        answer_backward(w, length, count)
-        attend_backward(w, length, count)
-        ask_backward(w, count)
-        layer0_backward(w, length)
+        if count and w.by_patterns:
+            loss += by_patterns.run(w, length, count, share)
+        elif count:
+            loss += by_outputs.run(w, length, count, share)
+    if w.by_patterns:
+        by_patterns.end_step(w)
+    else:
+        by_outputs.end_step(w)
     fill_affinity_backward(w)
     fill_table_backward(w)
     fold_unembedding_backward(w)

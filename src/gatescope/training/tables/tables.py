@@ -90,8 +90,7 @@ def fill_table(w: Workspace) -> None:
         position = row(w.projected, w.vocabulary + w.row_position[r])
         for j in range(0, columns, LANES):
             store(line, j, load(token, j) + load(position, j))
-    clear(w.d_value_through_t, w.heads * w.logit_width, w.width)
-    clear(w.d_table, w.rows + 1, columns)
+    clear(w.d_table, w.rows + 1, w.table_columns)
     clear(w.d_projected, rows + w.width, columns)
 
 
@@ -101,7 +100,6 @@ def fill_table_backward(w: Workspace) -> None:
     for r in range(w.rows):
         for writer in (w.row_token[r], w.vocabulary + w.row_position[r]):
             copy_rows(at(w.d_projected, writer, 0), ADD, at(w.d_table, r, 0), 1, columns)
-    transpose(at(w.d_through, 0, w.value1), w.d_value_through_t, w.heads * w.logit_width, w.width)
     d_bias = at(w.d_relative, model, 0)
     for token in range(w.vocabulary):
         copy_rows(
