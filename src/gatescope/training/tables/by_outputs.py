@@ -7,7 +7,7 @@ carried on to the logits.
 """
 
 from .layer0 import add_score_gradients, head_pattern, look_up_pattern, plan_picks
-from .layer1 import cross_entropy, match, match_backward, of_head
+from .layer1 import cross_entropy, match_backward, of_head
 from .layout import Workspace
 from .matrices import at
 from .products import (
@@ -103,9 +103,10 @@ def attend(w: Workspace, length: int, count: int) -> None:
     heads, head, width, reach = w.heads, w.head_width, w.width, w.scored
     for h in range(heads):
         queries, through_t = at(w.asked, 0, h * head), at(w.through_t, w.key1 + h * head, 0)
-        probe = of_head(w, w.probe, h)
+        probe, scores = of_head(w, w.probe, h), of_head(w, w.attention, h)
         multiply(probe, SET, queries, through_t, count, width, w.d_head, DENSE, reach)
-    match(w, w.attention, w.seen, length, count)
+        transpose(w.seen_t, at(w.seen, 0, w.key1 + h * head), length, head)
+        multiply(scores, SET, queries, w.seen_t, count, length, w.d_head, CAUSAL_C, reach)
     m, reach = count * heads, w.scored_by_head
     transpose(w.z_t, w.z, length, width)
     multiply(w.attention, ADD, w.probe, w.z_t, m, length, width, CAUSAL_C, reach)

@@ -6,7 +6,7 @@ each query meets the carried keys first, and only the resulting numbers, its *ma
 """
 
 from .layer0 import add_score_gradients, head_pattern, look_up_pattern, plan_picks
-from .layer1 import cross_entropy, match, match_backward, of_head
+from .layer1 import cross_entropy, match_backward, of_head
 from .layout import Matrix, Workspace
 from .matrices import at
 from .products import (
@@ -16,14 +16,13 @@ from .products import (
     DENSE,
     LOWER,
     SET,
-    UPPER,
     clear,
     copy_rows,
+    dot_rows,
     multiply,
     multiply_transposed,
     select_rows,
     transpose,
-    transpose_lower,
 )
 from .softmax import softmax, softmax_backward
 from .vectors import LANES, stage
@@ -46,11 +45,8 @@ def run(w: Workspace, length: int, count: int, share: float) -> float:
 def begin_step(w: Workspace) -> None:
     head, late, none = w.head_width, w.columns - w.key1, w.diagonal
     for h in range(w.heads):
-        carried, values = (
-            at(_carried(w, w.table, h), 0, w.key1),
-            at(w.table, 0, w.value0 + h * head),
-        )
-        through = at(w.through, h * head, w.key1)
+        carried = at(_carried(w, w.table, h), 0, w.key1)
+        values, through = at(w.table, 0, w.value0 + h * head), at(w.through, h * head, w.key1)
         multiply(carried, SET, values, through, w.rows, late, head, DENSE, none)
     # Matches beyond a query's reach are multiplied by zero, so none may be an earlier run's NaN.
     clear(w.matches, w.heads * w.positions, w.heads * ((w.positions + LANES - 1) & -LANES))
@@ -104,12 +100,13 @@ def gather_backward(w: Workspace, length: int, count: int) -> None:
             d_queries, ADD, w.scored_pattern, w.d_asked, length, asked, count, CAUSAL_A, scored
         )
         # The pattern served values, queries and keys.
-        transpose(w.seen_t, at(_carried(w, w.seen, h), 0, w.value1), length, n + asked)
+        carried, matches = _carried(w, w.seen, h), at(w.matches, 0, h * length)
+        values, queries = at(carried, 0, w.value1), at(carried, 0, w.query1)
+        transpose(w.seen_t, values, length, n)
         multiply(w.d_pattern, SET, w.d_values, w.seen_t, length, length, n, CAUSAL_C, square)
         select_rows(w.d_scored_pattern, w.d_pattern, scored, count)
-        queries_t, matches = at(w.seen_t, n, 0), at(w.matches, 0, h * length)
-        multiply(
-            w.d_scored_pattern, ADD, w.d_asked, queries_t, count, length, asked, CAUSAL_C, scored
+        dot_rows(
+            w.d_scored_pattern, ADD, w.d_asked, queries, count, length, asked, CAUSAL_C, scored
         )
         multiply_transposed(
             w.d_pattern, ADD, w.d_attention, matches, length, length, m, LOWER, w.scored_by_head
@@ -118,14 +115,24 @@ def gather_backward(w: Workspace, length: int, count: int) -> None:
 
 
 @stage
+def _match(w: Workspace, matches: Matrix, seen: Matrix, length: int, count: int) -> None:
+    """Each query times the `key1` columns of each row of `seen`."""
+    head = w.head_width
+    for h in range(w.heads):
+        queries, keys = at(w.asked, 0, h * head), at(seen, 0, w.key1 + h * head)
+        dot_rows(
+            of_head(w, matches, h), SET, queries, keys, count, length, head, CAUSAL_C, w.scored
+        )
+
+
+@stage
 def attend(w: Workspace, length: int, count: int) -> None:
     m, reach = count * w.heads, w.scored_by_head
-    match(w, w.attention, w.seen, length, count)
+    _match(w, w.attention, w.seen, length, count)
     for h in range(w.heads):
         matches = at(w.matches, 0, h * length)
-        match(w, matches, _carried(w, w.seen, h), length, count)
-        transpose_lower(w.pattern_t, head_pattern(w, h), length)
-        multiply(w.attention, ADD, matches, w.pattern_t, m, length, length, UPPER, reach)
+        _match(w, matches, _carried(w, w.seen, h), length, count)
+        dot_rows(w.attention, ADD, matches, head_pattern(w, h), m, length, length, LOWER, reach)
     softmax(w.attention, m, length, reach, w.scale)
 
 
@@ -152,10 +159,11 @@ def answer(w: Workspace, length: int, count: int) -> None:
 
 @stage
 def answer_backward(w: Workspace, length: int, count: int) -> None:
-    d_logits, n, live, reach = at(w.d_asked, 0, w.width), w.logit_width, w.vocabulary - 1, w.scored
+    d_logits, n, reach = at(w.d_asked, 0, w.width), w.logit_width, w.scored
     for h in range(w.heads):
         attention, d_attention = of_head(w, w.attention, h), of_head(w, w.d_attention, h)
         d_values = at(w.d_values, 0, h * n)
         multiply_transposed(d_values, SET, attention, d_logits, length, n, count, CAUSAL_A, reach)
-        transpose(w.seen_t, at(w.values, 0, h * n), length, n)
-        multiply(d_attention, SET, d_logits, w.seen_t, count, length, live, CAUSAL_C, reach)
+        dot_rows(
+            d_attention, SET, d_logits, at(w.values, 0, h * n), count, length, n, CAUSAL_C, reach
+        )

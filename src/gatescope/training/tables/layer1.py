@@ -9,12 +9,10 @@ from .matrices import at, row
 from .products import (
     ADD,
     CAUSAL_A,
-    CAUSAL_C,
     SET,
     copy_rows,
     multiply,
     multiply_transposed,
-    transpose,
 )
 from .softmax import softmax
 from .vectors import stage
@@ -27,16 +25,6 @@ def of_head(w: Workspace, m: Matrix, h: int) -> Matrix:
 
 
 @stage
-def match(w: Workspace, matches: Matrix, seen: Matrix, length: int, count: int) -> None:
-    """Each query times the `key1` columns of each row of `seen`."""
-    head = w.head_width
-    for h in range(w.heads):
-        transpose(w.seen_t, at(seen, 0, w.key1 + h * head), length, head)
-        queries, own = at(w.asked, 0, h * head), of_head(w, matches, h)
-        multiply(own, SET, queries, w.seen_t, count, length, w.d_head, CAUSAL_C, w.scored)
-
-
-@stage
 def match_backward(
     w: Workspace,
     add: np.bool_,
@@ -46,6 +34,7 @@ def match_backward(
     length: int,
     count: int,
 ) -> None:
+    """Back through each query's product with the `key1` columns of each row of `seen`."""
     head, reach = w.head_width, w.scored
     for h in range(w.heads):
         queries, d_queries = at(w.asked, 0, h * head), at(w.d_asked, 0, h * head)

@@ -188,6 +188,5 @@ class Workspace(Sizes):
     d_values: Matrix
     scored_pattern: Matrix  # one head's rows at the scored positions
     d_scored_pattern: Matrix
-    pattern_t: Matrix
     matches: Matrix  # [a row of attention, layer 0's head * length + position]
     d_matches: Matrix  # one head of layer 0 at a time

@@ -53,7 +53,6 @@ def _scratch_shapes(s: Sizes) -> Shapes:
         own = {
             "matches": (queries, s.heads * length),
             "d_matches": (queries, length),
-            "pattern_t": (length, length),
         }
     else:
         with_gradients["z"] = length, s.width

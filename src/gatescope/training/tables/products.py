@@ -8,7 +8,7 @@ import numpy as np
 
 from .layout import Indices, Matrix
 from .matrices import at, point, row
-from .tiles import TALLEST, tile, transpose_band, transposed_tile
+from .tiles import TALLEST, dot_band, tile, transpose_band, transposed_tile
 from .vectors import LANES, load, splat, stage, store
 
 # These are NumPy's constants, since Numba would compile a product anew for each of Python's.
@@ -17,9 +17,8 @@ SET, ADD = np.False_, np.True_
 
 # Which matrix of a product is causal. A causal A must hold zeros beyond each row's reach. Beyond
 # its reach, a causal C is left holding anything at all.
-# LOWER and UPPER add a triangle. In `multiply` it is B, with a causal A or C in that order. In
-# `multiply_transposed`, LOWER has a causal A, and only C's lower triangle is of use.
-DENSE, CAUSAL_A, CAUSAL_C, LOWER, UPPER = np.arange(5)
+# LOWER adds a lower triangle, which is B; in `multiply_transposed` it is the useful part of C.
+DENSE, CAUSAL_A, CAUSAL_C, LOWER = np.arange(4)
 
 
 @stage
@@ -49,20 +48,19 @@ def multiply(
     reach: Indices,
 ) -> None:
     """`c[:m, :n] (+)= a[:m, :k] @ b[:k, :n]`, with `n` rounded up to whole vectors."""
-    causal_c, first, j = causal in (CAUSAL_C, UPPER), 0, 0
+    first = j = 0
     while j < n:
         width = _next_width(n - j, causal)
-        while causal_c and first < m and reach[first] < j:
+        while causal == CAUSAL_C and first < m and reach[first] < j:
             first += 1
         i = first
         while i < m:
             height = _next_height(m - i, width)
             start, end, needed = 0, k, width
-            if causal != DENSE:
-                seen = reach[i + height - 1] + 1
-                needed = min(width, (seen - j + LANES - 1) >> 3) if causal_c else width
-                end = k if causal == CAUSAL_C else seen
-                end = min(end, j + width * LANES) if causal == UPPER else end
+            if causal == CAUSAL_C:
+                needed = min(width, ((reach[i + height - 1] - j) >> 3) + 1)
+            elif causal != DENSE:
+                end = reach[i + height - 1] + 1
                 start = min(j, end) if causal == LOWER else 0
             tile(height, needed, at(c, i, j), at(a, i, start), at(b, start, j), end - start, add)
             i += height
@@ -97,17 +95,34 @@ def multiply_transposed(
 
 
 @stage
+def dot_rows(
+    c: Matrix,
+    add: np.bool_,
+    a: Matrix,
+    b: Matrix,
+    m: int,
+    n: int,
+    k: int,
+    causal: int,
+    reach: Indices,
+) -> None:
+    """`c[:m, :n] (+)= a[:m, :k] @ b[:n, :k].T`, for a causal C, and `k` in whole vectors.
+
+    With few rows in A, this is quicker than transposing B.
+    """
+    first = 0
+    for j in range(0, n, LANES):
+        while first < m and reach[first] < j:
+            first += 1
+        depth = j + LANES if causal == LOWER else k
+        dot_band(at(c, first, j), at(a, first, 0), at(b, j, 0), m - first, depth, add)
+
+
+@stage
 def transpose(target: Matrix, source: Matrix, m: int, n: int) -> None:
     """`target[:n, :m] = source[:m, :n].T`, in whole blocks of eight by eight."""
     for i in range(0, m, LANES):
         transpose_band(at(target, 0, i), at(source, i, 0), (n + LANES - 1) & -LANES)
-
-
-@stage
-def transpose_lower(target: Matrix, source: Matrix, m: int) -> None:
-    """The same for a lower triangle. Blocks that lie beyond it are left as they are."""
-    for i in range(0, m, LANES):
-        transpose_band(at(target, 0, i), at(source, i, 0), i + LANES)
 
 
 @stage

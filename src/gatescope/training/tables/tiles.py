@@ -119,3 +119,37 @@ def _tiles(transposed: bool) -> Any:
 
 
 tile, transposed_tile = _tiles(False), _tiles(True)
+
+
+def _emit_lane_sums(builder: Any, vectors: list[Any]) -> Any:
+    """One vector that holds the sum of each of eight."""
+    # Neighbouring lanes are added last, or LLVM would pick the slow horizontal instruction.
+    zipped = [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]
+    paired = [0, 1, 10, 11, 4, 5, 14, 15], [2, 3, 8, 9, 6, 7, 12, 13]
+    halved = [0, 1, 2, 3, 12, 13, 14, 15], [4, 5, 6, 7, 8, 9, 10, 11]
+    for orders in zipped, paired, halved:
+        vectors = [
+            builder.fadd(*(emit_shuffle(builder, first, second, order) for order in orders))
+            for first, second in zip(vectors[::2], vectors[1::2], strict=True)
+        ]
+    return vectors[0]
+
+
+@primitive(types.void, matrix, matrix, matrix, types.int64, types.int64, types.bool_)
+def dot_band(builder: Any, c: Any, a: Any, b: Any, m: Any, depth: Any, add: Any) -> None:
+    """`c[:m, :8] (+)= a[:m, :depth] @ b[:8, :depth].T`, with `depth` in whole vectors."""
+    b_rows, zero = [emit_row(builder, b, INT64(j)) for j in range(LANES)], INT64(0)
+    sums = [cgutils.alloca_once(builder, VECTOR) for _ in b_rows]
+    with cgutils.for_range(builder, m) as loop:
+        a_row, c_row = emit_row(builder, a, loop.index), emit_row(builder, c, loop.index)
+        left = emit_load(builder, a_row, zero)
+        for total, b_row in zip(sums, b_rows, strict=True):
+            builder.store(builder.fmul(left, emit_load(builder, b_row, zero)), total)
+        with cgutils.for_range_slice(builder, INT64(LANES), depth, INT64(LANES)) as (k, _):
+            left = emit_load(builder, a_row, k)
+            for total, b_row in zip(sums, b_rows, strict=True):
+                right = emit_load(builder, b_row, k)
+                builder.store(emit_fma(builder, left, right, builder.load(total)), total)
+        found = _emit_lane_sums(builder, [builder.load(total) for total in sums])
+        added = builder.fadd(found, emit_load(builder, c_row, zero))
+        emit_store(builder, c_row, zero, builder.select(add, added, found))
