@@ -111,8 +111,7 @@ def report(
         raise GatescopeError(f"{folder} holds nothing that train, study or replicate saved")
     saved, asked = Results.load(folder), folder / runner.MANIFEST
     if asked.exists() and read_json(asked) != saved.study:
-        message = f"the last study in {folder} has not finished: this report is of the one before"
-        warn(message)
+        warn(f"the last study in {folder} has not finished: this report is of the one before")
     return write_report(saved, folder, _own_tasks(saved, task))
 
 

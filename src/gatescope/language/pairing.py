@@ -78,8 +78,7 @@ def _answer_pieces(tokenizer: Any, prompt: str, answers: Sequence[str]) -> list[
             "move what they share to the end of the prompt"
         )
     if prompt[-1].isalpha() and any(answer[0].isalpha() for answer in answers):
-        message = "an answer goes on with its prompt's last word: start it with a space"
-        warn(message)
+        warn("an answer goes on with its prompt's last word: start it with a space")
     return [first, second]
 
 

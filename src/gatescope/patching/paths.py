@@ -63,8 +63,7 @@ def _warn_of_silence(senders: Mapping[str, Site], at: np.ndarray, path: Path, ta
     for name, site in senders.items():
         if site.offsets and not np.isin(at % task.width, site.offsets).any():
             fields = " and ".join(list(task.fields)[each] for each in sorted({*site.offsets}))
-            message = f"{name} sends nothing at {path.at}: it sends from each trial's {fields}"
-            warn(message)
+            warn(f"{name} sends nothing at {path.at}: it sends from each trial's {fields}")
 
 
 def _look_up(kind: str, names: Iterable[str], sites: Mapping[str, Site]) -> dict[str, Site]:

@@ -35,11 +35,14 @@ def train_runs(runs: Sequence[Run], workers: Workers, bars: Bars) -> None:
                     run.failure = f"{type(result).__name__}: {result}"
                 else:
                     run.record(result[index])
+            if unfinished := [run for run in team if not run.status]:
+                _submit(unfinished, workers)  # first, so that no worker waits for the disk
+            for run in team:
+                if not run.failure:
+                    run.save_checkpoint()
                 if run.status:
                     run.save_results()
                 show(run)
-            if unfinished := [run for run in team if not run.status]:
-                _submit(unfinished, workers)
             going = _top_up(waiting, going - (not unfinished), workers)
 
 

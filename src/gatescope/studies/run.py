@@ -66,14 +66,15 @@ class Run:
 
     def resume(self) -> None:
         """Take up the saved checkpoints, as far as they are whole and the run needs them."""
-        while self.folder and not self.status and (path := self._next_checkpoint()).exists():
+        while self.folder and not self.status:
+            if not (path := self._checkpoint(len(self.history))).exists():
+                return
             try:
                 progress = read_checkpoint(path)
             except DamagedCheckpoint as error:
-                message = f"{error}: going back to the checkpoint before it"
-                warn(message)
+                warn(f"{error}: going back to the checkpoint before it")
                 return
-            self._take(progress)
+            self.record(progress)
 
     def reopen(self) -> None:
         """Before more training: the folder must no longer say how the run ended."""
@@ -86,19 +87,18 @@ class Run:
             )
         if self.history and (changed := self.versions.items() - versions().items()):
             was = ", ".join(map(" ".join, sorted(changed)))
-            message = (
-                f"{self.folder.parent} was begun with {was}: it may not go on as it would have"
-            )
-            warn(message)
+            warn(f"{self.folder.parent} was begun with {was}: it may not go on as it would have")
         remove(self.folder / STATUS)
 
     def record(self, progress: Progress) -> None:
-        if progress.failure:
-            self.failure = progress.failure
-            return
-        if self.folder:
-            write_checkpoint(self._next_checkpoint(), progress)
-        self._take(progress)
+        self.failure = progress.failure
+        if not self.failure:
+            self.state = progress.state
+            self.history.append(progress.rows)
+
+    def save_checkpoint(self) -> None:
+        if self.folder and self.state:
+            write_checkpoint(self._checkpoint(self.epochs), Progress(self.state, self.history[-1]))
 
     def save_results(self) -> None:
         if self.folder is None:
@@ -111,10 +111,6 @@ class Run:
         status = {"status": self.status, "epochs": self.epochs, "failure": self.failure}
         write_json(self.folder / STATUS, status | {"ending": as_mapping(self.ending)})
 
-    def _take(self, progress: Progress) -> None:
-        self.state = progress.state
-        self.history.append(progress.rows)
-
-    def _next_checkpoint(self) -> Path:
+    def _checkpoint(self, epoch: int) -> Path:
         assert self.folder is not None
-        return self.folder / "checkpoints" / f"epoch-{len(self.history):04}.safetensors"
+        return self.folder / "checkpoints" / f"epoch-{epoch:04}.safetensors"

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +55,9 @@ class Workers:
 
     def submit(self, key: Any, call: Callable[[], Any]) -> None:
         self._waiting.append(_Work(key, call))
+        if self._executor is not None:
+            with suppress(BrokenExecutor):  # `results` will meet it too, and recover
+                self._start_waiting()
 
     def results(self) -> Iterator[tuple[Any, Any]]:
         """Each key with its call's result, or its exception. More may be submitted meanwhile."""
