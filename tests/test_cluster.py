@@ -84,21 +84,24 @@ def test_a_worker_with_other_versions_is_refused(pool, tmp_path, monkeypatch):
         gs.study(tmp_path / "study.toml", tmp_path / "out", scheduler=pool[0], progress=False)
 
 
-def test_killing_a_worker_midway_changes_nothing(pool, tmp_path, command):
-    (address, workers), file = pool, tmp_path / "study.toml"
+def test_killing_a_worker_midway_changes_nothing(pool, tmp_path, command, monkeypatch):
+    """It runs the page's command, on this module's scheduler."""
+    (address, workers), file = pool, tmp_path / "width.toml"
+    line = re.search(r"^gatescope (study .*) tcp:\S+$", (DOCS / "clusters.md").read_text(), re.M)[1]
+    monkeypatch.chdir(tmp_path)
     file.write_text(SMALL.replace("epochs = 6", "epochs = 10"))
     gs.study(file, tmp_path / "local", workers=1, progress=False)
 
     def kill():
-        wait_for(lambda: list(tmp_path.glob("dask/runs/*/*/checkpoints/epoch-0003.*")))
+        wait_for(lambda: list(tmp_path.glob("runs/width/runs/*/*/checkpoints/epoch-0003.*")))
         workers[1].kill()
-        return not list(tmp_path.glob("dask/results.json"))
+        return not list(tmp_path.glob("runs/width/results.json"))
 
     with ThreadPoolExecutor() as thread:
         midway = thread.submit(kill)
-        done = command("study", file, "--out", tmp_path / "dask", "--scheduler", address)
+        done = command(*line.split(), address)
     assert done.code == 0 and midway.result(), done.err
-    assert_same_study(tmp_path / "local", tmp_path / "dask")
+    assert_same_study(tmp_path / "local", tmp_path / "runs/width")
 
 
 def test_a_scheduler_that_does_not_answer_is_named(tmp_path, command, monkeypatch):

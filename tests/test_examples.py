@@ -11,6 +11,7 @@ import nbformat
 import pytest
 
 import gatescope as gs
+from doctools import collect
 from gatescope.api import studies
 from gatescope.studies.study_file import preset_path, read_study
 
@@ -68,13 +69,18 @@ def run_line(line, command, monkeypatch):
             assert f"\n{name}:" in (ROOT / "Makefile").read_text()
         elif program == "gatescope":
             if name == "replicate":
-                shrink_studies(monkeypatch, epochs=0, analyses=[])
+                shrink_studies(monkeypatch, epochs=0, analyses=["audit"])
             monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
             done = command(name, *arguments, *SMALLER.get(name, []))
             assert done.code == 0 and done.out, done.err
             piped = done.out
         else:
-            assert part.startswith("python -m doctools")
+            assert part.startswith("python -m doctools --collect ")
+            monkeypatch.setattr(collect, "RESULTS", Path("collected"))
+            monkeypatch.setattr(collect, "REFERENCE", Path("reference.safetensors"))
+            for study, folder in re.findall(r"--collect (\S+) (\S+)", part):
+                collect.collect(study, Path(folder))
+            assert gs.load("reference.safetensors").heads()
 
 
 def shrink_studies(monkeypatch, **smaller):
@@ -99,7 +105,8 @@ def test_every_committed_study_runs_with_all_its_analyses(file, tmp_path, monkey
 
 @pytest.mark.parametrize("page", RUN_IN)
 def test_the_other_pages_have_their_tests(page):
-    assert blocks(page) and (ROOT / f"tests/{RUN_IN[page]}.py").exists()
+    test = (ROOT / f"tests/{RUN_IN[page]}.py").read_text("utf-8")
+    assert blocks(page) and f"{page}.md" in test
 
 
 @pytest.mark.parametrize(

@@ -27,11 +27,18 @@ def with_a_hook():
     return network
 
 
+def with_a_half_precision_hook():
+    network, direction = random_network().bfloat16(), torch.ones(1).bfloat16()
+    network.lm_head.register_forward_hook(lambda _, __, output: output[..., :1] @ direction)
+    return network
+
+
 DYNAMIC = {"rope_type": "dynamic", "factor": 2.0}
 MISTAKES = {
     "family 'gptj'": lambda m: tiny(random_network("gptj", rotary_dim=2)),
     "dynamic rotary": lambda m: tiny(random_network("llama", rope_scaling=DYNAMIC)),
     "remove its hooks": lambda m: tiny(with_a_hook()),
+    "cannot be checked in float32": lambda m: tiny(with_a_half_precision_hook()),
     "predicts no tokens": lambda m: tiny(random_network().transformer),
     "needs its Hugging Face tokenizer": lambda m: gs.language_model(random_network()),
     "not int": lambda m: gs.language_model(3),

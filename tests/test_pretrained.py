@@ -26,7 +26,8 @@ def recorded_audit(name):
 
 
 def test_distilgpt2_cannot_do_the_task(command):
-    done = command("audit", f"hf:{DISTILGPT2}", "--count", 3, "--shots", 1, "--json")
+    _, *line = re.search(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1].replace(GPT2, DISTILGPT2).split()
+    done = command(*line, "--count", 3, "--shots", 1, "--json")
     found = json.loads(done.out)
     assert (found["verdict"], found["receiver"], found["heads"]) == ("inconclusive", None, [])
     assert found["accuracy"]["n"] == 30

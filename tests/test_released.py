@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -11,18 +12,61 @@ import typer.main
 
 import gatescope as gs
 from gatescope import cli
+from gatescope.language import LanguageModel
+from gatescope.tasks import Pairs, Trials
 
 RELEASED = Path(__file__).parent / "released"
 
 
+METHODS = {
+    gs.Task: "sample parse pair",
+    gs.Subject: "split",
+    Trials: "text where edit",
+    Pairs: "flipping select",
+    LanguageModel: "pairs",
+}
+SEQUENCE = "'store Reg0 Sym2 diff store Reg1 Sym0 diff ignore Reg1 Sym0'"
+SAMPLES = [
+    "baselines --count 20",
+    "check",
+    "train --out run --epochs 0 --track-pairs 0 --trials 3 --workers 1",
+    "report run --workers 1",
+    "study study.toml --dry-run",
+    "study study.toml --out study --workers 1",
+    "predict reference sequences.txt",
+    f"patch reference --clean {SEQUENCE} --corrupt {SEQUENCE} --from L0 --to L1.q",
+    f"score-parts reference {SEQUENCE}",
+    *(
+        f"{name} run/seed-0/model.safetensors --count 25"
+        for name in ("audit", "generalise", "circuit", "mechanism", "lesion", "decode", "costs")
+    ),
+    "calibrate --count 5 --trials 3",
+    "explore reference",
+    "compare reference --plot compared.svg",
+    "activations reference --out activations --count 5",
+    "behaviour people.csv",
+    "trial-list --count 1",
+    "export reference --out lens",
+    "import lens --out imported.safetensors",
+]
+
+
 def python_names():
-    for name in gs.__all__:
-        value = getattr(gs, name)
-        yield f"gs.{name}"
+    values = {f"gs.{name}": getattr(gs, name) for name in gs.__all__}
+    for owner, names in METHODS.items():
+        values |= {f"{owner.__name__}.{name}": getattr(owner, name) for name in names.split()}
+    for name, value in values.items():
+        yield name
         if not (inspect.isclass(value) and issubclass(value, BaseException)):
             for index, each in enumerate(inspect.signature(value).parameters.values()):
                 place = f"{index}: " * (each.kind == each.POSITIONAL_OR_KEYWORD)
-                yield f"gs.{name}({place}{each.name})"
+                yield f"{name}({place}{each.name})"
+
+
+def keys_of(value):
+    """An object's keys, or those of a list's first row."""
+    value = value[0] if isinstance(value, list) and value else value
+    return value if isinstance(value, dict) else {}
 
 
 def command_names():
@@ -36,6 +80,22 @@ def test_the_public_interface_is_the_listed_one():
     present = {*python_names(), *command_names()}
     assert not listed - present, "these were released, and must keep working"
     assert not present - listed, "if these are meant to be public for ever, list them"
+
+
+@pytest.mark.filterwarnings("ignore::gatescope.GatescopeWarning")
+def test_every_command_prints_the_listed_keys(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("study.toml").write_text("seeds = 0\nepochs = 0\nanalyses = []\ntask.trials = 3")
+    Path("sequences.txt").write_text(SEQUENCE.strip("'"))
+    gs.trial_list(count=20).assign(participant="a", correct=1, rt=700).to_csv("people.csv")
+    printed = set()
+    for line in SAMPLES:
+        name, *arguments = shlex.split(line)
+        done = command(name, *arguments, "--json")
+        assert done.code == 0, done.err
+        for key, value in keys_of(json.loads(done.out)).items():
+            printed |= {f"{name} {key}", *(f"{name} {key}.{each}" for each in keys_of(value))}
+    assert not set((RELEASED / "keys.txt").read_text().splitlines()) - printed
 
 
 @pytest.fixture
@@ -70,6 +130,8 @@ def test_a_study_and_its_run_folders_open_whole_and_go_on(version1):
         ("study.toml", "study"),
         ("study/runs/lstm/run.json", "study"),
         ("study/runs/lstm/seed-0/checkpoints/epoch-0001.safetensors", "study"),
+        ("study/study.json", "study"),
+        ("study/results.json", "study"),
         ("study/results.json", "report"),
         ("study/runs/lstm/seed-0/model.safetensors", "audit"),
     ],
@@ -87,3 +149,10 @@ def test_a_newer_version_is_refused_by_name(path, opened, version1, command, mon
     done = command(opened, *line[opened])
     assert done.code == 2 and "/2', and this gatescope reads" in done.err
     assert Path(path).read_bytes() == before
+
+
+def test_a_run_folders_newer_results_are_refused_by_name(version1):
+    newer = version1 / "study/runs/lstm/results.json"
+    newer.write_text('{"format": "gatescope-results/2"}')
+    with pytest.raises(gs.GatescopeError, match="/2', and this gatescope reads"):
+        gs.report(newer.parent)

@@ -255,3 +255,16 @@ def test_replicate_writes_the_report_and_the_claims(command, tmp_path):
     (tmp_path / "report.html").unlink()
     command("report", tmp_path)
     assert (tmp_path / "report.html").read_text() == page
+
+
+@pytest.mark.parametrize(
+    "name", ["study.json", "results.json", "claims.json", "report.html", "figures/task.svg"]
+)
+def test_a_users_own_files_are_never_overwritten(name, run, tmp_path):
+    own = tmp_path / "out" / name
+    own.parent.mkdir(parents=True)
+    own.write_text("{}")
+    for begin in lambda: run(BASE), lambda: gs.train(out=tmp_path / "out", epochs=0):
+        with pytest.raises(gs.GatescopeError, match=r"use another|is not a gatescope-study"):
+            begin()
+    assert own.read_text() == "{}" and not list(tmp_path.rglob("seed-*"))

@@ -346,7 +346,8 @@ def test_scratch_bytes_measures_huge_shapes_without_allocating():
 
 
 @pytest.mark.parametrize(
-    ("trials", "width", "by_patterns"), [(12, 32, False), (12, 64, True), (120, 64, False)]
+    ("trials", "symbols", "width", "by_patterns"),
+    [(12, 3, 32, False), (12, 3, 64, True), (120, 3, 64, False), (12, 64, 256, False)],
 )
-def test_only_wide_heads_on_short_sequences_go_by_patterns(trials, width, by_patterns):
-    assert patterns_pay(4 * trials, 9 * trials, 2, width, 8) == by_patterns
+def test_only_wide_heads_on_short_sequences_go_by_patterns(trials, symbols, width, by_patterns):
+    assert patterns_pay(4 * trials, (6 + symbols) * trials, 2, width, 5 + symbols) == by_patterns

@@ -39,6 +39,7 @@ def shown_sequence(model: Subject, text: str | None = None) -> Trials:
 def beside_task(subjects: Mapping[str, Subject], sequence: Trials) -> pd.DataFrame:
     """A row per subject, trial and place. The first subject is the task."""
     parts = {TASK: asked_traffic(sequence)} | {n: traffic(m, sequence) for n, m in subjects.items()}
+    parts = {name: rows for name, rows in parts.items() if len(rows)}
     return pd.concat(parts, names=["subject", None]).reset_index(0).reset_index(drop=True)
 
 

@@ -96,6 +96,7 @@ def report(
     folder = Path(folder)
     if (folder / run_folder.MANIFEST).exists():
         with run_folder.locked(folder):
+            results.check_not_newer(folder)
             runs = run_folder.saved_runs(folder, task, model)
             if not runs:
                 raise GatescopeError(

@@ -6,6 +6,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from gatescope.errors import GatescopeError
+
 _TOLERANCE = 1e-3
 
 
@@ -29,6 +31,12 @@ def in_float32(network: nn.Module) -> Iterator[None]:
         for store, name, tensor in narrow:
             store[name] = wide[tensor]
         yield
+    except RuntimeError as error:
+        if not narrow:
+            raise
+        raise GatescopeError(
+            f"the model cannot be checked in float32 ({error}): remove its hooks, or widen it first"
+        ) from None
     finally:
         for store, name, tensor in narrow:
             store[name] = tensor

@@ -72,6 +72,24 @@ class Results:
         return results
 
 
+def check_unused(folder: Path) -> None:
+    """Before a folder is begun. From then on, these names in it are gatescope's to write."""
+    for name in MANIFEST, "claims.json", "report.html", "tables", "figures":
+        if (folder / name).exists():
+            raise GatescopeError(
+                f"{folder} already holds {name}, which would be overwritten: use another folder"
+            )
+
+
+def check_not_newer(folder: Path) -> None:
+    """Results that are missing or damaged can be made again. Those of another format can't."""
+    try:
+        manifest = read_json(folder / MANIFEST)
+    except GatescopeError:
+        return
+    check_format(manifest, FORMAT, folder / MANIFEST)
+
+
 def _saved_tables(folder: Path) -> set[str]:
     """Those that the last results owned. Any other file there is the user's."""
     try:

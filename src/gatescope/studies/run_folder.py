@@ -15,6 +15,7 @@ from gatescope.files import check_format, read_json, remove, write_json
 from gatescope.models import Architecture, make_architecture
 from gatescope.settings import defaults, from_mapping
 from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting, versions
+from gatescope.studies.results import check_unused
 from gatescope.studies.run import STATUS, Run
 from gatescope.tasks import Task, split
 from gatescope.tasks.registry import TASKS, saved_task
@@ -41,6 +42,7 @@ def open_runs(
         if folder is not None:
             if any(folder.glob("seed-*")):
                 raise GatescopeError(f"{folder} holds seeds but no {MANIFEST}: use another folder")
+            check_unused(folder)
             described = {**setting.describe(), "engine": chosen.name, "versions": versions()}
             write_json(folder / MANIFEST, {"format": FORMAT, **described, "rules": _rules(setting)})
     begun = _read_manifest(folder)["versions"] if folder else versions()

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
-from gatescope.files import write_json
+from gatescope.files import check_format, read_json, write_json
 from gatescope.studies import run_folder
 from gatescope.studies.coordinator import train_runs
 from gatescope.studies.plan import Ending
 from gatescope.studies.progress import Bars
-from gatescope.studies.results import Results
+from gatescope.studies.results import Results, check_not_newer, check_unused
 from gatescope.studies.run import Run
-from gatescope.studies.study_file import Study
+from gatescope.studies.study_file import FORMAT, Study
 from gatescope.studies.tabulate import tabulate
 from gatescope.studies.workers import Workers
 from gatescope.training import choose_engine
@@ -59,6 +59,11 @@ def check_study(study: Study, folder: Path | None, device: str) -> None:
         return
     if (folder / run_folder.MANIFEST).exists():
         raise GatescopeError(f"{folder} is a folder of `train`, not of a study: use another")
+    if (folder / MANIFEST).exists():
+        check_format(read_json(folder / MANIFEST), FORMAT, folder / MANIFEST)
+        check_not_newer(folder)
+    else:
+        check_unused(folder)
     trained = [path.parent for path in sorted(folder.glob(f"runs/*/{run_folder.MANIFEST}"))]
     for path in trained:
         if path.name not in study.settings:

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from .layout import Matrix, Workspace
 from .matrices import at, row
 from .products import (
@@ -27,7 +25,7 @@ def of_head(w: Workspace, m: Matrix, h: int) -> Matrix:
 @stage
 def match_backward(
     w: Workspace,
-    add: np.bool_,
+    add: bool,
     d_matches: Matrix,
     seen: Matrix,
     d_seen: Matrix,

@@ -4,21 +4,18 @@ A causal matrix has one row for each query, and `reach[i]` is the last column th
 Reaches never fall from one row to the next.
 """
 
-import numpy as np
-
 from .layout import Indices, Matrix
 from .matrices import at, point, row
 from .tiles import TALLEST, dot_band, tile, transpose_band, transposed_tile
 from .vectors import LANES, load, splat, stage, store
 
-# These are NumPy's constants, since Numba would compile a product anew for each of Python's.
-# What a product does with its target:
-SET, ADD = np.False_, np.True_
+# What a product does with its target. Numba compiles a copy for each of these constants.
+SET, ADD = False, True
 
 # Which matrix of a product is causal. A causal A must hold zeros beyond each row's reach. Beyond
 # its reach, a causal C is left holding anything at all.
 # LOWER adds a lower triangle, which is B; in `multiply_transposed` it is the useful part of C.
-DENSE, CAUSAL_A, CAUSAL_C, LOWER = np.arange(4)
+DENSE, CAUSAL_A, CAUSAL_C, LOWER = range(4)
 
 
 @stage
@@ -38,7 +35,7 @@ def _next_height(rows: int, width: int) -> int:
 @stage
 def multiply(
     c: Matrix,
-    add: np.bool_,
+    add: bool,
     a: Matrix,
     b: Matrix,
     m: int,
@@ -70,7 +67,7 @@ def multiply(
 @stage
 def multiply_transposed(
     c: Matrix,
-    add: np.bool_,
+    add: bool,
     a: Matrix,
     b: Matrix,
     m: int,
@@ -97,7 +94,7 @@ def multiply_transposed(
 @stage
 def dot_rows(
     c: Matrix,
-    add: np.bool_,
+    add: bool,
     a: Matrix,
     b: Matrix,
     m: int,
@@ -133,7 +130,7 @@ def select_rows(target: Matrix, source: Matrix, numbers: Indices, m: int) -> Non
 
 
 @stage
-def copy_rows(target: Matrix, add: np.bool_, source: Matrix, m: int, n: int) -> None:
+def copy_rows(target: Matrix, add: bool, source: Matrix, m: int, n: int) -> None:
     """`target[:m, :n] (+)= source[:m, :n]`."""
     for i in range(m):
         to, origin = row(target, i), row(source, i)

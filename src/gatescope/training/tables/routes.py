@@ -3,6 +3,7 @@
 # The products of `by_patterns` are smaller, and so slower for the same arithmetic.
 _HANDICAP = 1.35
 _USUAL_BATCH = 256
+_MOST_CARRIED = 2**20  # more numbers would leave the cache, and outweigh a small batch
 
 
 def multiply_adds(
@@ -21,5 +22,6 @@ def multiply_adds(
 def patterns_pay(positions: int, rows: int, heads: int, width: int, logits: int) -> bool:
     """Supposing that every fourth position is scored."""
     shape = list(range(min(3, positions), positions + 1, 4)), heads, width, logits
-    carrying = rows * width * (2 * width + (1 + heads) * logits) / _USUAL_BATCH
-    return _HANDICAP * (multiply_adds(True, *shape) + carrying) < multiply_adds(False, *shape)
+    carried = rows * (2 * width + (1 + heads) * logits)
+    cost = _HANDICAP * (multiply_adds(True, *shape) + carried * width / _USUAL_BATCH)
+    return heads * carried <= _MOST_CARRIED and cost < multiply_adds(False, *shape)

@@ -102,9 +102,7 @@ def fill_table_backward(w: Workspace) -> None:
             copy_rows(at(w.d_projected, writer, 0), ADD, at(w.d_table, r, 0), 1, columns)
     d_bias = at(w.d_relative, model, 0)
     for token in range(w.vocabulary):
-        copy_rows(
-            d_bias, ADD if token else SET, at(w.d_projected, token, w.direct), 1, w.logit_width
-        )
+        copy_rows(d_bias, token > 0, at(w.d_projected, token, w.direct), 1, w.logit_width)
     transpose(w.spare_t, w.readers, model, columns)
     multiply(w.d_writers, SET, w.d_projected, w.spare_t, rows, model, columns, DENSE, none)
     early, late = w.key1, columns - w.key1

@@ -24,6 +24,9 @@ from .vectors import (
 # The tallest tile that is one, two, three and four vectors wide. AVX2 has room for twelve sums.
 TALLEST = (8, 6, 4, 3)
 
+# So much of a dot product runs without a loop: all of a usual head.
+_UNROLLED = 4 * LANES
+
 
 @primitive(types.void, matrix, matrix, types.int64)
 def transpose_band(builder: Any, target: Any, source: Any, n: Any) -> None:
@@ -140,16 +143,26 @@ def dot_band(builder: Any, c: Any, a: Any, b: Any, m: Any, depth: Any, add: Any)
     """`c[:m, :8] (+)= a[:m, :depth] @ b[:8, :depth].T`, with `depth` in whole vectors."""
     b_rows, zero = [emit_row(builder, b, INT64(j)) for j in range(LANES)], INT64(0)
     sums = [cgutils.alloca_once(builder, VECTOR) for _ in b_rows]
+
+    def add_term(a_row: Any, k: Any, first: bool = False) -> None:
+        left = emit_load(builder, a_row, k)
+        for total, b_row in zip(sums, b_rows, strict=True):
+            right = emit_load(builder, b_row, k)
+            if first:
+                builder.store(builder.fmul(left, right), total)
+            else:
+                builder.store(emit_fma(builder, left, right, builder.load(total)), total)
+
     with cgutils.for_range(builder, m) as loop:
         a_row, c_row = emit_row(builder, a, loop.index), emit_row(builder, c, loop.index)
-        left = emit_load(builder, a_row, zero)
-        for total, b_row in zip(sums, b_rows, strict=True):
-            builder.store(builder.fmul(left, emit_load(builder, b_row, zero)), total)
-        with cgutils.for_range_slice(builder, INT64(LANES), depth, INT64(LANES)) as (k, _):
-            left = emit_load(builder, a_row, k)
-            for total, b_row in zip(sums, b_rows, strict=True):
-                right = emit_load(builder, b_row, k)
-                builder.store(emit_fma(builder, left, right, builder.load(total)), total)
+        add_term(a_row, zero, first=True)
+        deep = builder.icmp_signed(">=", depth, INT64(_UNROLLED))
+        with builder.if_then(deep):
+            for k in range(LANES, _UNROLLED, LANES):
+                add_term(a_row, INT64(k))
+        done = builder.select(deep, INT64(_UNROLLED), INT64(LANES))
+        with cgutils.for_range_slice(builder, done, depth, INT64(LANES)) as (k, _):
+            add_term(a_row, k)
         found = _emit_lane_sums(builder, [builder.load(total) for total in sums])
         added = builder.fadd(found, emit_load(builder, c_row, zero))
         emit_store(builder, c_row, zero, builder.select(add, added, found))
