@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +15,8 @@ from benchmarks.peers import lens
 from benchmarks.results import Findings, Target
 from benchmarks.sections import SECTIONS, auditing, training
 from gatescope.analysis.markers import marker_pairs
+
+ROOT = Path(__file__).parent.parent
 
 # Even when tiny, these start several processes, on paths that other tests cover.
 _SLOW = "workers", "coordinator"
@@ -30,6 +34,20 @@ def test_each_section_runs_alone_and_keeps_the_others(name, tmp_path, capsys):
     assert found[name]["targets"]
     assert all(target["name"] in printed for target in found[name]["targets"])
     assert (lens.MISSING in printed) == (name in ("training", "auditing") and not lens.INSTALLED)
+
+
+def test_the_commands_of_performance_md_measure_what_they_name(monkeypatch, tmp_path):
+    page, measured = Path(shutil.copy(ROOT / "docs/performance.md", tmp_path)), []
+    monkeypatch.setattr(results, "DOCS", page)
+    monkeypatch.setattr(results, "FILE", tmp_path / "results.json")
+    for name in SECTIONS:
+        monkeypatch.setitem(
+            SECTIONS, name, lambda _, n=name: measured.append(n) or Findings([], [])
+        )
+    for line in re.findall(r"^python -m benchmarks ([^#]*)", page.read_text("utf-8"), re.M):
+        main(line.split())
+    assert measured == ["training", "auditing"]
+    assert page.read_text("utf-8").count("Not measured.") == len(SECTIONS) - 2
 
 
 def test_a_contender_with_other_losses_is_caught():
