@@ -114,7 +114,8 @@ unbox(WorkspaceType)(boxing.unbox_record)
 def _compile() -> Any:
     if _CONFIG.DISABLE_JIT:
         raise RuntimeError("The training kernel must be compiled: unset NUMBA_DISABLE_JIT.")
-    print("Compiling the training kernel (once per machine)...", file=sys.stderr, flush=True)
+    message = "Compiling the training kernel, once per machine. It takes about a minute..."
+    print(message, file=sys.stderr, flush=True)
     batch = types.Array(types.int16, 2, "C", readonly=True)
     signature = (WorkspaceType(), batch, batch, types.bool_, types.UniTuple(types.float64, 6))
     options: dict[str, Any] = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
