@@ -20,7 +20,7 @@ LARGEST_SEED = 2**32 - 1
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 # What a model's name starts with, if it is not a file's.
-PRETRAINED, CONSTRUCTED = "hf:", "constructed:"
+PRETRAINED_PREFIX, CONSTRUCTED_PREFIX = "hf:", "constructed:"
 
 
 def check_count(name: str, value: object, least: int, most: int) -> None:

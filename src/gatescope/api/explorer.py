@@ -11,7 +11,7 @@ from gatescope.models import Subject, TransformerModel
 from gatescope.reports import write_explorer
 from gatescope.reports.explorer import Frame, Seed, explorer
 from gatescope.reports.phrases import count
-from gatescope.settings import CONSTRUCTED
+from gatescope.settings import CONSTRUCTED_PREFIX
 from gatescope.tasks import Task
 
 MOST_WEIGHTS = 10_000_000
@@ -31,7 +31,7 @@ def explore(
     if out.suffix.lower() not in (".html", ".htm"):
         raise GatescopeError(f"the explorer is a web page: name it FILE.html, not {out}")
     refuse_language_model(model)
-    saved = not (isinstance(model, Subject) or str(model).startswith(CONSTRUCTED))
+    saved = not (isinstance(model, Subject) or str(model).startswith(CONSTRUCTED_PREFIX))
     file = str(model) if saved else "model.safetensors"
     subject = model if isinstance(model, Subject) else load(model, task)
     if type(subject) is not TransformerModel:

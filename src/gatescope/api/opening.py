@@ -11,7 +11,7 @@ from gatescope.models import Architecture, Subject
 from gatescope.models.constructed import constructed
 from gatescope.models.devices import check_device
 from gatescope.patching.jobs import RunsJobs
-from gatescope.settings import CONSTRUCTED, PRETRAINED
+from gatescope.settings import CONSTRUCTED_PREFIX, PRETRAINED_PREFIX
 from gatescope.tasks import Task, Trials, make_task
 from gatescope.tasks.text import read_lines
 
@@ -28,12 +28,12 @@ def load(
     Give `task` or `model` if it was made with your own: a file never runs code.
     `task` may also be some of a task's settings, which must then agree with the file's.
     """
-    if not (isinstance(path, str) and path.startswith((PRETRAINED, CONSTRUCTED))):
+    if not (isinstance(path, str) and path.startswith((PRETRAINED_PREFIX, CONSTRUCTED_PREFIX))):
         return models.load(path if isinstance(path, str) else Path(path), task, model)
     if model is not None:
         raise GatescopeError(f"{path} brings its own architecture: give none")
     task = task if isinstance(task, Task) else make_task(task or {})
-    if path.startswith(CONSTRUCTED):
+    if path.startswith(CONSTRUCTED_PREFIX):
         return constructed(path.partition(":")[2], task)
     from gatescope.language.fewshot import Wording  # other models' commands start sooner without
     from gatescope.language.loading import open_language_model
@@ -57,7 +57,7 @@ def open_small_model(model: Model, device: str | None = None) -> Subject:
 
 def refuse_language_model(model: Model) -> None:
     """By its name if possible, so that nothing is downloaded in vain."""
-    if str(model).startswith(PRETRAINED) or isinstance(model, RunsJobs):
+    if str(model).startswith(PRETRAINED_PREFIX) or isinstance(model, RunsJobs):
         raise GatescopeError("this is not for a language model: use audit, predict, patch or costs")
 
 

@@ -64,7 +64,7 @@ def mechanism(
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
-    """What each head does, how the latest store wins, and what goes wrong."""
+    """What each head does, and how the latest store wins."""
     from gatescope.reports import explanations
 
     found = gs.mechanism(opening.small_model(model, task), count=count, device=device)

@@ -7,7 +7,7 @@ import typer
 import gatescope as gs
 from gatescope.cli import options
 from gatescope.errors import GatescopeError
-from gatescope.settings import PRETRAINED
+from gatescope.settings import PRETRAINED_PREFIX
 
 if TYPE_CHECKING:
     from gatescope.models import Subject
@@ -24,7 +24,7 @@ def any_model(
 ) -> "Subject":
     spellings = dict(options.key_and_value("--word", each, "OLD=NEW") for each in words or [])
     wording = options.given(shots=shots, words=spellings or None)
-    if model.startswith(PRETRAINED):
+    if model.startswith(PRETRAINED_PREFIX):
         return gs.language_model(model, task=task, **wording)
     if wording:
         raise GatescopeError("--shots and --word are for a language model, hf:NAME: leave them out")

@@ -47,7 +47,7 @@ def decode(
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
-    """Where are the instruction, the register and the contents held?"""
+    """Where are the instruction, register and contents held?"""
     subject = opening.small_model(model, task)
     table = gs.decode(
         subject, at, count=count, every_trial=every_trial, seed=seed, plot=plot, device=device

@@ -16,7 +16,7 @@ from gatescope.language.fewshot import Wording
 from gatescope.language.model import LanguageModel
 from gatescope.models import Weights
 from gatescope.models.agreement import disagreement, in_float32
-from gatescope.settings import PRETRAINED
+from gatescope.settings import PRETRAINED_PREFIX
 from gatescope.tasks import Task
 
 MOST_WEIGHTS = 15_000_000_000
@@ -29,7 +29,7 @@ def open_language_model(
     wording.opening(task)  # a mistake in the wording should not wait for the download
     transformers = lens_module("transformers")
     if isinstance(source, str | os.PathLike):
-        name = os.path.expanduser(os.fspath(source).removeprefix(PRETRAINED))  # noqa: PTH111
+        name = os.path.expanduser(os.fspath(source).removeprefix(PRETRAINED_PREFIX))  # noqa: PTH111
         network = _fetch_network(transformers, name)
         if tokenizer is None:
             with _explained(name):

@@ -66,12 +66,8 @@ def layer0(w: Workspace, length: int) -> None:
 def layer0_backward(w: Workspace, length: int) -> None:
     head, reach = w.head_width, w.diagonal
     for h in range(w.heads):
-        column = w.value0 + h * head
-        d_z, d_values, pattern = (
-            at(w.d_z, 0, h * head),
-            at(w.d_seen, 0, column),
-            head_pattern(w, h),
-        )
+        column, pattern = w.value0 + h * head, head_pattern(w, h)
+        d_z, d_values = at(w.d_z, 0, h * head), at(w.d_seen, 0, column)
         multiply_transposed(d_values, ADD, pattern, d_z, length, head, length, CAUSAL_A, reach)
         transpose(w.seen_t, at(w.seen, 0, column), length, head)
         multiply(w.d_pattern, SET, d_z, w.seen_t, length, length, w.d_head, CAUSAL_C, reach)

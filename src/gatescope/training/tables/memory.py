@@ -50,10 +50,7 @@ def _scratch_shapes(s: Sizes) -> Shapes:
     }
     if s.by_patterns:
         with_gradients["values"] = length, s.heads * s.logit_width
-        own = {
-            "matches": (queries, s.heads * length),
-            "d_matches": (queries, length),
-        }
+        own = {"matches": (queries, s.heads * length), "d_matches": (queries, length)}
     else:
         with_gradients["z"] = length, s.width
         with_gradients["probe"] = with_gradients["mixed"] = queries, s.width
@@ -159,7 +156,7 @@ class Memory:
             arrays[name] = np.zeros(length, np.int64)
         for name in ("scored_by_head", "scored_by_pair"):
             arrays[name] = np.zeros(2 * s.heads * length, np.int64)
-        arrays["pick_masks"] = np.zeros(16 * length, np.float32)
+        arrays["pick_masks"] = np.zeros(8 * length, np.float32)
         arrays["key_position"] = np.full(s.keys, np.inf, np.float32)
         arrays["key_position"][arrays["row_key"]] = arrays["row_position"][:-1]
         key_rows = np.full(s.keys, s.rows)
@@ -169,18 +166,14 @@ class Memory:
         for d in ("", "d_"):
             lists[f"{d}through"] = lists[f"{d}projected"][s.embeddings :]
             lists[f"{d}key_table"] = lists[f"{d}table"][key_rows]
-            for name in (
-                "seen",
-                "scored_seen",
-                "scored_z",
-                "scored_pattern",
-            ):  # pointed anew for each sequence
+            # These are pointed anew for each sequence.
+            for name in "seen", "scored_seen", "scored_z", "scored_pattern":
                 lists[d + name] = np.zeros(length, np.int64)
         lists["seen_affinity"] = np.zeros(length, np.int64)
         if not s.by_patterns:
             lists["pair_weights"] = _in_turn(lists["attention"], lists["d_attention"])
             lists["pair_vectors"] = _in_turn(lists["d_mixed"], lists["probe"])
-        for name in lists:
+        for name in lists:  # for `layer1.of_head`
             if name.removeprefix("d_") in ("attention", "probe", "mixed", "matches"):
                 lists[name] = np.append(lists[name], lists[name].reshape(-1, s.heads).T)
         self._kept_alive = lists, arrays

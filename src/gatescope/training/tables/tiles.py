@@ -73,9 +73,8 @@ def _emit_tile(
 
         # Beside the sums, there are registers for three numbers of one side and one of the other.
         for i, j in cells if width < 4 else sorted(cells, key=lambda cell: cell[1]):
-            builder.store(
-                emit_fma(builder, left(i), right(j), builder.load(sums[i, j])), sums[i, j]
-            )
+            total = emit_fma(builder, left(i), right(j), builder.load(sums[i, j]))
+            builder.store(total, sums[i, j])
 
     odd = builder.and_(depth, INT64(1))
     with builder.if_then(builder.trunc(odd, ir.IntType(1))):
@@ -126,7 +125,7 @@ tile, transposed_tile = _tiles(False), _tiles(True)
 
 def _emit_lane_sums(builder: Any, vectors: list[Any]) -> Any:
     """One vector that holds the sum of each of eight."""
-    # Neighbouring lanes are added last, or LLVM would pick the slow horizontal instruction.
+    # With the more obvious shuffles, LLVM picks a slow instruction that adds neighbouring lanes.
     zipped = [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]
     paired = [0, 1, 10, 11, 4, 5, 14, 15], [2, 3, 8, 9, 6, 7, 12, 13]
     halved = [0, 1, 2, 3, 12, 13, 14, 15], [4, 5, 6, 7, 8, 9, 10, 11]
