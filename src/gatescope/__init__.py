@@ -14,6 +14,7 @@ _HOMES = {
         "FlipFlop",
         "Marker",
         "Outcome",
+        "Pool",
         "ReferenceBack",
         "SIR2",
         "Task",
@@ -97,6 +98,7 @@ if TYPE_CHECKING:
     from gatescope.tasks import FlipFlop as FlipFlop
     from gatescope.tasks import Marker as Marker
     from gatescope.tasks import Outcome as Outcome
+    from gatescope.tasks import Pool as Pool
     from gatescope.tasks import ReferenceBack as ReferenceBack
     from gatescope.tasks import Task as Task
     from gatescope.tasks import check_task as check_task

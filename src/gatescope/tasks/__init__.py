@@ -4,6 +4,7 @@ from gatescope.tasks.base import Condition, Outcome, Task
 from gatescope.tasks.checker import check_task
 from gatescope.tasks.edits import Edit, Gate, Marker, Pairs
 from gatescope.tasks.flip_flop import FlipFlop
+from gatescope.tasks.pools import Pool
 from gatescope.tasks.reference_back import ReferenceBack
 from gatescope.tasks.registry import make_task
 from gatescope.tasks.sir2 import SIR2
@@ -19,6 +20,7 @@ __all__ = [
     "Marker",
     "Outcome",
     "Pairs",
+    "Pool",
     "ReferenceBack",
     "Task",
     "Trials",

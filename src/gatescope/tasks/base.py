@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -12,8 +12,10 @@ import numpy as np
 
 from gatescope.errors import GatescopeError, unknown
 from gatescope.settings import LARGEST_SEED, as_mapping, check_count
-from gatescope.tasks import machine, text
+from gatescope.tasks import text
+from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.edits import Marker, Pairs
+from gatescope.tasks.pools import Pool
 from gatescope.tasks.trials import Trials
 
 Trial = tuple[str, ...]
@@ -76,6 +78,17 @@ class Task(ABC):
     def odds(self, state: Any, index: int, field: str, drawn: Trial) -> Mapping[str, float] | None:
         """Weights for `field` in trial `index`, given its earlier fields. None draws evenly."""
         return None
+
+    def sequence_odds(self) -> Mapping[str, Mapping[Any, float]]:
+        """Attributes that each sequence draws once, with a weight for each of their values.
+
+        `odds` finds the drawn value on `self`. `step` must not read it: answers follow from tokens.
+        """
+        return {}
+
+    def symbol_pools(self) -> Sequence[Pool]:
+        """Tokens of which a sequence uses a few, and that can be renamed with no other effect."""
+        return ()
 
     def markers(self) -> Mapping[str, Marker]:
         """The edits that test for gating, by the names that the audit reports."""
@@ -145,7 +158,7 @@ class Task(ABC):
         """Draw sequences. Every scored trial is a target."""
         self.check_sample_size("count", count)
         check_count("seed", seed, 0, LARGEST_SEED)
-        return Trials.of(self, next(machine.draws(self, count, np.random.default_rng(seed))))
+        return Trials.of(self, Sampler(self).rows(seed, int(count), 0, count))
 
     def parse(self, sequence: str) -> Trials:
         """Read one sequence. Its last trial is the target."""

@@ -11,6 +11,7 @@ import numpy as np
 from gatescope.errors import GatescopeError, unknown
 from gatescope.tasks import machine
 from gatescope.tasks.machine import NOTHING
+from gatescope.tasks.pools import UNPOOLED, pool_numbers, pooled_places
 from gatescope.tasks.trials import Trials, field_offset
 
 Gate = Literal["write", "read"]
@@ -20,7 +21,8 @@ Gate = Literal["write", "read"]
 class Edit:
     """Set the token at `role`: `to` a token, `like` another role's, or else to another one.
 
-    That other one is of the same field, or `among` the tokens given.
+    That other one is of the same field, or `among` the tokens given. Of a pool, it is a symbol
+    that the sequence shows, unless it shows no other.
     """
 
     role: str
@@ -126,8 +128,24 @@ def _new_tokens(trials: Trials, clean: np.ndarray, edit: Edit, position: np.ndar
             raise GatescopeError(f"{edit.like} holds tokens that cannot stand at {edit.role}")
         return copied
     # The choice among several others hangs on the pair alone, so no seed or batch affects it.
-    ids = task.ids(edit.among or options)
-    current = (clean[rows, position][:, None] == ids).argmax(1)
     so_far = clean * (np.arange(clean.shape[1]) <= trials.query[:, None])
-    shift = 1 + (so_far @ np.arange(1, clean.shape[1] + 1) * 7919 % 65521) % max(len(ids) - 1, 1)
-    return ids[(current + shift) % len(ids)]
+    choice = so_far @ np.arange(1, clean.shape[1] + 1) * 7919 % 65521
+    ids, old = task.ids(edit.among or options), clean[rows, position]
+    if pooled_places(task)[offset] and not edit.among:
+        others = _own_others(trials, clean, ids, old)
+        nth = choice % others.sum(1).clip(1)
+        return ids[(others.cumsum(1, dtype=np.int16) > nth[:, None]).argmax(1)]
+    current = (old[:, None] == ids).argmax(1)
+    return ids[(current + 1 + choice % max(len(ids) - 1, 1)) % len(ids)]
+
+
+def _own_others(trials: Trials, clean: np.ndarray, ids: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """Booleans, targets by `ids`: the tokens that may replace the `old` ones."""
+    pool, other = pool_numbers(trials.task), old[:, None] != ids
+    own = np.tile(pool == UNPOOLED, (len(clean), 1))
+    np.put_along_axis(own, clean, True, 1)
+    others = other & own[:, ids]
+    # A sequence that shows one symbol could have drawn any other, best of the same pool.
+    for spare in pool[old][:, None] == pool[ids], True:
+        others |= other & spare & ~others.any(1, keepdims=True)
+    return others

@@ -5,13 +5,14 @@ The rules are plain Python. Sequences that are in the same situation share one c
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gatescope.errors import GatescopeError
+from gatescope.tasks.pools import with_stand_ins
 
 if TYPE_CHECKING:
     from gatescope.tasks.base import Task
@@ -30,28 +31,16 @@ class Outcomes(NamedTuple):
 
 
 def outcomes(task: Task, tokens: np.ndarray) -> Outcomes:
-    trials = tokens.reshape(len(tokens), tokens.shape[1] // task.width, task.width)
-    machine = _Machine(task)
-    states = np.zeros(len(tokens), dtype=np.int64)
-    result = np.empty((len(Outcomes._fields), *trials.shape[:2]), dtype=np.int16)
-    for index in range(trials.shape[1]):
-        states, result[:, :, index] = machine.step(states, trials[:, index])
+    machine = Machine(task)
+    if not task.symbol_pools():
+        return Outcomes(*machine.run(tokens))
+    shape = len(Outcomes._fields), len(tokens), tokens.shape[1] // task.width
+    result = np.empty(shape, dtype=np.int16)
+    for rows, renamed, symbol_of in with_stand_ins(task, tokens):
+        result[:, rows] = machine.run(renamed)
+        answers = result[0, rows]
+        np.copyto(answers, np.take_along_axis(symbol_of, answers, 1), where=answers != NOTHING)
     return Outcomes(*result)
-
-
-def draws(task: Task, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Endless batches of token ids, `count` sequences by positions."""
-    machine = _Machine(task)
-    while True:
-        states = np.zeros(count, dtype=np.int64)
-        trials = np.empty((count, task.length, task.width), dtype=np.int16)
-        for index in range(task.length):
-            trial = trials[:, index]
-            for place in range(task.width):
-                trial[:, place] = machine.draw_field(states, index, trial[:, :place], rng)
-            states, (answers, *_) = machine.step(states, trial)
-            show_answers(task, trial[:, -1], answers)
-        yield trials.reshape(count, task.context)
 
 
 def show_answers(task: Task, shown: np.ndarray, answers: np.ndarray) -> None:
@@ -64,12 +53,11 @@ def _words(vocabulary: tuple[str, ...], *ids: int) -> tuple[str, ...]:
     return tuple(vocabulary[token] for token in ids)
 
 
-class _Machine:
+class Machine:
     """Numbers the states and slots as it meets them."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
-        self.fields = list(task.fields.items())
         self.states = [task.start()]
         self.state_numbers = {self.states[0]: 0}
         self.slot_numbers: dict[Hashable, int] = {None: NOTHING}
@@ -77,8 +65,18 @@ class _Machine:
         self.transitions: dict[tuple[int, ...], tuple[int, ...]] = {}
         self.words = lru_cache(_REMEMBERED)(partial(_words, task.vocabulary))
 
+    def run(self, tokens: np.ndarray) -> np.ndarray:
+        """The fields of `Outcomes`, stacked."""
+        width = self.task.width
+        trials = tokens.reshape(len(tokens), tokens.shape[1] // width, width)
+        states = np.zeros(len(tokens), dtype=np.int64)
+        result = np.empty((len(Outcomes._fields), *trials.shape[:2]), dtype=np.int16)
+        for index in range(trials.shape[1]):
+            states, result[:, :, index] = self.step(states, trials[:, index])
+        return result
+
     def step(self, states: np.ndarray, trial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        situations, which = self._distinct(states, trial)
+        situations, which = distinct_rows(states, trial, len(self.task.vocabulary))
         known, keys = self.transitions, list(map(tuple, situations))
         if len(known) > _REMEMBERED:
             known.clear()
@@ -86,25 +84,6 @@ class _Machine:
         table = np.array([known[key] for key in keys], dtype=np.int64)
         taken = table.reshape(-1, 1 + len(Outcomes._fields))[which].T
         return taken[0], taken[1:]
-
-    def draw_field(
-        self, states: np.ndarray, index: int, drawn: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        field, options = self.fields[drawn.shape[1]]
-        situations, which = self._distinct(states, drawn)
-        weights, known = np.ones((len(situations), len(options))), set(options)
-        for row, (state, *ids) in enumerate(situations):
-            odds = self.task.odds(self.states[state], index, field, self.words(*ids))
-            if odds is not None:
-                if not odds.keys() <= known:
-                    raise GatescopeError(f"the odds for {field!r} name other tokens: {list(odds)}")
-                weights[row] = [odds.get(option, 0.0) for option in options]
-        if not ((weights >= 0).all() and (weights.sum(1) > 0).all()):
-            raise GatescopeError(f"the odds for {field!r} must be non-negative and not all zero")
-        edges = weights.cumsum(1)
-        edges /= edges[:, -1:]
-        picked = (rng.random((len(states), 1)) >= edges[which]).sum(1)
-        return self.task.ids(options)[picked]
 
     def _transition(self, state: int, *ids: int) -> tuple[int, ...]:
         after, outcome = self.task.step(self.states[state], self.words(*ids))
@@ -122,14 +101,17 @@ class _Machine:
         writes = slots.setdefault(outcome.writes, len(slots) - 1)
         return self.state_numbers[after], answer, reads, writes, outcome.by_chance
 
-    def _distinct(self, states: np.ndarray, ids: np.ndarray) -> tuple[list[list[int]], np.ndarray]:
-        """The distinct rows of (state, tokens), and which of them each sequence has."""
-        base, keys, size = len(self.task.vocabulary), states, len(self.states)
-        for column in ids.T:
-            if size * base >= 2**62:
-                keys, size = np.unique(keys, return_inverse=True)[1], len(keys)
-            keys, size = keys * base + column, size * base
-        distinct, which = np.unique(keys, return_inverse=True)
-        example = np.empty(len(distinct), dtype=np.int64)
-        example[which] = np.arange(len(keys))
-        return np.column_stack([states[example], ids[example]]).tolist(), which
+
+def distinct_rows(
+    states: np.ndarray, ids: np.ndarray, base: int
+) -> tuple[list[list[int]], np.ndarray]:
+    """The distinct rows of (state, tokens), and which of them each sequence has."""
+    keys, size = states, int(states.max(initial=0)) + 1
+    for column in ids.T:
+        if size * base >= 2**62:
+            keys, size = np.unique(keys, return_inverse=True)[1], len(keys)
+        keys, size = keys * base + column, size * base
+    distinct, which = np.unique(keys, return_inverse=True)
+    example = np.empty(len(distinct), dtype=np.int64)
+    example[which] = np.arange(len(keys))
+    return np.column_stack([states[example], ids[example]]).tolist(), which

@@ -1,9 +1,9 @@
 """Reference-back (Rac-Lubashevsky and Frank 2021), in the text form of Traylor et al. 2024."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from gatescope.errors import GatescopeError
 from gatescope.settings import check_choice, check_count, check_flag, check_number
 from gatescope.tasks.base import Baseline, Condition, Outcome, Task, Trial
 from gatescope.tasks.edits import Edit, Marker
+from gatescope.tasks.hands import Deck, Hand
+from gatescope.tasks.pools import Pool
 from gatescope.tasks.trials import Trials
 
 # A register holds a symbol, nothing yet, or a hidden one: then, the symbols that it may be.
@@ -22,7 +24,8 @@ Odds = Mapping[str, float] | None
 class ReferenceBack(Task):
     """Does the register hold the symbol? After the answer, a `store` trial puts it there.
 
-    One unscored store per register opens a sequence, and `trials` scored ones follow.
+    One unscored store per register opens a sequence, and `trials` scored ones follow. With a
+    `pool`, each sequence draws its `symbols` from that many.
     """
 
     registers: int = 2
@@ -35,9 +38,11 @@ class ReferenceBack(Task):
     separate_symbols: bool = False
     held_out_symbols: int = 0
     held_out_pairs: int = 0
+    pool: int = 0
 
     name: ClassVar[str] = "reference-back"
     aliases: ClassVar[Mapping[str, str]] = {"different": "diff"}
+    _hand: ClassVar[Hand] = ()  # drawn for each sequence, if there is a choice
 
     def __post_init__(self) -> None:
         check_count("registers", self.registers, 1, 64)
@@ -48,21 +53,28 @@ class ReferenceBack(Task):
         check_choice("opening", self.opening, ("ordered", "shuffled", "hidden"))
         check_flag("hide_answers", self.hide_answers)
         check_flag("separate_symbols", self.separate_symbols)
+        check_count("pool", self.pool, 0, 1000)
+        if 0 < self.pool < self.symbols:
+            raise GatescopeError(
+                f"a sequence cannot draw {self.symbols} symbols from a pool of {self.pool}: "
+                f"make pool at least {self.symbols}, or 0 for none"
+            )
         # Each register needs two symbols in training, or `diff` could never occur.
-        spare = self.symbols - 2
+        spare = self._choice - 2
         check_count("held_out_symbols", self.held_out_symbols, 0, spare)
         check_count("held_out_pairs", self.held_out_pairs, 0, spare - self.held_out_symbols)
         if self.opening == "hidden" and self.hide_answers:
             raise GatescopeError("a hidden opening needs its answers shown: drop hide_answers")
         self.check_size()
+        ReferenceBack.sequence_odds(self)  # refuses held-out pairs that leave no hand to draw
 
     @cached_property
     def fields(self) -> Mapping[str, tuple[str, ...]]:
-        pools = self.registers if self.separate_symbols else 1
+        sets = self.registers if self.separate_symbols else 1
         return {
             "instruction": ("store", "ignore"),
             "register": tuple(f"Reg{index}" for index in range(self.registers)),
-            "symbol": tuple(f"Sym{index}" for index in range(self.symbols * pools)),
+            "symbol": tuple(f"Sym{index}" for index in range(self._choice * sets)),
             "answer": ("?",) if self.hide_answers else self.answers,
         }
 
@@ -76,7 +88,13 @@ class ReferenceBack(Task):
 
     def start(self) -> Contents:
         hidden = self.opening == "hidden"
-        return tuple(frozenset(pool) if hidden else None for pool in self._pools)
+        return tuple(frozenset(met) if hidden else None for met in self._met)
+
+    def symbol_pools(self) -> Sequence[Pool]:
+        return self._deck.pools(self._hand) if self.pool else ()
+
+    def sequence_odds(self) -> Mapping[str, Mapping[Any, float]]:
+        return {"_hand": self._deck.hands} if self.pool and self.held_out_pairs else {}
 
     def odds(self, state: Contents, index: int, field: str, drawn: Trial) -> Odds:
         opens = index < self._opening_trials
@@ -86,14 +104,14 @@ class ReferenceBack(Task):
             empty = [f"Reg{slot}" for slot, held in enumerate(state) if held is None]
             return dict.fromkeys(empty[:1] if self.opening == "ordered" else empty, 1) or None
         slot = self._slot(drawn[1])
-        held, pool = state[slot], self._pools[slot]
+        held, symbols = state[slot], self._drawn[slot]
         if field == "symbol":
             if isinstance(held, str):
-                return dict.fromkeys(pool, self._other_rate(pool)) | {held: self.same_rate}
-            return {s: sum(self._answer_odds(held, pool, s).values()) for s in pool}
+                return dict.fromkeys(symbols, self._other_rate(symbols)) | {held: self.same_rate}
+            return {s: sum(self._answer_odds(held, symbols, s).values()) for s in symbols}
         if self.hide_answers or isinstance(held, str):
             return None
-        return self._answer_odds(held, pool, drawn[2])
+        return self._answer_odds(held, symbols, drawn[2])
 
     def step(self, state: Contents, trial: Trial) -> tuple[Contents, Outcome]:
         instruction, register, symbol, shown = trial
@@ -143,33 +161,49 @@ class ReferenceBack(Task):
     def _opening_trials(self) -> int:
         return 0 if self.opening == "hidden" else self.registers
 
-    @cached_property
-    def _pools(self) -> list[tuple[str, ...]]:
-        """The symbols drawn for each register.
+    @property
+    def _choice(self) -> int:
+        """How many symbols a register could meet, were none held out."""
+        return self.pool or self.symbols
 
-        A pool's last symbols are the held-out ones. Of the rest, register r lacks those from the
-        r-th on, so that the other registers can still show them.
+    @cached_property
+    def _met(self) -> list[tuple[str, ...]]:
+        """The symbols that each register meets in training.
+
+        The last symbols are the held-out ones. Of the rest, register r lacks those from the r-th
+        on, so that the other registers can still show them.
         """
-        pools, seen = [], self.symbols - self.held_out_symbols
+        met, seen = [], self._choice - self.held_out_symbols
         for slot in range(self.registers):
-            first = slot * self.symbols * self.separate_symbols
+            first = slot * self._choice * self.separate_symbols
             lacks = {(slot * self.held_out_pairs + n) % seen for n in range(self.held_out_pairs)}
-            pools.append(tuple(f"Sym{first + n}" for n in range(seen) if n not in lacks))
-        return pools
+            met.append(tuple(f"Sym{first + n}" for n in range(seen) if n not in lacks))
+        return met
+
+    @cached_property
+    def _deck(self) -> Deck:
+        return Deck(self.fields["symbol"], self._met, self.symbols, self.separate_symbols)
+
+    @cached_property
+    def _drawn(self) -> list[tuple[str, ...]]:
+        """The symbols that each register is drawn with: those of a pool are stand-ins."""
+        unused = {s for pool in self.symbol_pools() for s in pool.tokens[pool.per_sequence :]}
+        return [tuple(s for s in met if s not in unused) for met in self._met]
 
     def _slot(self, register: str) -> int:
         return self.fields["register"].index(register)
 
-    def _other_rate(self, pool: tuple[str, ...]) -> float:
-        return (1 - self.same_rate) / (len(pool) - 1)
+    def _other_rate(self, symbols: tuple[str, ...]) -> float:
+        return (1 - self.same_rate) / (len(symbols) - 1)
 
     def _answer_odds(
-        self, possible: frozenset[str] | None, pool: tuple[str, ...], symbol: str
+        self, possible: frozenset[str] | None, symbols: tuple[str, ...], symbol: str
     ) -> Mapping[str, float]:
         """The joint odds of a symbol and its answer, for contents that have not been seen."""
-        matches = int(possible is None or symbol in possible)
-        others = len(possible or pool) - matches
-        return {"same": matches * self.same_rate, "diff": others * self._other_rate(pool)}
+        left = symbols if possible is None else possible.intersection(symbols)
+        matches = int(symbol in left)
+        others = len(left) - matches
+        return {"same": matches * self.same_rate, "diff": others * self._other_rate(symbols)}
 
     def _store_heuristic(self, trials: Trials) -> np.ndarray:
         """`same` if any earlier trial stored this symbol in this register."""
@@ -191,10 +225,10 @@ class ReferenceBack(Task):
 
     def _novel(self, pairs: bool, trials: Trials) -> np.ndarray:
         """The target or its stored trial shows what training never did: a symbol, or a pair."""
-        pools = self._pools if pairs else replace(self, held_out_pairs=0)._pools
+        met = self._met if pairs else replace(self, held_out_pairs=0)._met
         trained = np.ones((len(self.vocabulary), len(self.vocabulary) + 1), dtype=bool)
-        for register, pool in zip(self.ids(self.fields["register"]), pools, strict=True):
-            trained[register, :-1] = np.isin(self.vocabulary, pool)
+        for register, symbols in zip(self.ids(self.fields["register"]), met, strict=True):
+            trained[register, :-1] = np.isin(self.vocabulary, symbols)
         register = trials.token("target.register")
         seen = [trained[register, trials.token(f"{role}.symbol")] for role in ("target", "stored")]
         return ~(seen[0] & seen[1])

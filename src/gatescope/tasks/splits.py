@@ -4,19 +4,20 @@ A hash of its tokens puts every possible sequence in exactly one split. So the s
 sequence whatever their sizes, and a larger split begins with the smaller one.
 """
 
+import math
 from functools import lru_cache
 
 import numpy as np
 
 from gatescope.errors import GatescopeError
 from gatescope.settings import LARGEST_SEED, check_choice, check_count
-from gatescope.tasks import machine
 from gatescope.tasks.base import Task
+from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.trials import Trials
 
 HELD_OUT_SEQUENCES = 1000
 _TENTHS = {"train": range(8), "dev": range(8, 9), "test": range(9, 10)}
-_DRAWN_AT_ONCE = 12_500
+_BATCH = 12_500  # decides which random numbers a sequence gets, so it can never change
 
 
 def split(task: Task, name: str, count: int = HELD_OUT_SEQUENCES, data_seed: int = 0) -> Trials:
@@ -28,16 +29,21 @@ def split(task: Task, name: str, count: int = HELD_OUT_SEQUENCES, data_seed: int
 
 
 def _split(task: Task, name: str, count: int, data_seed: int) -> Trials:
-    rng = np.random.default_rng([data_seed, 1 + list(_TENTHS).index(name)])
-    parts, found, batches = [], 0, machine.draws(task, _DRAWN_AT_ONCE, rng)
+    sampler, seed = Sampler(task), [data_seed, 1 + list(_TENTHS).index(name)]
+    parts, found, seen, last_kept = [], 0, 0, 0
     while found < count:
-        drawn = next(batches)
+        # Enough, nearly always, for what is missing; but a batch at most.
+        missing = int(count - found)
+        size = (missing + 4 * math.isqrt(missing) + 4) * 10 // len(_TENTHS[name])
+        size = min(max(size, seen), _BATCH - seen % _BATCH)
+        drawn = sampler.rows(seed, _BATCH, seen, size)
         parts.append(drawn[np.isin(_tenth(drawn, data_seed), _TENTHS[name])])
-        if not len(parts[-1]):
+        found, seen = found + len(parts[-1]), seen + size
+        last_kept = seen if len(parts[-1]) else last_kept
+        if seen - last_kept >= _BATCH:
             raise GatescopeError(
                 f"the task has too few distinct sequences for a {name} split: use more trials"
             )
-        found += len(parts[-1])
     trials = Trials.of(task, np.concatenate(parts)[:count])
     if not len(trials):
         raise GatescopeError(f"no trial of the {name} split is scored")

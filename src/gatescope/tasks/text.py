@@ -81,10 +81,18 @@ def as_trials(task: Task, sequences: list[list[int]]) -> Trials:
     """Each sequence's last trial is its target. Padding follows it, where it can't be seen."""
     last = np.array([(len(sequence) - 1) // task.width for sequence in sequences])
     padding = task.allowed[: (last.max() + 1) * task.width].argmax(1).astype(np.int16)
-    tokens = np.tile(padding, (len(sequences), 1))
+    tokens, pooled = np.tile(padding, (len(sequences), 1)), bool(task.symbol_pools())
     for row, sequence in zip(tokens, sequences, strict=True):
         row[: len(sequence)] = sequence
+        if pooled:
+            _pad_with_own_symbols(task, row, len(sequence))
     return Trials.of(task, tokens, last)
+
+
+def _pad_with_own_symbols(task: Task, row: np.ndarray, length: int) -> None:
+    """An edit picks among the symbols of a row, so padding must bring no new one."""
+    fitting = task.allowed[length : len(row), row[:length]]
+    np.copyto(row[length:], row[fitting.argmax(1)], where=fitting.any(1))
 
 
 def _split(sequence: str) -> list[str]:

@@ -1,0 +1,73 @@
+"""How reference-back draws a sequence's symbols when registers meet different ones.
+
+Symbols can be renamed only among those that the same registers meet, so each such group is a pool
+of its own. A hand says how many symbols a sequence takes from each group.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from gatescope.errors import GatescopeError
+from gatescope.tasks.drawing import MOST_VERSIONS
+from gatescope.tasks.pools import Pool
+
+Hand = tuple[int, ...]
+
+
+class Deck:
+    """A sequence takes `size` of the symbols that are `met`: for each register, if `separate`."""
+
+    def __init__(
+        self, symbols: Sequence[str], met: Sequence[Sequence[str]], size: int, separate: bool
+    ) -> None:
+        self.size, self.separate, self.slots = size, separate, range(len(met))
+        sets = [set(each) for each in met]
+        self.groups: dict[tuple[int, ...], list[str]] = {}
+        for symbol in symbols:
+            slots = tuple(slot for slot in self.slots if symbol in sets[slot])
+            self.groups.setdefault(slots, []).append(symbol)
+        self.most = tuple(min(size, len(g)) if slots else 0 for slots, g in self.groups.items())
+
+    def pools(self, hand: Hand) -> list[Pool]:
+        """With no hand, each pool gives as many symbols as it can."""
+        counts = zip(self.groups.values(), hand or self.most, strict=True)
+        return [Pool(tuple(group), count) for group, count in counts]
+
+    @cached_property
+    def hands(self) -> dict[Hand, float]:
+        """Every set of symbols is as likely, of those that give each register two or more."""
+        if self.separate:
+            return {self.most: 1}
+        size = min(self.size, sum(self.most))
+        ways = list(itertools.islice(_ways(self.most, size), MOST_VERSIONS + 1))
+        if len(ways) > MOST_VERSIONS:
+            raise GatescopeError(
+                f"held_out_pairs sorts the pool into {len(self.groups)} groups, from which {size} "
+                f"symbols can be drawn in over {MOST_VERSIONS:,} ways: use fewer registers or "
+                "symbols"
+            )
+        hands = [hand for hand in ways if all(self._count(hand, slot) >= 2 for slot in self.slots)]
+        for number, (slots, group) in enumerate(self.groups.items()):
+            if slots and not any(hand[number] for hand in hands):
+                raise GatescopeError(
+                    f"with these held_out_pairs, no {size} symbols that include {group[0]} leave "
+                    "each register the two that it needs: raise symbols, or lower held_out_pairs"
+                )
+        sizes = [len(group) for group in self.groups.values()]
+        counts = {hand: math.prod(map(math.comb, sizes, hand)) for hand in hands}
+        return {hand: count / max(counts.values()) for hand, count in counts.items()}
+
+    def _count(self, hand: Hand, slot: int) -> int:
+        return sum(count for slots, count in zip(self.groups, hand, strict=True) if slot in slots)
+
+
+def _ways(most: Hand, total: int) -> Iterator[Hand]:
+    """The counts, each within its limit, that add up to `total`."""
+    if not most:
+        yield ()
+        return
+    for count in range(max(0, total - sum(most[1:])), min(most[0], total) + 1):
+        for rest in _ways(most[1:], total - count):
+            yield count, *rest
