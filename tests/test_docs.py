@@ -26,6 +26,15 @@ def study(request):
     return request.param, Results.load(RESULTS / request.param)
 
 
+def assert_same_settings(results, study):
+    """Results from before a setting was added lack it."""
+    assert results.settings.keys() == study.settings.keys()
+    for label, setting in study.settings.items():
+        saved = results.settings[label]
+        assert setting.task.is_described_by(saved["task"])
+        assert saved | {"task": setting.task.describe()} == setting.describe()
+
+
 def test_the_tables_and_figures_are_those_of_the_results():
     stale = [path.name for path, text in pages.drawn().items() if path.read_text("utf-8") != text]
     assert not stale, "run `make docs`"
@@ -35,7 +44,7 @@ def test_the_results_are_those_of_their_preset(study):
     name, results = study
     preset = read_study(preset_path(name))
     assert results.study == preset.document
-    assert results.settings == {label: each.describe() for label, each in preset.settings.items()}
+    assert_same_settings(results, preset)
     assert list(results.analysed) == [choose_setting(results.tables["search"], preset.search.like)]
     assert results.tables["runs"]["seed"].tolist() == preset.seeds
     assert set(results.tables["runs"]["epochs"]) == {60}
@@ -99,6 +108,6 @@ def test_links_lead_somewhere(page):
 def test_the_results_are_those_of_their_study_file(name):
     results, study = Results.load(RESULTS / name), read_study(study_files()[name])
     assert results.study == study.document
-    assert results.settings == {label: each.describe() for label, each in study.settings.items()}
+    assert_same_settings(results, study)
     assert results.tables["runs"]["seed"].tolist() == study.seeds * len(study.settings)
     assert not results.tables["runs"]["failure"].any()

@@ -14,6 +14,7 @@ import pytest
 import torch
 from browser import assert_same_runs, chromium, control, shown, tokens, visit
 from plain import FIGURE3, FIGURE3_B, random_model
+from pooled import AS_PRINTED, Lookup, Numbered, PooledSIR2, any_tokens
 
 import gatescope as gs
 from gatescope.analysis.figure3 import figure3
@@ -21,7 +22,7 @@ from gatescope.api import explorer as api
 from gatescope.models import load
 from gatescope.reports.explorer import explorer, script, seeds
 from gatescope.reports.explorer.rules import rule_table
-from gatescope.reports.memory import Memory
+from gatescope.reports.memory import Memory, walk
 from gatescope.tasks import make_task
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -216,6 +217,55 @@ def test_any_transformer_on_any_task(
                 remark if right else "no right answer"
             )
         agrees(page)
+
+
+def test_a_pool_shows_figure3_as_printed_and_takes_any_symbol(browser, tmp_path):
+    model = gs.load("constructed:gating", gs.ReferenceBack(trials=3, pool=50))
+    with visit(browser, gs.explore(model, tmp_path / "pool.html")) as page:
+        control(page, "preset-0").click()
+        assert (tokens(page, "clean"), holds(page, "clean")) == (AS_PRINTED, ["Sym5", "Sym4"])
+        control(page, "clean-10").select_option("Sym47")
+        assert holds(page, "clean") == ["Sym5", "Sym47"]
+        assert shown(page)["clean"]["prediction"] == "diff"
+        assert page.inner_text(".card.clean .remark") == "✓ right"
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        gs.ReferenceBack(pool=50, registers=3),
+        gs.ReferenceBack(pool=3),
+        gs.ReferenceBack(pool=12, held_out_pairs=2, held_out_symbols=1),
+        gs.ReferenceBack(pool=9, opening="hidden", trials=5),
+        full(gs.ReferenceBack(pool=50, opening="hidden")),
+        PooledSIR2(),
+        Lookup(),
+    ],
+    ids=["3 registers", "of 3", "held out", "hidden", "hidden, of 50", "sir-2", "symbols as slots"],
+)
+def test_a_pools_table_is_complete_and_follows_the_plain_rules(page, task):
+    table, memory = rule_table(task), Memory.of(task)
+    assert table["complete"]
+    sequences = [task.words(each[:-1]).tolist() for each in any_tokens(task, 60)]
+    found = page.evaluate(
+        f"""([task, all]) => {{
+          {script().partition("document.querySelectorAll")[0]}
+          return all.map((tokens) => follow(task, readRules(task), tokens));
+        }}""",
+        [{"fields": list(task.fields), "rules": json.loads(json.dumps(table))}, sequences],
+    )
+    for sequence, trials in zip(sequences, found, strict=True):
+        for trial, (state, _, outcome) in zip(trials, walk(task, sequence), strict=True):
+            assert trial["answer"] == (None if outcome.by_chance else outcome.answer)
+            assert trial["reads"] == memory.name(outcome.reads)
+            assert trial["writes"] == memory.name(outcome.writes)
+            for text, true in zip(trial["contents"], memory.contents(state), strict=True):
+                if "…" not in text + true:
+                    assert sorted(re.split("[ /]", text)) == sorted(re.split("[ /]", true))
+
+
+def test_a_symbol_held_as_a_number_is_not_shown_under_another_name():
+    assert {tuple(each) for each in rule_table(Numbered())["contents"]} == {("?",)}
 
 
 @dataclass(frozen=True)

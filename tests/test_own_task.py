@@ -119,3 +119,15 @@ def test_a_folder_is_not_resumed_under_other_rules(command):
     assert command(*line, 0).code == 0
     Path("one_two_ax.py").write_text(SOURCE.replace('("B", "Y")', '("B", "X")'))
     assert "other rules" in command(*line, 1).err
+
+
+@pytest.mark.parametrize("block", [1, 2], ids=["a pool", "once a sequence"])
+def test_the_pages_short_tasks_run(command, block):
+    source, line = (
+        re.findall(rf"```{kind}\n(.*?)```", PAGE, re.DOTALL)[block] for kind in ("python", "sh")
+    )
+    Path(source.split()[1]).write_text(source)
+    symbols = [
+        set(re.findall(r"Sym\d+", each)) for each in command(*line.split()[1:]).out.splitlines()
+    ]
+    assert max(map(len, symbols)) == 3 < len(set.union(*symbols))

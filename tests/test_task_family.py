@@ -8,6 +8,7 @@ import gatescope as gs
 from gatescope.analysis.markers import marker_pairs
 from gatescope.tasks import make_task, split
 from gatescope.tasks.enumeration import Moves
+from gatescope.tasks.pools import renamings
 
 
 def reference_back(task, trials):
@@ -53,6 +54,7 @@ TASKS = {
     "answers hidden": gs.ReferenceBack(trials=5, hide_answers=True),
     "opening shuffled": gs.ReferenceBack(registers=3, trials=5, opening="shuffled"),
     "opening hidden": gs.ReferenceBack(trials=7, opening="hidden"),
+    "pool": gs.ReferenceBack(trials=5, pool=7),
     "sir-2": gs.SIR2(trials=9),
     "sir-3": gs.SIR2(registers=3, symbols=4, trials=12),
     "flip-flop": gs.FlipFlop(trials=12, ignore_rate=0.5),
@@ -108,8 +110,10 @@ def test_text_and_descriptions_round_trip(task):
 
 def test_enumeration_gives_exactly_the_sequences_that_are_sampled(task):
     listed = [cases for cases in Moves(task).sequences(150) if cases]
-    sampled = words(task.sample(6000))[:, : len(listed)]
-    assert {trials for trials, _ in listed[-1]} == {tuple(map(tuple, each)) for each in sampled}
+    tokens = np.array([task.ids(np.ravel(trials)) for trials, _ in listed[-1]])
+    tokens, complete = renamings(task, tokens, 1000)
+    sampled = task.sample(6000).tokens[:, : tokens.shape[1]]
+    assert complete and sorted(tokens.tolist()) == np.unique(sampled, axis=0).tolist()
 
 
 def test_training_the_audit_and_the_model_file(task, tmp_path):

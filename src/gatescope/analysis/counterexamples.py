@@ -7,11 +7,12 @@ import pandas as pd
 
 from gatescope.analysis.scores import read
 from gatescope.models import Subject
-from gatescope.tasks import Trials, split
-from gatescope.tasks.base import Outcome, Trial
+from gatescope.tasks import Task, Trials, split
+from gatescope.tasks.base import Trial
 from gatescope.tasks.enumeration import Moves
+from gatescope.tasks.pools import renamings
 
-Case = tuple[tuple[Trial, ...], Outcome]
+Case = tuple[Trial, ...]
 
 _MOST_ENUMERATED = 70_000
 _MOST_SHOWN = 5
@@ -20,70 +21,76 @@ _MOST_SHOWN = 5
 def shortest_errors(model: Subject, count: int) -> tuple[pd.DataFrame, int]:
     """A few wrong answers, shortest first, and how many trials long the exhaustive search got.
 
-    Beyond that length it shortens the errors found in `count` sequences of each condition, so a
-    shorter one may exist. An error stays one that its condition's task can produce.
+    A model need not treat a pool's symbols alike, so the search is exhaustive only while it can
+    try every choice of them. Then it tries each pattern with random ones. Last, it shortens the
+    errors found in `count` sequences of each condition, so a shorter one may exist. An error stays
+    one that its condition's task can produce.
     """
-    moves, searched = Moves(model.task), 0
-    for cases in moves.sequences(_MOST_ENUMERATED):
-        searched += 1
-        if wrong := _wrong(model, cases):
+    task, searched = model.task, 0
+    for length, cases in enumerate(Moves(task).sequences(_MOST_ENUMERATED), start=1):
+        asked = [trials for trials, last in cases if last.answer is not None and not last.by_chance]
+        tokens, complete = renamings(task, _tokens(task, asked, length), _MOST_ENUMERATED)
+        if complete and searched == length - 1:
+            searched = length
+        if wrong := _wrong(model, tokens):
             return _table(model, wrong), searched
-    sources = dict.fromkeys([model.task, *(each.task for each in model.task.conditions().values())])
+    sources = dict.fromkeys([task, *(each.task for each in task.conditions().values())])
     shortened = {
-        _shorten(model, its_moves, case)
-        for its_moves in map(Moves, sources)
-        for case in _sampled_errors(model, its_moves, count)
+        _shorten(model, moves, case)
+        for moves in map(Moves, sources)
+        for case in _sampled_errors(model, moves.task, count)
     }
-    return _table(model, sorted(shortened, key=lambda case: (len(case[0]), case[0]))), searched
+    return _table(model, sorted(shortened, key=lambda case: (len(case), case))), searched
 
 
-def _sampled_errors(model: Subject, moves: Moves, count: int) -> list[Case]:
-    task, found = model.task, []
-    trials = split(moves.task, "test", count, model.data_seed)
+def _sampled_errors(model: Subject, source: Task, count: int) -> list[Case]:
+    trials = split(source, "test", count, model.data_seed)
     wrong = np.flatnonzero((read(model, trials).prediction != trials.answer) & trials.decided)
-    for index in wrong[np.argsort(trials.trial[wrong], kind="stable")][: 2 * _MOST_SHOWN]:
-        words = task.words(trials.tokens[trials.sequence[index]]).reshape(-1, task.width)
-        if case := moves.replay(list(map(tuple, words[: trials.trial[index] + 1]))):
-            found.append(case)
-    return found
+    return [
+        _case(source, trials.tokens[trials.sequence[index]])[: trials.trial[index] + 1]
+        for index in wrong[np.argsort(trials.trial[wrong], kind="stable")][: 2 * _MOST_SHOWN]
+    ]
 
 
 def _shorten(model: Subject, moves: Moves, case: Case) -> Case:
     """Drops stretches of earlier trials, long ones first, for as long as the answer stays wrong."""
-    size = len(case[0]) // 2
+    size = len(case) // 2
     while size:
-        trials = case[0]
-        cuts = [trials[:at] + trials[at + size :] for at in range(0, len(trials) - size, size)]
-        if wrong := _wrong(model, [each for each in map(moves.replay, cuts) if each]):
+        cuts = [case[:at] + case[at + size :] for at in range(0, len(case) - size, size)]
+        possible = [each for each in map(moves.replay, cuts) if each]
+        if possible and (wrong := _wrong(model, _tokens(model.task, possible, len(case) - size))):
             case = wrong[0]
         else:
             size //= 2
     return case
 
 
-def _wrong(model: Subject, cases: Sequence[Case]) -> list[Case]:
-    """`cases` are of one length. An answer that is down to chance can't be got wrong."""
-    cases = [case for case in cases if case[1].answer is not None and not case[1].by_chance]
-    if not cases:
+def _wrong(model: Subject, tokens: np.ndarray) -> list[Case]:
+    """The first few whose last answer it gets wrong. One that is down to chance doesn't count."""
+    trials = _last_trials(model.task, tokens)
+    if not len(trials := trials.select(trials.decided)):
         return []
-    trials = _as_trials(model, cases)
-    return [cases[i] for i in np.flatnonzero(read(model, trials).prediction != trials.answer)]
+    rows = trials.sequence[read(model, trials).prediction != trials.answer]
+    return [_case(model.task, each) for each in tokens[rows[:_MOST_SHOWN]]]
 
 
-def _as_trials(model: Subject, cases: Sequence[Case]) -> Trials:
-    words = [token for trials, _ in cases for trial in trials for token in trial]
-    tokens = model.task.ids(words).reshape(len(cases), -1)
-    return Trials.of(model.task, tokens, np.full(len(cases), len(cases[0][0]) - 1))
+def _tokens(task: Task, cases: Sequence[Case], length: int) -> np.ndarray:
+    words = [token for case in cases for trial in case for token in trial]
+    return task.ids(words).reshape(len(cases), length * task.width)
+
+
+def _case(task: Task, tokens: np.ndarray) -> Case:
+    return tuple(map(tuple, task.words(tokens).reshape(-1, task.width)))
+
+
+def _last_trials(task: Task, tokens: np.ndarray) -> Trials:
+    return Trials.of(task, tokens, np.full(len(tokens), tokens.shape[1] // task.width - 1))
 
 
 def _table(model: Subject, cases: Sequence[Case]) -> pd.DataFrame:
-    rows = [
-        (
-            len(trials),
-            " ".join([token for trial in trials for token in trial][:-1]),
-            outcome.answer,
-            model.task.words(read(model, _as_trials(model, [(trials, outcome)])).prediction)[0],
-        )
-        for trials, outcome in cases[:_MOST_SHOWN]
-    ]
+    task, rows = model.task, []
+    for case in cases[:_MOST_SHOWN]:
+        trials = _last_trials(task, _tokens(task, [case], len(case)))
+        answers = task.words(np.append(trials.answer, read(model, trials).prediction))
+        rows.append((len(case), " ".join(task.words(trials.tokens[0, :-1])), *answers))
     return pd.DataFrame(rows, columns=["trials", "sequence", "answer", "prediction"])

@@ -1,6 +1,6 @@
 """What a linear decoder reads from each site, in sequences that it was not fitted on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,13 +8,17 @@ import pandas as pd
 from gatescope.analysis.recording import Recording
 from gatescope.analysis.statistics import share
 from gatescope.errors import GatescopeError
+from gatescope.tasks import Pool
 
 FOLDS = 5
 FEWEST_SEQUENCES = 20
 
 
-def decode(recording: Recording, seed: int = 0) -> pd.DataFrame:
+def decode(recording: Recording, seed: int = 0, pools: Sequence[Pool] = ()) -> pd.DataFrame:
     """A row per site and variable. `shuffled` is the same decoder's score on permuted labels.
+
+    With `pools`, a symbol's control is a random one of its own sequence's. Knowing only which few
+    symbols a sequence uses would otherwise pass for knowing which of them a register holds.
 
     A site that never varies at this role is left out, as is a variable with one value.
     """
@@ -24,12 +28,14 @@ def decode(recording: Recording, seed: int = 0) -> pd.DataFrame:
         for name, values in recording.sites.items()
         if np.ptp(values, axis=0).any()
     }
-    for variable, labels in _variables(events):
+    variables = dict(_variables(events))
+    own = _own_symbols(events["sequence"], variables, pools)
+    for variable, labels in variables.items():
         kept = labels.notna().to_numpy()
-        classes, sequence = pd.factorize(labels[kept])[0], events["sequence"].to_numpy()[kept]
+        (classes, names), sequence = pd.factorize(labels[kept]), events["sequence"].to_numpy()[kept]
         if len(np.unique(sequence)) < FEWEST_SEQUENCES or not classes.any():
             continue
-        permuted = np.random.default_rng(seed).permutation(classes)
+        permuted = _control(classes, names, sequence, own, np.random.default_rng(seed))
         for site, values in sites.items():
             right = cross_validated(values[kept], np.stack([classes, permuted], 1), sequence)
             real, control = (share(column, sequence) for column in right.T)
@@ -57,6 +63,30 @@ def cross_validated(values: np.ndarray, labels: np.ndarray, sequence: np.ndarray
         decoder, values, 1.0 * targets, groups=sequence, cv=GroupKFold(FOLDS)
     )
     return scores.reshape(one_hot.shape).argmax(2) == labels
+
+
+def _own_symbols(
+    sequence: pd.Series, variables: dict[str, pd.Series], pools: Sequence[Pool]
+) -> pd.DataFrame:
+    """A row per sequence and symbol of a pool that occurs in it, in the order of sequences."""
+    seen = pd.concat(pd.DataFrame({"sequence": sequence, "symbol": v}) for v in variables.values())
+    pooled = seen["symbol"].isin([token for pool in pools for token in pool.tokens])
+    return seen[pooled].drop_duplicates().sort_values(["sequence", "symbol"])
+
+
+def _control(
+    classes: np.ndarray,
+    names: pd.Index,
+    sequence: np.ndarray,
+    own: pd.DataFrame,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Permuted classes, in which each symbol of a pool is replaced by one of its new sequence's."""
+    permuted, own = rng.permutation(classes), own[own["symbol"].isin(names)]
+    first, end = (np.searchsorted(own["sequence"], sequence, side) for side in ("left", "right"))
+    redrawn = names.isin(own["symbol"])[permuted] & (first < end)
+    permuted[redrawn] = names.get_indexer(own["symbol"])[rng.integers(first[redrawn], end[redrawn])]
+    return permuted
 
 
 def _variables(events: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:

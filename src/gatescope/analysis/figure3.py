@@ -4,7 +4,7 @@ import pandas as pd
 
 from gatescope.models import Subject
 from gatescope.patching import Job, Path, run_jobs
-from gatescope.tasks import Pairs
+from gatescope.tasks import Pairs, ReferenceBack
 
 _CLEAN = "store Reg0 {5} diff store Reg1 {3} diff store Reg1 {4} diff ignore Reg1 {4}"
 # Per row: the edits by token index, the positions whose keys and queries are patched, and what
@@ -22,9 +22,9 @@ _ROWS: dict[str, tuple[dict[int, str], range, range, str]] = {
 def figure3(model: Subject) -> pd.DataFrame:
     """A row per row of the figure and token. Empty if the task can't hold the paper's sequence."""
     task = model.task
-    symbols = task.fields["symbol"]
-    if len(symbols) < 3 or task.length < 4:
+    if not isinstance(task, ReferenceBack) or task.symbols < 3 or task.length < 4:
         return pd.DataFrame()
+    symbols = task.fields["symbol"]
     names = symbols if len(symbols) >= 6 else ("",) * 3 + symbols[:3]
     clean = _CLEAN.format(*names).replace("diff", task.fields["answer"][-1]).split()
     table = []

@@ -11,7 +11,7 @@ from gatescope.analysis.scores import portions
 from gatescope.analysis.statistics import share
 from gatescope.models import Subject
 from gatescope.patching import Job, run_jobs
-from gatescope.tasks import Task, Trials, split
+from gatescope.tasks import Condition, Task, Trials, split
 from gatescope.tasks.machine import NOTHING
 from gatescope.tasks.trials import last_true
 
@@ -40,7 +40,7 @@ def generalisation(model: Subject, gates: Gates, count: int) -> pd.DataFrame:
 def _conditions(
     task: Task, trials_of: Callable[[Task], Trials]
 ) -> Iterator[tuple[str, str, Task, np.ndarray]]:
-    test, conditions = trials_of(task), task.conditions()
+    test, conditions = trials_of(task), _meaningful(task)
     yield "test", "all", task, np.ones(len(test), dtype=bool)
     for name, condition in conditions.items():
         trials = trials_of(condition.task)
@@ -58,6 +58,18 @@ def _conditions(
     ):
         for level, keep in levels(values):
             yield group, level, source, keep
+
+
+def _meaningful(task: Task) -> dict[str, Condition]:
+    """A condition can't change a setting that each sequence draws anew: it would test nothing."""
+    return {
+        name: each
+        for name, each in task.conditions().items()
+        if all(
+            getattr(each.task, drawn) == getattr(task, drawn, None)
+            for drawn in each.task.sequence_odds().keys() & each.task.describe().keys()
+        )
+    }
 
 
 def levels(values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

@@ -79,7 +79,8 @@ def decode(
     check_count("seed", seed, 0, LARGEST_SEED)
     if plot is not None:
         check_picture(Path(plot))
-    table = decoding.decode(activations(model, at, count=count, every_trial=every_trial), seed)
+    recorded = activations(model, at, count=count, every_trial=every_trial)
+    table = decoding.decode(recorded, seed, model.task.symbol_pools())
     if plot is not None:
         save_picture(decoding_figure.decoding(table.assign(setting=at)), Path(plot))
     return table

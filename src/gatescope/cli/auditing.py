@@ -69,7 +69,8 @@ def generalise(
     as_json: options.Json = False,
 ) -> None:
     """Accuracy and gating outside the training distribution."""
-    found = gs.generalise(opening.small_model(model, task), count=count, device=device)
+    subject = opening.small_model(model, task)
+    found = gs.generalise(subject, count=count, device=device)
     if as_json:
         tables = {name: getattr(found, name).to_dict("records") for name in found._fields[:2]}
         print_json(tables | {"searched_trials": found.searched_trials})
@@ -85,7 +86,12 @@ def generalise(
     if len(errors) and errors["trials"].min() <= searched:
         print("\nThe shortest sequences that it gets wrong:")
     else:
-        print(f"\nIt gets every sequence of up to {searched} trials right.", end=" ")
+        print(
+            f"\nThe pool gives too many sequences of over {searched} trials to try them all."
+            if subject.task.symbol_pools() and searched < subject.task.length
+            else f"\nIt gets every sequence of up to {searched} trials right.",
+            end=" ",
+        )
         print("The shortest errors found:" if len(errors) else "No longer one tried was wrong.")
     for error in errors.itertuples():
         print(f"{error.sequence}  ->  {error.prediction}, not {error.answer}")

@@ -1,7 +1,7 @@
 """A task's hidden state, read as named slots with contents."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,7 @@ class Memory:
 
     names: list[str]
     parts: Mapping[Hashable, int]
+    pooled: frozenset[str]
 
     @classmethod
     def of(cls, task: Task) -> "Memory":
@@ -38,13 +39,14 @@ class Memory:
         ]
         sizes = {len(after) if isinstance(after, tuple) else 0 for _, after, _ in steps}
         size = max(sizes.pop(), 1) if len(sizes) == 1 else 1
+        pooled = frozenset(token for pool in task.symbol_pools() for token in pool.tokens)
         changes: Counter[int] = Counter()
         written: dict[Hashable, Counter[int]] = {}
         for before, after, outcome in steps:
             pairs = zip(_parts(before, size), _parts(after, size), strict=True)
             changed = [part for part, (old, new) in enumerate(pairs) if old != new]
             changes.update(changed)
-            if changed and outcome.writes is not None:
+            if changed and outcome.writes is not None and outcome.writes not in pooled:
                 written.setdefault(outcome.writes, Counter()).update(changed)
         numbered = ["state"] if size == 1 else [f"part {part + 1}" for part in range(size)]
         names, parts = numbered, dict[Hashable, int]()
@@ -53,15 +55,29 @@ class Memory:
             if part not in parts.values():
                 parts[slot] = part
                 names[part] = slot if isinstance(slot, str) else f"slot {part + 1}"
-        return cls(names, parts)
+        return cls(names, parts, pooled)
 
     def name(self, slot: Hashable) -> str | None:
         if slot is None:
             return None
         return self.names[self.parts[slot]] if slot in self.parts else repr(slot)
 
-    def contents(self, state: Any) -> list[str]:
-        return [_text(part)[:_MOST_LETTERS] for part in _parts(state, len(self.names))]
+    def split(self, state: Any) -> tuple[Any, ...]:
+        return _parts(state, len(self.names))
+
+    def contents(self, state: Any, hidden: Collection[int] = ()) -> list[str]:
+        """A short text for each part, or `?` for the `hidden` ones."""
+        texts = [_shortened(self._text(part)) for part in self.split(state)]
+        return ["?" if part in hidden else text for part, text in enumerate(texts)]
+
+    def _text(self, held: Any) -> str:
+        if isinstance(held, frozenset):
+            if held <= self.pooled and len(held) > len(lacking := self.pooled - held):
+                return f"not {self._text(lacking)}" if lacking else "any"
+            return "/".join(sorted(map(self._text, held))) or EMPTY
+        if isinstance(held, tuple):
+            return " ".join(map(self._text, held)) or EMPTY
+        return EMPTY if held is None else str(held)
 
 
 def _parts(state: Any, size: int) -> tuple[Any, ...]:
@@ -69,9 +85,9 @@ def _parts(state: Any, size: int) -> tuple[Any, ...]:
     return state if isinstance(state, tuple) and len(state) == size else (state,) * size
 
 
-def _text(held: Any) -> str:
-    if isinstance(held, frozenset):
-        return "/".join(sorted(map(_text, held))) or EMPTY
-    if isinstance(held, tuple):
-        return " ".join(map(_text, held)) or EMPTY
-    return EMPTY if held is None else str(held)
+def _shortened(text: str) -> str:
+    """Between words if possible: the start of one token may spell another."""
+    if len(text) <= _MOST_LETTERS:
+        return text
+    end = max(text.rfind(gap, 0, _MOST_LETTERS) + 1 for gap in " /") or _MOST_LETTERS
+    return f"{text[:end]}\N{HORIZONTAL ELLIPSIS}"

@@ -123,7 +123,8 @@ def _lures(model: Subject, _: pd.DataFrame) -> Rows:
 
 
 def _decode(model: Subject, _: pd.DataFrame) -> Rows:
-    return [("decode", decode(record(model, model.split("test"), "target.query")))]
+    recording = record(model, model.split("test"), "target.query")
+    return [("decode", decode(recording, pools=model.task.symbol_pools()))]
 
 
 def _traffic(model: Subject, _: pd.DataFrame) -> Rows:

@@ -11,11 +11,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from gatescope.errors import GatescopeError, unknown
-from gatescope.settings import LARGEST_SEED, as_mapping, check_count
+from gatescope.settings import LARGEST_SEED, as_mapping, check_count, defaults
 from gatescope.tasks import text
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.edits import Marker, Pairs
 from gatescope.tasks.pools import Pool
+from gatescope.tasks.promises import check_promises_quickly
 from gatescope.tasks.trials import Trials
 
 Trial = tuple[str, ...]
@@ -154,10 +155,15 @@ class Task(ABC):
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, **as_mapping(self)}
 
+    def is_described_by(self, description: Mapping[str, Any]) -> bool:
+        """A file from before a setting was added lacks it, and means its default."""
+        return self.describe() == defaults(self) | dict(description)
+
     def sample(self, count: int, seed: int = 0) -> Trials:
         """Draw sequences. Every scored trial is a target."""
         self.check_sample_size("count", count)
         check_count("seed", seed, 0, LARGEST_SEED)
+        check_promises_quickly(self)
         return Trials.of(self, Sampler(self).rows(seed, int(count), 0, count))
 
     def parse(self, sequence: str) -> Trials:

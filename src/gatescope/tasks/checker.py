@@ -11,6 +11,8 @@ import numpy as np
 
 from gatescope.errors import GatescopeError
 from gatescope.tasks.base import Outcome, Task, Trial
+from gatescope.tasks.pools import Pool, pool_numbers
+from gatescope.tasks.promises import check_promises
 from gatescope.tasks.trials import Trials
 
 _SEQUENCES = 300
@@ -22,6 +24,7 @@ def check_task(task: Task) -> None:
     try:
         _check_shape(task)
         _check_steps(task)
+        check_promises(task)
         trials = task.sample(_SEQUENCES)
         if not len(trials):
             raise GatescopeError("no trial is scored: `step` must give an Outcome with an answer")
@@ -68,6 +71,10 @@ def _check_shape(task: Task) -> None:
     if len(task.answers) < 2:
         raise GatescopeError("it needs two answers or more")
     task.check_size()
+    pools = task.symbol_pools()
+    if not (isinstance(pools, list | tuple) and all(isinstance(each, Pool) for each in pools)):
+        raise GatescopeError("symbol_pools must give a list, such as [gs.Pool(SYMBOLS, 3)]")
+    pool_numbers(task)
 
 
 def _check_steps(task: Task) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from numbers import Real
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gatescope.tasks.base import Task, Trial
 
 MOST_VERSIONS = 1000
+_REMEMBERED_WEIGHTS = 2**21
 
 
 class Version:
@@ -27,18 +28,18 @@ class Version:
 
     def __init__(self, task: Task, weight: float) -> None:
         self.task, self.weight, self.pools = task, weight, task.symbol_pools()
-        self.unused = {token for pool in self.pools for token in pool.tokens[pool.per_sequence :]}
+        self.unused = {token for pool in self.pools for token in pool.rest}
         self._even = {
             field: {token: 1.0 for token in tokens if token not in self.unused}
             for field, tokens in task.fields.items()
         }
 
-    def odds(self, state: Any, index: int, field: str, drawn: Trial) -> dict[str, float]:
+    def odds(self, state: Any, index: int, field: str, drawn: Trial) -> Mapping[str, float]:
         odds, even = self.task.odds(state, index, field, drawn), self._even[field]
         if odds is None:
             return even
         if odds.keys() <= even.keys():
-            return dict(odds)
+            return odds
         if odds.keys() <= {*self.task.fields[field]}:
             raise GatescopeError(
                 f"the odds for {field!r} name {next(t for t in odds if t in self.unused)!r}: of a "
@@ -67,7 +68,7 @@ def versions(task: Task) -> list[Version]:
 
 
 class Sampler:
-    """Each choice takes one uniform number for each sequence, so sequences don't affect another."""
+    """Each choice takes one uniform number for each sequence, so no sequence affects another."""
 
     def __init__(self, task: Task) -> None:
         self.task, self.machine, self.versions = task, Machine(task), versions(task)
@@ -79,6 +80,9 @@ class Sampler:
         pools = zip(*(version.pools for version in self.versions), strict=True)
         self.stand_ins = [max(pool.per_sequence for pool in same) for same in pools]
         self.choices = (len(self.versions) > 1) + task.context + sum(self.stand_ins)
+        # Every batch meets much the same situations.
+        self._known: dict[tuple[int, ...], list[float]] = {}
+        self._room = _REMEMBERED_WEIGHTS // max(len(tokens) for _, tokens in self.options)
 
     def rows(self, seed: int | Sequence[int], batch: int, first: int, count: int) -> np.ndarray:
         """Token ids of `count` sequences from the `first` on, which lie in one batch.
@@ -120,21 +124,26 @@ class Sampler:
     def _field(
         self, situation: np.ndarray, index: int, drawn: np.ndarray, uniform: np.ndarray
     ) -> np.ndarray:
-        (field, options), machine = self.options[drawn.shape[1]], self.machine
+        (field, options), known = self.options[drawn.shape[1]], self._known
         distinct, which = distinct_rows(situation, drawn, len(self.task.vocabulary))
-        listed = []
-        for number, *ids in distinct:
-            state, version = divmod(number, len(self.versions))
-            odds = self.versions[version].odds(
-                machine.states[state], index, field, machine.words(*ids)
-            )
-            listed.append([odds.get(option, 0.0) for option in options])
-        weights = np.array(listed, dtype=float)
+        keys = [(index, *row) for row in distinct]
+        if len(known) > self._room:
+            known.clear()
+        known.update({key: self._weights(*key) for key in keys if key not in known})
+        weights = np.array([known[key] for key in keys], dtype=float)
         if not ((weights >= 0).all() and (weights.sum(1) > 0).all()):
             raise GatescopeError(f"the odds for {field!r} must be non-negative and not all zero")
         edges = weights.cumsum(1)
         edges /= edges[:, -1:]
         return self.task.ids(options)[(uniform[:, None] >= edges[which]).sum(1)]
+
+    def _weights(self, index: int, situation: int, *drawn: int) -> list[float]:
+        state, version = divmod(situation, len(self.versions))
+        (field, options), machine = self.options[len(drawn)], self.machine
+        odds = self.versions[version].odds(
+            machine.states[state], index, field, machine.words(*drawn)
+        )
+        return [odds.get(option, 0.0) for option in options]
 
 
 def _possible(task: Task, name: str, odds: Any) -> dict[Any, float]:

@@ -6,7 +6,9 @@ in a task with few symbols, however large the pool is.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -42,6 +44,10 @@ class Pool:
     def stand_ins(self) -> tuple[str, ...]:
         return self.tokens[: self.per_sequence]
 
+    @property
+    def rest(self) -> tuple[str, ...]:
+        return self.tokens[self.per_sequence :]
+
 
 def pool_numbers(task: Task) -> np.ndarray:
     """For each token id, the index of its pool, or UNPOOLED."""
@@ -59,6 +65,40 @@ def pool_numbers(task: Task) -> np.ndarray:
 def pooled_places(task: Task) -> np.ndarray:
     """Whether each field can hold a token of a pool."""
     return np.any(task.allowed[: task.width, pool_numbers(task) != UNPOOLED], axis=1)
+
+
+def renaming(pools: Sequence[Pool], first: Iterable[str]) -> dict[str, str]:
+    """A new name for every symbol: those `first` get their pool's first tokens, in order."""
+    leading, names = dict.fromkeys(first), dict[str, str]()
+    for pool in pools:
+        order = dict.fromkeys([*(token for token in leading if token in pool.tokens), *pool.tokens])
+        names.update(zip(order, pool.tokens, strict=True))
+    return names
+
+
+def renamings(task: Task, tokens: np.ndarray, most: int) -> tuple[np.ndarray, bool]:
+    """The sequences under every renaming, and True; or `most` random ones, of each alike."""
+    pools = [task.ids(pool.tokens) for pool in task.symbol_pools()]
+    if not (pools and len(tokens)):
+        return tokens, True
+    patterns = np.unique(
+        np.concatenate([run for _, run, _ in with_stand_ins(task, tokens)]), axis=0
+    )
+    shown = np.zeros((len(patterns), len(task.vocabulary)), dtype=bool)
+    np.put_along_axis(shown, patterns, True, 1)
+    counts = np.stack([shown[:, ids].sum(1) for ids in pools], 1)
+    if sum(math.prod(map(math.perm, map(len, pools), each)) for each in counts.tolist()) > most:
+        rng, tokens = np.random.default_rng(0), np.resize(patterns, (most, patterns.shape[1]))
+        rename_at_random(task, tokens, [rng.random((count, most)) for count in counts.max(0)])
+        return tokens, False
+    found = []
+    for each in np.unique(counts, axis=0):
+        alike, symbol_of = patterns[(counts == each).all(1)], np.arange(len(task.vocabulary))
+        stand_ins = np.concatenate([ids[:count] for ids, count in zip(pools, each, strict=True)])
+        for chosen in itertools.product(*map(itertools.permutations, pools, each.tolist())):
+            symbol_of[stand_ins] = [*itertools.chain(*chosen)]
+            found.append(symbol_of[alike])
+    return np.concatenate(found).astype(tokens.dtype), True
 
 
 def rename_at_random(task: Task, tokens: np.ndarray, numbers: Sequence[np.ndarray]) -> None:

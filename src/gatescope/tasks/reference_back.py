@@ -66,7 +66,12 @@ class ReferenceBack(Task):
         if self.opening == "hidden" and self.hide_answers:
             raise GatescopeError("a hidden opening needs its answers shown: drop hide_answers")
         self.check_size()
-        ReferenceBack.sequence_odds(self)  # refuses held-out pairs that leave no hand to draw
+        # This also refuses held-out pairs that leave no hand to draw.
+        if self.pool and self.held_out_pairs and "_hand" not in self.sequence_odds():
+            raise GatescopeError(
+                "held_out_pairs with a pool is drawn by reference-back's own sequence_odds: "
+                "add **super().sequence_odds() to yours"
+            )
 
     @cached_property
     def fields(self) -> Mapping[str, tuple[str, ...]]:
@@ -187,7 +192,7 @@ class ReferenceBack(Task):
     @cached_property
     def _drawn(self) -> list[tuple[str, ...]]:
         """The symbols that each register is drawn with: those of a pool are stand-ins."""
-        unused = {s for pool in self.symbol_pools() for s in pool.tokens[pool.per_sequence :]}
+        unused = {s for pool in self.symbol_pools() for s in pool.rest}
         return [tuple(s for s in met if s not in unused) for met in self._met]
 
     def _slot(self, register: str) -> int:

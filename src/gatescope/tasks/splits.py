@@ -13,6 +13,7 @@ from gatescope.errors import GatescopeError
 from gatescope.settings import LARGEST_SEED, check_choice, check_count
 from gatescope.tasks.base import Task
 from gatescope.tasks.drawing import Sampler
+from gatescope.tasks.promises import check_promises_quickly
 from gatescope.tasks.trials import Trials
 
 HELD_OUT_SEQUENCES = 1000
@@ -24,6 +25,7 @@ def split(task: Task, name: str, count: int = HELD_OUT_SEQUENCES, data_seed: int
     check_choice("split", name, _TENTHS)
     task.check_sample_size(f"the number of {name} sequences", count)
     check_count("data_seed", data_seed, 0, LARGEST_SEED)
+    check_promises_quickly(task)
     draw = _remembered_split if count <= HELD_OUT_SEQUENCES else _split
     return draw(task, name, count, data_seed)
 

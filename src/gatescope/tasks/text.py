@@ -10,6 +10,7 @@ import numpy as np
 
 from gatescope.errors import GatescopeError, unknown
 from gatescope.tasks.edits import Pairs
+from gatescope.tasks.pools import pooled_places
 from gatescope.tasks.trials import Trials
 
 if TYPE_CHECKING:
@@ -81,18 +82,18 @@ def as_trials(task: Task, sequences: list[list[int]]) -> Trials:
     """Each sequence's last trial is its target. Padding follows it, where it can't be seen."""
     last = np.array([(len(sequence) - 1) // task.width for sequence in sequences])
     padding = task.allowed[: (last.max() + 1) * task.width].argmax(1).astype(np.int16)
-    tokens, pooled = np.tile(padding, (len(sequences), 1)), bool(task.symbol_pools())
+    tokens, pooled = (
+        np.tile(padding, (len(sequences), 1)),
+        np.resize(pooled_places(task), len(padding)),
+    )
+    has_pool = pooled.any()
     for row, sequence in zip(tokens, sequences, strict=True):
         row[: len(sequence)] = sequence
-        if pooled:
-            _pad_with_own_symbols(task, row, len(sequence))
+        if has_pool:  # an edit picks among a row's symbols, so padding must bring no new one
+            rest = slice(len(sequence), len(row))
+            fitting = task.allowed[rest, sequence] & pooled[rest, None]
+            np.copyto(row[rest], row[fitting.argmax(1)], where=fitting.any(1))
     return Trials.of(task, tokens, last)
-
-
-def _pad_with_own_symbols(task: Task, row: np.ndarray, length: int) -> None:
-    """An edit picks among the symbols of a row, so padding must bring no new one."""
-    fitting = task.allowed[length : len(row), row[:length]]
-    np.copyto(row[length:], row[fitting.argmax(1)], where=fitting.any(1))
 
 
 def _split(sequence: str) -> list[str]:

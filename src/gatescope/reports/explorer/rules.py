@@ -1,68 +1,106 @@
-"""A task's rules as a table: a row per state, and a column per possible trial."""
+"""A task's rules as a table: a row per state, and a column per possible trial.
+
+With pools, a row serves all the states that differ only in their symbols' names. Its columns are
+for the symbols that it remembers and for new ones, and a cell says which are remembered next.
+"""
 
 import base64
 import itertools
 import math
 from collections import deque
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gatescope.reports.explorer.standard_states import Standardiser
 from gatescope.reports.memory import Memory, walk
 from gatescope.tasks import Task
+from gatescope.tasks.base import Trial
 
 MOST_CELLS = 300_000
 BYTES_PER_CELL = 7  # two 16-bit numbers in base64, and a share of its state's contents
 UNLISTED = 2**16 - 1
 
 
+class _Row(NamedTuple):
+    """`depth` is the fewest trials known to lead to its state. `remembered` counts, by pool."""
+
+    depth: int
+    trials: tuple[Trial, ...]
+    remembered: tuple[int, ...]
+
+
 def rule_table(
     task: Task, examples: Iterable[Sequence[str]] = (), most_cells: int = MOST_CELLS
 ) -> dict[str, Any]:
     """Where not all states fit, those of the `examples` come first, and then their neighbours."""
-    memory, fields = Memory.of(task), task.fields.values()
-    most = min(most_cells // math.prod(map(len, fields)), UNLISTED)
-    states, complete = _states(task, examples, most)
-    numbers = {state: number for number, state in enumerate(states)}
-    kinds: dict[tuple[str | None, ...], int] = {}
+    memory = Memory.of(task)
+    standard = Standardiser(task, memory)
+    rows, complete = _rows(standard, examples, most_cells)
+    numbers = {state: number for number, state in enumerate(rows)}
+    kinds: dict[tuple[Any, ...], int] = {}
     following, outcomes = [], []
-    for state in states:
-        for trial in itertools.product(*fields):
+    for state, row in rows.items():
+        for trial in itertools.product(*standard.fields(row.remembered)):
             after, outcome = task.step(state, trial)
+            after, _, kept = standard.of(after, (*row.trials, trial))
             answer = None if outcome.by_chance else outcome.answer
-            kind = answer, memory.name(outcome.reads), memory.name(outcome.writes)
+            kind = answer, memory.name(outcome.reads), memory.name(outcome.writes), kept
             following.append(numbers.get(after, UNLISTED))
             outcomes.append(kinds.setdefault(kind, len(kinds)))
+    layouts = list(dict.fromkeys(row.remembered for row in rows.values()))
+    keys = "answer", "reads", "writes", "kept"
     return {
         "slots": memory.names,
-        "contents": [memory.contents(state) for state in states],
+        "pools": [pool.tokens for pool in standard.pools],
+        "contents": [memory.contents(state, hidden=standard.opaque) for state in rows],
+        "layouts": [{"remembered": each, "fields": standard.fields(each)} for each in layouts],
+        "layout": _packed([layouts.index(row.remembered) for row in rows.values()]),
         "next": _packed(following),
         "outcome": _packed(outcomes),
-        "outcomes": [dict(zip(("answer", "reads", "writes"), kind, strict=True)) for kind in kinds],
+        "outcomes": [dict(zip(keys, kind, strict=True)) for kind in kinds],
         "complete": complete,
     }
 
 
-def _states(
-    task: Task, examples: Iterable[Sequence[str]], most: int
-) -> tuple[list[Hashable], bool]:
-    """At most `most` of the states in which a trial can begin, and whether that is all of them."""
-    depths = {task.start(): 0}  # the fewest trials that are known to lead to each
+def _rows(
+    standard: Standardiser, examples: Iterable[Sequence[str]], most_cells: int
+) -> tuple[dict[Hashable, _Row], bool]:
+    """As many as fit of the states in which a trial can begin, and whether that is all of them."""
+    task, rows, waiting = standard.task, dict[Hashable, _Row](), deque[tuple[Hashable, _Row]]()
+    cells = [0]  # a running sum over the rows
+
+    def reach(state: Hashable, trials: tuple[Trial, ...], depth: int) -> None:
+        state, trials, kept = standard.of(state, trials)
+        if state not in rows:
+            row = _Row(depth, trials, tuple(map(len, kept)))
+            cells.append(cells[-1] + math.prod(map(len, standard.fields(row.remembered))))
+        elif depth < rows[state].depth:  # it is nearer than it seemed
+            row = rows[state]._replace(depth=depth)
+        else:
+            return
+        rows[state] = row
+        waiting.append((state, row))
+
+    reach(task.start(), (), 0)
     for tokens in examples:
-        for depth, (state, _, _) in enumerate(walk(task, tokens)):
-            depths[state] = min(depth, depths.get(state, depth))
-    waiting = deque(depths.items())
-    while waiting and len(depths) <= most:
-        state, depth = waiting.popleft()
-        if depth > depths[state] or depth + 1 >= task.length:
-            continue
-        for trial in itertools.product(*task.fields.values()):
-            after = task.step(state, trial)[0]
-            if depth + 1 < depths.get(after, task.length):  # it is new, or nearer than it seemed
-                depths[after] = depth + 1
-                waiting.append((after, depth + 1))
-    return list(depths)[:most], len(depths) <= most
+        for state, trials in _along(task, tokens):
+            reach(state, trials, len(trials))
+    while waiting and cells[-1] <= most_cells and len(rows) <= UNLISTED:
+        state, row = waiting.popleft()
+        if row is rows[state] and row.depth + 1 < task.length:
+            for trial in itertools.product(*standard.fields(row.remembered)):
+                reach(task.step(state, trial)[0], (*row.trials, trial), row.depth + 1)
+    fitting = min(sum(total <= most_cells for total in cells[1:]), UNLISTED)
+    return dict(itertools.islice(rows.items(), fitting)), fitting == len(rows)
+
+
+def _along(task: Task, tokens: Sequence[str]) -> Iterator[tuple[Hashable, tuple[Trial, ...]]]:
+    """The state in which each trial begins, with the trials before it."""
+    trials = tuple(zip(*[iter(tokens)] * task.width, strict=False))
+    for index, (state, _, _) in enumerate(walk(task, tokens)):
+        yield state, trials[:index]
 
 
 def _packed(numbers: list[int]) -> str:

@@ -7,7 +7,7 @@ from gatescope.reports.blocks import Plot, Section, Text
 from gatescope.reports.examples import story
 from gatescope.reports.phrases import count, listing, percent
 from gatescope.reports.view import View
-from gatescope.tasks import Task
+from gatescope.tasks import ReferenceBack, Task
 
 _KEY = (
     "The model gets only the tokens before an answer. Under them is the task's hidden memory as "
@@ -35,6 +35,9 @@ def _rules(task: Task) -> str:
         f"A sequence of {task.name} has {count(task.length, 'trial')}, each of "
         f"{task.width} tokens: {listing(task.fields)}."
     )
+    if isinstance(task, ReferenceBack) and task.pool:
+        whose = "each register's" if task.separate_symbols else "its"
+        shape += f" Each sequence draws {whose} {task.symbols} symbols from a pool of {task.pool}."
     said = inspect.cleandoc(type(task).__doc__ or "").partition("\n\n")[0].replace("`", "")
     # A dataclass with no description of its own gets its signature as one.
     return shape if said.startswith(f"{type(task).__name__}(") else f"{shape} {said}"
