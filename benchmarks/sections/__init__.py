@@ -6,6 +6,7 @@ from benchmarks.results import Findings
 from benchmarks.sections import (
     auditing,
     coordinator,
+    drawing,
     growth,
     memory,
     startup,
@@ -17,6 +18,7 @@ from benchmarks.timing import Size
 
 SECTIONS: dict[str, Callable[[Size], Findings]] = {
     "training": training.measure,
+    "drawing": drawing.measure,
     "auditing": auditing.measure,
     "tracking": tracking.measure,
     "workers": workers.measure,
