@@ -90,6 +90,18 @@ def test_dev_chooses_the_layer_from_which_heads_are_patched(monkeypatch):
     assert table["value"]["output_gating"] == pytest.approx(patched["success"].mean())
 
 
+def test_a_pool_whose_symbols_are_spelt_digit_by_digit():
+    digits = {f"Sym{n}": " ##".join(["Sym", *str(n)]) for n in range(50)}
+    network = random_network()
+    model = tiny(network, SPLIT | digits, task={"trials": 3, "pool": 50})
+    trials = model.task.sample(3)
+    readout = run_jobs(model, [Job(trials)])[0]
+    same, diff = model.tokenizer.convert_tokens_to_ids(["sa", "di"])
+    for index, found in enumerate(readout.logit_diff):
+        logits = network.eval()(whole_text(model, trials, index)[0]).logits[0, -1].detach()
+        assert found == pytest.approx(float(logits[same] - logits[diff]), abs=1e-4)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_answers_and_attention_are_the_networks_own(family):
     network = random_network(family)

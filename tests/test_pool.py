@@ -18,6 +18,7 @@ from gatescope.analysis.decoding import decode
 from gatescope.analysis.figure3 import figure3
 from gatescope.analysis.recording import Recording, record
 from gatescope.reports.memory import walk
+from gatescope.studies.analyses import ANALYSES
 from gatescope.tasks import Trials, drawing, pools, split
 from gatescope.tasks.enumeration import Moves
 from gatescope.tasks.text import read_lines
@@ -322,8 +323,6 @@ def test_a_description_from_before_the_pool_means_none():
 @pytest.mark.full
 @pytest.mark.parametrize("kind", ["transformer", "lstm", "pbwm-like"])
 def test_every_analysis_and_the_report_run_on_a_pool(kind, tmp_path):
-    from gatescope.studies.analyses import ANALYSES
-
     (tmp_path / "pool.toml").write_text(
         f'seeds = 0\nepochs = 1\nanalyses = {json.dumps(list(ANALYSES))}\nmodel.kind = "{kind}"\n'
         "task.pool = 50\ntask.trials = 4\ntraining.sequences = 256"

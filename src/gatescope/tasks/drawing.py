@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy as shallow_copy
 from dataclasses import fields, replace
 from functools import cached_property
 from numbers import Real
@@ -164,8 +165,8 @@ def _possible(task: Task, name: str, odds: Any) -> dict[Any, float]:
 
 
 def _given(task: Task, drawn: dict[str, Any]) -> Task:
-    settings = {field.name for field in fields(task)}
-    copy = replace(task, **{name: drawn[name] for name in drawn.keys() & settings})
+    settings = {each.name: drawn[each.name] for each in fields(task) if each.name in drawn}
+    copy = replace(task, **settings) if settings else shallow_copy(task)
     for name in list(vars(copy)):  # what it has worked out so far did not know the rest
         if isinstance(getattr(type(copy), name, None), cached_property):
             del vars(copy)[name]

@@ -1,5 +1,6 @@
 """The paper's Fig. 2: a few trials, above the memory that the model never sees."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,7 @@ from gatescope.reports.figures.style import BLUE, INK, MUTED, RULE, WIDTH, style
 
 _MOST_SLOTS = 8
 _SPAN, _PITCH = 0.92, 0.72  # a trial's share of its column, and the height of a slot's row
+_WIDE = re.compile("[A-Z0-9mw]")
 _READ = "#fbe9b4"
 _CENTRED: dict[str, Any] = {"ha": "center", "va": "center_baseline"}
 _LABEL: dict[str, Any] = {"ha": "right", "va": "center_baseline", "color": MUTED}
@@ -46,7 +48,7 @@ def figure2(table: pd.DataFrame) -> Figure:
 
 
 def _tokens(axes: Axes, x: int, tokens: list[str], scored: bool) -> None:
-    letters = [len(token) + 1.2 for token in tokens]
+    letters = [1.2 + sum(1.3 if _WIDE.match(each) else 0.85 for each in token) for token in tokens]
     left, size = float(x), min(9, 900 / (axes.get_xlim()[1] * sum(letters)))
     for place, (token, share) in enumerate(zip(tokens, letters, strict=True)):
         width, predicted = _SPAN * share / sum(letters), scored and place == len(tokens) - 1
