@@ -10,6 +10,7 @@ from torch.optim.adamw import adamw
 from gatescope.models import Subject, Weights
 from gatescope.models.devices import as_ids
 from gatescope.training.engine import SerialEngine
+from gatescope.training.fused import fused_fits, loss_in_parts
 from gatescope.training.spec import BETAS, EPSILON, RunSpec, State
 
 
@@ -32,10 +33,16 @@ class AutogradEngine(SerialEngine):
     ) -> tuple[float, Weights]:
         leaves = {name: weight.detach().requires_grad_() for name, weight in model.weights.items()}
         batch = (as_ids(each, model.device) for each in (tokens, labels))
+        model, loss = replace(model, weights=leaves), 0.0
         with torch.enable_grad():
-            loss = loss_of(replace(model, weights=leaves), *batch)
-        gradients = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)
-        return loss.item(), dict(zip(leaves, gradients, strict=True))
+            parts = loss_in_parts(model, *batch) if fused_fits(model) else [loss_of(model, *batch)]
+            for part in parts:
+                part.backward(inputs=list(leaves.values()))
+                loss += part.item()
+        return loss, {
+            name: torch.zeros_like(leaf) if leaf.grad is None else leaf.grad
+            for name, leaf in leaves.items()
+        }
 
     def _advance(self, spec: RunSpec, state: State, count: int) -> tuple[State, np.ndarray]:
         steps = range(state.step, state.step + count)

@@ -1,0 +1,56 @@
+"""The `autograd` engine computes the gradients of a model's own `run`, whichever way it takes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+import torch
+from plain import random_model
+
+import gatescope as gs
+from gatescope.models import TransformerModel
+from gatescope.training import fused
+from gatescope.training.autograd import AutogradEngine, loss_of
+
+TASK = gs.ReferenceBack(trials=4, pool=7)
+TRIALS = TASK.sample(11)
+
+
+def assert_gradients_are_those_of_run(model, labels):
+    leaves = {name: weight.clone().requires_grad_() for name, weight in model.weights.items()}
+    batch = (torch.tensor(each).long() for each in (TRIALS.tokens, labels))
+    right_loss = loss_of(replace(model, weights=leaves), *batch)
+    right = torch.autograd.grad(right_loss, list(leaves.values()), materialize_grads=True)
+    loss, found = AutogradEngine().gradients(model, TRIALS.tokens, labels)
+    assert loss == pytest.approx(right_loss.item(), rel=1e-12)
+    for name, exact in zip(leaves, right, strict=True):
+        assert (found[name] - exact).norm() <= 1e-9 * exact.norm(), name
+
+
+@pytest.mark.parametrize("scored", [1.0, 0.05, 0.0, "as the task says"])
+@pytest.mark.parametrize(("layers", "heads", "d_head"), [(1, 1, 0), (2, 2, 0), (3, 3, 7)])
+def test_the_fused_loss_against_the_plain_one(layers, heads, d_head, scored, monkeypatch):
+    monkeypatch.setattr(fused, "_TOKENS_AT_ONCE", 4 * TASK.context)  # parts of 4, 4 and 3
+    model, labels = random_model(TASK, layers=layers, heads=heads, d_head=d_head), TRIALS.labels()
+    if isinstance(scored, float):
+        rng = np.random.default_rng(0)
+        drawn = rng.integers(len(TASK.vocabulary), size=labels.shape)
+        labels = np.where(rng.random(labels.shape) < scored, drawn, -1)
+    assert fused.fused_fits(model)
+    assert_gradients_are_those_of_run(model, labels)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Squashed(TransformerModel):
+    def run(self, tokens, changes=None, record=()):
+        return gs.Trace(super().run(tokens, changes, record).logits.tanh())
+
+
+def test_a_subclass_learns_through_its_own_run_and_may_leave_a_weight_unused():
+    plain = random_model(TASK)
+    weights = plain.weights | {"unused": torch.ones(3).double()}
+    assert_gradients_are_those_of_run(Squashed(plain.architecture, TASK, weights), TRIALS.labels())
+
+
+def test_attention_biases_are_not_dropped():
+    assert_gradients_are_those_of_run(random_model(TASK, biases=True), TRIALS.labels())
