@@ -7,6 +7,7 @@ import torch
 from plain import FIGURE3, FIGURE3_B, assert_same_tensors, patched, random_model
 
 import gatescope as gs
+from gatescope.analysis.markers import marker_pairs, marker_path
 from gatescope.patching import Job, Path, jobs, run_jobs
 from gatescope.patching.shortcut import shortcut_fits
 
@@ -28,13 +29,12 @@ def positions(at, trials, index):
 
 
 @pytest.mark.filterwarnings("ignore::gatescope.GatescopeWarning")
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", [*range(36), 36, 37, 38, 42, 43, 44, 48, 49, 50])
 def test_random_patches_against_a_plain_implementation(seed, monkeypatch):
     monkeypatch.setattr(jobs, "scores_per_batch", lambda _: 1200)  # many batches, of uneven size
     rng, layers = np.random.default_rng(seed), (2, 2, 2, 1, 2, 3)[seed % 6]
-    model = random_model(
-        seed=seed, layers=layers, heads=int(rng.integers(1, 4)), biases=seed % 4 > 0
-    )
+    task = gs.ReferenceBack(trials=4, pool=50 if seed >= 36 else 0)
+    model = random_model(task, seed, seed % 4 > 0, layers=layers, heads=int(rng.integers(1, 4)))
     role = rng.choice(["stored.symbol", "target.register", "stored.register"])
     pairs = model.task.sample(5, seed).edit(role)
     first = 1 if seed % 6 < 3 else rng.integers(layers + 1)
@@ -58,6 +58,25 @@ def test_the_shortcut_matches_whole_runs_on_the_trained_model(reference, monkeyp
     slow = gs.patch(reference.to(torch.float64), pairs, "L0", "L1.k", "stored")
     np.testing.assert_allclose(fast["patched_logit_diff"], slow["patched_logit_diff"], atol=2e-3)
     assert fast["success"].equals(slow["success"])
+
+
+def test_the_shortcut_matches_whole_runs_for_a_pools_markers_in_any_order(monkeypatch):
+    model = random_model(gs.ReferenceBack(pool=50), d_model=32)
+    pairs, rng = marker_pairs(model.task.sample(12)), np.random.default_rng(0)
+    patches = [
+        Job.patching(
+            model,
+            pairs[name].select(rng.integers(len(pairs[name]), size=40)),  # shuffled, with repeats
+            marker_path(marker, model.gates()["L1"]),
+        )
+        for name, marker in model.task.markers().items()
+    ]
+    work = [*patches, *(Job(job.base) for job in patches)]
+    assert shortcut_fits(model, [leg for job in work for leg in job.legs])
+    fast = run_jobs(model, work)
+    monkeypatch.setattr(jobs, "shortcut_fits", lambda *_: False)
+    for found, right in zip(fast, run_jobs(model, work), strict=True):
+        np.testing.assert_allclose(found.logits, right.logits, atol=1e-8)
 
 
 @pytest.fixture(params=[2, 3])

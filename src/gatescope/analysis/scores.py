@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import torch
+from torch.nn.functional import cross_entropy
 
 from gatescope.analysis.statistics import RESAMPLES, TAIL, Estimate, share_of_counts
 from gatescope.models import Subject
+from gatescope.models.devices import as_ids
 from gatescope.patching import Job, Readout, run_jobs
 from gatescope.tasks import Trials
 
@@ -82,12 +85,11 @@ def learnt_accuracy(trials: Trials) -> float:
 def scores(model: Subject, trials: Trials) -> dict[str, float]:
     """`logit_diff` is signed toward the right answer, and `loss` is over the whole vocabulary."""
     readout = read(model, trials)
-    logits = readout.logits.astype(np.float64)
-    logits -= logits.max(1, keepdims=True)
-    losses = np.log(np.exp(logits).sum(1)) - logits[np.arange(len(trials)), trials.answer]
+    logits = torch.from_numpy(readout.logits).double()
+    loss = cross_entropy(logits, as_ids(trials.answer, logits.device))
     return classification(trials, readout.prediction) | {
         "logit_diff": float(readout.margin(trials.answer).mean()),
-        "loss": float(losses.mean()),
+        "loss": loss.item(),
     }
 
 

@@ -16,7 +16,7 @@ from gatescope.models import Subject, TransformerModel
 from gatescope.models.devices import as_ids
 from gatescope.patching.paths import Leg, Path, resolve
 from gatescope.patching.plain import Answers, PlainRun
-from gatescope.patching.shortcut import ShortcutRun, shortcut_fits
+from gatescope.patching.shortcut import Shortcut, ShortcutRun, shortcut_fits
 from gatescope.tasks import Pairs, Task, Trials
 
 
@@ -121,13 +121,13 @@ def _empty_readout(model: Subject, trials: Trials, attention: bool) -> Readout:
 def _run_sharing(model: Subject, jobs: list[Job], readouts: list[Readout], attention: bool) -> None:
     tensor = partial(as_ids, device=model.device)
     tokens, legs = jobs[0].base.tokens, [leg for job in jobs for leg in job.legs]
-    fast, length = shortcut_fits(model, legs), tokens.shape[1]
-    budget = scores_per_batch(model)
+    length, budget = tokens.shape[1], scores_per_batch(model)
+    fast = Shortcut(cast(TransformerModel, model), length) if shortcut_fits(model, legs) else None
     used = np.unique(np.concatenate([job.base.sequence for job in jobs]))
     for rows in batches(used, budget // length**2):
         run: PlainRun | ShortcutRun
         if fast:
-            run = ShortcutRun(cast(TransformerModel, model), tensor(tokens[rows]), attention)
+            run = ShortcutRun(fast, tensor(tokens[rows]), attention)
         else:
             senders = frozenset(name for leg in legs for name in leg.senders)
             run = PlainRun(model, tensor(tokens[rows]), senders, attention)
