@@ -12,65 +12,96 @@ import numpy as np
 import gatescope as gs
 from benchmarks.peers import lens
 from benchmarks.results import Findings, Row, Target
+from benchmarks.runs import pool_runs
 from benchmarks.timing import Size, interleave, ratio
 from gatescope.analysis.markers import marker_pairs, marker_path, score_markers
-from gatescope.models import TransformerModel
+from gatescope.models import Transformer, TransformerModel
 from gatescope.patching import Job, Readout, run_jobs
-from gatescope.tasks import Trials, split
+from gatescope.tasks import Trials
+
+Times = dict[str, list[float]]
 
 _TOLERANCE = 1e-4
+_FEWEST_ROUNDS = 3
 
 
 def measure(size: Size) -> Findings:
     model, source = _subject(size)
-    trials = split(model.task, "test", size.test_sequences, model.data_seed)
-    pairs = marker_pairs(trials)
+    seconds, pairs, worst = _seconds(model, size, size.rounds, audit=True)
+    rows = [_row("the three markers", seconds, "markers"), _row("a whole audit", seconds, "audit")]
+    targets = [_target("the markers", seconds)]
+    for name, spec in pool_runs(size).items():
+        # Training would not change the work, and large weights make attention as uneven.
+        uneven = replace(spec, architecture=replace(cast(Transformer, spec.architecture), init_scale=2))
+        pooled = cast(TransformerModel, uneven.model(uneven.initial_state().weights))
+        # TransformerLens takes seconds a round, and more the wider the model.
+        rounds = max(size.rounds * size.widths[0] // pooled.architecture.d_model, _FEWEST_ROUNDS)
+        seconds, _, error = _seconds(pooled, size, min(rounds, size.rounds), audit=False)
+        rows.append(_row(f"the markers with {name}", seconds, "markers"))
+        targets.append(_target(f"the markers with {name}", seconds))
+        worst = max(worst, error)
+    notes = [
+        f"The subject is {source}, with d_model {model.architecture.d_model}, on {pairs:,} pairs "
+        f"from {size.test_sequences:,} test sequences. With a pool the subjects are untrained.",
+        f"The success rates agree, and the patched logits agree to {worst:.0e} of the largest."
+        if lens.INSTALLED
+        else lens.MISSING,
+    ]
+    return Findings([rows], targets, notes)
+
+
+def _seconds(
+    model: TransformerModel, size: Size, rounds: int, *, audit: bool
+) -> tuple[Times, int, float]:
+    """The times, the number of pairs, and how far the logits are from TransformerLens's."""
+    trials = model.split("test", size.test_sequences)
+    pairs, error = marker_pairs(trials), 0.0
     calls: dict[str, Callable[[], object]] = {
-        "markers": partial(score_markers, model, trials, model.gates()["L1"]),
-        "audit": partial(gs.audit, model, count=size.test_sequences),
+        "markers": partial(score_markers, model, trials, model.gates()["L1"])
     }
+    if audit:
+        calls["audit"] = partial(gs.audit, model, count=size.test_sequences)
     for call in calls.values():
         call()
-    notes = [
-        f"The subject is {source}, with d_model {model.architecture.d_model}, on "
-        f"{sum(map(len, pairs.values())):,} pairs from {size.test_sequences:,} test sequences."
-    ]
     if lens.INSTALLED:
         fresh = model.architecture.initial_weights(model.task, np.random.default_rng(0))
         trained, control = (
             partial(lens.marker_logits, lens.bridge_of(each), trials, pairs)
             for each in (model, replace(model, weights=fresh))
         )
-        notes.append(check_agreement(model, trials, trained()))
-        calls |= {"lens markers": trained, "lens control": control}
-    else:
-        notes.append(lens.MISSING)
-
-    seconds = interleave(calls, size.rounds)
-    if lens.INSTALLED:
+        error = check_agreement(model, trials, trained())
+        calls |= {"lens markers": trained} | ({"lens control": control} if audit else {})
+    seconds = interleave(calls, rounds)
+    if "lens control" in seconds:
         # Its audit is the markers and accuracy of the model, and then of the untrained control.
         seconds["lens audit"] = np.add(seconds["lens markers"], seconds["lens control"]).tolist()
-    rows: list[Row] = []
-    speeds = {}
-    for name, label in ("markers", "the three markers"), ("audit", "a whole audit"):
-        ours, theirs = seconds[name], seconds.get(f"lens {name}")
-        speeds[name] = ratio(theirs, ours) if theirs else None
-        rows.append(
-            {
-                "work": label,
-                "gatescope, s": median(ours),
-                "TransformerLens, s": median(theirs) if theirs else None,
-                "times as fast": speeds[name],
-            }
-        )
-    target = Target("the markers, times TransformerLens", speeds["markers"], "at least", 10)
-    return Findings([rows], [target], notes)
+    return seconds, sum(map(len, pairs.values())), error
+
+
+def _speed(seconds: Times, work: str) -> float | None:
+    return ratio(seconds[f"lens {work}"], seconds[work]) if lens.INSTALLED else None
+
+
+def _row(label: str, seconds: Times, work: str) -> Row:
+    return {
+        "work": label,
+        "gatescope, s": median(seconds[work]),
+        "TransformerLens, s": median(seconds[f"lens {work}"]) if lens.INSTALLED else None,
+        "times as fast": _speed(seconds, work),
+    }
+
+
+def _target(label: str, seconds: Times) -> Target:
+    return Target(f"{label}, times TransformerLens", _speed(seconds, "markers"), "at least", 10)
 
 
 def check_agreement(
     model: TransformerModel, trials: Trials, theirs: Mapping[str, np.ndarray]
-) -> str:
-    """Compare every pair's logits, and then the success rates that the timed call reports."""
+) -> float:
+    """Compare every pair's logits, and then the success rates that the timed call reports.
+
+    It returns the worst difference of logits, as a share of the largest.
+    """
     pairs, gates, worst = marker_pairs(trials), model.gates()["L1"], 0.0
     rates = score_markers(model, trials, gates)["value"]
     for name, marker in model.task.markers().items():
@@ -86,7 +117,7 @@ def check_agreement(
                 f"and a success rate of {rates[name]} against {rate}"
             )
         worst = max(worst, error)
-    return f"The success rates agree, and the patched logits agree to {worst:.0e} of the largest."
+    return float(worst)
 
 
 def _subject(size: Size) -> tuple[TransformerModel, str]:

@@ -1,4 +1,4 @@
-"""Time and memory at ten times the sequences, the seeds, the symbols and the trials."""
+"""Time and memory at ten times the sequences, seeds, symbols or trials, and with a pool."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from benchmarks.processes import in_new_process, peak_megabytes
 from benchmarks.results import Findings, Row, Target
+from benchmarks.runs import pool_runs
 from benchmarks.timing import Size, cpu_seconds
 from gatescope.analysis.tracking import Tracking
 from gatescope.models import Transformer
@@ -37,6 +38,7 @@ def measure(size: Size) -> Findings:
         "seeds x 10": [replace(base, seed=seed) for seed in range(10)],
         "symbols x 10": [replace(base, task=replace(task, symbols=10 * task.symbols))],
         "trials x 10": [replace(base, task=replace(task, trials=10 * task.trials))],
+        **{name: [spec] for name, spec in pool_runs(size).items()},
     }
     rows: list[Row] = []
     right = 0
@@ -72,8 +74,12 @@ def _costs(specs: list[RunSpec], size: Size) -> Costs:
 
 def _step_seconds(engine: Engine, specs: list[RunSpec], states: list[State], size: Size) -> float:
     engine.prepare()
-    first = cpu_seconds(partial(engine.advance, specs, states, 1))
+    step = partial(engine.advance, specs, states, 1)
+    step()  # the first takes its memory from the system, a page at a time
+    once = cpu_seconds(step)
     # Enough steps to spread a call's fixed cost, as training does; but some take seconds each.
-    steps = max(round(2 * size.turn / first), 1)
+    steps = max(round(2 * size.turn / once), 1)
+    if steps == 1:
+        return once
     advance = partial(engine.advance, specs, states, steps)
-    return median(cpu_seconds(advance) for _ in range(_ROUNDS if steps > 1 else 1)) / steps
+    return median(cpu_seconds(advance) for _ in range(_ROUNDS)) / steps

@@ -1,4 +1,4 @@
-"""The peak memory of a default worker, beside the peer's. Each has a process of its own."""
+"""The peak memory of a worker, with a pool and without, beside the peer's."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,24 +9,35 @@ from benchmarks.peers.learner import Learner
 from benchmarks.peers.plain import Plain
 from benchmarks.processes import in_new_process, peak_megabytes
 from benchmarks.results import Findings, Row, Target
+from benchmarks.runs import default_run, pool_runs
 from benchmarks.timing import Size
-from gatescope.models import Transformer, TransformerModel
-from gatescope.tasks import ReferenceBack
+from gatescope.analysis.scores import accuracy
+from gatescope.models import TransformerModel
+from gatescope.studies.analyses import RETEST_SEQUENCES, analyse
 from gatescope.training import RunSpec
 from gatescope.training.tables import prepare
+
+_OF_A_REPLICATION = "audit", "attention", "claims", "generalise", "circuit", "mechanism"
 
 
 def measure(size: Size) -> Findings:
     prepare()
+    *_, (pool, widest) = pool_runs(size).items()
     worker = "a default worker: an epoch with tracking, then an audit"
+    pool_worker = f"a worker with {pool}: an epoch with tracking, then a replication's analyses"
     jobs: dict[str, Callable[[], float]] = {
         worker: partial(_worker, size),
+        pool_worker: partial(_replicating_worker, widest, size),
         "the peer with fused attention: 10 steps": partial(_peer, size),
         "the imports alone": peak_megabytes,
     }
     peaks = {name: job() if size.tiny else in_new_process(job) for name, job in jobs.items()}
     rows: list[Row] = [{"process": name, "peak, MB": peak} for name, peak in peaks.items()]
-    return Findings([rows], [Target("a default worker's peak, MB", peaks[worker], "under", 1000)])
+    targets = [
+        Target("a default worker's peak, MB", peaks[worker], "under", 1000),
+        Target(f"a worker's peak with {pool}, MB", peaks[pool_worker], "under", 1000),
+    ]
+    return Findings([rows], targets)
 
 
 def _worker(size: Size) -> float:
@@ -35,8 +46,24 @@ def _worker(size: Size) -> float:
     return peak_megabytes()
 
 
+def _replicating_worker(spec: RunSpec, size: Size) -> float:
+    trained = gs.train(
+        spec.task,
+        model=spec.architecture,
+        epochs=1,
+        sequences=spec.training.sequences,
+        batch_size=spec.training.batch_size,
+        progress=False,
+    )
+    # `retest` would skip this imperfect model. A worker keeps its sequences for the next seed.
+    fresh = trained.model.split("test", size.test_sequences if size.tiny else RETEST_SEQUENCES)
+    accuracy(trained.model, fresh)
+    analyse(trained.model, trained.curves, () if size.tiny else _OF_A_REPLICATION, "cpu")
+    return peak_megabytes()
+
+
 def _peer(size: Size) -> float:
-    spec = RunSpec(ReferenceBack(), Transformer(), size.training, seed=0)
+    spec = default_run(size)
     model = cast(TransformerModel, spec.model(spec.initial_state().weights))
     Learner(spec, Plain(model, fused=True)).advance(10)
     return peak_megabytes()

@@ -5,43 +5,62 @@ from collections.abc import Mapping
 from dataclasses import replace
 from statistics import median
 
+import numpy as np
+
 from benchmarks.results import Findings, Row, Target
+from benchmarks.runs import default_run, pool_runs
 from benchmarks.timing import Size, ratio
 from gatescope.analysis.tracking import Tracking
-from gatescope.models import Subject, Transformer
-from gatescope.tasks import ReferenceBack
+from gatescope.models import Subject
 from gatescope.training import Probe, RunSpec, begin, choose_engine, train_epoch
+
+_MOST_ROUNDS = 5  # each is a whole epoch
 
 
 def measure(size: Size) -> Findings:
-    spec = RunSpec(ReferenceBack(), Transformer(), size.training, seed=0)
     tracking = Tracking(pairs=4) if size.tiny else Tracking()
+    rows: list[Row] = []
+    targets = []
+    for name, spec in {"the default task": default_run(size), **pool_runs(size)}.items():
+        seconds = _epochs(spec, tracking, min(size.rounds, _MOST_ROUNDS))
+        share = 100 * ratio(
+            np.add(seconds["markers"], seconds["dev"]).tolist(), seconds["training"]
+        )
+        rows.append(
+            {
+                "an epoch of": name,
+                "training, ms": 1e3 * median(seconds["training"]),
+                "the markers, ms": 1e3 * median(seconds["markers"]),
+                "dev accuracy and loss, ms": 1e3 * median(seconds["dev"]),
+                "both, % of training": share,
+            }
+        )
+        targets.append(Target(f"tracking {name}, % of training", share, "under", 10))
+    note = (
+        f"An epoch trains on {size.training.sequences:,} sequences. It measures the markers "
+        f"{tracking.per_epoch} times on {tracking.pairs} pairs each, and the dev scores once."
+    )
+    return Findings([rows], targets, [note])
+
+
+def _epochs(spec: RunSpec, tracking: Tracking, count: int) -> dict[str, list[float]]:
+    """The seconds that each part takes in each epoch."""
     engine, (dev, markers) = choose_engine(spec), tracking.probes()
     state = begin(spec, engine, [dev, markers]).state
     engine.advance([spec], [state], 1)  # loads the kernel and draws the data
 
     seconds: dict[str, list[float]] = {"training": [], "markers": [], "dev": []}
     probes = [_timed(dev, seconds["dev"]), _timed(markers, seconds["markers"])]
-    for _ in range(size.rounds):
+    for _ in range(count):
         for each in seconds.values():
             each.append(0.0)
         start = time.process_time()
-        state = train_epoch([spec], [state], engine, probes)[0].state
-        whole = time.process_time() - start
+        [progress] = train_epoch([spec], [state], engine, probes)
+        whole, state = time.process_time() - start, progress.state
+        if progress.failure:  # its probes were skipped, and would seem free
+            raise RuntimeError(progress.failure)
         seconds["training"][-1] = whole - seconds["markers"][-1] - seconds["dev"][-1]
-
-    labels = {
-        "training": f"training on {size.training.sequences:,} sequences",
-        "markers": f"the markers, {tracking.per_epoch} times on {tracking.pairs} pairs each",
-        "dev": "dev accuracy and loss, once",
-    }
-    shares = {name: 100 * ratio(each, seconds["training"]) for name, each in seconds.items()}
-    rows: list[Row] = [
-        {"in an epoch": label, "ms": 1e3 * median(seconds[name]), "% of training": shares[name]}
-        for name, label in labels.items()
-    ]
-    target = Target("tracking the markers, % of training", shares["markers"], "under", 10)
-    return Findings([rows], [target])
+    return seconds
 
 
 def _timed(probe: Probe, seconds: list[float]) -> Probe:
