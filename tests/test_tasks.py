@@ -8,7 +8,7 @@ from plain import FIGURE3, interpret
 
 import gatescope as gs
 from gatescope.analysis.scores import baseline_estimates
-from gatescope.tasks import split
+from gatescope.tasks import machine, split
 
 SIZES = [(1, 2, 1), (2, 3, 10), (2, 6, 7), (3, 5, 4), (6, 7, 9)]
 
@@ -201,3 +201,14 @@ def test_any_text_parses_or_is_refused(words):
         assert str(error)
     else:
         assert len(trials) == 1
+
+
+@pytest.mark.parametrize(("columns", "tokens"), [(0, 1), (3, 2), (3, 50), (9, 30_000)])
+def test_distinct_rows_by_counting_and_by_sorting(columns, tokens):
+    rng = np.random.default_rng(0)
+    states, ids = rng.integers(3, size=40), 5 + rng.integers(tokens, size=(40, columns))
+    repeated = rng.integers(40, size=100)
+    rows = np.column_stack([states, ids])[repeated]
+    distinct, which = machine.distinct_rows(rows[:, 0], rows[:, 1:].astype(np.int16))
+    assert distinct == np.unique(rows, axis=0).tolist()
+    assert np.array_equal(np.array(distinct)[which], rows)

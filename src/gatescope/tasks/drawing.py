@@ -126,7 +126,7 @@ class Sampler:
         self, situation: np.ndarray, index: int, drawn: np.ndarray, uniform: np.ndarray
     ) -> np.ndarray:
         (field, options), known = self.options[drawn.shape[1]], self._known
-        distinct, which = distinct_rows(situation, drawn, len(self.task.vocabulary))
+        distinct, which = distinct_rows(situation, drawn)
         keys = [(index, *row) for row in distinct]
         if len(known) > self._room:
             known.clear()

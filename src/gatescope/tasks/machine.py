@@ -76,13 +76,13 @@ class Machine:
         return result
 
     def step(self, states: np.ndarray, trial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        situations, which = distinct_rows(states, trial, len(self.task.vocabulary))
+        situations, which = distinct_rows(states, trial)
         known, keys = self.transitions, list(map(tuple, situations))
         if len(known) > _REMEMBERED:
             known.clear()
         known.update({key: self._transition(*key) for key in keys if key not in known})
         table = np.array([known[key] for key in keys], dtype=np.int64)
-        taken = table.reshape(-1, 1 + len(Outcomes._fields))[which].T
+        taken = table.reshape(-1, 1 + len(Outcomes._fields)).T.take(which, 1)
         return taken[0], taken[1:]
 
     def _transition(self, state: int, *ids: int) -> tuple[int, ...]:
@@ -102,16 +102,25 @@ class Machine:
         return self.state_numbers[after], answer, reads, writes, outcome.by_chance
 
 
-def distinct_rows(
-    states: np.ndarray, ids: np.ndarray, base: int
-) -> tuple[list[list[int]], np.ndarray]:
-    """The distinct rows of (state, tokens), and which of them each sequence has."""
-    keys, size = states, int(states.max(initial=0)) + 1
-    for column in ids.T:
+def distinct_rows(states: np.ndarray, ids: np.ndarray) -> tuple[list[list[int]], np.ndarray]:
+    """The distinct rows of (state, tokens), in order, and which of them each sequence has."""
+    if not len(states):
+        return [], states
+    keys, size = states, int(states.max()) + 1
+    for column in np.ascontiguousarray(ids.T):
+        digits = column - column.min()
+        base = int(digits.max()) + 1
         if size * base >= 2**62:
-            keys, size = np.unique(keys, return_inverse=True)[1], len(keys)
-        keys, size = keys * base + column, size * base
-    distinct, which = np.unique(keys, return_inverse=True)
-    example = np.empty(len(distinct), dtype=np.int64)
+            keys, size = _ranks(keys, size), len(keys)
+        keys, size = keys * base + digits, size * base
+    which = _ranks(keys, size)
+    example = np.empty(which.max() + 1, dtype=np.int64)
     example[which] = np.arange(len(keys))
     return np.column_stack([states[example], ids[example]]).tolist(), which
+
+
+def _ranks(keys: np.ndarray, size: int) -> np.ndarray:
+    """Each key's rank among the distinct ones. Where few are possible, counting beats sorting."""
+    if size > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
