@@ -32,7 +32,9 @@ def measure(size: Size) -> Findings:
     targets = [_target("the markers", seconds)]
     for name, spec in pool_runs(size).items():
         # Training would not change the work, and large weights make attention as uneven.
-        uneven = replace(spec, architecture=replace(cast(Transformer, spec.architecture), init_scale=2))
+        uneven = replace(
+            spec, architecture=replace(cast(Transformer, spec.architecture), init_scale=2)
+        )
         pooled = cast(TransformerModel, uneven.model(uneven.initial_state().weights))
         # TransformerLens takes seconds a round, and more the wider the model.
         rounds = max(size.rounds * size.widths[0] // pooled.architecture.d_model, _FEWEST_ROUNDS)

@@ -1,6 +1,6 @@
 """The gating markers: does patching one gate make the model give the edited sequence's answer?"""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from gatescope.analysis.scores import portions
 from gatescope.analysis.statistics import share_of_counts
 from gatescope.models import Route, Subject
-from gatescope.patching import Job, Path, run_jobs
+from gatescope.patching import Job, Path, Readout, run_jobs
 from gatescope.tasks import Gate, Marker, Pairs, Task, Trials, split
 
 Gates = Mapping[Gate, Route]
@@ -42,8 +42,7 @@ def score_markers(
             Job.patching(model, pairs[name], marker_path(marker, gates), repair=repair)
             for name, marker in markers.items()
         ]
-        readouts = run_jobs(model, [*patches, *(Job(job.base) for job in patches)])
-        for name, after, before in zip(markers, readouts, readouts[len(patches) :], strict=False):
+        for name, (before, after) in zip(markers, _before_and_after(model, patches), strict=True):
             wanted = (pairs[name].clean if repair else pairs[name].corrupt).answer
             columns = [after.prediction == wanted, before.margin(wanted), after.margin(wanted)]
             columns += [wanted == answer for answer in answers]
@@ -51,6 +50,19 @@ def score_markers(
             sums[name].append(np.array([np.bincount(sequence, column) for column in columns]))
     rows = [_summary(np.hstack(parts)) for parts in sums.values()]
     return pd.DataFrame(rows, index=pd.Index(list(markers), name="measure"))
+
+
+def _before_and_after(model: Subject, patches: list[Job]) -> list[tuple[Readout, Readout]]:
+    """Markers often have the same targets, which are then read once."""
+    bases = [_identity(job.base) for job in patches]
+    reads = {base: Job(job.base) for base, job in zip(bases, patches, strict=True)}
+    readouts = run_jobs(model, [*reads.values(), *patches])
+    before, after = dict(zip(reads, readouts, strict=False)), readouts[len(reads) :]
+    return [(before[base], each) for base, each in zip(bases, after, strict=True)]
+
+
+def _identity(trials: Trials) -> Hashable:
+    return id(trials.tokens), trials.sequence.tobytes(), trials.trial.tobytes()
 
 
 def _summary(per_sequence: np.ndarray) -> dict[str, float]:

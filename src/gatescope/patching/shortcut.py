@@ -91,7 +91,7 @@ class ShortcutRun:
         for leg, positions, gain in gains:
             for head in self._reached(leg, "v"):
                 mixed[head] += (gain * pattern[head].gather(1, positions)[:, :, None]).sum(1)
-        logits += (mixed @ shortcut.value_to_logits).sum(0)
+        logits.addbmm_(mixed, shortcut.value_to_logits)
         if not self.attention:
             return Answers(logits, None)
         layers = _at(self.patterns, sequence, query), pattern.transpose(0, 1)
@@ -131,12 +131,8 @@ def _times(
     sequence: Int[Tensor, " target"],
 ) -> Float[Tensor, "head target column"]:
     """Each vector times its sequence's matrix. A weighted bag of rows needs no copy of that."""
-    heads, _, height = vectors.shape
-    rows = sequence.int()[:, None] * height + torch.arange(height, device=sequence.device).int()
-    sums = embedding_bag(
-        rows.repeat(heads, 1),
-        matrices.flatten(0, 1),
-        mode="sum",
-        per_sample_weights=vectors.flatten(0, 1),
-    )
-    return sums.unflatten(0, (heads, -1))
+    table = matrices.flatten(0, 1)
+    rows = torch.arange(len(table), dtype=torch.int32, device=table.device).view(len(matrices), -1)
+    bags = rows.index_select(0, sequence.repeat(len(vectors)))
+    sums = embedding_bag(bags, table, mode="sum", per_sample_weights=vectors.flatten(0, 1))
+    return sums.unflatten(0, vectors.shape[:2])
