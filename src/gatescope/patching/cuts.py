@@ -50,7 +50,10 @@ def outputs(model: Subject, tokens: np.ndarray) -> Outputs:
 
 def batches(model: Subject, trials: Trials) -> Iterator[slice]:
     """Slices of the targets, each small enough for one run."""
-    size = max(scores_per_batch(model) // trials.tokens.shape[1] ** 2, 1)
+    length = trials.tokens.shape[1]
+    # A run keeps dozens of streams, which in a wide model outweigh the attention scores.
+    width = model.architecture.d_model if isinstance(model, TransformerModel) else 0
+    size = max(scores_per_batch(model) // (length * max(length, width)), 1)
     return (slice(first, first + size) for first in range(0, len(trials), size))
 
 
