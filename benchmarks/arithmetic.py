@@ -10,7 +10,6 @@ from benchmarks.timing import Size, interleave
 from gatescope.models import Transformer
 from gatescope.tasks import Task
 from gatescope.training.tables import routes
-from gatescope.training.tables.layout import measure
 
 
 def multiply_adds(task: Task, model: Transformer) -> float:
@@ -19,10 +18,11 @@ def multiply_adds(task: Task, model: Transformer) -> float:
     Padding, masked entries, softmaxes and the tables that a whole batch shares are not counted.
     """
     reaches = list(range(1, task.context)[scored_positions(task)])
-    route = measure(task.allowed, model.heads, model.d_model, model.d_head).by_patterns
-    shape = model.heads, model.heads * model.d_head, len(task.vocabulary) - 1
+    tokens, heads, head = len(task.vocabulary), model.heads, model.d_head
+    route = routes.patterns_pay(task.context, tokens, heads, head)
+    shared = sum(reaches) * heads * (head + tokens - 1)
     # A product's backward pass is two products of its own size.
-    return 3 * routes.multiply_adds(route, reaches, *shape)
+    return 3 * (shared + routes.multiply_adds(route, reaches, heads, head, tokens - 1))
 
 
 def sgemm_rate(size: Size) -> float:

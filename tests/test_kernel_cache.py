@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from gatescope import errors
 from gatescope.training import tables
-from gatescope.training.tables import compiler, prepare
+from gatescope.training.tables import compiler, lanes, prepare
 
 
 def test_the_cache_key_follows_every_source_file(tmp_path):
@@ -20,6 +21,19 @@ def test_the_cache_key_follows_every_source_file(tmp_path):
         source.write_bytes(source.read_bytes() + b"#")
         keys.append(compiler.fingerprint(package))
     assert len(set(keys)) == len(keys) > 10
+
+
+def test_each_vector_width_can_be_asked_for_and_has_its_own_cache(monkeypatch):
+    keys = set()
+    for width in lanes.WIDTHS:
+        monkeypatch.setenv("GATESCOPE_LANES", str(width))
+        monkeypatch.setattr(compiler, "LANES", lanes._lanes())
+        assert width == compiler.LANES
+        keys.add(compiler.fingerprint())
+    assert len(keys) == 2
+    monkeypatch.setenv("GATESCOPE_LANES", "512")
+    with pytest.raises(errors.GatescopeError, match="GATESCOPE_LANES '512'"):
+        lanes._lanes()
 
 
 @pytest.fixture
@@ -68,6 +82,7 @@ def test_an_install_loads_silently_and_writes_nothing_until_its_source_changes(c
     compiler._write(payload)
     package = folder / "site" / "gatescope" / "training" / "tables"
     shutil.copytree(Path(tables.__file__).parent, package, ignore=shutil.ignore_patterns("*.pyc"))
+    shutil.copy(errors.__file__, package.parents[1])
     for parent in package.parents[:2]:
         (parent / "__init__.py").touch()
 

@@ -1,12 +1,16 @@
 """The table kernel against float64 autograd and torch's AdamW."""
 
 import copy
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
 
-from gatescope.training.tables import Kernel, layout, scratch_bytes
+from gatescope.training.tables import Kernel, Shape, layout, scratch_bytes
+from gatescope.training.tables.lanes import LANES, WIDTHS
 from gatescope.training.tables.routes import patterns_pay
 
 ADAMW = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0, "frozen": frozenset()}
@@ -16,16 +20,13 @@ ADAMW = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0, "frozen": froz
 def route(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(layout, "patterns_pay", lambda *_: request.param == "by patterns")
-        yield
+        yield request.param
 
 
-def reference_back(count, seed, symbols=3, trials=12):
+def reference_back(count, seed, symbols=3, trials=12, pool=0):
     """Trials of (instruction, register, symbol, answer). The first two fill the registers."""
     rng = np.random.default_rng(seed)
-    same = 4 + symbols
-    allowed = np.zeros((trials, 4, same + 2), bool)
-    for slot, (low, high) in enumerate([(0, 2), (2, 4), (4, same), (same, same + 2)]):
-        allowed[:, slot, low:high] = True
+    same = 4 + (pool or symbols)
     tokens = np.zeros((count, trials, 4), np.int16)
     held, everyone = np.zeros((count, 2), int), np.arange(count)
     for trial in range(trials):
@@ -37,25 +38,26 @@ def reference_back(count, seed, symbols=3, trials=12):
         symbol = (old + differs * rng.integers(1, symbols, size=count)) % symbols
         tokens[:, trial] = np.stack([ignore, 2 + register, 4 + symbol, same + differs], axis=1)
         held[everyone, register] = np.where(ignore, old, symbol)
+    if pool:
+        own = 4 + rng.random((count, pool)).argsort(1)
+        tokens[:, :, 2] = np.take_along_axis(own, tokens[:, :, 2] - 4, 1)
     labels = np.full_like(tokens, -1)
     labels[:, 2:, 2] = tokens[:, 2:, 3]
-    return allowed.reshape(4 * trials, -1), tokens.reshape(count, -1), labels.reshape(count, -1)
+    return (4 * trials, same + 2), tokens.reshape(count, -1), labels.reshape(count, -1)
 
 
 def random_task(count, positions, vocabulary, seed):
     """Any tokens anywhere, and scored positions that vary from none to all."""
     rng = np.random.default_rng(seed)
-    allowed = rng.random((positions, vocabulary)) < min(0.5, 4 / vocabulary)
-    allowed[np.arange(positions), rng.integers(vocabulary, size=positions)] = True
-    tokens = np.stack([rng.choice(np.flatnonzero(line), count) for line in allowed], axis=1)
+    tokens = rng.integers(vocabulary, size=(count, positions))
     scored = rng.random(tokens.shape) < 0.5 * rng.random((count, 1))
     scored[0], scored[1], scored[2] = False, True, np.arange(positions) == 0
     labels = np.where(scored, rng.integers(vocabulary, size=tokens.shape), -1)
-    return allowed, tokens.astype(np.int16), labels.astype(np.int16)
+    return (positions, vocabulary), tokens.astype(np.int16), labels.astype(np.int16)
 
 
-def fresh_weights(allowed, heads, d_model, d_head, seed=0):
-    positions, vocabulary = allowed.shape
+def fresh_weights(shape, seed=0):
+    positions, vocabulary, heads, d_model, d_head = shape
     shapes = {"embed.W_E": (vocabulary, d_model), "pos_embed.W_pos": (positions, d_model)}
     for layer in range(2):
         shapes |= {f"blocks.{layer}.attn.W_{kind}": (heads, d_model, d_head) for kind in "QKV"}
@@ -119,17 +121,17 @@ def train(kernel, state, tokens, labels, batches, rate=1e-2, step=0, **changes):
 
 @pytest.fixture
 def small():
-    allowed, tokens, labels = reference_back(40, seed=1, trials=5)
-    return Kernel(allowed, 2, 12, 5), fresh_weights(allowed, 2, 12, 5), tokens, labels
+    size, tokens, labels = reference_back(40, seed=1, trials=5)
+    return Kernel(Shape(*size, 2, 12, 5)), fresh_weights(Shape(*size, 2, 12, 5)), tokens, labels
 
 
 @pytest.fixture(scope="module")
 def trained(route):
     """A model that has mastered a short version of the task, and unseen sequences."""
-    allowed, tokens, labels = reference_back(20_000, seed=2, trials=4)
-    kernel, rng = Kernel(allowed, 2, 32, 16), np.random.default_rng(3)
+    size, tokens, labels = reference_back(20_000, seed=2, trials=4)
+    kernel, rng = Kernel(Shape(*size, 2, 32, 16)), np.random.default_rng(3)
     for seed in range(1, 20):  # which seeds learn quickly depends on the processor's rounding
-        state = fresh_state(fresh_weights(allowed, 2, 32, 16, seed))
+        state = fresh_state(fresh_weights(Shape(*size, 2, 32, 16), seed))
         for step in range(0, 4000, 250):
             batches = rng.integers(len(tokens), size=(250, 64))
             if train(kernel, state, tokens, labels, batches, 3e-3, step).mean() < 1e-4:
@@ -138,20 +140,23 @@ def trained(route):
 
 
 @pytest.mark.parametrize(
-    ("symbols", "trials", "heads", "d_model", "d_head"),
+    ("symbols", "pool", "trials", "heads", "d_model", "d_head"),
     [
-        (3, 12, 2, 32, 16),
-        (3, 12, 2, 64, 32),
-        (6, 12, 4, 128, 32),
-        (64, 5, 1, 24, 40),
-        (3, 130, 2, 16, 8),
+        (3, 0, 12, 2, 32, 16),
+        (3, 0, 12, 2, 64, 32),
+        (6, 0, 12, 4, 128, 32),
+        (64, 0, 5, 1, 24, 40),
+        (3, 0, 130, 2, 16, 8),
+        (3, 50, 12, 2, 32, 16),
+        (3, 50, 12, 2, 128, 64),
+        (5, 1000, 7, 3, 24, 8),
     ],
 )
-def test_gradients_on_reference_back(symbols, trials, heads, d_model, d_head):
-    allowed, tokens, labels = reference_back(max(2, 200 // trials), 0, symbols, trials)
-    shape = allowed, heads, d_model, d_head
-    labels = random_labels(labels, allowed.shape[1])
-    assert_matches_autograd(Kernel(*shape), fresh_weights(*shape), tokens, labels)
+def test_gradients_on_reference_back(symbols, pool, trials, heads, d_model, d_head):
+    size, tokens, labels = reference_back(max(2, 200 // trials), 0, symbols, trials, pool)
+    shape = Shape(*size, heads, d_model, d_head)
+    labels = random_labels(labels, shape.vocabulary)
+    assert_matches_autograd(Kernel(shape), fresh_weights(shape), tokens, labels)
 
 
 @pytest.mark.parametrize(
@@ -165,14 +170,27 @@ def test_gradients_on_reference_back(symbols, trials, heads, d_model, d_head):
         (31, 17, 3, 20, 24),
         (50, 70, 2, 40, 56),
         (67, 5, 5, 10, 3),
+        (33, 1024, 1, 16, 17),
     ],
 )
 def test_gradients_with_odd_shapes_and_varying_scored_positions(
     positions, vocabulary, heads, d_model, d_head
 ):
-    allowed, tokens, labels = random_task(12, positions, vocabulary, seed=positions)
-    shape = allowed, heads, d_model, d_head
-    assert_matches_autograd(Kernel(*shape), fresh_weights(*shape), tokens, labels)
+    size, tokens, labels = random_task(12, positions, vocabulary, seed=positions)
+    shape = Shape(*size, heads, d_model, d_head)
+    assert_matches_autograd(Kernel(shape), fresh_weights(shape), tokens, labels)
+
+
+@pytest.mark.parametrize("count", [12, pytest.param(400, marks=pytest.mark.full)])
+def test_gradients_with_random_shapes_in_a_kernel_that_has_met_nan(count):
+    rng = np.random.default_rng(count)
+    for seed in range(count):
+        shape = Shape(*rng.integers([2, 2, 1, 6, 2], [70, 70, 6, 50, 50]))
+        _, tokens, labels = random_task(8, *shape[:2], seed)
+        kernel, weights = Kernel(shape), fresh_weights(shape, seed)
+        poison = {name: np.full_like(tensor, np.nan) for name, tensor in weights.items()}
+        train(kernel, fresh_state(poison), tokens, labels, [np.arange(8)] * 2)
+        assert_matches_autograd(kernel, weights, tokens[2:], labels[2:])
 
 
 def test_trained_gradients_with_random_labels(trained):
@@ -204,25 +222,20 @@ def test_sharp_attention_is_about_as_accurate_as_float32_autograd(trained, facto
     kernel, weights, tokens, labels = trained
     weights = {n: t * np.float32(factor if n.endswith("W_Q") else 1) for n, t in weights.items()}
     labels = random_labels(labels, 9)
-    before = kernel.fallbacks
     found = kernel.gradients(weights, tokens, labels)[1]
-    assert kernel.fallbacks > before
     expected = whole(autograd(weights, tokens, labels)[1])
     single = whole(autograd(weights, tokens, labels, torch.float32)[1])
     assert error(whole(found), expected) <= 10 * error(single, expected)
 
 
-def test_underflow_falls_back_to_an_ordinary_softmax(small):
+def test_a_token_that_a_sequence_lacks_cannot_make_its_scores_underflow(small):
     kernel, weights, tokens, labels = small
-    kernel.gradients(weights, tokens, labels)
-    assert kernel.fallbacks == 0
-    # Every query adores the token "ignore", which no sequence has, and all else underflows.
+    # Every query adores the token "ignore", which no sequence has.
     tokens[:, ::4] = 0
     weights["embed.W_E"][:, :2] = weights["pos_embed.W_pos"][:, 0] = 0
     weights["embed.W_E"][1, 0], weights["pos_embed.W_pos"][:, 1] = 1000, 1
     weights["blocks.0.attn.W_K"][:, 0, 0] = weights["blocks.0.attn.W_Q"][:, 1, 0] = 2
     assert_matches_autograd(kernel, weights, tokens, labels)
-    assert kernel.fallbacks >= 2 * 18 * len(tokens)
 
 
 def test_a_batch_with_nothing_scored_has_no_loss(small):
@@ -267,8 +280,8 @@ def test_training_follows_torch_adamw(small, frozen):
 
 
 def test_results_do_not_depend_on_how_steps_are_split_or_on_earlier_calls():
-    allowed, tokens, labels = random_task(30, 21, 11, seed=7)
-    kernel, weights = Kernel(allowed, 3, 10, 7), fresh_weights(allowed, 3, 10, 7)
+    size, tokens, labels = random_task(30, 21, 11, seed=7)
+    kernel, weights = Kernel(Shape(*size, 3, 10, 7)), fresh_weights(Shape(*size, 3, 10, 7))
     batches = np.random.default_rng(8).integers(len(tokens), size=(9, 6))
     at_once, in_parts = fresh_state(weights), fresh_state(weights)
     expected = train(copy.deepcopy(kernel), at_once, tokens, labels, batches)
@@ -298,8 +311,7 @@ def test_denormals_work_again_afterwards(small):
 @pytest.mark.parametrize(
     ("array", "value", "message"),
     [
-        ("tokens", 8, r"token 8 is not allowed at position 4 \(sequence 7\)"),
-        ("tokens", 9, "token 9 "),
+        ("tokens", 9, r"token 9 at position 4 \(sequence 7\)"),
         ("tokens", -1, "token -1 "),
         ("labels", 9, r"label 9 at position 4 \(sequence 7\)"),
         ("labels", -2, "label -2 "),
@@ -335,19 +347,29 @@ def test_bad_arguments_are_named(small):
     with pytest.raises(ValueError, match="W_X"):
         train(kernel, state, tokens, labels, batches, frozen=frozenset({"W_X"}))
     with pytest.raises(ValueError, match="heads"):
-        Kernel(np.ones((4, 3), bool), 0, 8, 8)
-    with pytest.raises(ValueError, match="allowed"):
-        Kernel(np.ones((4, 3)), 1, 8, 8)
+        Kernel(Shape(4, 3, 0, 8, 8))
+    with pytest.raises(ValueError, match="vocabulary"):
+        Kernel(Shape(4, 3.0, 1, 8, 8))
 
 
 def test_scratch_bytes_measures_huge_shapes_without_allocating():
-    assert scratch_bytes(reference_back(1, 0)[0], 2, 32, 16) < 2**21
-    assert scratch_bytes(np.ones((4096, 70), bool), 2, 32, 16) > 2**40
+    assert scratch_bytes(Shape(48, 9, 2, 32, 16)) < 2**21
+    assert scratch_bytes(Shape(4096, 70, 64, 4096, 4096)) > 2**40
 
 
 @pytest.mark.parametrize(
-    ("trials", "symbols", "width", "by_patterns"),
-    [(12, 3, 32, False), (12, 3, 64, True), (120, 3, 64, False), (12, 64, 256, False)],
+    ("trials", "symbols", "d_head", "by_patterns"),
+    [(12, 3, 16, False), (12, 3, 32, True), (120, 3, 32, False), (12, 50, 64, True)],
 )
-def test_only_wide_heads_on_short_sequences_go_by_patterns(trials, symbols, width, by_patterns):
-    assert patterns_pay(4 * trials, (6 + symbols) * trials, 2, width, 5 + symbols) == by_patterns
+def test_only_wide_heads_on_short_sequences_go_by_patterns(trials, symbols, d_head, by_patterns):
+    assert patterns_pay(4 * trials, 6 + symbols, 2, d_head) == by_patterns
+
+
+@pytest.mark.parametrize("marked", ["not full", pytest.param("full", marks=pytest.mark.full)])
+def test_all_of_this_holds_at_the_other_vector_width(route, marked):
+    (other,) = set(WIDTHS) - {LANES}
+    chosen = f"{route.split()[1]} and not other_vector_width"
+    command = [sys.executable, "-m", "pytest", __file__, "-q", "-k", chosen, "-m", marked]
+    environment = os.environ | {"GATESCOPE_LANES": str(other)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

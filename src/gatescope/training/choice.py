@@ -9,7 +9,7 @@ from gatescope.training.engine import Engine
 from gatescope.training.reward import RewardEngine
 from gatescope.training.spec import RunSpec
 from gatescope.training.stacked import StackedEngine
-from gatescope.training.tables_engine import TablesEngine
+from gatescope.training.tables_engine import MOST_SCRATCH_BYTES, TablesEngine, scratch_bytes
 
 MOST_SCORES = 2_000_000_000
 ENGINES: dict[str, type[Engine]] = {
@@ -54,12 +54,11 @@ def _tables_pay(spec: RunSpec) -> bool:
     Once they are built, a sequence costs about a tenth of what it does in autograd. The costs are
     in nanoseconds, roughly fitted on one machine; where they are close, either engine will do.
     """
-    model, length, rows = spec.architecture, spec.task.context, int(spec.task.allowed.sum())
+    model, length, tokens = spec.architecture, spec.task.context, len(spec.task.vocabulary)
     assert isinstance(model, Transformer)
-    width, batch = (
-        model.heads * model.d_head,
-        min(spec.training.batch_size, spec.training.sequences),
-    )
-    tables = 4 * model.heads * rows**2 + (rows + width) * model.d_model * width
-    autograd = 4_000_000 + batch * length * (40 * model.heads * length + model.d_model * width)
-    return tables < autograd
+    width, features = model.heads * model.d_head, length + tokens
+    batch = min(spec.training.batch_size, spec.training.sequences)
+    read = model.d_model * (width + model.heads * tokens // 3)
+    tables = (features + width) * read / 2 + features**2 * (2 * model.heads + width / 10)
+    autograd = 2_000_000 + batch * length * (20 * model.heads * length + read / 2)
+    return tables < autograd and scratch_bytes(spec.task, model) <= MOST_SCRATCH_BYTES // 2

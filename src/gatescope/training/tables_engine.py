@@ -12,25 +12,23 @@ from gatescope.training.engine import SerialEngine
 from gatescope.training.spec import BETAS, EPSILON, RunSpec, State
 
 if TYPE_CHECKING:
-    from gatescope.training.tables import Kernel
+    from gatescope.training.tables import Kernel, Shape
 
-MOST_SCRATCH_BYTES = 512 * 2**20
+MOST_SCRATCH_BYTES = 2**30
 
 
 class TablesEngine(SerialEngine):
-    """Numba is imported on first use, since commands that don't train never need it."""
+    """The compiler is imported on first use, since commands that don't train never need it."""
 
     name = "tables"
 
     def refuses(self, spec: RunSpec) -> str | None:
-        from gatescope.training.tables import scratch_bytes
-
         model = spec.architecture
         if self.device != "cpu":
             return "it runs on the CPU only"
         if type(model) is not Transformer or model.layers != 2:
             return "it trains two-layer Transformers only"
-        needed = scratch_bytes(spec.task.allowed, model.heads, model.d_model, model.d_head)
+        needed = scratch_bytes(spec.task, model)
         if needed > MOST_SCRATCH_BYTES:
             return f"its tables would take {needed >> 20:,} MB"
         return None
@@ -68,11 +66,23 @@ class TablesEngine(SerialEngine):
         return after, losses
 
 
+def scratch_bytes(task: Task, model: Transformer) -> int:
+    from gatescope.training.tables import scratch_bytes
+
+    return scratch_bytes(_shape(task, model))
+
+
+def _shape(task: Task, model: Transformer) -> "Shape":
+    from gatescope.training.tables import Shape
+
+    return Shape(task.context, len(task.vocabulary), model.heads, model.d_model, model.d_head)
+
+
 @lru_cache(maxsize=1)
 def _kernel(task: Task, model: Transformer) -> "Kernel":
     from gatescope.training.tables import Kernel
 
-    return Kernel(task.allowed, model.heads, model.d_model, model.d_head)
+    return Kernel(_shape(task, model))
 
 
 def _arrays(tensors: Weights) -> dict[str, np.ndarray]:

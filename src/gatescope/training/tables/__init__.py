@@ -1,13 +1,13 @@
 """A compiled CPU training step for two-layer attention-only transformers.
 
-Few (position, token) pairs can occur in a task, so whatever depends only on those pairs is put in
-tables once per step. Layer 1 is computed at the scored positions only, and the backward pass is
-written by hand. Nothing is approximated.
+What a sequence holds at a position is a position's row plus a token's, so every linear reading of
+the two is put in small tables once per step. Layer 1 is computed at the scored positions only, and
+the backward pass is written by hand. Nothing is approximated.
 
-Start with `layout.py` for the names and `step.py` for the order of the stages. A sequence takes one
-of two routes, `by_outputs.py` or `by_patterns.py`, which share everything else.
+Start with `layout.py` for the names, and `step.py` and `sequence.py` for the order of the stages. A
+sequence takes one of two routes, `by_outputs.py` or `by_patterns.py`, which share everything else.
 """
 
-from .kernel import Kernel, prepare, scratch_bytes
+from .kernel import Kernel, Shape, prepare, scratch_bytes
 
-__all__ = ["Kernel", "prepare", "scratch_bytes"]
+__all__ = ["Kernel", "Shape", "prepare", "scratch_bytes"]

@@ -19,17 +19,14 @@ import llvmlite
 import numba
 import numpy as np
 import platformdirs
-from numba.core import boxing, serialize, types
+from numba.core import serialize
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.extending import models, register_model, unbox
 
-from .layout import Floats, Indices, Matrix
-from .matrices import matrix
-from .memory import FIELDS, RECORD
+from .lanes import LANES
+from .stages import LIBRARIES, signature_of
 from .step import take_step
-from .vectors import floats, indices
 
 _CONFIG: Any = numba.config
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -43,7 +40,7 @@ def fingerprint(package: Path = Path(__file__).parent) -> str:
     sources = [(path.name, path.read_bytes()) for path in sorted(package.glob("*.py"))]
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     processor = cpu_target.target_context.codegen().magic_tuple()
-    settings = [_CONFIG.OPT, _CONFIG.BOUNDSCHECK, _CONFIG.DEBUGINFO_DEFAULT]
+    settings = [LANES, _CONFIG.OPT, _CONFIG.BOUNDSCHECK, _CONFIG.DEBUGINFO_DEFAULT]
     described = repr((__package__, sources, versions, processor, settings))
     return hashlib.sha256(described.encode()).hexdigest()[:32]
 
@@ -91,37 +88,23 @@ def _write(payload: bytes) -> None:
                 draft.unlink()
 
 
-class WorkspaceType(types.Record):
-    """`memory.RECORD` as compiled code sees it: passed by address, with its pointers typed."""
-
-    dtype = RECORD
-
-    def __init__(self) -> None:
-        kinds = {int: types.int64, bool: types.int64, float: types.float64}
-        kinds |= {Matrix: matrix, Floats: floats, Indices: indices}
-        offsets: Any = RECORD.fields
-        fields: list[tuple[str, Any]] = [
-            (name, {"type": kinds[kind], "offset": offsets[name][1]})
-            for name, kind in FIELDS.items()
-        ]
-        super().__init__(fields, RECORD.itemsize, aligned=True)
-
-
-register_model(WorkspaceType)(models.RecordModel)
-unbox(WorkspaceType)(boxing.unbox_record)
-
-
 def _compile() -> Any:
     if _CONFIG.DISABLE_JIT:
         raise RuntimeError("The training kernel must be compiled: unset NUMBA_DISABLE_JIT.")
-    message = "Compiling the training kernel, once per machine. It takes about a minute..."
+    message = "Compiling the training kernel, once per machine. It takes 10 to 20 seconds..."
     print(message, file=sys.stderr, flush=True)
-    batch = types.Array(types.int16, 2, "C", readonly=True)
-    signature = (WorkspaceType(), batch, batch, types.bool_, types.UniTuple(types.float64, 6))
+    signature = signature_of(take_step)
     options: dict[str, Any] = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
     dispatcher: Any = numba.njit(take_step, **options)
     dispatcher.compile(signature)
-    return dispatcher.overloads[signature]
+    return dispatcher.overloads[signature.args]
+
+
+def _loaded(payload: bytes) -> Any:
+    context, (stages, entry) = cpu_target.target_context, pickle.loads(payload)
+    context.refresh()
+    LIBRARIES.extend(map(context.codegen().unserialize_library, stages))
+    return CompileResult._rebuild(context, *entry)
 
 
 @functools.cache
@@ -130,9 +113,10 @@ def compiled() -> Any:
     with global_compiler_lock:
         if (payload := _read()) is not None:
             with contextlib.suppress(*_OTHER_NUMBA):
-                cpu_target.target_context.refresh()
-                return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
+                return _loaded(payload)
         result = _compile()
         with contextlib.suppress(*_OTHER_NUMBA):
-            _write(serialize.dumps(result._reduce()))
+            entry = result._reduce()
+            stages = [library.serialize_using_object_code() for library in LIBRARIES]
+            _write(serialize.dumps((stages, entry)))
         return result

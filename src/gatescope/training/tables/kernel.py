@@ -1,7 +1,7 @@
 """The kernel as Python sees it: checks, and copies in and out of the workspace."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,21 +26,24 @@ def prepare() -> None:
     _compiled_step()
 
 
-def scratch_bytes(allowed: NDArray[np.bool_], heads: int, d_model: int, d_head: int) -> int:
+class Shape(NamedTuple):
+    positions: int
+    vocabulary: int
+    heads: int
+    d_model: int
+    d_head: int
+
+
+def scratch_bytes(shape: Shape) -> int:
     """About how much memory a `Kernel` of this shape holds. Compiles and allocates nothing."""
-    return required_bytes(_checked_sizes(allowed, heads, d_model, d_head))
+    return required_bytes(_checked_sizes(shape))
 
 
-def _checked_sizes(allowed: NDArray[np.bool_], heads: int, d_model: int, d_head: int) -> Sizes:
-    if allowed.dtype != np.bool_ or allowed.ndim != 2 or allowed.size == 0:
-        raise ValueError(
-            "allowed must be a boolean array [positions, vocabulary], "
-            f"not {allowed.dtype} {allowed.shape}"
-        )
-    for name, size in (("heads", heads), ("d_model", d_model), ("d_head", d_head)):
+def _checked_sizes(shape: Shape) -> Sizes:
+    for name, size in shape._asdict().items():
         if not isinstance(size, int | np.integer) or size < 1:
             raise ValueError(f"{name} must be a positive integer, not {size!r}")
-    return measure(allowed, int(heads), int(d_model), int(d_head))
+    return measure(*map(int, shape))
 
 
 def _copy_in(what: str, given: Tensors, views: Tensors) -> None:
@@ -81,38 +84,31 @@ def _select(data: Integers, batch: Integers) -> Integers:
 class Kernel:
     """Trains two-layer attention-only transformers of one shape, on one thread.
 
-    `allowed[p, v]` says whether token `v` can stand at position `p`. Weights are float32 arrays
-    with a model file's names. Tokens and labels are int16 `[sequences, positions]`, and
-    `labels[n, p]` is the token to predict from position `p`, or -1. The loss is the mean
-    cross-entropy over a batch's scored positions, or 0 if it has none.
+    Weights are float32 arrays with a model file's names. Tokens and labels are int16
+    `[sequences, positions]`, and `labels[n, p]` is the token to predict from position `p`, or -1.
+    The loss is the mean cross-entropy over a batch's scored positions, or 0 if it has none.
 
     Nothing carries over from one call to the next, but two threads must not share a kernel.
     """
 
-    def __init__(self, allowed: NDArray[np.bool_], heads: int, d_model: int, d_head: int) -> None:
-        self._allowed = np.array(allowed)
-        self._shape = heads, d_model, d_head
-        self._memory = Memory(_checked_sizes(self._allowed, *self._shape), self._allowed)
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        self._memory = Memory(_checked_sizes(shape))
         self._weights = self._memory.tensors("parameters")
         self._gradients = self._memory.tensors("d_parameters")
         self._first_moments = self._memory.tensors("first_moments")
         self._second_moments = self._memory.tensors("second_moments")
-        self._trainable = self._memory.tensors("trainable")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A workspace is full of addresses, so a copy must build its own."""
-        return Kernel, (self._allowed, *self._shape)
-
-    @property
-    def fallbacks(self) -> int:
-        """How many layer-0 patterns have underflowed in the table and been computed directly."""
-        return int(self._memory.record["fallbacks"])
+        return Kernel, (self._shape,)
 
     def gradients(
         self, weights: Tensors, tokens: Integers, labels: Integers
     ) -> tuple[float, dict[str, Array]]:
         """The loss of one batch, and its gradient for every tensor."""
         self._check_data(tokens, labels)
+        self._memory.reset([])
         _copy_in("weights", weights, self._weights)
         loss = self._step(tokens, labels, np.arange(len(tokens)), None)
         return loss, {name: view.copy() for name, view in self._gradients.items()}
@@ -151,12 +147,11 @@ class Kernel:
             ("second_moments", second_moments, self._second_moments),
         )
         trained = [name for name in self._weights if name not in frozen]
+        self._memory.reset(trained)
         for what, given, views in state:
             _copy_in(what, given, views)
             if locked := [name for name in trained if not given[name].flags.writeable]:
                 raise ValueError(f"{locked[0]} in {what} is read-only")
-        for name, view in self._trainable.items():
-            view[...] = name not in frozen
 
         losses = np.empty(len(batches))
         beta1, beta2 = betas
@@ -170,7 +165,7 @@ class Kernel:
         return losses
 
     def _check_data(self, tokens: Integers, labels: Integers) -> None:
-        shape = (*tokens.shape[:1], len(self._allowed))
+        shape = (*tokens.shape[:1], self._shape.positions)
         for name, array in (("tokens", tokens), ("labels", labels)):
             if array.dtype != np.int16 or array.shape != shape:
                 raise ValueError(f"{name} must be int16 {shape}, not {array.dtype} {array.shape}")
@@ -183,22 +178,14 @@ class Kernel:
         settings: tuple[float, ...] | None,
     ) -> float:
         tokens, labels = _select(tokens, batch), _select(labels, batch)
-        valid, loss = _compiled_step()(
-            self._memory.record, tokens, labels, settings is not None, settings or _NO_SETTINGS
-        )
-        if not valid:
-            raise ValueError(self._first_fault(tokens, labels, batch))
-        return float(loss)
-
-    def _first_fault(self, tokens: Integers, labels: Integers, batch: Integers) -> str:
-        positions, vocabulary = self._allowed.shape
-        known = (tokens >= 0) & (tokens < vocabulary)
-        misplaced = ~(known & self._allowed[np.arange(positions), np.where(known, tokens, 0)])
-        if misplaced.any():
-            n, p = np.argwhere(misplaced)[0]
-            return f"token {tokens[n, p]} is not allowed at position {p} (sequence {batch[n]})"
-        n, p = np.argwhere((labels < -1) | (labels >= vocabulary))[0]
-        return (
-            f"label {labels[n, p]} at position {p} (sequence {batch[n]}) "
-            f"is neither -1 nor one of the {vocabulary} tokens"
-        )
+        vocabulary = self._shape.vocabulary
+        for name, array, least in ("token", tokens, 0), ("label", labels, -1):
+            if array.min(initial=0) < least or array.max(initial=0) >= vocabulary:
+                n, p = np.argwhere((array < least) | (array >= vocabulary))[0]
+                raise ValueError(
+                    f"{name} {array[n, p]} at position {p} (sequence {batch[n]}) "
+                    f"is not from {least} to {vocabulary - 1}"
+                )
+        share, update = 1 / max(np.count_nonzero(labels >= 0), 1), settings is not None
+        arguments = tokens, labels, share, update, settings or _NO_SETTINGS
+        return float(_compiled_step()(self._memory.address, *arguments))

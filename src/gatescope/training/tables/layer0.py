@@ -1,103 +1,90 @@
-"""Layer 0's patterns for one sequence, looked up in the affinity table, and their gradients."""
+"""Layer 0's patterns for one sequence, from the table of scores, and their gradients.
 
-from .bands import (
-    ROWS,
-    any_below,
-    band,
-    filled,
-    fma,
-    load_block,
-    repeated,
-    row_sums,
-    store_block,
-)
+A score is the sum of four entries: the query's position and token, by the key's. Vectors run along
+the keys. That suits the key's position. The key's token by the query's position is whole rows of
+a transposed table. Only token by token is looked up number by number, once for each distinct token.
+"""
+
+import math
+
+from .lanes import LANES
 from .layout import Matrix, Workspace
-from .matrices import at
-from .products import (
-    DENSE,
-    SET,
-    multiply,
-    select_rows,
-    transpose,
-)
-from .softmax import softmax
-from .vectors import LANES, advance, load, splat, stage, store
-
-# A row of the affinity table is scaled to suit its likeliest key, which a sequence may lack. When
-# the keys that it has sum to less than this, underflow may have eaten some that matter.
-SMALLEST_SUM = 1e-20
+from .matrices import at, row
+from .products import ADD, SET, add_rows, clear, copy_rows, pick_rows, transpose
+from .softmax import finish_softmax, weighted_means
+from .stages import inlined, stage
+from .vectors import advance, load, maximum, new_square, splat, store
 
 
-@stage
+@inlined
 def head_pattern(w: Workspace, h: int) -> Matrix:
-    return at(w.pattern, h * ((w.positions + LANES - 1) & -LANES), 0)
+    return at(w.pattern, h * w.span, 0)
+
+
+@inlined
+def head_scores(w: Workspace, scores: Matrix, h: int) -> Matrix:
+    return at(scores, h * ((w.features + LANES - 1) & -LANES), 0)
 
 
 @stage
-def plan_picks(w: Workspace, length: int) -> None:
-    """Find the few masked loads that fetch each group of eight keys: see `columns.py`."""
-    picks, masks, count = w.picks, w.pick_masks, 0
-    for j in range(0, length, LANES):
-        first = w.first_pick[j >> 3] = count
-        for lane in range(LANES):
-            if w.sequence[j + lane] == w.rows:
-                break
-            start, pick = w.row_key[w.sequence[j + lane]] - lane, count
-            for other in range(first, count):
-                pick = other if picks[other] == start else pick
-            picks[pick] = start
-            store(masks, count * LANES, splat(0))
-            masks[pick * LANES + lane] = 1
-            count += pick == count
-    w.first_pick[length >> 3] = count
+def find_pattern(w: Workspace, h: int) -> None:
+    scores, length, kinds, features = (
+        head_scores(w, w.scores, h),
+        w.length,
+        w.kinds,
+        w.kind_features,
+    )
+    by_kind, kind_by_kind = pick_rows(w, scores, features, kinds), w.kind_by_kind
+    for key in range(kinds):
+        line, feature = row(kind_by_kind, key), features[key]
+        for query in range(kinds):
+            line[query] = row(by_kind, query)[feature]
+    copy_rows(w.kind_scores, by_kind, kinds, length)
+    transpose(w.kind_scores, ADD, w.kind_by_kind_rows, length, kinds)
+
+    pattern, across = head_pattern(w, h), at(w.crossed_rows, 0, h * w.span)
+    square, by_token = new_square(), w.kind_scores_rows
+    for first in range(0, length, LANES):
+        rows, count, end = at(pattern, first, 0), min(LANES, length - first), first + LANES
+        transpose(rows, SET, at(across, 0, first), end, LANES)
+        for i in range(count):
+            line, top = row(rows, i), splat(-math.inf)
+            of_position, of_token = row(scores, first + i), row(by_token, first + i)
+            for j in range(0, end, LANES):
+                whole = load(line, j) + load(of_position, j) + load(of_token, j)
+                store(line, j, whole)
+                top = maximum(top, whole)
+            store(square, i * LANES, top)
+        finish_softmax(rows, count, advance(w.diagonal, first), square, w.scale)
 
 
 @stage
-def _recompute_pattern(w: Workspace, h: int, first: int) -> None:
-    """A band of the pattern by an ordinary softmax."""
-    scores, column = at(head_pattern(w, h), first, 0), h * w.head_width
-    queries, reach, end = at(w.seen, first, column), w.diagonal, first + ROWS
-    transpose(w.seen_t, at(w.seen, 0, w.key0 + column), end, w.head_width)
-    multiply(scores, SET, queries, w.seen_t, ROWS, end, w.d_head, DENSE, reach)
-    softmax(scores, ROWS, 0, advance(reach, first), w.scale)
-    w.fallbacks += ROWS
+def add_score_gradients(w: Workspace, h: int) -> None:
+    """Take `d_pattern` back through the softmax, and add it into the scores' gradients."""
+    d_scores, length, kinds = head_scores(w, w.d_scores, h), w.length, w.kinds
+    pattern, across = head_pattern(w, h), at(w.d_crossed_rows, 0, h * w.span)
+    clear(w.kind_scores, kinds, length)
+    clear(at(w.d_pattern, length, 0), -length % LANES, length)
+    means, scale, by_token = new_square(), splat(w.scale), w.kind_scores_rows
+    for first in range(0, length, LANES):
+        rows, count, end = at(w.d_pattern, first, 0), min(LANES, length - first), first + LANES
+        weighted_means(means, rows, at(pattern, first, 0), count, advance(w.diagonal, first))
+        for i in range(count):
+            line, weights, mean = row(rows, i), row(pattern, first + i), splat(means[i])
+            of_position, of_token = row(d_scores, first + i), row(by_token, first + i)
+            for j in range(0, end, LANES):
+                change = (load(line, j) - mean) * load(weights, j) * scale
+                store(line, j, change)
+                store(of_position, j, load(of_position, j) + change)
+                store(of_token, j, load(of_token, j) + change)
+        transpose(at(across, 0, first), ADD, rows, LANES, end)
 
-
-@stage
-def look_up_pattern(w: Workspace, h: int, length: int) -> None:
-    select_rows(w.seen_affinity, at(w.affinity, h * (w.rows + 1), 0), w.sequence, length)
-    pattern, picks, masks, first_pick = head_pattern(w, h), w.picks, w.pick_masks, w.first_pick
-    for i in range(0, length, ROWS):
-        rows, sources, total = band(pattern, i, length), band(w.seen_affinity, i, length), filled(0)
-        for j in range(0, i + 1, LANES):
-            weights = filled(0)  # keys after the query have zeros in the table
-            for k in range(first_pick[j >> 3], first_pick[(j >> 3) + 1]):
-                mask = repeated(load(masks, k * LANES))
-                weights = fma(load_block(sources, picks[k]), mask, weights)
-            store_block(rows, j, weights)
-            total = total + weights
-        total = row_sums(total)
-        if any_below(total, filled(SMALLEST_SUM)):
-            _recompute_pattern(w, h, i)
-        else:
-            share = filled(1) / total
-            for j in range(0, i + 1, LANES):
-                store_block(rows, j, load_block(rows, j) * share)
-
-
-@stage
-def add_score_gradients(w: Workspace, h: int, length: int) -> None:
-    """Take `d_pattern` back through the softmax, and add it into the table of score gradients."""
-    select_rows(w.seen_affinity, at(w.d_scores, h * (w.rows + 1), 0), w.sequence, length)
-    pattern, picks, masks, first_pick = head_pattern(w, h), w.picks, w.pick_masks, w.first_pick
-    scale = filled(w.scale)
-    for i in range(0, length, ROWS):
-        rows, weights, total = band(w.d_pattern, i, length), band(pattern, i, length), filled(0)
-        for j in range(0, i + 1, LANES):
-            total = fma(load_block(rows, j), load_block(weights, j), total)
-        mean, targets = row_sums(total), band(w.seen_affinity, i, length)
-        for j in range(0, i + 1, LANES):
-            change = (load_block(rows, j) - mean) * load_block(weights, j) * scale
-            for k in range(first_pick[j >> 3], first_pick[(j >> 3) + 1]):
-                mask, column = repeated(load(masks, k * LANES)), picks[k]
-                store_block(targets, column, fma(change, mask, load_block(targets, column)))
+    features, kind_by_kind = w.kind_features, w.kind_by_kind
+    by_kind = pick_rows(w, d_scores, features, kinds)
+    add_rows(by_kind, w.kind_scores, kinds, length)
+    clear(kind_by_kind, kinds, kinds)
+    transpose(w.kind_by_kind_rows, ADD, w.kind_scores, kinds, length)
+    for key in range(kinds):
+        line, feature = row(kind_by_kind, key), features[key]
+        for query in range(kinds):
+            row(by_kind, query)[feature] += line[query]

@@ -1,7 +1,9 @@
 """What the kernel keeps in memory, and where.
 
-A *row* is a (position, token) pair that can occur. A name that starts with `d_` is a gradient, and
-one that ends with `_t` is a transposed copy. Widths are padded with zeros to whole vectors.
+A *feature* is a position or a token: a row of W_pos or of W_E. What a sequence holds at a position
+is the sum of two features, and so is any linear reading of it. A name that starts with `d_` is a
+gradient, and one that ends with `_t` is a transposed copy. Widths are padded with zeros to whole
+vectors.
 
 Everything that reads the residual stream is one block of columns of the matrix `readers`:
 
@@ -9,30 +11,29 @@ Everything that reads the residual stream is one block of columns of the matrix 
     query0, key0, value0   | key1, value1, query1, direct
 
 `value1` is W_V W_O W_U for each head, and `direct` is W_U. Everything that writes to the stream
-before layer 1 is a block of rows of `writers`: W_E, W_pos and layer 0's W_O. The passes over
-sequences need only `writers @ readers`, so d_model plays no part in them.
+before layer 1 is a block of rows of `writers`: W_pos, W_E and layer 0's W_O. The passes over
+sequences need only `writers @ readers`, the *table*, so d_model plays no part in them.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .columns import assign_columns
+from .lanes import padded, slot
 from .routes import patterns_pay
 
-# These name what compiled code sees. In Python they are addresses: see `matrices.matrix`.
+# These name what compiled code sees. In Python they are addresses: see `matrices.py`.
 Matrix = Annotated[Any, "matrix"]
 Floats = Annotated[Any, "floats"]
 Indices = Annotated[Any, "indices"]
 
 Array = NDArray[np.float32]
+Batch = NDArray[np.int16]
 
-
-def padded(size: int) -> int:
-    """Round up to whole vectors, which is also whole blocks for transposing."""
-    return max(8, -(-size // 8) * 8)
+# The learning rate, both betas, epsilon, the weight decay, and the step's number, counted from 1.
+Settings = tuple[float, float, float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ class Sizes:
     heads: int
     d_model: int
     d_head: int
-    rows: int  # row number `rows` is blank, and pads sequences to whole vectors
-    keys: int  # columns of the affinity table: see `columns.py`
+    span: int  # the positions in whole vectors, and so the first token's number as a feature
+    features: int
     head_width: int
     width: int  # of all heads side by side
     logit_width: int
@@ -54,27 +55,26 @@ class Sizes:
     query1: int
     direct: int
     columns: int
-    by_patterns: bool  # which route the sequences take
+    by_patterns: int  # which route the sequences take
     table_columns: int  # `columns`, and on that route the carried ones
-    embeddings: int  # rows of `writers` before W_O
+    probe_width: int  # how many numbers say what layer 0 did at a position
 
 
-def measure(allowed: NDArray[np.bool_], heads: int, d_model: int, d_head: int) -> Sizes:
-    positions, vocabulary = allowed.shape
-    width = heads * padded(d_head)
-    logit_width = padded(vocabulary - 1)  # one token's logit is held at zero: see `tables.py`
-    query1 = 4 * width + heads * logit_width
-    rows, columns = int(allowed.sum()), query1 + width + logit_width
-    by_patterns = patterns_pay(positions, rows, heads, width, logit_width)
+def measure(positions: int, vocabulary: int, heads: int, d_model: int, d_head: int) -> Sizes:
+    span, width = padded(positions), padded(heads * slot(d_head))
+    logit_width = slot(vocabulary - 1)  # one token's logit is held at zero: see `tables.py`
+    query1 = 4 * width + padded(heads * logit_width)
+    columns = query1 + width + padded(logit_width)
+    by_patterns = patterns_pay(positions, vocabulary, heads, d_head)
     return Sizes(
         positions=positions,
         vocabulary=vocabulary,
         heads=heads,
         d_model=d_model,
         d_head=d_head,
-        rows=rows,
-        keys=int(assign_columns(allowed)[1].max(initial=7)) + 1,
-        head_width=padded(d_head),
+        span=span,
+        features=span + vocabulary,
+        head_width=slot(d_head),
         width=width,
         logit_width=logit_width,
         key0=width,
@@ -86,7 +86,7 @@ def measure(allowed: NDArray[np.bool_], heads: int, d_model: int, d_head: int) -
         columns=columns,
         by_patterns=by_patterns,
         table_columns=columns + by_patterns * heads * (columns - 3 * width),
-        embeddings=padded(vocabulary + positions),
+        probe_width=heads * span if by_patterns else width,
     )
 
 
@@ -95,25 +95,16 @@ class Workspace(Sizes):
 
     scale: float  # of attention scores
     pivot: int  # the token whose logit is held at zero in this step
-    fallbacks: int  # how many layer-0 patterns have underflowed and been recomputed
-
-    # The task.
-    row_of: Indices  # [position * vocabulary + token], or -1
-    row_position: Indices
-    row_token: Indices
-    row_key: Indices  # its column as a key
-    row_reach: Indices  # the last such column that it may see
-    key_position: Floats  # infinite in the gaps between keys
     diagonal: Indices  # 0, 1, 2...: the reach of a square causal matrix
     last_logit: Indices  # the reach of the logits
 
     # The weights, as one flat array for the optimiser and as matrices over the same memory.
-    parameter_count: int
     parameters: Floats
     d_parameters: Floats
     first_moments: Floats
     second_moments: Floats
-    trainable: Floats  # 0 for padding, derived columns and frozen tensors
+    trained_count: int
+    trained: Indices  # where each vector starts that holds weights which are not frozen
     writers: Matrix
     d_writers: Matrix
     readers: Matrix
@@ -130,63 +121,71 @@ class Workspace(Sizes):
     d_relative: Matrix
     head_logits: Matrix  # layer 1's W_O @ relative
     d_head_logits: Matrix
-    projected: Matrix  # writers @ readers
-    d_projected: Matrix
+    table: Matrix  # what each reader sees of each feature
+    d_table: Matrix
     through: Matrix  # its last rows: what each reader sees of layer 0's heads
     d_through: Matrix
     through_t: Matrix
-    table: Matrix  # what each reader sees of each row's embedding
-    d_table: Matrix
-    key_table: Matrix  # the table's rows in the order of the keys
-    d_key_table: Matrix
-    affinity: Matrix  # [head * (rows + 1) + query row, key]: exponentiated layer-0 scores
+    scores: Matrix  # layer 0's: [head * padded features + the query's feature, the key's]
     d_scores: Matrix
+    crossed: Matrix  # part of it, transposed: [the key's token, head * span + the query's position]
+    d_crossed: Matrix
     spare_t: Matrix
 
-    # Once per sequence, by position.
-    sequence: Indices  # its rows
-    picks: Indices  # the column where each masked load from the affinity table starts
-    pick_masks: Floats  # a vector of ones and zeros for each
-    first_pick: Indices  # of each group of eight positions
-    seen: Matrix  # table[sequence]
-    d_seen: Matrix
-    seen_t: Matrix
-    seen_affinity: Matrix  # affinity[sequence], one head at a time; or d_scores
-    pattern: Matrix  # [head * length + query, key], of layer 0
+    # Once per sequence.
+    length: int  # up to its last scored position
+    count: int  # of scored positions
+    kinds: int  # of tokens in it
+    sequence: Indices  # its tokens, as features
+    kind_features: Indices  # the distinct ones
+    kind_at: Indices  # each position's number among those
+    kind_of: Indices  # each feature's, or -1
+
+    kind_scores: Matrix  # [the query's kind of token, the key's position], one head at a time
+    kind_by_kind: Matrix  # [the key's kind of token, the query's], likewise
+
+    # By position: the rows that its token has in other matrices.
+    table_rows: Matrix
+    d_table_rows: Matrix
+    crossed_rows: Matrix
+    d_crossed_rows: Matrix
+    kind_scores_rows: Matrix
+    kind_by_kind_rows: Matrix
+
+    # By position.
+    seen_t: Matrix  # some columns of `layer1.seen`
+    pattern: Matrix  # [head * span + query, key], of layer 0
     d_pattern: Matrix  # one head at a time
 
-    # Once per sequence, by scored position.
+    # By scored position.
     scored: Indices  # the positions
     scored_by_head: Indices  # each repeated `heads` times
     scored_by_pair: Indices  # and `2 * heads` times
     answers: Indices  # the labels' columns among the logits
-    scored_seen: Matrix
-    d_scored_seen: Matrix
+    picked: Matrix  # some rows of another matrix: see `products.pick_rows`
     asked: Matrix  # layer 1's queries, and then the logits
     d_asked: Matrix
 
-    # Once per sequence, by [scored position * heads + head], and then again head by head.
+    # By [scored position * heads + head], and then again head by head.
     attention: Matrix  # layer 1's pattern
     d_attention: Matrix
-
-    # The route `by_outputs`.
-    z: Matrix  # the outputs of layer 0's heads, before W_O
-    d_z: Matrix
-    z_t: Matrix
-    scored_z: Matrix
-    d_scored_z: Matrix
-    probe: Matrix  # a query, carried back through W_K and layer 0's W_O to meet z
+    probe: Matrix  # a query, carried back through W_K to meet what layer 0 did
     d_probe: Matrix
-    mixed: Matrix  # attention @ z
+    mixed: Matrix  # attention @ what layer 0 did
     d_mixed: Matrix
     pair_weights: Matrix  # the rows of attention and d_attention in turn
     pair_vectors: Matrix  # the rows of d_mixed and probe in turn
-    d_value_through_t: Matrix  # the columns `value1` of `d_through`, too narrow to add into
 
-    # The route `by_patterns`.
-    values: Matrix  # [position, head * logit_width + logit], of layer 1
-    d_values: Matrix
-    scored_pattern: Matrix  # one head's rows at the scored positions
-    d_scored_pattern: Matrix
-    matches: Matrix  # [a row of attention, layer 0's head * length + position]
-    d_matches: Matrix  # one head of layer 0 at a time
+    # What layer 0 did: on the route `by_outputs`, its heads' outputs before W_O.
+    z: Matrix
+    d_z: Matrix
+    did_t: Matrix  # `z` or the patterns, transposed
+
+
+FIELDS = get_type_hints(Workspace, include_extras=True)
+RECORD = np.dtype(
+    [
+        (name, (np.int64, 3) if kind == Matrix else np.float64 if kind is float else np.int64)
+        for name, kind in FIELDS.items()
+    ]
+)

@@ -4,31 +4,43 @@ A causal matrix has one row for each query, and `reach[i]` is the last column th
 Reaches never fall from one row to the next.
 """
 
-from .layout import Indices, Matrix
-from .matrices import at, point, row
-from .tiles import TALLEST, dot_band, tile, transpose_band, transposed_tile
-from .vectors import LANES, load, splat, stage, store
+from .lanes import LANES, NARROW
+from .layout import Indices, Matrix, Workspace
+from .matrices import at, is_paired, paired, point, row, twins
+from .stages import inlined, stage
+from .tiles import (
+    DOT_HEIGHT,
+    DOT_WIDTH,
+    TALLEST,
+    dot_tile,
+    tile,
+    transpose_block,
+    transposed_tile,
+)
+from .vectors import load, splat, store
 
-# What a product does with its target. Numba compiles a copy for each of these constants.
+# What a product does with its target.
 SET, ADD = False, True
 
 # Which matrix of a product is causal. A causal A must hold zeros beyond each row's reach. Beyond
 # its reach, a causal C is left holding anything at all.
-# LOWER adds a lower triangle, which is B; in `multiply_transposed` it is the useful part of C.
-DENSE, CAUSAL_A, CAUSAL_C, LOWER = range(4)
+# LOWER is a causal A with a lower triangle, which is B; in `multiply_transposed` it is the useful
+# part of C. UPPER is a causal C with an upper triangle for B.
+DENSE, CAUSAL_A, LOWER, CAUSAL_C, UPPER = range(5)
 
 
-@stage
+@inlined
 def _next_width(columns: int, causal: int) -> int:
-    """In vectors. Fours and threes need the fewest loads; threes follow a diagonal more closely."""
-    vectors = (columns + LANES - 1) >> 3
-    return 4 if vectors % 4 == 0 and causal in (DENSE, CAUSAL_A) else min(vectors, 3)
+    """In vectors. Fours need the fewest loads; narrower tiles follow a diagonal more closely."""
+    vectors = (columns + LANES - 1) // LANES
+    if causal in (LOWER, UPPER):
+        return min(vectors, 2)
+    return 4 if vectors % 4 == 0 and causal != CAUSAL_C else min(vectors, 3)
 
 
-@stage
-def _next_height(rows: int, width: int) -> int:
+@inlined
+def _next_height(rows: int, tallest: int) -> int:
     """The last two tiles share their rows evenly, as a short tile waits on its own sums."""
-    tallest = TALLEST[width - 1]
     return rows if rows <= tallest else min(tallest, (rows + 1) >> 1)
 
 
@@ -44,21 +56,24 @@ def multiply(
     causal: int,
     reach: Indices,
 ) -> None:
-    """`c[:m, :n] (+)= a[:m, :k] @ b[:k, :n]`, with `n` rounded up to whole vectors."""
-    first = j = 0
+    """`c[:m, :n] (+)= a[:m, :k] @ b[:k, :n]`, with `n` rounded up by `lanes.slot`."""
+    first, j, narrow = 0, 0, n <= NARROW < LANES
     while j < n:
         width = _next_width(n - j, causal)
-        while causal == CAUSAL_C and first < m and reach[first] < j:
+        while causal >= CAUSAL_C and first < m and reach[first] < j:
             first += 1
-        i = first
+        i, tallest = first, TALLEST[width - 1]
         while i < m:
-            height = _next_height(m - i, width)
+            height = _next_height(m - i, tallest)
             start, end, needed = 0, k, width
-            if causal == CAUSAL_C:
-                needed = min(width, ((reach[i + height - 1] - j) >> 3) + 1)
-            elif causal != DENSE:
-                end = reach[i + height - 1] + 1
-                start = min(j, end) if causal == LOWER else 0
+            if causal != DENSE:
+                seen = reach[i + height - 1] + 1
+                if causal >= CAUSAL_C:
+                    needed = min(width, (seen - j + LANES - 1) // LANES)
+                    end = min(seen, j + width * LANES) if causal == UPPER else k
+                else:
+                    start, end = min(j, seen) if causal == LOWER else 0, seen
+            needed = 0 if narrow else needed
             tile(height, needed, at(c, i, j), at(a, i, start), at(b, start, j), end - start, add)
             i += height
         j += width * LANES
@@ -76,53 +91,53 @@ def multiply_transposed(
     causal: int,
     reach: Indices,
 ) -> None:
-    """`c[:m, :n] (+)= a[:k, :m].T @ b[:k, :n]`, with `n` rounded up to whole vectors."""
-    j = 0
+    """`c[:m, :n] (+)= a[:k, :m].T @ b[:k, :n]`, with `n` rounded up by `lanes.slot`."""
+    j, narrow = 0, n <= NARROW < LANES
     while j < n:
         width = _next_width(n - j, causal)
-        first, i = 0, j if causal == LOWER else 0
+        first, i, tallest = 0, j if causal == LOWER else 0, TALLEST[width - 1]
         while i < m:
-            height = _next_height(m - i, width)
+            height = _next_height(m - i, tallest)
             while causal != DENSE and first < k and reach[first] < i:
                 first += 1
+            needed = width
+            if causal == LOWER:
+                needed = min(width, (i + height - j + LANES - 1) // LANES)
+            needed = 0 if narrow else needed
             left, right = at(a, first, i), at(b, first, j)
-            transposed_tile(height, width, at(c, i, j), left, right, k - first, add)
+            transposed_tile(height, needed, at(c, i, j), left, right, k - first, add)
             i += height
         j += width * LANES
 
 
 @stage
 def dot_rows(
-    c: Matrix,
-    add: bool,
-    a: Matrix,
-    b: Matrix,
-    m: int,
-    n: int,
-    k: int,
-    causal: int,
-    reach: Indices,
+    c: Matrix, add: bool, a: Matrix, b: Matrix, m: int, n: int, k: int, reach: Indices
 ) -> None:
-    """`c[:m, :n] (+)= a[:m, :k] @ b[:n, :k].T`, for a causal C, and `k` in whole vectors.
+    """`c[:m, :n] (+)= a[:m, :k] @ b[:n, :k].T`, for a causal C and a paired B.
 
-    With few rows in A, this is quicker than transposing B.
+    With few rows in A, this is quicker than transposing B. `k` is rounded up to whole vectors.
     """
     first = 0
-    for j in range(0, n, LANES):
+    for j in range(0, n, DOT_WIDTH):
         while first < m and reach[first] < j:
             first += 1
-        depth = j + LANES if causal == LOWER else k
-        dot_band(at(c, first, j), at(a, first, 0), at(b, j, 0), m - first, depth, add)
+        i = first
+        while i < m:
+            height = _next_height(m - i, DOT_HEIGHT)
+            dot_tile(height, at(c, i, j), at(a, i, 0), at(b, j, 0), k, add)
+            i += height
 
 
 @stage
-def transpose(target: Matrix, source: Matrix, m: int, n: int) -> None:
-    """`target[:n, :m] = source[:m, :n].T`, in whole blocks of eight by eight."""
+def transpose(target: Matrix, add: bool, source: Matrix, m: int, n: int) -> None:
+    """`target[:n, :m] (+)= source[:m, :n].T`, in whole square blocks."""
     for i in range(0, m, LANES):
-        transpose_band(at(target, 0, i), at(source, i, 0), (n + LANES - 1) & -LANES)
+        for j in range(0, n, LANES):
+            transpose_block(at(target, j, i), at(source, i, j), add)
 
 
-@stage
+@inlined
 def select_rows(target: Matrix, source: Matrix, numbers: Indices, m: int) -> None:
     """Make `target[:m]` another name for `source[numbers[:m]]`."""
     for i in range(m):
@@ -130,12 +145,35 @@ def select_rows(target: Matrix, source: Matrix, numbers: Indices, m: int) -> Non
 
 
 @stage
-def copy_rows(target: Matrix, add: bool, source: Matrix, m: int, n: int) -> None:
-    """`target[:m, :n] (+)= source[:m, :n]`."""
+def pick_rows(w: Workspace, source: Matrix, numbers: Indices, m: int) -> Matrix:
+    """`source[numbers[:m]]`, until the next call."""
+    picked, its_twins = w.picked, at(w.picked, w.span, 0)
+    select_rows(picked, source, numbers, m)
+    if not is_paired(source):
+        return picked
+    select_rows(its_twins, twins(source), numbers, m)
+    return paired(picked, its_twins)
+
+
+@stage
+def copy_rows(target: Matrix, source: Matrix, m: int, n: int) -> None:
+    """`target[:m, :n] = source[:m, :n]`, where the source may be paired."""
     for i in range(m):
-        to, origin = row(target, i), row(source, i)
+        to, origin, twin = row(target, i), row(source, i), row(twins(source), i)
         for j in range(0, n, LANES):
-            store(to, j, load(to, j) + load(origin, j) if add else load(origin, j))
+            store(to, j, load(origin, j) + load(twin, j) if is_paired(source) else load(origin, j))
+
+
+@stage
+def add_rows(target: Matrix, source: Matrix, m: int, n: int) -> None:
+    """`target[:m, :n] += source[:m, :n]`, where the target may be paired."""
+    for i in range(m):
+        to, twin, origin = row(target, i), row(twins(target), i), row(source, i)
+        for j in range(0, n, LANES):
+            added = load(origin, j)
+            store(to, j, load(to, j) + added)
+            if is_paired(target):
+                store(twin, j, load(twin, j) + added)
 
 
 @stage

@@ -1,27 +1,31 @@
 """Which of two exact routes a sequence takes through the layers. Its shapes decide, not timings."""
 
-# The products of `by_patterns` are smaller, and so slower for the same arithmetic.
-_HANDICAP = 1.35
-_USUAL_BATCH = 256
-_MOST_CARRIED = 2**20  # more numbers would leave the cache, and outweigh a small batch
+from .lanes import slot
+
+# The products of `by_patterns` are smaller and read more memory, so they are slower for the same
+# arithmetic.
+_HANDICAP = 1.75
+_USUAL_BATCH = 128
 
 
 def multiply_adds(
-    by_patterns: bool, reaches: list[int], heads: int, width: int, logits: int
+    by_patterns: bool, reaches: list[int], heads: int, head: int, logits: int
 ) -> float:
-    """In one sequence's forward pass. A reach is how many positions a scored one sees."""
-    queries, keys, scores = len(reaches), sum(reaches), reaches[-1] * (reaches[-1] + 1) / 2
+    """What a route adds to one sequence's forward pass.
+
+    A reach is how many positions a scored one sees.
+    """
+    width, keys = heads * head, sum(reaches)
+    late = 2 * width + (1 + heads) * logits
     if by_patterns:
-        per_key = (1 + 2 * heads) * width + 2 * heads * logits
-        mixing = sum(reach * (reach + 1) / 2 for reach in reaches)
-        return heads**2 * (scores * logits + mixing) + keys * per_key
-    per_query = width * (2 * width + (1 + heads) * logits)
-    return scores * width + queries * per_query + keys * (width + heads * (2 * width + logits))
+        return heads * keys * late + heads**2 * sum(reach * (reach + 1) for reach in reaches)
+    return width * (reaches[-1] * (reaches[-1] + 1) / 2 + len(reaches) * late + 2 * heads * keys)
 
 
-def patterns_pay(positions: int, rows: int, heads: int, width: int, logits: int) -> bool:
+def patterns_pay(positions: int, vocabulary: int, heads: int, d_head: int) -> bool:
     """Supposing that every fourth position is scored."""
-    shape = list(range(min(3, positions), positions + 1, 4)), heads, width, logits
-    carried = rows * (2 * width + (1 + heads) * logits)
-    cost = _HANDICAP * (multiply_adds(True, *shape) + carried * width / _USUAL_BATCH)
-    return heads * carried <= _MOST_CARRIED and cost < multiply_adds(False, *shape)
+    head, logits = slot(d_head), slot(vocabulary - 1)
+    shape = list(range(min(3, positions), positions + 1, 4)), heads, head, logits
+    carrying = (positions + vocabulary) * heads * head * (2 * heads * head + (1 + heads) * logits)
+    cost = _HANDICAP * multiply_adds(True, *shape) + carrying / _USUAL_BATCH
+    return cost < multiply_adds(False, *shape)

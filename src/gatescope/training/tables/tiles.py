@@ -1,167 +1,200 @@
 """The innermost loops of products and transposes, each sized to fit the processor's registers."""
 
-from functools import cache
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import cache, partial, reduce
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from .matrices import emit_row, matrix
+from .lanes import LANES, NARROW
+from .matrices import emit_is_paired, emit_row, emit_twins
+from .stages import matrix, primitive
 from .vectors import (
     FLOAT,
     INT64,
-    LANES,
-    VECTOR,
+    RUNS,
+    emit_combined,
     emit_fma,
+    emit_interleaved,
     emit_load,
-    emit_prefetch,
     emit_shuffle,
     emit_splat,
     emit_store,
-    primitive,
 )
 
-# The tallest tile that is one, two, three and four vectors wide. AVX2 has room for twelve sums.
-TALLEST = (8, 6, 4, 3)
+# The tallest tile that is one, two, three and four vectors wide. AVX2 has 16 registers, and
+# AVX-512 has 32.
+TALLEST = (8, 6, 4, 3) if LANES == 8 else (10, 10, 8, 6)
 
-# So much of a dot product runs without a loop: all of a usual head.
-_UNROLLED = 4 * LANES
+# A tile of dot products: at most so many rows of A, by so many rows of B.
+DOT_HEIGHT, DOT_WIDTH = 5, LANES // 4
 
-
-@primitive(types.void, matrix, matrix, types.int64)
-def transpose_band(builder: Any, target: Any, source: Any, n: Any) -> None:
-    """`target[:n, :8] = source[:8, :n].T`, four columns at a time."""
-    half = ir.VectorType(FLOAT, 4)
-    sources = [emit_row(builder, source, INT64(i)) for i in range(LANES)]
-    with cgutils.for_range_slice(builder, INT64(0), n, INT64(4)) as (column, _):
-        # Pairing rows i and i + 4 while loading leaves only shuffles within 128-bit halves.
-        halves = [emit_load(builder, start, column, half) for start in sources]
-        a, b, c, d = (
-            emit_shuffle(builder, halves[i], halves[i + 4], list(range(LANES))) for i in range(4)
-        )
-        for pair in (0, 2):
-            zipped = [lane + pair for lane in (0, 8, 1, 9, 4, 12, 5, 13)]
-            ab, cd = emit_shuffle(builder, a, b, zipped), emit_shuffle(builder, c, d, zipped)
-            for odd in (0, 1):
-                joined = [lane + 2 * odd for lane in (0, 1, 8, 9, 4, 5, 12, 13)]
-                start = emit_row(builder, target, builder.add(column, INT64(pair + odd)))
-                emit_store(builder, start, INT64(0), emit_shuffle(builder, ab, cd, joined))
+Lines = list[list[Any]]  # vectors, by row and then by column
 
 
-def _emit_tile(
-    builder: Any, height: int, width: int, transposed: bool, operands: tuple[Any, ...]
+def _emit_cases(
+    builder: Any, values: Sequence[Any], cases: Sequence[Sequence[int]], emit: Callable[..., None]
 ) -> None:
-    c, a, b, depth, add = operands
-    cells = [(i, j) for i in range(height) for j in range(width)]
-    sums = {cell: cgutils.alloca_once_value(builder, VECTOR(None)) for cell in cells}
-    for i in range(height) if transposed else ():  # then c is a gradient that has left the cache
-        for j in range(0, width, 2):
-            emit_prefetch(builder, emit_row(builder, c, INT64(i)), INT64(j * LANES))
-    a_rows = [] if transposed else [emit_row(builder, a, INT64(i)) for i in range(height)]
+    """Code of its own for each combination of some small numbers."""
+    bases = [max(column) + 1 for column in zip(*cases, strict=True)]
+    places = [math.prod(bases[index + 1 :]) for index in range(len(bases))]
+    key = reduce(builder.add, map(builder.mul, values, map(INT64, places)))
+    done = builder.append_basic_block()
+    switch = builder.switch(key, done)
+    for case in cases:
+        block = builder.append_basic_block()
+        switch.add_case(INT64(sum(map(operator.mul, case, places))), block)
+        builder.position_at_end(block)
+        emit(*case)
+        builder.branch(done)
+    builder.position_at_end(done)
 
-    def add_term(k: Any) -> None:
-        a_row, b_row = emit_row(builder, a, k) if transposed else None, emit_row(builder, b, k)
 
-        @cache
-        def left(i: int) -> Any:
-            cell = builder.gep(a_row, [INT64(i)]) if transposed else builder.gep(a_rows[i], [k])
-            return emit_splat(builder, builder.load(cell))
+def _emit_starts(builder: Any, m: Any, i: Any, paired: bool) -> list[Any]:
+    return [emit_row(builder, each, i) for each in [m, emit_twins(builder, m)][: 1 + paired]]
 
-        @cache
-        def right(j: int) -> Any:
-            return emit_load(builder, b_row, INT64(j * LANES))
 
-        # Beside the sums, there are registers for three numbers of one side and one of the other.
-        for i, j in cells if width < 4 else sorted(cells, key=lambda cell: cell[1]):
-            total = emit_fma(builder, left(i), right(j), builder.load(sums[i, j]))
-            builder.store(total, sums[i, j])
+def _emit_read(builder: Any, starts: list[Any], column: Any, lanes: int = LANES) -> Any:
+    return reduce(builder.fadd, (emit_load(builder, start, column, lanes) for start in starts))
 
-    odd = builder.and_(depth, INT64(1))
-    with builder.if_then(builder.trunc(odd, ir.IntType(1))):
-        add_term(INT64(0))
-    with cgutils.for_range_slice(builder, odd, depth, INT64(2)) as (k, _):
-        add_term(k)
-        add_term(builder.add(k, INT64(1)))
 
-    c_rows = [emit_row(builder, c, INT64(i)) for i in range(height)]
+def _emit_write(builder: Any, c: Any, lines: Lines, add: Any) -> None:
+    """`c (+)= lines`, in the first of a paired matrix's lists."""
+
+    def write(adding: bool) -> None:
+        for i, line in enumerate(lines):
+            start = emit_row(builder, c, INT64(i))
+            for j, value in enumerate(line):
+                column = INT64(j * LANES)
+                if adding:
+                    value = builder.fadd(value, emit_load(builder, start, column, value.type.count))
+                emit_store(builder, start, column, value)
+
+    if isinstance(add, bool):
+        return write(add)
     with builder.if_else(add) as branches:
         for adding, branch in zip((True, False), branches, strict=True):
             with branch:
-                for i, c_row in enumerate(c_rows):
-                    for j in range(width):
-                        total = builder.load(sums[i, j])
-                        if adding:
-                            total = builder.fadd(total, emit_load(builder, c_row, INT64(j * LANES)))
-                        emit_store(builder, c_row, INT64(j * LANES), total)
+                write(adding)
+    return None
 
 
-def _tiles(transposed: bool) -> Any:
-    @primitive(
-        types.void, types.int64, types.int64, matrix, matrix, matrix, types.int64, types.bool_
-    )
-    def tile(builder: Any, height: Any, width: Any, *operands: Any) -> None:
-        """One block of `c (+)= a @ b`, summed in registers: `(height, width, c, a, b, depth, add)`.
-
-        Each size has its own loop. The width is in vectors.
-        """
-        builder.function.attributes.add("noinline")  # one copy of the caller is large enough
-        done = builder.append_basic_block()
-        sizes = len(TALLEST)
-        switch = builder.switch(builder.add(builder.mul(height, INT64(sizes)), width), done)
-        for vectors, tallest in enumerate(TALLEST, start=1):
-            for rows in range(1, tallest + 1):
-                block = builder.append_basic_block()
-                switch.add_case(INT64(rows * sizes + vectors), block)
-                builder.position_at_end(block)
-                _emit_tile(builder, rows, vectors, transposed, operands)
-                builder.branch(done)
-        builder.position_at_end(done)
-
-    return tile
+def _emit_sums(
+    builder: Any, size: tuple[int, int, int], k: Any, stride: int, factors: Callable[[Any], Any]
+) -> Lines:
+    """Sum `left(i) * right(j)` over `k` terms, in registers. `factors(term)` gives the two."""
+    height, width, lanes = size
+    cells = list(itertools.product(range(height), range(width)))
+    zero = ir.VectorType(FLOAT, lanes)(None)
+    sums = {cell: cgutils.alloca_once_value(builder, zero) for cell in cells}
+    with cgutils.for_range_slice(builder, INT64(0), k, INT64(stride)) as (term, _):
+        left, right = map(cache, factors(term))
+        # Beside the sums, there are registers for all of the shorter side and one of the other.
+        for i, j in cells if width <= height else sorted(cells, key=lambda cell: cell[1]):
+            total = emit_fma(builder, left(i), right(j), builder.load(sums[i, j]))
+            builder.store(total, sums[i, j])
+    return [[builder.load(sums[i, j]) for j in range(width)] for i in range(height)]
 
 
-tile, transposed_tile = _tiles(False), _tiles(True)
+# Width 0 stands for one narrow vector.
+_SIZES = [
+    (height, width)
+    for width in range(LANES == NARROW, len(TALLEST) + 1)
+    for height in range(1, TALLEST[max(width, 1) - 1] + 1)
+]
+_OPERANDS = matrix, matrix, matrix, types.int64, types.boolean
 
 
-def _emit_lane_sums(builder: Any, vectors: list[Any]) -> Any:
-    """One vector that holds the sum of each of eight."""
-    # With the more obvious shuffles, LLVM picks a slow instruction that adds neighbouring lanes.
-    zipped = [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]
-    paired = [0, 1, 10, 11, 4, 5, 14, 15], [2, 3, 8, 9, 6, 7, 12, 13]
-    halved = [0, 1, 2, 3, 12, 13, 14, 15], [4, 5, 6, 7, 8, 9, 10, 11]
-    for orders in zipped, paired, halved:
-        vectors = [
-            builder.fadd(*(emit_shuffle(builder, first, second, order) for order in orders))
-            for first, second in zip(vectors[::2], vectors[1::2], strict=True)
-        ]
-    return vectors[0]
+@primitive(types.void, types.int64, types.int64, *_OPERANDS)
+def tile(builder: Any, rows: Any, vectors: Any, c: Any, a: Any, b: Any, k: Any, add: Any) -> None:
+    """One block of `c (+)= a[:, :k] @ b`, where B may be paired."""
+
+    def emit(height: int, width: int, paired: bool) -> None:
+        a_rows = [emit_row(builder, a, INT64(i)) for i in range(height)]
+        lanes = LANES if width else NARROW
+
+        def factors(term: Any) -> Any:
+            starts = _emit_starts(builder, b, term, paired)
+            return (
+                lambda i: emit_splat(builder, builder.load(builder.gep(a_rows[i], [term])), lanes),
+                lambda j: _emit_read(builder, starts, INT64(j * LANES), lanes),
+            )
+
+        _emit_write(
+            builder, c, _emit_sums(builder, (height, width or 1, lanes), k, 1, factors), add
+        )
+
+    values = rows, vectors, builder.zext(emit_is_paired(builder, b), INT64)
+    _emit_cases(builder, values, [(*size, paired) for size in _SIZES for paired in (0, 1)], emit)
 
 
-@primitive(types.void, matrix, matrix, matrix, types.int64, types.int64, types.bool_)
-def dot_band(builder: Any, c: Any, a: Any, b: Any, m: Any, depth: Any, add: Any) -> None:
-    """`c[:m, :8] (+)= a[:m, :depth] @ b[:8, :depth].T`, with `depth` in whole vectors."""
-    b_rows, zero = [emit_row(builder, b, INT64(j)) for j in range(LANES)], INT64(0)
-    sums = [cgutils.alloca_once(builder, VECTOR) for _ in b_rows]
+@primitive(types.void, types.int64, types.int64, *_OPERANDS)
+def transposed_tile(
+    builder: Any, rows: Any, vectors: Any, c: Any, a: Any, b: Any, k: Any, add: Any
+) -> None:
+    """One block of `c (+)= a[:k].T @ b`, where C may be paired if it is added to."""
 
-    def add_term(a_row: Any, k: Any, first: bool = False) -> None:
-        left = emit_load(builder, a_row, k)
-        for total, b_row in zip(sums, b_rows, strict=True):
-            right = emit_load(builder, b_row, k)
-            if first:
-                builder.store(builder.fmul(left, right), total)
-            else:
-                builder.store(emit_fma(builder, left, right, builder.load(total)), total)
+    def emit(height: int, width: int) -> None:
+        lanes = LANES if width else NARROW
 
-    with cgutils.for_range(builder, m) as loop:
-        a_row, c_row = emit_row(builder, a, loop.index), emit_row(builder, c, loop.index)
-        add_term(a_row, zero, first=True)
-        deep = builder.icmp_signed(">=", depth, INT64(_UNROLLED))
-        with builder.if_then(deep):
-            for k in range(LANES, _UNROLLED, LANES):
-                add_term(a_row, INT64(k))
-        done = builder.select(deep, INT64(_UNROLLED), INT64(LANES))
-        with cgutils.for_range_slice(builder, done, depth, INT64(LANES)) as (k, _):
-            add_term(a_row, k)
-        found = _emit_lane_sums(builder, [builder.load(total) for total in sums])
-        added = builder.fadd(found, emit_load(builder, c_row, zero))
-        emit_store(builder, c_row, zero, builder.select(add, added, found))
+        def factors(term: Any) -> Any:
+            a_row, b_row = emit_row(builder, a, term), emit_row(builder, b, term)
+            return (
+                lambda i: emit_splat(builder, builder.load(builder.gep(a_row, [INT64(i)])), lanes),
+                lambda j: emit_load(builder, b_row, INT64(j * LANES), lanes),
+            )
+
+        sums = _emit_sums(builder, (height, width or 1, lanes), k, 1, factors)
+        with builder.if_then(emit_is_paired(builder, c)):
+            _emit_write(builder, emit_twins(builder, c), sums, True)
+        _emit_write(builder, c, sums, add)
+
+    _emit_cases(builder, (rows, vectors), _SIZES, emit)
+
+
+@primitive(types.void, types.int64, *_OPERANDS)
+def dot_tile(builder: Any, rows: Any, c: Any, a: Any, b: Any, k: Any, add: Any) -> None:
+    """`c[:rows, :DOT_WIDTH] (+)= a[:, :k] @ b[:, :k].T`, for a paired B and whole vectors."""
+    b_rows = [_emit_starts(builder, b, INT64(j), True) for j in range(DOT_WIDTH)]
+
+    def emit(height: int) -> None:
+        a_rows = [emit_row(builder, a, INT64(i)) for i in range(height)]
+
+        def factors(term: Any) -> Any:
+            return (
+                lambda i: emit_load(builder, a_rows[i], term),
+                lambda j: _emit_read(builder, b_rows[j], term),
+            )
+
+        sums, lines = _emit_sums(builder, (height, DOT_WIDTH, LANES), k, LANES, factors), []
+        for four in (sums[:4], sums[4:])[: 1 + (height > 4)]:
+            found = emit_combined(builder, list(itertools.chain(*four)), builder.fadd)
+            part = partial(emit_shuffle, builder, found, found)
+            lines += [
+                [part([i * DOT_WIDTH + j for j in range(DOT_WIDTH)])] for i in range(len(four))
+            ]
+        _emit_write(builder, c, lines, add)
+
+    _emit_cases(builder, [rows], [(height,) for height in range(1, DOT_HEIGHT + 1)], emit)
+
+
+@primitive(types.void, matrix, matrix, types.boolean)
+def transpose_block(builder: Any, target: Any, source: Any, add: Any) -> None:
+    """`target[:LANES, :LANES] (+)= source[:LANES, :LANES].T`, where the source may be paired."""
+
+    def emit(paired: bool) -> None:
+        starts = (_emit_starts(builder, source, INT64(i), paired) for i in range(LANES))
+        vectors = [_emit_read(builder, each, INT64(0)) for each in starts]
+        for run in RUNS:
+            for i in (i for i in range(LANES) if not i & run):
+                pair = vectors[i], vectors[i + run]
+                vectors[i], vectors[i + run] = emit_interleaved(builder, *pair, run)
+        # The first two rounds leave the middle two of every four rows swapped.
+        lines = [[vectors[first + i]] for first in range(0, LANES, 4) for i in (0, 2, 1, 3)]
+        _emit_write(builder, target, lines, add)
+
+    _emit_cases(builder, [builder.zext(emit_is_paired(builder, source), INT64)], [(0,), (1,)], emit)

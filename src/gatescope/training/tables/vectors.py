@@ -1,21 +1,24 @@
-"""Eight float32 lanes as a Numba type. LLVM lowers them to AVX2, AVX-512 or NEON.
+"""A vector of float32 lanes as a Numba type. LLVM lowers them to AVX2, AVX-512 or NEON.
 
 Plain Numba loops over rows this short run some fifteen times slower. Vectors support `+ - * /`,
 and the functions here can only be called from compiled code.
 """
 
-import math
+import itertools
 import operator
 import platform
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
 
-LANES = 8
+from .lanes import LANES
+from .stages import floats, indices, primitive
 
 FLOAT, INT32, INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 VECTOR = ir.VectorType(FLOAT, LANES)
@@ -53,40 +56,6 @@ for _function, _instruction in _OPERATORS.items():
     _define_operator(_function, _instruction)
 
 vector = VectorType(LANES)
-floats = types.CPointer(types.float32)
-indices = types.CPointer(types.int64)
-
-
-def stage(function: Callable[..., Any]) -> Any:
-    """Compile a function that only compiled code calls: no exceptions, no reference counts."""
-    internal: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return numba.njit(function, error_model="numpy", **internal)
-
-
-def primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Make `emit(builder, *values)`, which writes LLVM IR, callable from compiled code."""
-
-    def decorate(emit: Callable[..., Any]) -> Any:
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            # Without this LLVM unrolls and vectorises every loop, though most run a few times.
-            builder.function.attributes.add("optsize")
-            given = signature.args[0]
-            arguments = [
-                context.cast(builder, value, source, target)
-                for value, source, target in zip(
-                    cgutils.unpack_tuple(builder, values[0]), given, parameters, strict=True
-                )
-            ]
-            value = emit(builder, *arguments)
-            return context.get_dummy_value() if result is types.void else value
-
-        def typer(context: Any, *arguments: Any) -> Any:
-            return result(types.StarArgTuple.from_types(arguments)), lower
-
-        typer.__name__, typer.__doc__ = emit.__name__, emit.__doc__
-        return intrinsic(typer)
-
-    return decorate
 
 
 def emit_call(builder: Any, name: str, result: Any, *values: Any) -> Any:
@@ -98,23 +67,19 @@ def emit_shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any
     return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(order))(order))
 
 
-def emit_splat(builder: Any, value: Any) -> Any:
-    single = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, INT32(0))
-    return emit_shuffle(builder, single, single, [0] * LANES)
+def emit_splat(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    single = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, INT32(0))
+    return emit_shuffle(builder, single, single, [0] * lanes)
 
 
-def emit_load(builder: Any, pointer: Any, index: Any, kind: Any = VECTOR) -> Any:
-    return builder.load(builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer()), align=4)
+def emit_load(builder: Any, pointer: Any, index: Any, lanes: int = LANES) -> Any:
+    kind = ir.VectorType(FLOAT, lanes).as_pointer()
+    return builder.load(builder.bitcast(builder.gep(pointer, [index]), kind), align=4)
 
 
 def emit_store(builder: Any, pointer: Any, index: Any, value: Any) -> None:
-    builder.store(value, builder.bitcast(builder.gep(pointer, [index]), VECTOR.as_pointer()), 4)
-
-
-def emit_prefetch(builder: Any, pointer: Any, index: Any) -> None:
-    """Start bringing a cache line in. Any address is safe."""
     address = builder.gep(pointer, [index])
-    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))
+    builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=4)
 
 
 def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
@@ -125,31 +90,99 @@ def emit_maximum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def emit_exp(builder: Any, x: Any) -> Any:
-    """e**x for x <= 0, to 2e-7. It is 0 where the result would be denormal, and keeps NaN."""
+def emit_interleaved(builder: Any, first: Any, second: Any, run: int) -> list[Any]:
+    """Two vectors in which runs of lanes from `first` and `second` take turns.
+
+    Runs of one and two stay within groups of four lanes, as the quickest instructions do.
+    """
+    group = max(4, 2 * run)
+    starts = range(0, LANES, group)
+    return [
+        emit_shuffle(
+            builder,
+            first,
+            second,
+            [
+                source + start + half + offset + lane
+                for start in starts
+                for offset in range(0, group // 2, run)
+                for source in (0, LANES)
+                for lane in range(run)
+            ],
+        )
+        for half in (0, group // 2)
+    ]
+
+
+RUNS = [1 << stage for stage in range(LANES.bit_length() - 1)]
+
+
+def emit_combined(builder: Any, vectors: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
+    """One vector that begins with what the lanes of each of up to `LANES` vectors come to."""
+    for run in RUNS:
+        pairs = itertools.zip_longest(vectors[::2], vectors[1::2], fillvalue=vectors[-1])
+        vectors = [combine(*emit_interleaved(builder, *pair, run)) for pair in pairs]
+    return vectors[0]
+
+
+# 2**r for r from -1/2 to 1/2, to 2e-7.
+_SERIES = Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef.tolist()
+
+
+def emit_exp2(builder: Any, x: Any) -> Any:
+    """2**x for x <= 0. It keeps NaN."""
     integers = ir.VectorType(INT32, x.type.count)
 
     def constant(value: float) -> Any:
         return x.type([FLOAT(value)] * x.type.count)
 
-    # x = n ln 2 + r. Adding 1.5 * 2**23 rounds, and leaves n's biased exponent in the low bits.
+    # x = n + r. Adding 1.5 * 2**23 rounds, and leaves n's biased exponent in the low bits.
+    # At -127 that exponent is zero, and so is the result.
+    x = emit_maximum(builder, constant(-127), x)
     rounder = constant(1.5 * 2**23 + 127)
-    shifted = emit_fma(builder, x, constant(1 / math.log(2)), rounder)
-    n = builder.fsub(shifted, rounder)
-    ln2_high = 355 / 512  # so few bits that n times it is exact
-    r = emit_fma(builder, n, constant(-ln2_high), x)
-    r = emit_fma(builder, n, constant(ln2_high - math.log(2)), r)
-    series = constant(1 / math.factorial(7))
-    for order in reversed(range(7)):
-        series = emit_fma(builder, series, r, constant(1 / math.factorial(order)))
+    shifted = builder.fadd(x, rounder)
+    r = builder.fsub(x, builder.fsub(shifted, rounder))
+    series = constant(_SERIES[-1])
+    for coefficient in _SERIES[-2::-1]:
+        series = emit_fma(builder, series, r, constant(coefficient))
     exponent = builder.shl(builder.bitcast(shifted, integers), integers([23] * x.type.count))
-    value = builder.fmul(series, builder.bitcast(exponent, x.type))
-    return builder.select(builder.fcmp_ordered("<", x, constant(-87)), constant(0), value)
+    return builder.fmul(series, builder.bitcast(exponent, x.type))
 
 
 splat = primitive(vector, types.float32)(emit_splat)
 load = primitive(vector, floats, types.int64)(emit_load)
 store = primitive(types.void, floats, types.int64, vector)(emit_store)
+fma = primitive(vector, vector, vector, vector)(emit_fma)
+maximum = primitive(vector, vector, vector)(emit_maximum)
+exp2 = primitive(vector, vector)(emit_exp2)
+
+
+@primitive(vector, vector, types.int64, vector)
+def keep_through(builder: Any, value: Any, last: Any, filler: Any) -> Any:
+    """Keep lanes 0 to `last`, and replace the rest, whatever they hold."""
+    lanes = ir.VectorType(INT32, LANES)(list(range(LANES)))
+    kept = builder.icmp_signed("<=", lanes, emit_splat(builder, builder.trunc(last, INT32)))
+    return builder.select(kept, value, filler)
+
+
+@primitive(floats)
+def new_square(builder: Any) -> Any:
+    """Room for `LANES` vectors, until the stage returns."""
+    return builder.bitcast(cgutils.alloca_once(builder, VECTOR, LANES), FLOAT.as_pointer())
+
+
+def _emit_square(builder: Any, square: Any) -> list[Any]:
+    return [emit_load(builder, square, INT64(i * LANES)) for i in range(LANES)]
+
+
+@primitive(vector, floats)
+def row_sums(builder: Any, square: Any) -> Any:
+    return emit_combined(builder, _emit_square(builder, square), builder.fadd)
+
+
+@primitive(vector, floats)
+def row_maxima(builder: Any, square: Any) -> Any:
+    return emit_combined(builder, _emit_square(builder, square), partial(emit_maximum, builder))
 
 
 @primitive(indices, indices, types.int64)
@@ -158,9 +191,9 @@ def advance(builder: Any, numbers: Any, count: Any) -> Any:
     return builder.gep(numbers, [count])
 
 
-@primitive(vector, vector, vector, vector)
-def where_positive(builder: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", condition, VECTOR(None)), chosen, otherwise)
+@primitive(types.float32, vector)
+def lane_sum(builder: Any, value: Any) -> Any:
+    return builder.extract_element(emit_combined(builder, [value], builder.fadd), INT32(0))
 
 
 @primitive(vector, vector)
