@@ -3,12 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-OUT ?= runs/quick
+PRESET ?= pool-quick
+OUT ?= runs/$(PRESET)
 
 .PHONY: replicate test lint verify bench docs
 
 replicate: $(VENV)/.core
-	$(BIN)/gatescope replicate --out $(OUT)
+	$(BIN)/gatescope replicate --preset $(PRESET) --out $(OUT)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

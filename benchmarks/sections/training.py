@@ -24,53 +24,96 @@ from gatescope.training import RunSpec, choose_engine
 Advance = Callable[[int], np.ndarray]
 Times = dict[str, list[float]]
 
+POOL = 50
 _CHECKED_STEPS = 4
 _TOLERANCE = 1e-4
 _RIVALS = ("peer", "TransformerLens", "specialised PyTorch")
-_GOALS = (("peer", 32, 5), ("peer", 64, 8), ("TransformerLens", 64, 15))
+_GOALS = {
+    (0, 32): {"peer": 5},
+    (0, 64): {"peer": 8, "TransformerLens": 15},
+    (POOL, 32): {"peer": 5},
+    (POOL, 64): {"peer": 7},
+    (POOL, 128): {"peer": 10},
+}
+_AUTOGRAD = "gatescope's `autograd`"
+_EAGER_PEERS = "peer, fused attention", "peer, explicit attention"
 
 
 def measure(size: Size) -> Findings:
-    # A smaller last batch would make torch.compile start again in the middle of a round.
-    batch = size.training.batch_size
-    training = replace(size.training, sequences=size.training.steps_per_epoch * batch)
     notes = [] if lens.INSTALLED else [lens.MISSING]
-    times, speeds, worst = {}, {}, 0.0
-    for width in size.widths:
-        spec = RunSpec(ReferenceBack(), Transformer(d_model=width), training, seed=0)
+    specs = [_spec(size, pool, width) for pool in (0, POOL) for width in size.widths]
+    times, worst = {}, 0.0
+    for spec in specs:
         contenders = _contenders(spec, notes, compiled=not size.tiny)
         worst = max(worst, check_losses(contenders))
-        times[width] = _microseconds(contenders, size)
-        speeds[width] = {rival: _speed(times[width], rival) for rival in _RIVALS}
+        times[spec] = _microseconds(contenders, size, spec.training.batch_size)
 
-    def row(title: str, label: str, value: Callable[[int], float | None]) -> Row:
-        return {title: label, **{f"d_model {width}": value(width) for width in size.widths}}
+    def row(title: str, label: str, value: Callable[[RunSpec], float | None]) -> Row:
+        return {title: label, **{_label(*_shape(spec)): value(spec) for spec in specs}}
 
-    def rate(width: int) -> float:
-        count = multiply_adds(ReferenceBack(), Transformer(d_model=width))
-        return 2 * count / median(times[width]["gatescope"]) / 1e3
+    def rate(spec: RunSpec) -> float:
+        count = multiply_adds(spec.task, cast(Transformer, spec.architecture))
+        return 2 * count / median(times[spec]["gatescope"]) / 1e3
 
-    def spent(name: str, width: int) -> float | None:
-        return median(times[width][name]) if name in times[width] else None
+    def spent(name: str, spec: RunSpec) -> float | None:
+        return median(times[spec][name]) if name in times[spec] else None
 
-    def speed(rival: str, width: int) -> float | None:
-        return speeds.get(width, {}).get(rival)
+    def speed(rival: str, spec: RunSpec | None) -> float | None:
+        """Against the rival's fastest form."""
+        found = times[spec] if spec else {}
+        forms = [each for name, each in found.items() if name.startswith(rival)]
+        return min((ratio(form, found["gatescope"]) for form in forms), default=None)
 
-    sgemm = sgemm_rate(size)
+    def autograd(compiled: bool, spec: RunSpec) -> float:
+        forms = [n for n in times[spec] if n in _EAGER_PEERS or (compiled and n.startswith("peer"))]
+        return max(ratio(times[spec][_AUTOGRAD], times[spec][name]) for name in forms)
+
+    sgemm, against = sgemm_rate(size), "`autograd` takes, times"
     tables = [
         [row("times as fast as", rival, partial(speed, rival)) for rival in _RIVALS],
-        [row("microseconds a sequence", n, partial(spent, n)) for n in times[size.widths[0]]],
+        [row("microseconds a sequence", name, partial(spent, name)) for name in times[specs[0]]],
+        [
+            row(against, "the peer", partial(autograd, True)),
+            row(against, "the peer without `torch.compile`", partial(autograd, False)),
+        ],
         [
             row("arithmetic", "gatescope, GFLOP/s", rate),
-            row("arithmetic", f"% of sgemm's {sgemm:.0f} GFLOP/s", lambda w: 100 * rate(w) / sgemm),
+            row("arithmetic", f"% of sgemm's {sgemm:.0f} GFLOP/s", lambda s: 100 * rate(s) / sgemm),
         ],
     ]
+    by_shape = {_shape(spec): spec for spec in specs}
     targets = [
-        Target(f"training at d_model {width}, times {rival}", speed(rival, width), "at least", goal)
-        for rival, width, goal in _GOALS
+        Target(
+            f"training with {_label(*shape)}, times {rival}",
+            speed(rival, by_shape.get(shape)),
+            "at least",
+            goal,
+        )
+        for shape, goals in _GOALS.items()
+        for rival, goal in goals.items()
     ]
+    slowest = max(autograd(True, spec) for spec in specs)
+    targets.append(Target("`autograd`'s time at worst, times the peer's", slowest, "under", 1.1))
     notes.append(f"Over {_CHECKED_STEPS} steps, all the losses agree to {worst:.0e}.")
     return Findings(tables, targets, list(dict.fromkeys(notes)))
+
+
+def _spec(size: Size, pool: int, width: int) -> RunSpec:
+    """With a pool, the widest model has the batch and the rate of the preset `pool`."""
+    training = size.training
+    if pool and width == 128:
+        training = replace(training, batch_size=128, lr=0.001)
+    # A smaller last batch would make torch.compile start again in the middle of a round.
+    training = replace(training, sequences=training.steps_per_epoch * training.batch_size)
+    return RunSpec(ReferenceBack(pool=pool), Transformer(d_model=width), training, seed=0)
+
+
+def _shape(spec: RunSpec) -> tuple[int, int]:
+    return cast(ReferenceBack, spec.task).pool, cast(Transformer, spec.architecture).d_model
+
+
+def _label(pool: int, width: int) -> str:
+    return f"{f'pool {pool}' if pool else 'no pool'}, d_model {width}"
 
 
 def check_losses(contenders: Mapping[str, Advance]) -> float:
@@ -89,7 +132,7 @@ def _contenders(spec: RunSpec, notes: list[str], *, compiled: bool) -> dict[str,
         "peer, explicit attention": partial(Plain, model, fused=False),
         "specialised PyTorch": partial(Specialised, model),
     }
-    contenders = {"gatescope": _gatescope(spec)}
+    contenders = {"gatescope": _gatescope(spec, "auto"), _AUTOGRAD: _gatescope(spec, "autograd")}
     torch.compiler.reset()  # or the widths together would pass its limit on recompiling
     for name, build in forms.items():
         contenders[name] = Learner(spec, build()).advance
@@ -104,8 +147,8 @@ def _contenders(spec: RunSpec, notes: list[str], *, compiled: bool) -> dict[str,
     return contenders
 
 
-def _gatescope(spec: RunSpec) -> Advance:
-    engine, state = choose_engine(spec), spec.initial_state()
+def _gatescope(spec: RunSpec, name: str) -> Advance:
+    engine, state = choose_engine(spec, name), spec.initial_state()
 
     def advance(steps: int) -> np.ndarray:
         nonlocal state
@@ -115,18 +158,11 @@ def _gatescope(spec: RunSpec) -> Advance:
     return advance
 
 
-def _microseconds(contenders: Mapping[str, Advance], size: Size) -> Times:
+def _microseconds(contenders: Mapping[str, Advance], size: Size, batch: int) -> Times:
     """Per sequence, in each round. Turns last about equally long, so the faster take more steps."""
     steps = {
         name: max(round(2 * size.turn / cpu_seconds(partial(advance, 2))), 2)
         for name, advance in contenders.items()
     }
     seconds = interleave({n: partial(contenders[n], steps[n]) for n in steps}, size.rounds)
-    batch = size.training.batch_size
     return {name: [1e6 * s / steps[name] / batch for s in seconds[name]] for name in steps}
-
-
-def _speed(times: Times, rival: str) -> float | None:
-    """Against the rival's fastest form."""
-    forms = [each for name, each in times.items() if name.startswith(rival)]
-    return min((ratio(form, times["gatescope"]) for form in forms), default=None)

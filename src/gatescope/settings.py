@@ -1,6 +1,7 @@
 """Checks shared by every frozen group of settings."""
 
 import dataclasses
+import itertools
 import math
 import re
 import sys
@@ -106,3 +107,10 @@ def parse_seeds(seeds: int | str | Iterable[int]) -> list[int]:
     for seed in listed:
         check_count("a seed", seed, 0, LARGEST_SEED)
     return list(dict.fromkeys(map(int, listed)))
+
+
+def seeds_text(seeds: Iterable[int]) -> str:
+    """As `parse_seeds` reads them: 0-3,7."""
+    groups = itertools.groupby(enumerate(sorted(seeds)), lambda each: each[1] - each[0])
+    runs = ([seed for _, seed in group] for _, group in groups)
+    return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

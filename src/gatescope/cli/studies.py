@@ -18,7 +18,13 @@ if TYPE_CHECKING:
 
 def replicate(
     out: Annotated[Path, typer.Option(help="The folder for runs, tables and the report.")],
-    preset: Annotated[str, typer.Option(help="quick, paper or contrast.")] = "quick",
+    preset: Annotated[
+        str,
+        typer.Option(
+            help="pool-quick or pool draw each sequence's symbols from 50, as the paper probably "
+            "did. quick, paper and contrast use fixed symbols."
+        ),
+    ] = "quick",
     seeds: Annotated[str | None, typer.Option(help="Other seeds than the preset's.")] = None,
     epochs: Annotated[int | None, options.whole("Other epochs than the preset's.")] = None,
     workers: options.Workers = None,
@@ -89,12 +95,14 @@ def report(
 
 
 def _print_results(results: "Results", out: Path, as_json: bool) -> None:
+    from gatescope.studies.advice import advise
     from gatescope.studies.wording import ours, papers
 
-    runs, page = results.tables["runs"], out / "report.html"
+    runs, page, advice = results.tables["runs"], out / "report.html", advise(results, out)
     if as_json:
         found = {"analysed": results.analysed, "claims": results.claims}
-        print_json({"report": str(page), **found, "runs": runs.to_dict("records")})
+        rows = {"runs": runs.to_dict("records"), "advice": [each._asdict() for each in advice]}
+        print_json({"report": str(page), **found, **rows})
     else:
         print_frame(runs[["setting", "seed", "status", "epochs", "dev_accuracy", "accuracy"]])
         for setting, seed in results.analysed.items():
@@ -107,5 +115,7 @@ def _print_results(results: "Results", out: Path, as_json: bool) -> None:
                         for c in claims
                     ),
                 )
+        for each in advice:
+            print(f"\n{each.text}\n  {each.command}")
         print(f"\nReport: {page}")
     exit_if_any_failed(runs)

@@ -20,6 +20,7 @@ from gatescope.reports.figures import to_pdf, to_svg
 from gatescope.reports.sections import CLOSING, OPENING, PER_SETTING
 from gatescope.reports.summary import summarise
 from gatescope.reports.view import Shelf, View, views
+from gatescope.studies.advice import advise
 from gatescope.studies.results import Results
 from gatescope.tasks import Task
 from gatescope.tasks.registry import saved_task
@@ -65,6 +66,7 @@ def write_report(results: Results, folder: Path, tasks: Mapping[str, Task] | Non
         parts,
         name=results.name,
         summary=summarise(results),
+        advice=advise(results, folder),
         unfolded=sum(bool(part.label) for part in parts) <= MOST_UNFOLDED,
         drawn={plot: _draw(plot, part, folder) for part, plot in plots},
     )

@@ -111,8 +111,12 @@ class _File(_Sections, _Runs):
 _TABLES: dict[str, type[_Table]] = {"": _File, "setting": _Named, "search": _Search, "like": _Like}
 
 
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in Path(str(_PRESETS)).glob("*.toml"))
+
+
 def preset_path(name: str) -> Path:
-    check_choice("preset", name, sorted(path.stem for path in Path(str(_PRESETS)).glob("*.toml")))
+    check_choice("preset", name, preset_names())
     return Path(str(_PRESETS / f"{name}.toml"))
 
 
