@@ -120,12 +120,12 @@ def _own_tasks(saved: Results, task: Task | Mapping[str, Any] | None) -> dict[st
     """A user's task, for each setting that is of it."""
     described = {label: setting["task"] for label, setting in saved.settings.items()}
     if isinstance(task, Task):
-        return {label: task for label in described if described[label] == task.describe()}
+        return {label: task for label in described if task.is_described_by(described[label])}
     if not task or not names_file(task.get("name")):
         return {}
     own = {label: each for label, each in described.items() if each["name"] not in TASKS}
     made = {label: saved_task(each, task) for label, each in own.items()}
-    return {label: each for label, each in made.items() if each.describe() == own[label]}
+    return {label: each for label, each in made.items() if each.is_described_by(own[label])}
 
 
 def _run(
