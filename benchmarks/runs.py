@@ -7,19 +7,22 @@ from gatescope.models import Transformer
 from gatescope.tasks import ReferenceBack
 from gatescope.training import RunSpec
 
-_WIDE, _BATCH_WHEN_WIDE = 128, 128  # the paper's probable setting
+POOL = 50
+_WIDE = 128
 
 
 def default_run(size: Size) -> RunSpec:
     return RunSpec(ReferenceBack(), Transformer(), size.training, seed=0)
 
 
+def run_of(size: Size, pool: int, width: int) -> RunSpec:
+    """With a pool, the widest model has the batch and the rate of the preset `pool`."""
+    training = size.training
+    if pool and width == _WIDE:
+        training = replace(training, batch_size=128, lr=0.001)
+    return RunSpec(ReferenceBack(pool=pool), Transformer(d_model=width), training, seed=0)
+
+
 def pool_runs(size: Size) -> dict[str, RunSpec]:
     """A run for each width, from the narrowest, under its name in the tables."""
-    runs = {}
-    for width in size.widths:
-        batch = _BATCH_WHEN_WIDE if width == _WIDE else size.training.batch_size
-        training = replace(size.training, batch_size=batch)
-        spec = RunSpec(ReferenceBack(pool=50), Transformer(d_model=width), training, seed=0)
-        runs[f"a pool of 50 at d_model {width}"] = spec
-    return runs
+    return {f"a pool of {POOL} at d_model {w}": run_of(size, POOL, w) for w in size.widths}

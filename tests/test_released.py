@@ -114,7 +114,7 @@ def test_a_model_file_gives_the_answers_that_it_gave(kind, version1):
 
 @pytest.mark.filterwarnings("ignore:.*was begun with")
 def test_a_study_and_its_run_folders_open_whole_and_go_on(version1):
-    saved = {path: path.read_bytes() for path in version1.rglob("checkpoints/*")}
+    saved = {path: path.read_bytes() for path in version1.glob("study/**/checkpoints/*")}
     assert "pbwm-like" in gs.report(version1 / "study").read_text("utf-8")
     file = version1 / "study.toml"
     file.write_text(file.read_text().replace("epochs = 1", "epochs = 2"))
@@ -122,6 +122,25 @@ def test_a_study_and_its_run_folders_open_whole_and_go_on(version1):
     assert runs["epochs"].tolist() == [2, 2, 2]
     assert len(saved) == 6 and all(path.read_bytes() == data for path, data in saved.items())
     assert gs.report(version1 / "study/runs/transformer", progress=False).exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*was begun with")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train --out train --epochs 2 --d-model 4 --trials 3 --sequences 64 --track-pairs 8",
+        pytest.param("replicate --out quick --seeds 0 --epochs 1", marks=pytest.mark.full),
+    ],
+)
+def test_a_folder_goes_on_under_the_command_that_began_it(line, version1, command, monkeypatch):
+    monkeypatch.chdir(version1)
+    folder = line.split()[2]
+    saved = {path: path.read_bytes() for path in Path(folder).rglob("checkpoints/*")}
+    done = command(*line.split(), "--json")
+    assert done.code == 0, done.err
+    (run,) = json.loads(done.out)["runs"]
+    assert (run["status"], run["engine"], run["epochs"]) == ("finished", "tables", len(saved))
+    assert saved and all(path.read_bytes() == data for path, data in saved.items())
 
 
 @pytest.mark.parametrize(

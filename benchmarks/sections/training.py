@@ -16,6 +16,7 @@ from benchmarks.peers.learner import Learner
 from benchmarks.peers.plain import Plain
 from benchmarks.peers.specialised import Specialised
 from benchmarks.results import Findings, Row, Target
+from benchmarks.runs import POOL, run_of
 from benchmarks.timing import Size, cpu_seconds, interleave, ratio
 from gatescope.models import Transformer, TransformerModel
 from gatescope.tasks import ReferenceBack
@@ -24,7 +25,6 @@ from gatescope.training import RunSpec, choose_engine
 Advance = Callable[[int], np.ndarray]
 Times = dict[str, list[float]]
 
-POOL = 50
 _CHECKED_STEPS = 4
 _TOLERANCE = 1e-4
 _RIVALS = ("peer", "TransformerLens", "specialised PyTorch")
@@ -41,7 +41,7 @@ _EAGER_PEERS = "peer, fused attention", "peer, explicit attention"
 
 def measure(size: Size) -> Findings:
     notes = [] if lens.INSTALLED else [lens.MISSING]
-    specs = [_spec(size, pool, width) for pool in (0, POOL) for width in size.widths]
+    specs = [_whole_batches(run_of(size, pool, width)) for pool in (0, POOL) for width in size.widths]
     times, worst = {}, 0.0
     for spec in specs:
         contenders = _contenders(spec, notes, compiled=not size.tiny)
@@ -98,14 +98,10 @@ def measure(size: Size) -> Findings:
     return Findings(tables, targets, list(dict.fromkeys(notes)))
 
 
-def _spec(size: Size, pool: int, width: int) -> RunSpec:
-    """With a pool, the widest model has the batch and the rate of the preset `pool`."""
-    training = size.training
-    if pool and width == 128:
-        training = replace(training, batch_size=128, lr=0.001)
-    # A smaller last batch would make torch.compile start again in the middle of a round.
-    training = replace(training, sequences=training.steps_per_epoch * training.batch_size)
-    return RunSpec(ReferenceBack(pool=pool), Transformer(d_model=width), training, seed=0)
+def _whole_batches(spec: RunSpec) -> RunSpec:
+    """A smaller last batch would make torch.compile start again in the middle of a round."""
+    sequences = spec.training.steps_per_epoch * spec.training.batch_size
+    return replace(spec, training=replace(spec.training, sequences=sequences))
 
 
 def _shape(spec: RunSpec) -> tuple[int, int]:
