@@ -189,19 +189,24 @@ def test_the_audit_tells_the_constructed_models_apart():
     assert found["untrained"] == found["constant"] == "inconclusive"
 
 
-def test_knowing_a_sequences_symbols_does_not_pass_for_knowing_the_contents():
-    task = replace(POOL, pool=12)
+@pytest.mark.parametrize("separate", [False, True])
+def test_knowing_a_sequences_symbols_does_not_pass_for_knowing_the_contents(separate):
+    task = replace(POOL, pool=12, separate_symbols=separate)
     trials = task.sample(300)
     events = record(random_model(task), trials, "target.query").events
     one_hot = np.eye(len(task.vocabulary))
+    tokens = trials.tokens[trials.sequence]
+    its_own = (tokens[:, 1::4] == trials.token("target.register")[:, None]) | (not separate)
     sites = {
-        "which three": one_hot[trials.tokens[:, 2::4]].max(1)[trials.sequence],
+        "which three": (one_hot[tokens[:, 2::4]] * its_own[:, :, None]).max(1),
         "contents": one_hot[trials.token("stored.symbol")],
     }
     table = decode(Recording(events, sites), pools=task.symbol_pools())
     scores = table.query("variable == 'contents'").set_index("site")[["value", "shuffled"]]
-    assert scores.loc["which three"].tolist() == pytest.approx([1 / 3, 1 / 3], abs=0.05)
-    assert scores.loc["contents"].tolist() == pytest.approx([1, 1 / 3], abs=0.05)
+    # A register of its own may not have shown all three of its symbols.
+    chance = np.mean(1 / sites["which three"].sum(1))
+    assert scores.loc["which three"].tolist() == pytest.approx([chance, chance], abs=0.05)
+    assert scores.loc["contents"].tolist() == pytest.approx([1, chance], abs=0.05)
 
 
 def blind_to(symbol, task):
@@ -229,9 +234,26 @@ def test_sampled_errors_are_shortened_with_their_own_symbols(monkeypatch, comman
     monkeypatch.setattr(counterexamples, "_MOST_ENUMERATED", 40)
     gs.save(blind_to("Sym11", replace(POOL, pool=12, trials=5)), tmp_path / "model")
     printed = command("generalise", tmp_path / "model", "--count", 40).out
-    _, _, errors = printed.partition("too many sequences of over 2 trials")
+    _, _, errors = printed.partition("up to 2 trials right. The pool gives too many")
     assert {len(line.split()) for line in errors.splitlines()[1:]} == {11 + 4}
     assert errors.count("Sym11  ->  diff, not same") == 5
+
+
+def test_an_error_in_a_condition_is_answered_by_that_conditions_rules(monkeypatch):
+    class Reversed(gs.ReferenceBack):
+        def step(self, state, trial):
+            after, outcome = super().step(state, trial)
+            answer = {"same": "diff", "diff": "same"}.get(outcome.answer)
+            return after, outcome._replace(answer=answer)
+
+    monkeypatch.setattr(counterexamples, "_MOST_ENUMERATED", 40)
+    conditions = {"reversed": gs.Condition(Reversed(trials=3))}
+    monkeypatch.setattr(gs.ReferenceBack, "conditions", lambda _: conditions)
+    model = gs.load("constructed:gating", gs.ReferenceBack(trials=3))
+    errors, _ = counterexamples.shortest_errors(model, 10)
+    assert len(errors) == 5
+    for error in errors.itertuples():
+        assert interpret(error.sequence)[-1][0] == error.prediction != error.answer
 
 
 def test_each_sequence_keeps_what_it_drew():
@@ -302,11 +324,30 @@ def giving(value):
             {"sequence_odds": giving({"context_cue": {False: 9, True: 1}}), "step": reads_the_draw},
             "depends on context_cue",
         ),
+        (
+            {
+                "sequence_odds": giving({"context_cue": {False: 1, True: 1}}),
+                "start": lambda self: ("Sym0" if self.context_cue else None, None),
+            },
+            "changes the task's fields, length, start",
+        ),
+        ({"context": 7}, "`context` counts its tokens"),
+        ({"pool": ("Sym0", "Sym1")}, "rename Own.pool"),
     ],
 )
 def test_the_checker_names_a_broken_promise(members, message):
     with pytest.raises(gs.GatescopeError, match=message):
         gs.check_task(own_task(**members))
+
+
+@pytest.mark.parametrize("setting", ["held_out_symbols", "held_out_pairs", "separate_symbols"])
+def test_a_subclasss_own_pool_cannot_bring_back_what_is_held_out(setting):
+    class Own(gs.ReferenceBack):
+        def symbol_pools(self):
+            return [gs.Pool(self.fields["symbol"], 3)]
+
+    with pytest.raises(gs.GatescopeError, match="into other registers"):
+        Own(symbols=9, **{setting: True if setting == "separate_symbols" else 1})
 
 
 def test_an_unchecked_task_is_checked_before_it_is_drawn():

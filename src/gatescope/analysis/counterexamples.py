@@ -1,6 +1,6 @@
 """Searches for the shortest sequences that a model gets wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -32,15 +32,16 @@ def shortest_errors(model: Subject, count: int) -> tuple[pd.DataFrame, int]:
         tokens, complete = renamings(task, _tokens(task, asked, length), _MOST_ENUMERATED)
         if complete and searched == length - 1:
             searched = length
-        if wrong := _wrong(model, tokens):
-            return _table(model, wrong), searched
+        if wrong := _wrong(model, task, tokens):
+            return _table(model, dict.fromkeys(wrong, task)), searched
     sources = dict.fromkeys([task, *(each.task for each in task.conditions().values())])
     shortened = {
-        _shorten(model, moves, case)
+        _shorten(model, moves, case): moves.task
         for moves in map(Moves, sources)
         for case in _sampled_errors(model, moves.task, count)
     }
-    return _table(model, sorted(shortened, key=lambda case: (len(case), case))), searched
+    order = sorted(shortened, key=lambda case: (len(case), case))
+    return _table(model, {case: shortened[case] for case in order}), searched
 
 
 def _sampled_errors(model: Subject, source: Task, count: int) -> list[Case]:
@@ -58,20 +59,20 @@ def _shorten(model: Subject, moves: Moves, case: Case) -> Case:
     while size:
         cuts = [case[:at] + case[at + size :] for at in range(0, len(case) - size, size)]
         possible = [each for each in map(moves.replay, cuts) if each]
-        if possible and (wrong := _wrong(model, _tokens(model.task, possible, len(case) - size))):
+        if wrong := _wrong(model, moves.task, _tokens(moves.task, possible, len(case) - size)):
             case = wrong[0]
         else:
             size //= 2
     return case
 
 
-def _wrong(model: Subject, tokens: np.ndarray) -> list[Case]:
+def _wrong(model: Subject, source: Task, tokens: np.ndarray) -> list[Case]:
     """The first few whose last answer it gets wrong. One that is down to chance doesn't count."""
-    trials = _last_trials(model.task, tokens)
+    trials = _last_trials(source, tokens)
     if not len(trials := trials.select(trials.decided)):
         return []
     rows = trials.sequence[read(model, trials).prediction != trials.answer]
-    return [_case(model.task, each) for each in tokens[rows[:_MOST_SHOWN]]]
+    return [_case(source, each) for each in tokens[rows[:_MOST_SHOWN]]]
 
 
 def _tokens(task: Task, cases: Sequence[Case], length: int) -> np.ndarray:
@@ -87,9 +88,10 @@ def _last_trials(task: Task, tokens: np.ndarray) -> Trials:
     return Trials.of(task, tokens, np.full(len(tokens), tokens.shape[1] // task.width - 1))
 
 
-def _table(model: Subject, cases: Sequence[Case]) -> pd.DataFrame:
-    task, rows = model.task, []
-    for case in cases[:_MOST_SHOWN]:
+def _table(model: Subject, cases: Mapping[Case, Task]) -> pd.DataFrame:
+    """Each case is answered by the rules of the task that it came from."""
+    rows = []
+    for case, task in list(cases.items())[:_MOST_SHOWN]:
         trials = _last_trials(task, _tokens(task, [case], len(case)))
         answers = task.words(np.append(trials.answer, read(model, trials).prediction))
         rows.append((len(case), " ".join(task.words(trials.tokens[0, :-1])), *answers))

@@ -35,7 +35,7 @@ def decode(recording: Recording, seed: int = 0, pools: Sequence[Pool] = ()) -> p
         (classes, names), sequence = pd.factorize(labels[kept]), events["sequence"].to_numpy()[kept]
         if len(np.unique(sequence)) < FEWEST_SEQUENCES or not classes.any():
             continue
-        permuted = _control(classes, names, sequence, own, np.random.default_rng(seed))
+        permuted = _control(classes, names, events[kept], own, np.random.default_rng(seed))
         for site, values in sites.items():
             right = cross_validated(values[kept], np.stack([classes, permuted], 1), sequence)
             real, control = (share(column, sequence) for column in right.T)
@@ -77,16 +77,18 @@ def _own_symbols(
 def _control(
     classes: np.ndarray,
     names: pd.Index,
-    sequence: np.ndarray,
+    events: pd.DataFrame,
     own: pd.DataFrame,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Permuted classes, in which each symbol of a pool is replaced by one of its new sequence's."""
-    permuted, own = rng.permutation(classes), own[own["symbol"].isin(names)]
-    first, end = (np.searchsorted(own["sequence"], sequence, side) for side in ("left", "right"))
-    redrawn = names.isin(own["symbol"])[permuted] & (first < end)
-    permuted[redrawn] = names.get_indexer(own["symbol"])[rng.integers(first[redrawn], end[redrawn])]
-    return permuted
+    """Permuted classes. But a pooled one becomes any of its sequence's that its register meets."""
+    control, sequence = rng.permutation(classes), events["sequence"].to_numpy()
+    pooled, register = names.isin(own["symbol"])[classes], pd.factorize(events["register"])[0]
+    for rows in (pooled & (register == each) for each in np.unique(register[pooled])):
+        met = own[own["symbol"].isin(names[classes[rows]])]
+        bounds = (np.searchsorted(met["sequence"], sequence[rows], s) for s in ("left", "right"))
+        control[rows] = names.get_indexer(met["symbol"])[rng.integers(*bounds)]
+    return control
 
 
 def _variables(events: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:

@@ -86,12 +86,9 @@ def generalise(
     if len(errors) and errors["trials"].min() <= searched:
         print("\nThe shortest sequences that it gets wrong:")
     else:
-        print(
-            f"\nThe pool gives too many sequences of over {searched} trials to try them all."
-            if subject.task.symbol_pools() and searched < subject.task.length
-            else f"\nIt gets every sequence of up to {searched} trials right.",
-            end=" ",
-        )
+        print(f"\nIt gets every sequence of up to {searched} trials right.", end=" ")
+        if subject.task.symbol_pools() and searched < subject.task.length:
+            print("The pool gives too many longer ones to try them all.", end=" ")
         print("The shortest errors found:" if len(errors) else "No longer one tried was wrong.")
     for error in errors.itertuples():
         print(f"{error.sequence}  ->  {error.prediction}, not {error.answer}")

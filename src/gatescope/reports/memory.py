@@ -27,7 +27,7 @@ class Memory:
 
     names: list[str]
     parts: Mapping[Hashable, int]
-    pooled: frozenset[str]
+    pools: list[frozenset[str]]
 
     @classmethod
     def of(cls, task: Task) -> "Memory":
@@ -39,7 +39,8 @@ class Memory:
         ]
         sizes = {len(after) if isinstance(after, tuple) else 0 for _, after, _ in steps}
         size = max(sizes.pop(), 1) if len(sizes) == 1 else 1
-        pooled = frozenset(token for pool in task.symbol_pools() for token in pool.tokens)
+        pools = [frozenset(pool.tokens) for pool in task.symbol_pools()]
+        pooled = frozenset[str]().union(*pools)
         changes: Counter[int] = Counter()
         written: dict[Hashable, Counter[int]] = {}
         for before, after, outcome in steps:
@@ -55,7 +56,7 @@ class Memory:
             if part not in parts.values():
                 parts[slot] = part
                 names[part] = slot if isinstance(slot, str) else f"slot {part + 1}"
-        return cls(names, parts, pooled)
+        return cls(names, parts, pools)
 
     def name(self, slot: Hashable) -> str | None:
         if slot is None:
@@ -72,7 +73,8 @@ class Memory:
 
     def _text(self, held: Any) -> str:
         if isinstance(held, frozenset):
-            if held <= self.pooled and len(held) > len(lacking := self.pooled - held):
+            pooled = frozenset[str]().union(*(pool for pool in self.pools if pool & held))
+            if held <= pooled and len(held) > len(lacking := pooled - held):
                 return f"not {self._text(lacking)}" if lacking else "any"
             return "/".join(sorted(map(self._text, held))) or EMPTY
         if isinstance(held, tuple):

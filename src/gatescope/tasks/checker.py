@@ -56,6 +56,9 @@ def _check_shape(task: Task) -> None:
         raise GatescopeError(f"its length must be a whole number of trials, not {task.length!r}")
     if len(task.fields) < 2:
         raise GatescopeError("a trial needs two fields or more; the last is the answer's place")
+    for name, size in ("width", len(task.fields)), ("context", task.length * len(task.fields)):
+        if getattr(task, name) != size:
+            raise GatescopeError(f"every task's `{name}` counts its tokens: rename yours")
     for field, tokens in task.fields.items():
         if not re.fullmatch(r"[a-z]\w*", field) or field == "query":
             raise GatescopeError(f"the field {field!r} needs a lower-case name, other than 'query'")

@@ -172,10 +172,13 @@ def _given(task: Task, drawn: dict[str, Any]) -> Task:
             del vars(copy)[name]
     for name, value in drawn.items():
         object.__setattr__(copy, name, value)
-    pools = [[pool.tokens for pool in each.symbol_pools()] for each in (task, copy)]
-    if (copy.fields, copy.length, pools[1]) != (task.fields, task.length, pools[0]):
+    if _shape(copy) != _shape(task):
         raise GatescopeError(
-            f"sequence_odds draws {drawn}, which changes the task's fields, length or pools: "
-            "what is drawn for a sequence may change only its odds"
+            f"sequence_odds draws {drawn}, which changes the task's fields, length, start or "
+            "pools: what is drawn for a sequence may change only its odds"
         )
     return copy
+
+
+def _shape(task: Task) -> tuple[Any, ...]:
+    return task.fields, task.length, task.start(), [pool.tokens for pool in task.symbol_pools()]

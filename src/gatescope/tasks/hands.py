@@ -35,6 +35,15 @@ class Deck:
         counts = zip(self.groups.values(), hand or self.most, strict=True)
         return [Pool(tuple(group), count) for group, count in counts]
 
+    def check(self, pools: Sequence[Pool]) -> None:
+        """A subclass's own pool must not rename a symbol into a register that never meets it."""
+        for pool in pools:
+            if sum(not set(group).isdisjoint(pool.tokens) for group in self.groups.values()) > 1:
+                raise GatescopeError(
+                    "symbol_pools would rename held-out or separate symbols into other registers: "
+                    "use reference-back's setting `pool` instead"
+                )
+
     @cached_property
     def hands(self) -> dict[Hand, float]:
         """Every set of symbols is as likely, of those that give each register two or more."""

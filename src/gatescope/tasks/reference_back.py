@@ -44,6 +44,13 @@ class ReferenceBack(Task):
     aliases: ClassVar[Mapping[str, str]] = {"different": "diff"}
     _hand: ClassVar[Hand] = ()  # drawn for each sequence, if there is a choice
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if type(cls.pool) is not int:
+            raise GatescopeError(
+                f"`pool` is a setting of reference-back since 0.2: rename {cls.__name__}.pool"
+            )
+
     def __post_init__(self) -> None:
         check_count("registers", self.registers, 1, 64)
         check_count("symbols", self.symbols, 2, 512)
@@ -66,6 +73,8 @@ class ReferenceBack(Task):
         if self.opening == "hidden" and self.hide_answers:
             raise GatescopeError("a hidden opening needs its answers shown: drop hide_answers")
         self.check_size()
+        if self.held_out_symbols or self.held_out_pairs or self.separate_symbols:
+            self._deck.check(self.symbol_pools())
         # This also refuses held-out pairs that leave no hand to draw.
         if self.pool and self.held_out_pairs and "_hand" not in self.sequence_odds():
             raise GatescopeError(
