@@ -9,9 +9,11 @@ from gatescope.training.engine import Engine
 from gatescope.training.reward import RewardEngine
 from gatescope.training.spec import RunSpec
 from gatescope.training.stacked import StackedEngine
-from gatescope.training.tables_engine import MOST_SCRATCH_BYTES, TablesEngine, scratch_bytes
+from gatescope.training.tables_engine import TablesEngine, scratch_bytes
 
 MOST_SCORES = 2_000_000_000
+# Half of what `tables` accepts, so that a folder still goes on where wider vectors pad more.
+_MOST_CHOSEN_BYTES = 512 * 2**20
 ENGINES: dict[str, type[Engine]] = {
     each.name: each for each in (TablesEngine, AutogradEngine, StackedEngine, RewardEngine)
 }
@@ -58,7 +60,7 @@ def _tables_pay(spec: RunSpec) -> bool:
     assert isinstance(model, Transformer)
     width, features = model.heads * model.d_head, length + tokens
     batch = min(spec.training.batch_size, spec.training.sequences)
-    read = model.d_model * (width + model.heads * tokens // 3)
-    tables = (features + width) * read / 2 + features**2 * (2 * model.heads + width / 10)
-    autograd = 2_000_000 + batch * length * (20 * model.heads * length + read / 2)
-    return tables < autograd and scratch_bytes(spec.task, model) <= MOST_SCRATCH_BYTES // 2
+    weights = model.d_model * (width + model.heads * tokens / 3)
+    tables = (features + width) * weights / 2 + features**2 * (2 * model.heads + width / 10)
+    autograd = 2_000_000 + batch * length * (20 * model.heads * length + 30 * width + weights / 2)
+    return tables < autograd and scratch_bytes(spec.task, model) <= _MOST_CHOSEN_BYTES

@@ -40,6 +40,7 @@ def layer0(w: Workspace) -> None:
 
 @stage
 def compare(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, probes: Matrix) -> None:
+    """`probes = vectors @ through.T`, and `scores += probes @ z.T`."""
     for h in range(w.heads):
         column, own, n = head_side(w, side, h)
         probe, through_t = of_head(w, probes, h), at(w.through_t, column, 0)
@@ -50,6 +51,7 @@ def compare(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, probes: M
 
 @stage
 def collect(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, mixed: Matrix) -> None:
+    """`mixed = weights @ z`, and `vectors += mixed @ through`."""
     m, reach = w.count * w.heads, w.scored_by_head
     multiply(mixed, SET, weights, w.z, m, w.width, w.length, CAUSAL_A, reach)
     for h in range(w.heads):
@@ -59,7 +61,8 @@ def collect(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, mixed: M
 
 
 @stage
-def credit(w: Workspace, side: bool, mixed: Matrix, vectors: Matrix) -> None:
+def credit(w: Workspace, side: bool, vectors: Matrix, mixed: Matrix) -> None:
+    """`d_through += mixed.T @ vectors`."""
     for h in range(w.heads):
         column, own, n = head_side(w, side, h)
         target, left, right = at(w.d_through, 0, column), of_head(w, mixed, h), at(vectors, 0, own)

@@ -68,6 +68,7 @@ def layer0(w: Workspace) -> None:
 
 @stage
 def compare(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, probes: Matrix) -> None:
+    """For each head of layer 0: `probes = vectors @ carried.T`; `scores += probes @ pattern.T`."""
     m, reach = w.count * w.heads, w.scored_by_head
     for h in range(w.heads):
         own, pattern_t = at(probes, 0, h * w.span), at(w.did_t, h * w.span, 0)
@@ -77,6 +78,7 @@ def compare(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, probes: M
 
 @stage
 def collect(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, mixed: Matrix) -> None:
+    """For each head of layer 0: `mixed = weights @ pattern`; `vectors += mixed @ carried`."""
     m, reach = w.count * w.heads, w.scored_by_head
     for h in range(w.heads):
         own = at(mixed, 0, h * w.span)
@@ -85,9 +87,10 @@ def collect(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, mixed: M
 
 
 @stage
-def credit(w: Workspace, side: bool, mixed: Matrix, vectors: Matrix) -> None:
+def credit(w: Workspace, side: bool, vectors: Matrix, mixed: Matrix) -> None:
+    """For each head of layer 0: `d_carried += mixed.T @ vectors`."""
     for h in range(w.heads):
-        credit_rows(w, side, _carried(w, d_seen(w), h), at(mixed, 0, h * w.span), vectors)
+        credit_rows(w, side, vectors, at(mixed, 0, h * w.span), _carried(w, d_seen(w), h))
 
 
 @stage

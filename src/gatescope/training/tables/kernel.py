@@ -186,6 +186,6 @@ class Kernel:
                     f"{name} {array[n, p]} at position {p} (sequence {batch[n]}) "
                     f"is not from {least} to {vocabulary - 1}"
                 )
-        share, update = 1 / max(np.count_nonzero(labels >= 0), 1), settings is not None
+        share, update = 1 / max(int(np.count_nonzero(labels >= 0)), 1), settings is not None
         arguments = tokens, labels, share, update, settings or _NO_SETTINGS
         return float(_compiled_step()(self._memory.address, *arguments))

@@ -23,7 +23,7 @@ LANES = _lanes()
 
 
 def padded(size: int) -> int:
-    """Round up to whole vectors, which is also whole blocks for transposing."""
+    """Round up to one or more whole vectors, which is also whole blocks for transposing."""
     return (max(size, 1) + LANES - 1) & -LANES
 
 

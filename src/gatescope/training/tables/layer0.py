@@ -13,7 +13,7 @@ from .matrices import at, row
 from .products import ADD, SET, add_rows, clear, copy_rows, pick_rows, transpose
 from .softmax import finish_softmax, weighted_means
 from .stages import inlined, stage
-from .vectors import advance, load, maximum, new_square, splat, store
+from .vectors import advance, load, maximum, new_square, splat, store, whole_vectors
 
 
 @inlined
@@ -23,7 +23,7 @@ def head_pattern(w: Workspace, h: int) -> Matrix:
 
 @inlined
 def head_scores(w: Workspace, scores: Matrix, h: int) -> Matrix:
-    return at(scores, h * ((w.features + LANES - 1) & -LANES), 0)
+    return at(scores, h * whole_vectors(w.features), 0)
 
 
 @stage
@@ -63,7 +63,7 @@ def add_score_gradients(w: Workspace, h: int) -> None:
     """Take `d_pattern` back through the softmax, and add it into the scores' gradients."""
     d_scores, length, kinds = head_scores(w, w.d_scores, h), w.length, w.kinds
     pattern, across = head_pattern(w, h), at(w.d_crossed_rows, 0, h * w.span)
-    clear(w.kind_scores, kinds, length)
+    clear(w.kind_scores, whole_vectors(kinds), length)
     clear(at(w.d_pattern, length, 0), -length % LANES, length)
     means, scale, by_token = new_square(), splat(w.scale), w.kind_scores_rows
     for first in range(0, length, LANES):

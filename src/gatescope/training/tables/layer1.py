@@ -28,7 +28,8 @@ from .vectors import lane_sum, load, splat, store
 KEYS, VALUES = False, True
 
 # Rows are dotted as they lie, unless they are short or meet many vectors. Transposing then pays.
-_SHORT = _FEW = 16
+_SHORT_ROW = 16
+_FEW_VECTORS = 16
 
 
 @inlined
@@ -59,7 +60,7 @@ def head_side(w: Workspace, side: bool, h: int) -> tuple[int, int, int]:
 @stage
 def compare_rows(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, rows: Matrix) -> None:
     count, length, (first, _, n) = w.count, w.length, head_side(w, side, 0)
-    transposing = n <= _SHORT or count > _FEW
+    transposing = n <= _SHORT_ROW or count > _FEW_VECTORS
     if transposing:
         transpose(w.seen_t, SET, at(rows, 0, first), length, head_side(w, side, w.heads)[0] - first)
     for h in range(w.heads):
@@ -86,7 +87,7 @@ def collect_rows(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, row
 
 
 @stage
-def credit_rows(w: Workspace, side: bool, d_rows: Matrix, weights: Matrix, vectors: Matrix) -> None:
+def credit_rows(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, d_rows: Matrix) -> None:
     """The rows' gradient, from the weights that collected them and the vectors that met them."""
     for h in range(w.heads):
         column, own, n = head_side(w, side, h)

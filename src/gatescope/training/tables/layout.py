@@ -2,8 +2,7 @@
 
 A *feature* is a position or a token: a row of W_pos or of W_E. What a sequence holds at a position
 is the sum of two features, and so is any linear reading of it. A name that starts with `d_` is a
-gradient, and one that ends with `_t` is a transposed copy. Widths are padded with zeros to whole
-vectors.
+gradient, and one that ends with `_t` is a transposed copy. Widths are padded to whole vectors.
 
 Everything that reads the residual stream is one block of columns of the matrix `readers`:
 
@@ -144,7 +143,7 @@ class Workspace(Sizes):
     kind_scores: Matrix  # [the query's kind of token, the key's position], one head at a time
     kind_by_kind: Matrix  # [the key's kind of token, the query's], likewise
 
-    # By position: the rows that its token has in other matrices.
+    # By position: the rows that its token has in other matrices. `memory.py` goes by `_rows`.
     table_rows: Matrix
     d_table_rows: Matrix
     crossed_rows: Matrix

@@ -36,7 +36,8 @@ def _scratch_shapes(s: Sizes) -> Shapes:
     with_gradients = {
         "relative": (model + 1, logits),
         "head_logits": (s.width, logits),
-        "table": (s.features + s.width, s.table_columns),
+        "table": (s.features, s.table_columns),
+        "through": (s.width, s.columns),
         "scores": (s.heads * features, features),
         "crossed": (padded(s.vocabulary), s.heads * s.span),
         "asked": (s.positions, s.width + padded(s.vocabulary)),
@@ -125,7 +126,7 @@ def _index_arrays(s: Sizes) -> dict[str, NDArray[np.int64]]:
 def _row_lists(s: Sizes, matrices: dict[str, Array]) -> dict[str, NDArray[np.int64]]:
     lists = {name: _row_addresses(matrix) for name, matrix in matrices.items()}
     for d in ("", "d_"):
-        lists[f"{d}through"] = lists[f"{d}table"][s.features :]
+        lists[f"{d}table"] = np.append(lists[f"{d}table"], lists[f"{d}through"])
     for name in FIELDS:  # these are pointed anew for each sequence
         if name.endswith("_rows") or name == "picked":
             lists[name] = np.zeros(2 * s.span, np.int64)

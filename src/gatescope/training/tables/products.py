@@ -22,10 +22,13 @@ from .vectors import load, splat, store
 # What a product does with its target.
 SET, ADD = False, True
 
-# Which matrix of a product is causal. A causal A must hold zeros beyond each row's reach. Beyond
-# its reach, a causal C is left holding anything at all.
-# LOWER is a causal A with a lower triangle, which is B; in `multiply_transposed` it is the useful
-# part of C. UPPER is a causal C with an upper triangle for B.
+# Which matrices of a product are causal:
+#   DENSE     none, and `reach` is not read
+#   CAUSAL_A  A, which must hold zeros beyond each row's reach
+#   LOWER     A likewise, and B is a lower triangle. In `multiply_transposed`, C is one instead
+#   CAUSAL_C  C, which is left holding anything at all beyond each row's reach
+#   UPPER     C likewise, and B is an upper triangle
+# Those with a causal C come last, so that one comparison finds them.
 DENSE, CAUSAL_A, LOWER, CAUSAL_C, UPPER = range(5)
 
 

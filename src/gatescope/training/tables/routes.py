@@ -6,6 +6,7 @@ from .lanes import slot
 # arithmetic.
 _HANDICAP = 1.75
 _USUAL_BATCH = 128
+_MOST_CARRIED = 2**22  # numbers in the table; many heads would make it huge
 
 
 def multiply_adds(
@@ -26,6 +27,8 @@ def patterns_pay(positions: int, vocabulary: int, heads: int, d_head: int) -> bo
     """Supposing that every fourth position is scored."""
     head, logits = slot(d_head), slot(vocabulary - 1)
     shape = list(range(min(3, positions), positions + 1, 4)), heads, head, logits
-    carrying = (positions + vocabulary) * heads * head * (2 * heads * head + (1 + heads) * logits)
-    cost = _HANDICAP * multiply_adds(True, *shape) + carrying / _USUAL_BATCH
-    return cost < multiply_adds(False, *shape)
+    features, width = positions + vocabulary, heads * head
+    late = 2 * width + (1 + heads) * logits
+    cost = _HANDICAP * multiply_adds(True, *shape) + features * width * late / _USUAL_BATCH
+    fits = features * heads * late <= _MOST_CARRIED
+    return fits and cost < multiply_adds(False, *shape)

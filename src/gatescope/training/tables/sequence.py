@@ -3,7 +3,6 @@
 import numpy as np
 
 from . import by_outputs, by_patterns
-from .lanes import LANES
 from .layer1 import (
     KEYS,
     VALUES,
@@ -20,6 +19,7 @@ from .products import add_rows, clear, copy_rows, pick_rows, select_rows
 from .softmax import softmax, softmax_backward
 from .stages import stage
 from .tables import logit_column
+from .vectors import whole_vectors
 
 
 @stage
@@ -41,7 +41,7 @@ def read_labels(w: Workspace, labels: Batch, n: int) -> None:
 def read_tokens(w: Workspace, tokens: Batch, n: int) -> None:
     """Number the distinct tokens, and find each position's rows. The last token pads the rest."""
     sequence, kind_at, kind_of, features = w.sequence, w.kind_at, w.kind_of, w.kind_features
-    kinds, last, length = 0, w.length - 1, (w.length + LANES - 1) & -LANES
+    kinds, last, length = 0, w.length - 1, whole_vectors(w.length)
     for p in range(length):
         feature = sequence[p] = features[kinds] = w.span + tokens[n, min(p, last)]
         known = kind_of[feature]
@@ -54,12 +54,14 @@ def read_tokens(w: Workspace, tokens: Batch, n: int) -> None:
     select_rows(w.kind_by_kind_rows, w.kind_by_kind, kind_at, length)
     select_rows(w.table_rows, w.table, sequence, length)
     select_rows(w.d_table_rows, w.d_table, sequence, length)
+    # These have rows for tokens only, and as features those are numbered from `span`.
     select_rows(w.crossed_rows, at(w.crossed, -w.span, 0), sequence, length)
     select_rows(w.d_crossed_rows, at(w.d_crossed, -w.span, 0), sequence, length)
 
 
 @stage
 def _compare(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, probes: Matrix) -> None:
+    """Set `scores` to the vectors times one side's keys or values, and keep `probes` on the way."""
     compare_rows(w, side, scores, vectors, seen(w))
     if w.by_patterns:
         by_patterns.compare(w, side, scores, vectors, probes)
@@ -69,6 +71,7 @@ def _compare(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, probes: 
 
 @stage
 def _collect(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, mixed: Matrix) -> None:
+    """Add one side's keys or values, so weighted, to `vectors`, and keep `mixed` on the way."""
     collect_rows(w, side, vectors, weights, seen(w))
     if w.by_patterns:
         by_patterns.collect(w, side, vectors, weights, mixed)
@@ -78,11 +81,12 @@ def _collect(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, mixed: 
 
 @stage
 def _credit(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, mixed: Matrix) -> None:
-    credit_rows(w, side, d_seen(w), weights, vectors)
+    """Add to the gradient of one side's columns in the table."""
+    credit_rows(w, side, vectors, weights, d_seen(w))
     if w.by_patterns:
-        by_patterns.credit(w, side, mixed, vectors)
+        by_patterns.credit(w, side, vectors, mixed)
     else:
-        by_outputs.credit(w, side, mixed, vectors)
+        by_outputs.credit(w, side, vectors, mixed)
 
 
 @stage
@@ -100,6 +104,7 @@ def run_sequence(w: Workspace, share: float) -> float:
 
     loss = cross_entropy(w, share)
 
+    # With the sides swapped, the probes are the gradient of `mixed`, and the reverse.
     _compare(w, VALUES, w.d_attention, w.d_asked, w.d_mixed)
     _credit(w, VALUES, w.d_asked, w.attention, w.mixed)
     softmax_backward(w.d_attention, w.attention, m, w.length, reach, w.scale)

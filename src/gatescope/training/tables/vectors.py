@@ -126,7 +126,7 @@ def emit_combined(builder: Any, vectors: list[Any], combine: Callable[[Any, Any]
 
 
 # 2**r for r from -1/2 to 1/2, to 2e-7.
-_SERIES = Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef.tolist()
+_SERIES: Any = Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef.tolist()
 
 
 def emit_exp2(builder: Any, x: Any) -> Any:
@@ -183,6 +183,12 @@ def row_sums(builder: Any, square: Any) -> Any:
 @primitive(vector, floats)
 def row_maxima(builder: Any, square: Any) -> Any:
     return emit_combined(builder, _emit_square(builder, square), partial(emit_maximum, builder))
+
+
+@primitive(types.int64, types.int64)
+def whole_vectors(builder: Any, size: Any) -> Any:
+    """Round up to a multiple of `LANES`."""
+    return builder.and_(builder.add(size, INT64(LANES - 1)), INT64(-LANES))
 
 
 @primitive(indices, indices, types.int64)
