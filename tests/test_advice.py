@@ -7,7 +7,6 @@ import shlex
 
 import pytest
 
-import gatescope as gs
 from gatescope.settings import parse_seeds, seeds_text
 from gatescope.studies import study_file
 from gatescope.studies.advice import advise

@@ -117,7 +117,7 @@ def test_the_docs_agree_with_the_committed_results():
 def test_the_readme_repeats_the_committed_ratios():
     found = results.read(results.FILE)
     _, *peer = found["training"]["tables"][0][0].values()
-    markers = found["auditing"]["targets"][0]["value"]
+    markers = [target["value"] for target in found["auditing"]["targets"]]
     readme = " ".join((ROOT / "README.md").read_text("utf-8").split())
     assert f"is {min(peer):.0f} to {max(peer):.0f} times as fast as plain PyTorch" in readme
-    assert f"markers {markers:.0f} times as fast" in readme
+    assert f"markers {min(markers):.0f} to {max(markers):.0f} times as fast" in readme

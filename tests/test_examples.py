@@ -17,7 +17,10 @@ from gatescope.studies.study_file import preset_path, read_study
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-STUDY_FILES = [*sorted(ROOT.glob("studies/*.toml")), *map(preset_path, ["paper", "contrast"])]
+STUDY_FILES = [
+    *sorted(ROOT.glob("studies/*.toml")),
+    *map(preset_path, ["paper", "contrast", "pool"]),
+]
 RUN_IN = {
     "behaviour": "test_behaviour",
     "brain": "test_brain_page",

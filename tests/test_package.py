@@ -77,4 +77,5 @@ def test_the_quick_replication_finds_a_perfect_model(tmp_path):
     claims = {c["id"]: c["verdict"] for c in json.loads((tmp_path / "claims.json").read_text())}
     assert list(claims) == [claim.id for claim in CLAIMS]
     assert claims["perfect-model"] == "replicated"
-    assert len(list(tmp_path.glob("runs/main/seed-*/model.safetensors"))) >= 4
+    models = [gs.load(path) for path in tmp_path.glob("runs/main/seed-*/model.safetensors")]
+    assert len(models) >= 4 and {model.task.pool for model in models} == {50}

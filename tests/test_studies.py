@@ -15,7 +15,7 @@ from gatescope.studies import analyses
 from gatescope.studies.claims import CLAIMS
 from gatescope.studies.results import Results
 from gatescope.studies.runner import choose_setting
-from gatescope.studies.study_file import preset_path, read_study
+from gatescope.studies.study_file import preset_names, preset_path, read_study
 from gatescope.studies.workers import Workers
 
 BASE = """
@@ -91,12 +91,18 @@ def test_a_bad_file_is_refused_before_anything_is_written(run, tmp_path, text, m
 
 
 def test_the_presets_are_valid_and_of_the_stated_size():
-    quick, paper, contrast = (read_study(preset_path(n)) for n in ("quick", "paper", "contrast"))
-    assert len(quick.seeds) >= 4
-    for study in paper, contrast:
-        assert (len(study.seeds), study.ending.epochs) == (20, 60)
+    presets = {name: read_study(preset_path(name)) for name in preset_names()}
+    assert len({study.name for study in presets.values()}) == 5  # `advise` tells them apart
+    for name, study in presets.items():
         assert {setting.training.sequences for setting in study.settings.values()} == {100_000}
-    assert not set(paper.seeds) & set(contrast.seeds)
+        assert {each.task.pool for each in study.settings.values()} == {50 * ("pool" in name)}
+        if "quick" in name:
+            assert len(study.seeds) >= 4
+        else:
+            assert (len(study.seeds), study.ending.epochs) == (20, 60)
+    assert (
+        len({seed for name in ("paper", "contrast", "pool") for seed in presets[name].seeds}) == 60
+    )
 
 
 def checkpoints(folder):

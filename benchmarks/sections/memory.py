@@ -14,10 +14,9 @@ from benchmarks.timing import Size
 from gatescope.analysis.scores import accuracy
 from gatescope.models import TransformerModel
 from gatescope.studies.analyses import RETEST_SEQUENCES, analyse
+from gatescope.studies.study_file import preset_path, read_study
 from gatescope.training import RunSpec
 from gatescope.training.tables import prepare
-
-_OF_A_REPLICATION = "audit", "attention", "claims", "generalise", "circuit", "mechanism"
 
 
 def measure(size: Size) -> Findings:
@@ -28,7 +27,9 @@ def measure(size: Size) -> Findings:
     jobs: dict[str, Callable[[], float]] = {
         worker: partial(_worker, size),
         pool_worker: partial(_replicating_worker, widest, size),
-        "the peer with fused attention: 10 steps": partial(_peer, size),
+        "the peer with fused attention, on the default task and model: 10 steps": partial(
+            _peer, size
+        ),
         "the imports alone": peak_megabytes,
     }
     peaks = {name: job() if size.tiny else in_new_process(job) for name, job in jobs.items()}
@@ -53,12 +54,14 @@ def _replicating_worker(spec: RunSpec, size: Size) -> float:
         epochs=1,
         sequences=spec.training.sequences,
         batch_size=spec.training.batch_size,
+        lr=spec.training.lr,
         progress=False,
     )
     # `retest` would skip this imperfect model. A worker keeps its sequences for the next seed.
     fresh = trained.model.split("test", size.test_sequences if size.tiny else RETEST_SEQUENCES)
     accuracy(trained.model, fresh)
-    analyse(trained.model, trained.curves, () if size.tiny else _OF_A_REPLICATION, "cpu")
+    analyses = () if size.tiny else read_study(preset_path("pool")).analyses
+    analyse(trained.model, trained.curves, analyses, "cpu")
     return peak_megabytes()
 
 

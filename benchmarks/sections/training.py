@@ -41,7 +41,9 @@ _EAGER_PEERS = "peer, fused attention", "peer, explicit attention"
 
 def measure(size: Size) -> Findings:
     notes = [] if lens.INSTALLED else [lens.MISSING]
-    specs = [_whole_batches(run_of(size, pool, width)) for pool in (0, POOL) for width in size.widths]
+    specs = [
+        _whole_batches(run_of(size, pool, width)) for pool in (0, POOL) for width in size.widths
+    ]
     times, worst = {}, 0.0
     for spec in specs:
         contenders = _contenders(spec, notes, compiled=not size.tiny)
@@ -94,6 +96,11 @@ def measure(size: Size) -> Findings:
     ]
     slowest = max(autograd(True, spec) for spec in specs)
     targets.append(Target("`autograd`'s time at worst, times the peer's", slowest, "under", 1.1))
+    batches = sorted({spec.training.batch_size for spec in specs})
+    if len(batches) > 1:
+        notes.append(
+            f"The last column has batches of {batches[0]}, and the others of {batches[1]}."
+        )
     notes.append(f"Over {_CHECKED_STEPS} steps, all the losses agree to {worst:.0e}.")
     return Findings(tables, targets, list(dict.fromkeys(notes)))
 
