@@ -3,6 +3,7 @@
 A score is the sum of four entries: the query's position and token, by the key's. Vectors run along
 the keys. That suits the key's position. The key's token by the query's position is whole rows of
 a transposed table. Only token by token is looked up number by number, once for each distinct token.
+The scores of later positions are minus infinity in the table, which makes the patterns causal.
 """
 
 import math
@@ -28,13 +29,9 @@ def head_scores(w: Workspace, scores: Matrix, h: int) -> Matrix:
 
 @stage
 def find_pattern(w: Workspace, h: int) -> None:
-    scores, length, kinds, features = (
-        head_scores(w, w.scores, h),
-        w.length,
-        w.kinds,
-        w.kind_features,
-    )
-    by_kind, kind_by_kind = pick_rows(w, scores, features, kinds), w.kind_by_kind
+    scores, length, kinds = head_scores(w, w.scores, h), w.length, w.kinds
+    features, kind_by_kind = w.kind_features, w.kind_by_kind
+    by_kind = pick_rows(w, scores, features, kinds)
     for key in range(kinds):
         line, feature = row(kind_by_kind, key), features[key]
         for query in range(kinds):

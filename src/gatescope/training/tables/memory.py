@@ -125,7 +125,7 @@ def _index_arrays(s: Sizes) -> dict[str, NDArray[np.int64]]:
 
 def _row_lists(s: Sizes, matrices: dict[str, Array]) -> dict[str, NDArray[np.int64]]:
     lists = {name: _row_addresses(matrix) for name, matrix in matrices.items()}
-    for d in ("", "d_"):
+    for d in ("", "d_"):  # as `writers` goes on into W_O
         lists[f"{d}table"] = np.append(lists[f"{d}table"], lists[f"{d}through"])
     for name in FIELDS:  # these are pointed anew for each sequence
         if name.endswith("_rows") or name == "picked":
@@ -139,7 +139,7 @@ def _row_lists(s: Sizes, matrices: dict[str, Array]) -> dict[str, NDArray[np.int
 
 
 class Memory:
-    """Owns every array whose address is in `record`, the `Workspace` that compiled code sees."""
+    """Owns every array of a `Workspace`, which compiled code finds at `address`."""
 
     def __init__(self, s: Sizes) -> None:
         self._sizes = s
@@ -193,9 +193,8 @@ class Memory:
             return block.reshape(s.d_model, s.heads, -1)[:, :, : s.d_head].transpose(1, 0, 2)
 
         def writer(matrix: Array) -> Array:
-            return matrix[: s.heads * s.head_width].reshape(s.heads, s.head_width, -1)[
-                :, : s.d_head, : s.d_model
-            ]
+            block = matrix[: s.heads * s.head_width, : s.d_model]
+            return block.reshape(s.heads, s.head_width, -1)[:, : s.d_head]
 
         return {
             "embed.W_E": m["writers"][s.span : s.features, : s.d_model],

@@ -32,15 +32,16 @@ _OPERATORS = {
 
 
 class VectorType(types.Type):
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        super().__init__(f"gatescope.Vector{lanes}")
+    pass
+
+
+vector = VectorType(f"gatescope.Vector{LANES}")
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: VectorType) -> None:
-        super().__init__(manager, kind, ir.VectorType(FLOAT, kind.lanes))
+        super().__init__(manager, kind, VECTOR)
 
 
 def _define_operator(function: Any, instruction: str) -> None:
@@ -54,8 +55,6 @@ def _define_operator(function: Any, instruction: str) -> None:
 
 for _function, _instruction in _OPERATORS.items():
     _define_operator(_function, _instruction)
-
-vector = VectorType(LANES)
 
 
 def emit_call(builder: Any, name: str, result: Any, *values: Any) -> Any:
@@ -96,25 +95,15 @@ def emit_interleaved(builder: Any, first: Any, second: Any, run: int) -> list[An
     Runs of one and two stay within groups of four lanes, as the quickest instructions do.
     """
     group = max(4, 2 * run)
-    starts = range(0, LANES, group)
+    firsts = [start + i for start in range(0, LANES, group) for i in range(0, group // 2, run)]
+    order = [source + i + lane for i in firsts for source in (0, LANES) for lane in range(run)]
     return [
-        emit_shuffle(
-            builder,
-            first,
-            second,
-            [
-                source + start + half + offset + lane
-                for start in starts
-                for offset in range(0, group // 2, run)
-                for source in (0, LANES)
-                for lane in range(run)
-            ],
-        )
+        emit_shuffle(builder, first, second, [lane + half for lane in order])
         for half in (0, group // 2)
     ]
 
 
-RUNS = [1 << stage for stage in range(LANES.bit_length() - 1)]
+RUNS = [1 << power for power in range(LANES.bit_length() - 1)]
 
 
 def emit_combined(builder: Any, vectors: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
