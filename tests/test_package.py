@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import gatescope as gs
 from gatescope.studies.claims import CLAIMS
 
 ROOT = Path(__file__).parent.parent
