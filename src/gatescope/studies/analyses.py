@@ -23,6 +23,7 @@ from gatescope.analysis.plateau import plateau_end
 from gatescope.analysis.readings import DEFAULT, READINGS
 from gatescope.analysis.recording import record
 from gatescope.analysis.scores import accuracy, base_rate_loss, learnt_accuracy, scores
+from gatescope.analysis.solution import solution
 from gatescope.analysis.traffic import beside_task, shown_sequence
 from gatescope.analysis.transitions import transitions
 from gatescope.models import Subject, TransformerModel
@@ -71,6 +72,16 @@ def _alternatives(model: Subject, _: pd.DataFrame) -> Rows:
     return (
         [] if outside_paper(model) else [("alternatives", alternatives(model, model.split("test")))]
     )
+
+
+def _solution(model: Subject, _: pd.DataFrame) -> Rows:
+    return [] if outside_paper(model) else [("solution", solution(model, model.split("test")))]
+
+
+def _dev_claims(model: Subject, _: pd.DataFrame) -> Rows:
+    if outside_paper(model):
+        return []
+    return [("dev_evidence", evidence(model, model.split("dev"), READINGS[DEFAULT]))]
 
 
 def _evidence(model: Subject, readings: list[str]) -> Rows:
@@ -149,6 +160,8 @@ ANALYSES: dict[str, Analysis] = {
     "claims": _claims,
     "robustness": _robustness,
     "alternatives": _alternatives,
+    "solution": _solution,
+    "dev_claims": _dev_claims,
     "retest": _retest,
     "generalise": _generalise,
     "circuit": _circuit,
