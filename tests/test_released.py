@@ -42,6 +42,7 @@ SAMPLES = [
     ),
     "calibrate --count 5 --trials 3",
     "explore reference",
+    "figure 3 reference --plot figure.svg",
     "compare reference --plot compared.svg",
     "activations reference --out activations --count 5",
     "behaviour people.csv",

@@ -38,7 +38,7 @@ from gatescope.training import RunSpec, Training, choose_engine
 
 NAME = "</script><b>x"
 EVERYTHING = """training.batch_size = 64
-analyses = ["audit", "attention", "claims", "retest", "alternatives", "generalise"]"""
+analyses = ["audit", "attention", "claims", "retest", "alternatives", "generalise", "solution"]"""
 
 
 def study(folder, lines="", *, epochs=1, seeds=1):
@@ -105,6 +105,7 @@ def test_every_claim_stands_with_its_rule_and_verdict(made):
             "seeds",
             "transitions",
             "alternatives",
+            "solution",
             "generalisation",
             "predictors",
             "method",

@@ -37,6 +37,7 @@ _HOMES = {
     "api.behaviour": ("behaviour", "costs", "trial_list"),
     "api.exchange": ("from_lens", "to_lens"),
     "api.explorer": ("explore",),
+    "api.figures": ("figure",),
     "api.inspection": ("patch", "predict"),
     "api.language": ("language_model", "rank_heads"),
     "api.mechanism": ("calibrate", "circuit", "mechanism", "score_parts"),
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from gatescope.api.exchange import from_lens as from_lens
     from gatescope.api.exchange import to_lens as to_lens
     from gatescope.api.explorer import explore as explore
+    from gatescope.api.figures import figure as figure
     from gatescope.api.inspection import patch as patch
     from gatescope.api.inspection import predict as predict
     from gatescope.api.language import language_model as language_model

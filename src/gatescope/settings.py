@@ -23,6 +23,13 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 # What a model's name starts with, if it is not a file's.
 PRETRAINED_PREFIX, CONSTRUCTED_PREFIX = "hf:", "constructed:"
 
+# The models that the package ships, and how each was picked.
+SHIPPED = {
+    "reference": "It did best on dev of 20 seeds with fixed symbols.",
+    "replica": "It is an illustration: of 20 seeds with a pool of symbols, it was picked as the "
+    "most like the paper's model.",
+}
+
 
 def check_count(name: str, value: object, least: int, most: int) -> None:
     whole = isinstance(value, Integral) and not isinstance(value, bool)

@@ -8,10 +8,11 @@ from gatescope.api.opening import Model, load, refuse_language_model
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.models import Subject, TransformerModel
+from gatescope.models.model_file import is_shipped
 from gatescope.reports import write_explorer
 from gatescope.reports.explorer import Frame, Seed, explorer
 from gatescope.reports.phrases import count
-from gatescope.settings import CONSTRUCTED_PREFIX
+from gatescope.settings import CONSTRUCTED_PREFIX, SHIPPED
 from gatescope.tasks import Task
 
 MOST_WEIGHTS = 10_000_000
@@ -51,4 +52,6 @@ def explore(
         f"{f'The model {file}' if saved else 'This model'} is an attention-only Transformer with "
         f"{count(shape.layers, 'layer')} of {count(shape.heads, 'head')}. It runs in this page."
     )
+    if is_shipped(model):
+        about += f" {SHIPPED[file]}"
     return write_explorer(block, subject.task.name, about, out)

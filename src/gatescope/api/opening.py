@@ -23,7 +23,7 @@ def load(
     task: Task | Mapping[str, Any] | None = None,
     model: Architecture | None = None,
 ) -> Subject:
-    """Read a model file, "reference", "constructed:NAME", or "hf:NAME" for a language model.
+    """Read a model file, "reference", "replica", "constructed:NAME" or "hf:NAME" (pretrained).
 
     Give `task` or `model` if it was made with your own: a file never runs code.
     `task` may also be some of a task's settings, which must then agree with the file's.

@@ -97,23 +97,38 @@ def report(
     if (folder / run_folder.MANIFEST).exists():
         with run_folder.locked(folder):
             results.check_not_newer(folder)
-            runs = run_folder.saved_runs(folder, task, model)
-            if not runs:
-                raise GatescopeError(
-                    f"{folder} holds no checkpoint, and a report is made from those"
-                )
             analyses = "audit", "attention", "claims"
-            with Workers(worker_count(workers, len(runs), "cpu")) as pool:
-                name = folder.resolve().name
-                tabulate(name, {"main": runs}, analyses, pool, Bars(progress)).save(folder)
-    elif not (folder / results.MANIFEST).exists():
-        if (folder / runner.MANIFEST).exists():
+            tabulated_runs(folder, task, model, analyses, workers, progress).save(folder)
+    saved = saved_results(folder)
+    return write_report(saved, folder, _own_tasks(saved, task))
+
+
+def tabulated_runs(
+    folder: Path,
+    task: Task | Mapping[str, Any] | None,
+    model: Architecture | None = None,
+    analyses: Iterable[str] = (),
+    workers: int | None = 1,
+    progress: bool = False,
+) -> Results:
+    """The results of a folder of `train`. Nothing is saved."""
+    runs = run_folder.saved_runs(folder, task, model)
+    if not runs:
+        raise GatescopeError(f"{folder} holds no checkpoint, and results are made from those")
+    with Workers(worker_count(workers, len(runs), "cpu")) as pool:
+        return tabulate(folder.resolve().name, {"main": runs}, analyses, pool, Bars(progress))
+
+
+def saved_results(folder: Path) -> Results:
+    asked = folder / runner.MANIFEST
+    if not (folder / results.MANIFEST).exists():
+        if asked.exists():
             raise GatescopeError(f"the study in {folder} has not finished: run it again")
         raise GatescopeError(f"{folder} holds nothing that train, study or replicate saved")
-    saved, asked = Results.load(folder), folder / runner.MANIFEST
+    saved = Results.load(folder)
     if asked.exists() and read_json(asked) != saved.study:
-        warn(f"the last study in {folder} has not finished: this report is of the one before")
-    return write_report(saved, folder, _own_tasks(saved, task))
+        warn(f"the last study in {folder} has not finished: these results are of the one before")
+    return saved
 
 
 def _own_tasks(saved: Results, task: Task | Mapping[str, Any] | None) -> dict[str, Task]:

@@ -117,7 +117,7 @@ def costs(
 def trial_list(
     model: Annotated[
         str | None,
-        typer.Argument(metavar="[MODEL]", help="A model file or `reference`; else the task's."),
+        typer.Argument(metavar="[MODEL]", help="A model file or shipped model; else the task's."),
     ] = None,
     split: Annotated[str, typer.Option(help="train, dev or test.")] = "test",
     count: Annotated[int, options.whole("How many sequences; each is a block.")] = 50,

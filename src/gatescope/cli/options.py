@@ -38,7 +38,8 @@ Model = Annotated[
     str,
     typer.Argument(
         metavar="MODEL",
-        help="A model file, `reference` or constructed:NAME; in audit, predict and patch, hf:NAME.",
+        help="A model file, `reference`, `replica` (an illustration of the paper) or "
+        "constructed:NAME; in audit, predict and patch, hf:NAME.",
     ),
 ]
 Count = Annotated[int, whole("How many test sequences.")]

@@ -60,7 +60,7 @@ def decode(
 
 def compare(
     models: Annotated[
-        list[str], typer.Argument(metavar="MODEL...", help="Model files, or `reference`.")
+        list[str], typer.Argument(metavar="MODEL...", help="Model files, or shipped models.")
     ],
     plot: Annotated[Path, typer.Option(help="The figure to draw: .svg, .pdf or .png.")],
     sequence: Annotated[str | None, typer.Option(help="Default: a test sequence.")] = None,

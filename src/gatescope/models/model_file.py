@@ -58,18 +58,23 @@ def save(model: Subject, path: str | Path) -> None:
     write_atomically(Path(path), safetensors.torch.save(tensors, metadata))
 
 
+def is_shipped(name: object, folder: Path = Path()) -> bool:
+    """A file called `replica` keeps its name, as it had it before that model was shipped."""
+    return name == "reference" or (name == "replica" and not (folder / "replica").is_file())
+
+
 def load(
     path: str | Path,
     task: Task | Mapping[str, Any] | None = None,
     architecture: Architecture | None = None,
 ) -> Subject:
-    """Read a model file, or "reference" for the one that the package ships.
+    """Read a model file, or "reference" or "replica" for one that the package ships.
 
     Give `task` or `architecture` if the model was made with your own: a file never runs code.
     `task` may also be some of a task's settings, which must then agree with the file's.
     """
-    if path == "reference":
-        path = str(resources.files("gatescope.models") / "reference.safetensors")
+    if is_shipped(path):
+        path = str(resources.files("gatescope.models") / f"{path}.safetensors")
     path = Path(path)
     if not path.is_file():
         hint = ": name a file such as seed-0/model.safetensors in it" if path.is_dir() else ""

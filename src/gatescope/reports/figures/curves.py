@@ -30,7 +30,7 @@ def figure4(
     runs = runs[runs["seed"].isin(curves["seed"])].astype({"accuracy": float})
     runs = runs.sort_values(["accuracy", "seed"], ascending=[False, True])
     markers = sorted(tracked_markers(curves), key=lambda name: name not in GATES)[: len(_DASHES)]
-    scale = _loss_scale(curves)
+    scale = loss_scale(curves)
     jumps = {}
     if transitions is not None:
         jumps = transitions.query("curve == 'loss'").set_index("seed")["epoch"].dropna().to_dict()
@@ -53,11 +53,15 @@ def figure4(
     return figure
 
 
-def _loss_scale(curves: pd.DataFrame) -> float:
+def loss_scale(curves: pd.DataFrame) -> float:
     """Loss shares the markers' axis, so a task whose loss stays above 1 has it divided."""
     settled = curves.loc[curves["epoch"] >= min(1, curves["epoch"].max()), "loss"]
     highest = settled.groupby(curves["seed"]).first().median()
     return math.ceil(highest) if 1 < highest < math.inf else 1
+
+
+def loss_label(scale: float) -> str:
+    return "training loss" + (f" ÷ {scale}" if scale != 1 else "")
 
 
 def _lines(markers: list[str], colours: tuple[str, ...]) -> dict[str, dict[str, Any]]:
@@ -95,9 +99,8 @@ def _panels(count: int, epochs: float, stretched: bool) -> tuple[Figure, list[Ax
 
 
 def _legend(figure: Figure, markers: list[str], scale: float, jumps: bool) -> None:
-    loss = "training loss" + (f" ÷ {scale}" if scale != 1 else "")
     handles = [
-        Line2D([], [], label=loss if name == "loss" else words(name), **look)
+        Line2D([], [], label=loss_label(scale) if name == "loss" else words(name), **look)
         for name, look in _lines(markers, _GREYS).items()
     ]
     handles += [Line2D([], [], label="jump in the loss", **_JUMP)] * jumps

@@ -1,0 +1,116 @@
+"""The paper's figures, for any model or study."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from gatescope.analysis.figure3 import figure3
+from gatescope.api.opening import Model, load, refuse_language_model
+from gatescope.api.studies import saved_results, tabulated_runs
+from gatescope.errors import GatescopeError, unknown
+from gatescope.files import Location
+from gatescope.models import Subject
+from gatescope.models.model_file import is_shipped
+from gatescope.reports.figures import as_printed
+from gatescope.reports.figures.export import check_picture, save_picture
+from gatescope.reports.measures import tracked_markers
+from gatescope.reports.view import View, views
+from gatescope.settings import SHIPPED, check_flag
+from gatescope.studies import run_folder
+from gatescope.studies.run import MODEL
+from gatescope.tasks import Task
+
+TaskGiven = Task | Mapping[str, Any] | None
+
+
+class Drawn(NamedTuple):
+    table: pd.DataFrame
+    figure: Figure
+
+
+def figure(
+    number: int,
+    source: Model,
+    *,
+    plot: Location | None = None,
+    setting: str | None = None,
+    with_embed: bool = False,
+    task: TaskGiven = None,
+) -> Drawn:
+    """The paper's Fig. 3 of a model, or its Fig. 4 of a folder of runs, with the rows drawn.
+
+    Fig. 3 of a folder shows its analysed model. `with_embed` makes the embedding send each of its
+    patches too. `setting` names one of a study's, and `plot` a file for the figure.
+    """
+    if number not in (3, 4):
+        raise GatescopeError(f"the figures that can be drawn are 3 and 4, not {number!r}")
+    check_flag("with_embed", with_embed)
+    if plot is not None:
+        check_picture(Path(plot))
+    if number == 4 and with_embed:
+        raise GatescopeError("with_embed is for Fig. 3: Fig. 4 shows what training tracked")
+    a_model = isinstance(source, Subject) or (number == 3 and is_shipped(source))
+    folder = None if a_model else Path(str(source))
+    if folder and folder.is_dir():
+        view = _view(folder, setting, task)
+        drawn = _training(view) if number == 4 else _of_analysed(folder, view, with_embed, task)
+    elif number == 4 or setting is not None:
+        needs = "Fig. 4" if number == 4 else "a setting"
+        raise GatescopeError(
+            f"{needs} needs a folder of train, study or replicate, and {source} is not one"
+        )
+    else:
+        refuse_language_model(source)
+        model = source if isinstance(source, Subject) else load(source, task)
+        caption = f"The model {source}. {SHIPPED[str(source)]}" if is_shipped(source) else ""
+        drawn = _patches(model, with_embed, caption)
+    if plot is not None:
+        save_picture(drawn.figure, Path(plot))
+    return drawn
+
+
+def _view(folder: Path, setting: str | None, task: TaskGiven) -> View:
+    trained = (folder / run_folder.MANIFEST).exists()
+    results = tabulated_runs(folder, task) if trained else saved_results(folder)
+    found = {view.label: view for view in views(results)}
+    if setting is None and len(found) > 1:
+        raise GatescopeError(f"{folder} has several settings: name one of {'; '.join(found)}")
+    if setting is not None and setting not in found:
+        raise unknown("setting", setting, found)
+    if (view := found[setting or next(iter(found))]).analysed is None:
+        raise GatescopeError(f"every seed failed in {folder}, so there is nothing to draw")
+    return view
+
+
+def _of_analysed(folder: Path, view: View, with_embed: bool, task: TaskGiven) -> Drawn:
+    seed, caption = f"seed-{view.analysed}", f"Seed {view.analysed}, which did best on dev."
+    shelves = folder / seed, folder / "runs" / view.label / seed
+    for file in (*(shelf / MODEL for shelf in shelves), folder / "models" / f"{seed}.safetensors"):
+        if file.exists():
+            return _patches(load(file, task), with_embed, caption)
+    raise GatescopeError(f"{folder} lacks the model file of its analysed seed, {view.analysed}")
+
+
+def _patches(model: Subject, with_embed: bool, caption: str) -> Drawn:
+    table = figure3(model, with_embed=with_embed)
+    if table.empty:
+        raise GatescopeError(
+            "Fig. 3's sequence needs reference-back with 4 or more trials, and 3 or more symbols "
+            f"that 2 or more registers share. This model knows {model.task}"
+        )
+    caption += " The embedding sends each patch too." * with_embed
+    return Drawn(table, as_printed.figure3(table, caption.strip()))
+
+
+def _training(view: View) -> Drawn:
+    curves = view.tables["curves"]
+    if "loss" not in curves or not tracked_markers(curves):
+        raise GatescopeError(
+            "Fig. 4 shows patches during training, and these runs have none: train for an epoch "
+            "or more, tracking some pairs"
+        )
+    table = as_printed.five_of_each(curves, view.runs)
+    return Drawn(table, as_printed.figure4(table))

@@ -1,0 +1,58 @@
+"""Which solution the perfect seeds found, and which the others."""
+
+import pandas as pd
+
+from gatescope.analysis.solution import SEARCHES_FROM
+from gatescope.analysis.statistics import mean
+from gatescope.reports.blocks import Cell, Row, Section, Table, Text
+from gatescope.reports.phrases import count, estimate, fixed
+from gatescope.reports.view import View
+
+LABELS = {
+    "spill": "share of key patches that must reach past the stored trial",
+    "spill_reach": "tokens by which those must reach past it",
+    "symbol_matched": "share of the stored symbol's effect that goes straight to layer 1's keys",
+    "symbol_read": "share that goes straight to layer 1's values",
+    "symbol_copied": "share that layer 0 copies onward",
+    "symbol_searched": "share that steers layer 0's attention",
+    "symbol_split": "how far the heads divide the symbols, from 0 to 0.5",
+    "accuracy_without_answers": "accuracy when the earlier answers are shuffled",
+    "errors_recur": "share of errors that recur when the symbols are renamed",
+}
+_LEAD = (
+    "A model may pick the stored trial first and then compare symbols, as the paper's does. Or it "
+    "may compare first: layer 0 searches for earlier trials that show the target's symbol."
+)
+_NOTE = "Means over the seeds in which a measure is defined, on test."
+
+
+def section(view: View) -> Section | None:
+    table = view.tables.get("solution")
+    if table is None:
+        return None
+    wide = table.pivot(index="seed", columns="measure", values="value")
+    perfect = view.accuracy[wide.index] == 1
+    searches = wide["symbol_searched"] >= SEARCHES_FROM
+    finding = (
+        f"Layer 0 searches for the symbol in {searches[perfect].sum()} of "
+        f"{count(perfect.sum(), 'perfect seed')}, and in {searches[~perfect].sum()} of "
+        f"{count((~perfect).sum(), 'other')}: its attention carries {SEARCHES_FROM:.0%} or more of "
+        "the stored symbol's effect."
+    )
+    rows = [
+        Row(
+            [
+                label.capitalize(),
+                fixed(wide[name].get(view.analysed)),
+                *(_mean(wide.loc[among, name]) for among in (perfect, ~perfect)),
+            ]
+        )
+        for name, label in LABELS.items()
+    ]
+    columns = ["Measure", f"Seed {view.analysed}", "Perfect seeds", "The others"]
+    blocks = Text(finding), Table(columns, rows, _NOTE, style="numbers wordy")
+    return Section("solution", "Which solution", blocks, _LEAD)
+
+
+def _mean(values: pd.Series) -> Cell:
+    return estimate(mean(values.dropna().to_numpy()), fixed)
