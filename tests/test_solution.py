@@ -48,9 +48,11 @@ def test_the_spill_is_that_of_ever_wider_plain_patches(seed):
     for clean, corrupt in each_pair(trials.edit("stored.instruction", to="ignore").flipping()):
         first = int(np.flatnonzero(clean != corrupt)[0])
         wanted = interpret(" ".join(model.task.words(corrupt)))[-1][0] == "same"
+        if (says_same(forward(model, clean)[0]) > 0) == wanted:
+            continue
         paths = [(["L0"], ["L1.k"], range(first, end)) for end in range(first + 4, len(clean) + 1)]
         flips = [(says_same(patched(model, clean, corrupt, p)[0]) > 0) == wanted for p in paths]
-        reaches.append(flips.index(True) if any(flips) else 0)
+        reaches += [flips.index(True)] if any(flips) else []
     reaches = np.array(reaches)
     assert reaches.any()
     assert found["spill"] == pytest.approx((reaches > 0).mean())
@@ -78,10 +80,10 @@ def test_renaming_and_shuffling_keep_the_task_and_change_the_rest(lab, monkeypat
     seen, read = [], module.read
     monkeypatch.setattr(module, "read", lambda m, t: seen.append(t) or read(m, t))
     module._reliance(model, trials)
-    _, shuffled, renamed = seen
+    _, renamed, shuffled = seen
     for changed in shuffled, renamed:
         assert (changed.answer == trials.answer).all()
-    differs = [(each.tokens != trials.tokens).reshape(-1, 4).mean(0) for each in seen[1:]]
+    differs = [(each.tokens != trials.tokens).reshape(-1, 4).mean(0) for each in seen[:0:-1]]
     assert not differs[0][:3].any() and 0.3 < differs[0][3] < 0.6
     assert differs[1].tolist() == [0, 0, 1, 0]
     wrong = [
@@ -94,8 +96,8 @@ def test_renaming_and_shuffling_keep_the_task_and_change_the_rest(lab, monkeypat
         != (trials.answer == model.task.ids(["same"]))
         for each in seen
     ]
-    assert found["accuracy_without_answers"] == pytest.approx(1 - wrong[1].mean())
-    assert found["errors_recur"] == pytest.approx(wrong[2][wrong[0]].mean())
+    assert found["accuracy_without_answers"] == pytest.approx(1 - wrong[2].mean())
+    assert found["errors_recur"] == pytest.approx(wrong[1][wrong[0]].mean())
 
 
 @pytest.mark.parametrize(("name", "spill"), [("gating", 0), ("later-keys", 1)])
@@ -130,5 +132,5 @@ def test_heads_that_each_detect_their_own_symbols_are_split():
 def test_what_cannot_be_measured_is_missing(settings):
     model = gs.constructed("constant", gs.ReferenceBack(**{"trials": 3} | settings))
     found = measured(model, model.task.sample(10))
-    assert found[["spill_reach", "symbol_matched", "symbol_split"]].isna().all()
+    assert found[["spill", "spill_reach", "symbol_matched", "symbol_split"]].isna().all()
     assert found["errors_recur"] == 1 or "same_rate" in settings

@@ -17,8 +17,7 @@ from gatescope.patching.paths import Leg, resolve
 from gatescope.tasks import Pairs, Trials
 
 SEARCHES_FROM = 0.25
-SPLITS_FROM = 0.15
-_FEWEST_PER_SYMBOL = 10
+_FEWEST_PER_HALF = 5
 
 # Between them, these take every first step from the stored symbol's embedding toward the answer.
 _FIRST_STEPS = {
@@ -38,7 +37,11 @@ def solution(model: Subject, trials: Trials) -> pd.DataFrame:
 
 
 def _spill(model: Subject, pairs: Pairs) -> Evidence:
-    """`store` becomes `ignore`, and the key patch grows by a token until the answer flips."""
+    """`store` becomes `ignore`, and the key patch grows by a token until the answer flips.
+
+    Only pairs count that the model starts by answering rightly, and that some such patch flips.
+    """
+    pairs = pairs.select(read(model, pairs.clean).prediction == pairs.clean.answer)
     keys = resolve(model, Path(("L0",), ("L1.k",), "stored"), pairs.clean)
     first, last = keys.positions[:, :1], keys.positions[:, -1]
     reach = np.full(len(pairs), np.nan)
@@ -50,7 +53,11 @@ def _spill(model: Subject, pairs: Pairs) -> Evidence:
         job = Job(left.clean, left.corrupt, (Leg(keys.senders, keys.receivers, at),))
         reach[rows[run_jobs(model, [job])[0].prediction == left.corrupt.answer]] = further
     sequence, spills = pairs.clean.sequence, reach > 0
-    return {"spill": share(spills, sequence), "spill_reach": mean(reach[spills], sequence[spills])}
+    flips = ~np.isnan(reach)
+    return {
+        "spill": share(spills[flips], sequence[flips]),
+        "spill_reach": mean(reach[spills], sequence[spills]),
+    }
 
 
 def _first_steps(model: Subject, pairs: Pairs) -> Evidence:
@@ -81,11 +88,19 @@ def _symbol_split(model: Subject, trials: Trials) -> Estimate:
     paths = [Path(("embed", "L0"), (f"{h}.k", f"{h}.v")) for h in model.heads() if h[:2] == "L1"]
     jobs = [Job(pairs.clean), Job(pairs.corrupt), *(Job.patching(model, pairs, p) for p in paths)]
     clean, corrupt, *patched = (each.logit_diff.astype(float) for each in run_jobs(model, jobs))
-    by_symbol = pd.DataFrame((clean - patched).T).groupby(pairs.clean.token("target.symbol"))
-    by_head = by_symbol.sum()[by_symbol.size() >= _FEWEST_PER_SYMBOL].clip(lower=0)
-    if len(by_head) < 2 or not (clean - patched).sum() > (clean - corrupt).sum() / 2 > 0:
+    if not (clean - patched).sum() > (clean - corrupt).sum() / 2 > 0:
         return NO_ESTIMATE
-    return point(by_head.div(by_head.sum(axis=1), axis=0).std(ddof=0).mean(), len(pairs))
+    symbol = pairs.clean.token("target.symbol")
+    by_half = pd.DataFrame((clean - patched).T).groupby([symbol, pairs.clean.sequence % 2])
+    by_head = by_half.sum()[by_half.size() >= _FEWEST_PER_HALF].clip(lower=0)
+    shares = by_head.div(by_head.sum(axis=1), axis=0).dropna()
+    shares = shares[shares.index.get_level_values(0).duplicated(keep=False)]
+    if len(shares) < 4:
+        return NO_ESTIMATE
+    # Between two halves of the sequences, since a plain variance grows as symbols become rare.
+    even, odd = (half - half.mean() for _, half in shares.droplevel(0).groupby(level=0))
+    covariance = (even.to_numpy() * odd.to_numpy()).mean(axis=0)
+    return point(np.sqrt(covariance.clip(min=0)).mean(), len(pairs))
 
 
 def _reliance(model: Subject, trials: Trials) -> Evidence:
@@ -99,9 +114,11 @@ def _reliance(model: Subject, trials: Trials) -> Evidence:
         return read(model, Trials.of(task, tokens)).prediction != trials.answer
 
     erred, sequence = wrong(trials.tokens), trials.sequence
+    recur = share(wrong(_renamed(trials, rng))[erred], sequence[erred])
     return {
         "accuracy_without_answers": share(~wrong(shuffled), sequence),
-        "errors_recur": share(wrong(_renamed(trials, rng))[erred], sequence[erred]),
+        # Renaming would make pairs of symbols that training never showed.
+        "errors_recur": NO_ESTIMATE if getattr(task, "held_out_pairs", 0) else recur,
     }
 
 
