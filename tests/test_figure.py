@@ -12,6 +12,7 @@ import gatescope as gs
 from doctools.collect import RESULTS
 from gatescope.reports.figures.as_printed import five_of_each
 from gatescope.reports.figures.style import BLUE, VERMILION
+from gatescope.training.head_start import StartFrom
 
 STUDY = """
 seeds = "0-1"
@@ -47,6 +48,7 @@ def test_figure3_patches_the_gates_that_the_audit_tests(layers, with_embed):
         np.testing.assert_allclose(row["attention"], heads[-1] / 2)
         assert row["logit_diff"].iloc[0] == pytest.approx(logits[-1, -2] - logits[-1, -1])
     assert ("embedding sends" in texts(figure)[-1]) == with_embed
+    assert (f"go to {layer}" in texts(figure)[-1]) == (layers == 3)
 
 
 @pytest.mark.parametrize("architecture", [gs.LSTM(), gs.PBWMLike()])
@@ -57,6 +59,18 @@ def test_figure3_of_a_model_without_attention(architecture):
     assert table["attention"].isna().all()
     assert set(table["patched"]) == {"", "write gate", "read gate"}
     assert not any("ttention" in text for text in texts(figure))
+    with pytest.raises(gs.GatescopeError, match="needs a Transformer of two"):
+        gs.figure(3, model, with_embed=True)
+    with pytest.raises(gs.GatescopeError, match="drop `task`"):
+        gs.figure(3, model, task={"trials": 4})
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"registers": 3}, {"held_out_symbols": 3}, {"held_out_pairs": 1}]
+)
+def test_figure3_says_when_training_may_have_had_no_such_sequence(settings):
+    model = random_model(gs.ReferenceBack(trials=3, symbols=6, **settings))
+    assert ("no sequence like this" in texts(gs.figure(3, model).figure)[-1]) == bool(settings)
 
 
 def test_figure3_says_that_the_replica_is_an_illustration(command, tmp_path):
@@ -74,6 +88,22 @@ def test_a_file_called_replica_is_still_that_file(tmp_path, monkeypatch, referen
     assert "illustration" not in texts(gs.figure(3, "replica").figure)[-1]
 
 
+def test_a_folder_called_reference_is_meant_if_it_holds_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "reference").mkdir()
+    assert "The model reference" in texts(gs.figure(3, "reference").figure)[-1]
+    shutil.copytree(RESULTS / "contrast", "reference", dirs_exist_ok=True)
+    assert "did best on dev" in texts(gs.figure(3, "reference").figure)[-1]
+
+
+def test_a_study_starts_from_the_replica_beside_it_and_not_the_callers(tmp_path, monkeypatch):
+    shipped = gs.load("replica")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "replica").write_text("no model")
+    start = StartFrom("replica", "L0").read(shipped.task, shipped.architecture, tmp_path / "study")
+    assert start.weights["embed.W_E"].equal(shipped.weights["embed.W_E"])
+
+
 def test_figure4_draws_five_seeds_of_each_kind_whatever_their_markers():
     runs = pd.DataFrame({"seed": range(21), "accuracy": [1.0] * 8 + [0.9999] * 12 + [np.nan]})
     scores = np.random.default_rng(0).random((2, 21))
@@ -88,7 +118,8 @@ def test_figure4_draws_five_seeds_of_each_kind_whatever_their_markers():
 
 def test_figure4_has_a_panel_per_patch_and_a_colour_per_kind():
     table, figure = gs.figure(4, RESULTS / "paper")
-    assert "(2 seeds)" in figure.legends[0].get_texts()[1].get_text()
+    labels = [text.get_text() for text in figure.legends[0].get_texts()[:2]]
+    assert labels == ["100% on test (5 of 18 seeds)", "under 100% (2 of 2 seeds)"]
     for axes, marker in zip(figure.axes, ["input_gating", "output_gating"], strict=True):
         lines = iter(axes.lines)
         for _, curve in table.groupby("seed"):
@@ -115,6 +146,8 @@ def test_both_figures_of_a_study_and_of_a_folder_of_train(tmp_path):
     assert set(out.rglob("*")) == before
     analysed = trained / f"seed-{results.analysed[label]}/model.safetensors"
     pd.testing.assert_frame_equal(gs.figure(3, analysed).table, gs.figure(3, trained).table)
+    with pytest.raises(gs.GatescopeError, match="one seed's folder"):
+        gs.figure(3, analysed.parent)
     shutil.rmtree(out / "runs")
     with pytest.raises(gs.GatescopeError, match="lacks the model file"):
         gs.figure(3, out, setting=label)
@@ -141,6 +174,8 @@ def test_figure4_of_another_task_has_a_panel_for_each_of_its_markers(tmp_path):
         ([3, "constructed:gating", "--registers", 1], "2 or more registers"),
         ([3, "constructed:gating", "--set", "separate_symbols=true"], "registers share"),
         ([4, RESULTS / "capacity", "--setting", "shared,registers=2"], "these runs have none"),
+        ([4, RESULTS / "brain-lesions", "--setting", "intact,name=sir-2"], "runs have none"),
+        ([4, RESULTS / "paper", "--task", "flip-flop"], "takes no task"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_drawn(arguments, cause, command, tmp_path, monkeypatch):

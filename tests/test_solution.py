@@ -1,6 +1,7 @@
 """`solution` against the plain model, and on models whose solution is known."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -124,6 +125,27 @@ def test_heads_that_each_detect_their_own_symbols_are_split():
     assert measured(shared, trials)["symbol_split"] == pytest.approx(0, abs=1e-3)
     split = measured(replace(model, weights=weights), trials)["symbol_split"]
     assert split == pytest.approx(0.5, abs=1e-3)
+
+
+def test_rare_symbols_do_not_pass_for_a_split(monkeypatch):
+    """A coin picks the head that does each comparison, so a symbol's shares differ by chance."""
+    model = gs.constructed("gating", gs.ReferenceBack(trials=4, pool=100))
+    rng = np.random.default_rng(0)
+
+    def by_coin(_, jobs):
+        first = rng.integers(2, size=len(jobs[0].base))
+        diffs = np.ones_like(first), np.zeros_like(first), first, 1 - first
+        return [SimpleNamespace(logit_diff=each) for each in diffs]
+
+    monkeypatch.setattr(module, "run_jobs", by_coin)
+    # With 20 pairs a symbol, the plain deviation of a share is 0.11.
+    trials = model.task.sample(1500)
+    assert np.mean([module._symbol_split(model, trials).value for _ in range(12)]) < 0.11 / 2
+
+
+def test_renaming_is_not_tried_when_pairs_are_held_out():
+    model = gs.constructed("constant", gs.ReferenceBack(trials=3, symbols=5, held_out_pairs=1))
+    assert np.isnan(measured(model, model.task.sample(10))["errors_recur"])
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gatescope.analysis.figure3 import figure3
+from gatescope.analysis.markers import best_receiver
 from gatescope.api.opening import Model, load, refuse_language_model
 from gatescope.api.studies import saved_results, tabulated_runs
 from gatescope.errors import GatescopeError, unknown
@@ -19,9 +20,9 @@ from gatescope.reports.figures.export import check_picture, save_picture
 from gatescope.reports.measures import tracked_markers
 from gatescope.reports.view import View, views
 from gatescope.settings import SHIPPED, check_flag
-from gatescope.studies import run_folder
+from gatescope.studies import results, run_folder
 from gatescope.studies.run import MODEL
-from gatescope.tasks import Task
+from gatescope.tasks import ReferenceBack, Task
 
 TaskGiven = Task | Mapping[str, Any] | None
 
@@ -52,9 +53,9 @@ def figure(
         check_picture(Path(plot))
     if number == 4 and with_embed:
         raise GatescopeError("with_embed is for Fig. 3: Fig. 4 shows what training tracked")
-    a_model = isinstance(source, Subject) or (number == 3 and is_shipped(source))
-    folder = None if a_model else Path(str(source))
-    if folder and folder.is_dir():
+    if folder := _folder(source):
+        if task and number == 4 and not _is_of_train(folder):
+            raise GatescopeError("Fig. 4 of a study is drawn from its tables, and takes no task")
         view = _view(folder, setting, task)
         drawn = _training(view) if number == 4 else _of_analysed(folder, view, with_embed, task)
     elif number == 4 or setting is not None:
@@ -64,6 +65,8 @@ def figure(
         )
     else:
         refuse_language_model(source)
+        if task and isinstance(source, Subject):
+            raise GatescopeError("a model that is already open has its task: drop `task`")
         model = source if isinstance(source, Subject) else load(source, task)
         caption = f"The model {source}. {SHIPPED[str(source)]}" if is_shipped(source) else ""
         drawn = _patches(model, with_embed, caption)
@@ -72,10 +75,25 @@ def figure(
     return drawn
 
 
+def _folder(source: Model) -> Path | None:
+    """A folder called `replica` or `reference` is meant only if it holds runs or results."""
+    if isinstance(source, Subject) or not (folder := Path(source)).is_dir():
+        return None
+    if (folder / MODEL).exists():
+        raise GatescopeError(
+            f"{folder} is one seed's folder: name the folder above it, or for Fig. 3 its {MODEL}"
+        )
+    saved = _is_of_train(folder) or (folder / results.MANIFEST).exists()
+    return folder if saved or not is_shipped(source) else None
+
+
+def _is_of_train(folder: Path) -> bool:
+    return (folder / run_folder.MANIFEST).exists()
+
+
 def _view(folder: Path, setting: str | None, task: TaskGiven) -> View:
-    trained = (folder / run_folder.MANIFEST).exists()
-    results = tabulated_runs(folder, task) if trained else saved_results(folder)
-    found = {view.label: view for view in views(results)}
+    saved = tabulated_runs(folder, task) if _is_of_train(folder) else saved_results(folder)
+    found = {view.label: view for view in views(saved)}
     if setting is None and len(found) > 1:
         raise GatescopeError(f"{folder} has several settings: name one of {'; '.join(found)}")
     if setting is not None and setting not in found:
@@ -91,26 +109,39 @@ def _of_analysed(folder: Path, view: View, with_embed: bool, task: TaskGiven) ->
     for file in (*(shelf / MODEL for shelf in shelves), folder / "models" / f"{seed}.safetensors"):
         if file.exists():
             return _patches(load(file, task), with_embed, caption)
-    raise GatescopeError(f"{folder} lacks the model file of its analysed seed, {view.analysed}")
+    raise GatescopeError(
+        f"{folder} lacks the model file of its analysed seed, {view.analysed}: finish its training"
+    )
 
 
 def _patches(model: Subject, with_embed: bool, caption: str) -> Drawn:
+    if with_embed and not any(head.startswith("L1H") for head in model.heads()):
+        raise GatescopeError("with_embed needs a Transformer of two or more layers")
     table = figure3(model, with_embed=with_embed)
     if table.empty:
         raise GatescopeError(
             "Fig. 3's sequence needs reference-back with 4 or more trials, and 3 or more symbols "
             f"that 2 or more registers share. This model knows {model.task}"
         )
+    if len(model.gates()) > 1:
+        caption += f" The patches go to {best_receiver(model)}, as the audit's do."
     caption += " The embedding sends each patch too." * with_embed
+    caption += " Its training may have had no sequence like this." * _is_foreign(model.task)
     return Drawn(table, as_printed.figure3(table, caption.strip()))
 
 
+def _is_foreign(task: Task) -> bool:
+    """The figure's sequence fills two registers, with symbols that may be held out."""
+    assert isinstance(task, ReferenceBack)
+    return bool(task.registers > 2 or task.held_out_symbols or task.held_out_pairs)
+
+
 def _training(view: View) -> Drawn:
-    curves = view.tables["curves"]
+    curves = view.tables.get("curves", pd.DataFrame())
     if "loss" not in curves or not tracked_markers(curves):
         raise GatescopeError(
             "Fig. 4 shows patches during training, and these runs have none: train for an epoch "
             "or more, tracking some pairs"
         )
     table = as_printed.five_of_each(curves, view.runs)
-    return Drawn(table, as_printed.figure4(table))
+    return Drawn(table, as_printed.figure4(table, view.accuracy))

@@ -63,6 +63,12 @@ def is_shipped(name: object, folder: Path = Path()) -> bool:
     return name == "reference" or (name == "replica" and not (folder / "replica").is_file())
 
 
+def locate(name: str | Path, folder: Path = Path()) -> Path:
+    if is_shipped(name, folder):
+        return Path(str(resources.files("gatescope.models") / f"{name}.safetensors"))
+    return folder / name
+
+
 def load(
     path: str | Path,
     task: Task | Mapping[str, Any] | None = None,
@@ -73,9 +79,7 @@ def load(
     Give `task` or `architecture` if the model was made with your own: a file never runs code.
     `task` may also be some of a task's settings, which must then agree with the file's.
     """
-    if is_shipped(path):
-        path = str(resources.files("gatescope.models") / f"{path}.safetensors")
-    path = Path(path)
+    path = locate(path)
     if not path.is_file():
         hint = ": name a file such as seed-0/model.safetensors in it" if path.is_dir() else ""
         raise GatescopeError(

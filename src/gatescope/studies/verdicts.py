@@ -50,10 +50,10 @@ def verdicts(tables: Tables, reading: str = DEFAULT) -> list[dict[str, Any]]:
     """Every claim's entry, from the tables of one setting."""
     runs = tables["runs"].dropna(subset="accuracy")
     evidence = tables["evidence"].query("reading == @reading")
-    per_seed = {seed: _measures(rows) for seed, rows in evidence.groupby("seed")}
+    per_seed = {seed: as_measures(rows) for seed, rows in evidence.groupby("seed")}
     perfect = [per_seed[seed] for seed in runs.loc[runs["accuracy"] == 1, "seed"]]
     measures = {
-        "task": _measures(tables["baselines"]),
+        "task": as_measures(tables["baselines"]),
         "model": per_seed[analysed_seed(runs)],
         "seeds": _over_seeds(runs, per_seed, tables.get("transitions", pd.DataFrame())),
     }
@@ -92,7 +92,7 @@ def _among(claim: Claim, seeds: list[Measures]) -> dict[str, Any] | None:
     return {name: int(count) for name, count in counts.items()} | share
 
 
-def _measures(rows: pd.DataFrame) -> Measures:
+def as_measures(rows: pd.DataFrame) -> Measures:
     return {r.measure: Estimate(r.value, r.low, r.high, int(r.n)) for r in rows.itertuples()}
 
 

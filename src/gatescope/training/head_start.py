@@ -7,7 +7,7 @@ from typing import Any
 
 from gatescope.errors import GatescopeError
 from gatescope.models import Architecture, Transformer, Weights, load
-from gatescope.models.model_file import is_shipped
+from gatescope.models.model_file import locate
 from gatescope.settings import check_choice, check_flag
 from gatescope.tasks import Task
 
@@ -52,7 +52,7 @@ class StartFrom:
         layers = [] if self.layers == "none" else self.layers.split("+")
         for layer in layers:
             check_choice("layer", layer, [f"L{index}" for index in range(architecture.layers)])
-        source = self.model if is_shipped(self.model, folder) else folder / self.model
+        source = locate(self.model, folder)
         donor = load(source, task, architecture)
         if extra := donor.weights.keys() - architecture.shapes(task).keys():
             raise GatescopeError(f"{source} has {min(extra)}, and training has no attention biases")

@@ -84,8 +84,8 @@ def five_of_each(curves: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
 
 
 @styled()
-def figure4(table: pd.DataFrame) -> Figure:
-    """A panel per patch, from `five_of_each`."""
+def figure4(table: pd.DataFrame, accuracy: pd.Series) -> Figure:
+    """A panel per patch, from `five_of_each`. `accuracy` is that of every seed, drawn or not."""
     markers, scale = tracked_markers(table.drop(columns="accuracy")), loss_scale(table)
     figure = Figure(figsize=(WIDTH, 3.9), layout="constrained")
     panels = figure.subplots(1, len(markers), sharey=True, squeeze=False)[0]
@@ -95,18 +95,21 @@ def figure4(table: pd.DataFrame) -> Figure:
             for name, divisor, line in ("loss", scale, "-"), (marker, 1, (0, (3, 1.5))):
                 seen = curve.dropna(subset=name)
                 values = seen[name] / divisor
-                axes.plot(seen["epoch"], values, color=colour, ls=line, lw=0.9, alpha=0.8)
+                look: dict[str, Any] = {"color": colour, "ls": line, "lw": 0.9, "alpha": 0.8}
+                axes.plot(seen["epoch"], values, marker="." if len(seen) == 1 else "", **look)
         axes.set(xlim=(0, table["epoch"].max()), ylim=(-0.02, 1.02), xlabel="epoch")
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
         axes.set_title(f"The patch for {words(marker)}", loc="left")
     panels[0].set_ylabel("loss, and patch accuracy")
     perfect = table.groupby("seed")["accuracy"].first() == 1
+    blue = f"{perfect.sum()} of {count((accuracy == 1).sum(), 'seed')}"
+    red = f"{(~perfect).sum()} of {count((accuracy < 1).sum(), 'seed')}"
     looks: dict[str, dict[str, Any]] = {
-        f"100% on test ({count(perfect.sum(), 'seed')})": {"color": BLUE, "lw": 5},
-        f"under 100% ({count((~perfect).sum(), 'seed')})": {"color": VERMILION, "lw": 5},
+        f"100% on test ({blue})": {"color": BLUE, "lw": 5},
+        f"under 100% ({red})": {"color": VERMILION, "lw": 5},
         loss_label(scale): {"color": INK, "lw": 1},
         "patch accuracy, on dev": {"color": INK, "lw": 1, "ls": (0, (3, 1.5))},
     }
-    handles = [Line2D([], [], label=label, **look) for label, look in looks.items()]
+    handles = [Line2D([], [], label=label, **each) for label, each in looks.items()]
     figure.legend(handles=handles, loc="outside upper center", ncols=4)
     return figure

@@ -9,7 +9,7 @@ from gatescope.reports.phrases import count, estimate, fixed
 from gatescope.reports.view import View
 
 LABELS = {
-    "spill": "share of key patches that must reach past the stored trial",
+    "spill": "of the key patches that can work, the share that must reach past the stored trial",
     "spill_reach": "tokens by which those must reach past it",
     "symbol_matched": "share of the stored symbol's effect that goes straight to layer 1's keys",
     "symbol_read": "share that goes straight to layer 1's values",
@@ -23,7 +23,10 @@ _LEAD = (
     "A model may pick the stored trial first and then compare symbols, as the paper's does. Or it "
     "may compare first: layer 0 searches for earlier trials that show the target's symbol."
 )
-_NOTE = "Means over the seeds in which a measure is defined, on test."
+_NOTE = (
+    "Means over the seeds in which a measure is defined, on test. Seeds that have not learnt the "
+    "task are left out."
+)
 
 
 def section(view: View) -> Section | None:
@@ -32,24 +35,25 @@ def section(view: View) -> Section | None:
         return None
     wide = table.pivot(index="seed", columns="measure", values="value")
     perfect = view.accuracy[wide.index] == 1
+    others = ~perfect & view.runs.set_index("seed")["learnt"][wide.index].astype(bool)
     searches = wide["symbol_searched"] >= SEARCHES_FROM
     finding = (
         f"Layer 0 searches for the symbol in {searches[perfect].sum()} of "
-        f"{count(perfect.sum(), 'perfect seed')}, and in {searches[~perfect].sum()} of "
-        f"{count((~perfect).sum(), 'other')}: its attention carries {SEARCHES_FROM:.0%} or more of "
-        "the stored symbol's effect."
+        f"{count(perfect.sum(), 'perfect seed')}, and in {searches[others].sum()} of "
+        f"{count(others.sum(), 'other')} that learnt: its attention carries {SEARCHES_FROM:.0%} "
+        "or more of the stored symbol's effect."
     )
     rows = [
         Row(
             [
                 label.capitalize(),
                 fixed(wide[name].get(view.analysed)),
-                *(_mean(wide.loc[among, name]) for among in (perfect, ~perfect)),
+                *(_mean(wide.loc[among, name]) for among in (perfect, others)),
             ]
         )
         for name, label in LABELS.items()
     ]
-    columns = ["Measure", f"Seed {view.analysed}", "Perfect seeds", "The others"]
+    columns = ["Measure", f"Seed {view.analysed}", "Perfect seeds", "Others that learnt"]
     blocks = Text(finding), Table(columns, rows, _NOTE, style="numbers wordy")
     return Section("solution", "Which solution", blocks, _LEAD)
 
