@@ -8,15 +8,16 @@ from doctools.markdown import table
 from gatescope.analysis.readings import DEFAULT
 from gatescope.studies import wording
 from gatescope.studies.results import Results
+from gatescope.studies.verdicts import REPLICATED
 
 Studies = Mapping[str, Results]
 
 _HEADLINES = {
-    "perfect-model": "A model scores 100% on test",
     "layer1-stored-trial": "Layer 1 attends to the stored trial",
     "input-gating": "Keys are input gates",
     "role-addressing": "Keys carry the register's address",
     "output-gating": "Queries are output gates",
+    "seed-spread": "Some seeds become perfect, and the others come close",
     "gating-tracks-accuracy": "More accurate seeds gate more",
     "phase-transition": "The gates appear as the loss drops",
 }
@@ -26,44 +27,54 @@ def _verdict(claim: wording.Entry) -> str:
     return f"**{claim['verdict']}**" + (f": {claim['reason']}" if claim["reason"] else "")
 
 
-def _seeds(claim: wording.Entry) -> str:
-    if not (counted := wording.among_seeds(claim)):
-        return ""
-    seeds = claim["perfect_seeds"]
-    return f"{counted} [{seeds['low']:.2f}, {seeds['high']:.2f}]"
+def _claim(results: Results, id: str) -> wording.Entry:
+    return next(each for each in results.claims if each["id"] == id)
 
 
-def claims(results: Results) -> str:
+def claims(studies: Studies) -> str:
+    """Every claim, with the studies side by side."""
+
+    def cell(claim: wording.Entry) -> str:
+        lines = [_verdict(claim)]
+        if counted := wording.among_seeds(claim):
+            seeds = claim["perfect_seeds"]
+            lines.append(f"perfect seeds: {counted} [{seeds['low']:.2f}, {seeds['high']:.2f}]")
+        return "<br>".join([*lines, wording.ours(claim)])
+
     return table(
-        ["claim", "paper", "ours", "holds in perfect seeds", "verdict"],
+        ["claim", "the paper", *(f"`{name}`" for name in studies)],
         (
-            [f"`{c['id']}`", wording.papers(c), wording.ours(c), _seeds(c), _verdict(c)]
-            for c in results.claims
+            [
+                f"{claim['claim']}<br>`{claim['id']}`",
+                wording.papers(claim),
+                *(cell(_claim(results, claim["id"])) for results in studies.values()),
+            ]
+            for claim in next(iter(studies.values())).claims
         ),
     )
 
 
 def rules(results: Results) -> str:
-    rows = ([f"`{c['id']}`", c["claim"], c["rule"]] for c in results.claims)
-    return table(["claim", "says", "replicated if"], rows)
+    return table(["claim", "replicated if"], ([f"`{c['id']}`", c["rule"]] for c in results.claims))
 
 
 def headlines(studies: Studies) -> str:
-    def cell(results: Results, id: str) -> str:
-        claim = next(each for each in results.claims if each["id"] == id)
-        first = next(iter(claim["measured"].values()))
-        among = wording.among_seeds(claim) if id != "perfect-model" else ""
-        seeds = f"; holds in {among} perfect seeds" if among else ""
-        return f"**{claim['verdict']}**: {wording.number(first['value'])}{seeds}"
+    """`studies` are named by their column's heading."""
 
-    papers = {claim["id"]: wording.papers(claim, brief=True) for claim in studies["paper"].claims}
-    return table(
-        ["the paper's claim", "paper", "ours, 3 symbols", "ours, 6 symbols"],
-        (
-            [says, papers[id], *(cell(results, id) for results in studies.values())]
-            for id, says in _HEADLINES.items()
-        ),
-    )
+    def cell(claim: wording.Entry) -> str:
+        among = wording.among_seeds(claim)
+        return _verdict(claim) + (f"; holds in {among} perfect seeds" if among else "")
+
+    columns = studies.values()
+    rows = [
+        [says, *(cell(_claim(each, id)) for each in columns)] for id, says in _HEADLINES.items()
+    ]
+    return table(["the paper's claim", *studies], [*rows, ["all its claims", *map(tally, columns)]])
+
+
+def tally(results: Results) -> str:
+    replicated = sum(claim["verdict"] == REPLICATED for claim in results.claims)
+    return f"{replicated} of {len(results.claims)} replicated"
 
 
 def changed_by_readings(results: Results) -> str:

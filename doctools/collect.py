@@ -3,11 +3,12 @@
 import shutil
 from pathlib import Path
 
+from doctools.seeds import instructive_seeds, shipped_seeds
 from gatescope.studies.results import Results
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "results"
-REFERENCE = ROOT / "src/gatescope/models/reference.safetensors"
+SHIPPED = ROOT / "src/gatescope/models"
 
 # Tables that no page uses, and that are large for it.
 _LEFT_OUT = {
@@ -15,11 +16,13 @@ _LEFT_OUT = {
     "brain-capacity": ("baselines", "curves"),
     "brain-lesions": ("baselines", "curves", "settings"),
     "brain-rates": ("baselines", "curves", "settings", "learning"),
+    "dose": ("baselines",),
+    "no-answers": ("baselines",),
 }
 
 
 def study_files() -> dict[str, Path]:
-    """The studies beyond the replication. Only their tables are kept."""
+    """The studies that are not presets. Only their tables are kept."""
     return {path.stem: path for path in sorted(ROOT.glob("studies/*.toml"))}
 
 
@@ -29,27 +32,11 @@ def collect(name: str, folder: Path) -> None:
     results.save(target, csv=False)
     if name in study_files():
         return
-    ((setting, analysed),) = results.analysed.items()
+    (setting,) = results.analysed
     shutil.rmtree(target / "models", ignore_errors=True)
     (target / "models").mkdir()
-    for seed in instructive_seeds(results):
+    kept = {target / f"models/seed-{seed}": seed for seed in instructive_seeds(results)}
+    kept |= {SHIPPED / model: seed for model, seed in shipped_seeds(name, results).items()}
+    for stem, seed in kept.items():
         model = folder / "runs" / setting / f"seed-{seed}/model.safetensors"
-        shutil.copyfile(model, target / f"models/seed-{seed}.safetensors")
-        if name == "paper" and seed == analysed:
-            shutil.copyfile(model, REFERENCE)
-
-
-def instructive_seeds(results: Results) -> dict[int, str]:
-    """Seeds with the reason for keeping each. Only the analysed one is chosen without test data."""
-    audit = results.tables["audit"].pivot(index="seed", columns="measure", values="value")
-    perfect, gating = audit["accuracy"] == 1, audit.drop(columns="accuracy").mean(axis=1)
-    chosen = {next(iter(results.analysed.values())): "the analysed model"}
-    for reason, ranked in (
-        ("the perfect seed that gates most", -gating[perfect]),
-        ("the perfect seed that gates least", gating[perfect]),
-        ("the imperfect seed that gates most", -gating[~perfect]),
-        ("the least accurate seed", audit["accuracy"][~perfect]),
-    ):
-        if len(ranked):
-            chosen.setdefault(int(ranked.idxmin()), reason)
-    return chosen
+        shutil.copyfile(model, stem.with_suffix(".safetensors"))

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from doctools.claim_tables import Studies
-from doctools.collect import instructive_seeds
+from doctools.claim_tables import Studies, tally
 from doctools.markdown import table
+from doctools.seeds import by_seed, instructive_seeds
 from gatescope.analysis.readings import DEFAULT
 from gatescope.analysis.statistics import mean
 from gatescope.studies import wording
@@ -15,28 +15,24 @@ from gatescope.studies.results import Results
 _VERDICTS = "gates", "partly gates", "does not gate", "inconclusive"
 
 
-def _perfect(results: Results) -> pd.Series:
-    return results.tables["runs"].set_index("seed")["accuracy"] == 1
-
-
-def _audit_verdicts(results: Results) -> pd.Series:
-    return results.tables["audit"].groupby("seed")["verdict"].first()
-
-
 def overview(studies: Studies) -> str:
     def column(results: Results) -> dict[str, str]:
         ((setting, analysed),) = results.analysed.items()
-        described, perfect = results.settings[setting], _perfect(results)
-        accuracy, verdicts = results.tables["runs"]["accuracy"], _audit_verdicts(results)
+        described, seeds = results.settings[setting], by_seed(results).set_index("seed")
+        accuracy, verdicts, perfect = seeds["accuracy"], seeds["verdict"], seeds["perfect"]
+        task = described["task"]
         errors = results.tables.get("retest", pd.DataFrame(columns=["errors"]))["errors"]
 
         def counted(found: pd.Series) -> str:
             return ", ".join(f"{v}: {n}" for v in _VERDICTS if (n := (found == v).sum())) or "none"
 
         return {
-            "setting": f"{described['task']['symbols']} symbols, d_model "
-            f"{described['model']['d_model']}, rate {described['training']['lr']}, "
-            f"{described['model']['positions']} positions",
+            "symbols": f"{task['symbols']} "
+            + (f"of {task['pool']}" if task.get("pool") else "fixed"),
+            "width (d_model), first learning rate": (
+                f"{described['model']['d_model']}, {described['training']['lr']}"
+            ),
+            "claims": tally(results),
             "perfect on test": f"{perfect.sum()} of {len(perfect)}",
             "test accuracy: lowest, mean, deviation": ", ".join(
                 f"{each:.4f}" for each in (accuracy.min(), accuracy.mean(), accuracy.std())
@@ -73,33 +69,23 @@ def search(results: Results) -> str:
 
 
 def follow_up(studies: Studies, measures: Mapping[str, str]) -> str:
-    """Each measure in the analysed model, and as a mean over three kinds of seed."""
+    """Each measure in a study's analysed model, and as a mean over each kind of its seeds."""
+    columns = {}
+    for name, results in studies.items():
+        evidence = results.tables["evidence"].loc[lambda rows: rows["reading"] == DEFAULT]
+        found = pd.concat([evidence, results.tables["alternatives"]])
+        values = found.pivot(index="seed", columns="measure", values="value")[list(measures)]
+        (analysed,) = results.analysed.values()
+        columns[f"`{name}`: analysed"] = [f"{value:.2f}" for value in values.loc[analysed]]
+        for kind, seeds in by_seed(results).query("perfect").groupby("kind", observed=True):
+            heading = f"`{name}`: {kind} ({len(seeds)})"
+            columns[heading] = [averaged(values.loc[seeds["seed"], each]) for each in measures]
+    return table(["", *columns], zip(measures.values(), *columns.values(), strict=True))
 
-    def measured(results: Results) -> pd.DataFrame:
-        evidence = results.tables["evidence"]
-        return pd.concat([evidence[evidence["reading"] == DEFAULT], results.tables["alternatives"]])
 
-    paper, contrast = studies["paper"], studies["contrast"]
-    gates = _audit_verdicts(paper) == "gates"
-    kinds = {
-        "`paper`: perfect, and gates": (paper, _perfect(paper) & gates),
-        "`paper`: other perfect": (paper, _perfect(paper) & ~gates),
-        "`contrast`: imperfect": (contrast, ~_perfect(contrast)),
-    }
-    rows = []
-    for measure, label in measures.items():
-        cells = [label]
-        for results in studies.values():
-            found = measured(results).set_index(["measure", "seed"])["value"]
-            value = found[measure, next(iter(results.analysed.values()))]
-            cells.append(f"{value:.2f}" if value == value else "")
-        for results, among in kinds.values():
-            values = measured(results).set_index(["measure", "seed"])["value"][measure]
-            cells.append(_estimate(mean(values[among].dropna().to_numpy())._asdict()))
-        rows.append(cells)
-    header = [f"`{name}`: analysed" for name in studies]
-    header += [f"{name} ({among.sum()})" for name, (_, among) in kinds.items()]
-    return table(["", *header], rows)
+def averaged(values: pd.Series) -> str:
+    """The mean over the seeds in which it is defined, with its interval."""
+    return _estimate(mean(values.dropna().to_numpy(float))._asdict())
 
 
 def transitions(studies: Studies) -> str:

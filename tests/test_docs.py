@@ -8,15 +8,16 @@ from plain import assert_same_tensors
 
 import gatescope as gs
 from doctools import pages
-from doctools.collect import REFERENCE, RESULTS, ROOT, instructive_seeds, study_files
-from doctools.pages.replication import STUDIES
+from doctools.collect import RESULTS, ROOT, SHIPPED, study_files
+from doctools.pages.replication import PRESETS, STUDIES
+from doctools.seeds import by_seed, claims_met_on_dev, instructive_seeds
 from gatescope.analysis.evidence import evidence
 from gatescope.analysis.readings import DEFAULT, READINGS
 from gatescope.studies.analyses import ANALYSES
 from gatescope.studies.results import Results
 from gatescope.studies.runner import choose_setting
 from gatescope.studies.study_file import preset_path, read_study
-from gatescope.studies.verdicts import verdicts
+from gatescope.studies.verdicts import REPLICATED, verdicts
 
 DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -40,12 +41,33 @@ def test_the_tables_and_figures_are_those_of_the_results():
     assert not stale, "run `make docs`"
 
 
-def test_the_results_are_those_of_their_preset(study):
-    name, results = study
-    preset = read_study(preset_path(name))
+def test_the_opening_answer_quotes_the_results():
+    studies = {name: Results.load(RESULTS / name) for name in STUDIES}
+    pool = studies["pool"]
+    held = {n: sum(c["verdict"] == REPLICATED for c in each.claims) for n, each in studies.items()}
+    seeds = by_seed(pool).set_index("seed")
+    (analysed,) = (seeds.loc[seed] for seed in pool.analysed.values())
+    (keys,) = {f"{analysed[marker]:.0%}" for marker in ("input_gating", "role_addressing")}
+    opening = " ".join((ROOT / "docs/replication.md").read_text("utf-8").split("\n\n")[1].split())
+    for quoted in (
+        f"{len(pool.claims)} claims, {held.pop('pool')} replicate",
+        " or ".join(map(str, sorted({*held.values()}))) + " in three other settings",
+        f"{seeds['perfect'].sum()} of {len(seeds)} training runs",
+        f"model's answer {analysed['output_gating']:.0%}",
+        f"keys {keys}",
+    ):
+        assert quoted in opening
+    assert f"keys reach {keys}" in (ROOT / "README.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_the_results_are_those_of_their_preset(name):
+    results, preset = Results.load(RESULTS / name), read_study(preset_path(name))
     assert results.study == preset.document
     assert_same_settings(results, preset)
-    assert list(results.analysed) == [choose_setting(results.tables["search"], preset.search.like)]
+    if preset.search:
+        chosen = choose_setting(results.tables["search"], preset.search.like)
+        assert list(results.analysed) == [chosen]
     assert results.tables["runs"]["seed"].tolist() == preset.seeds
     assert set(results.tables["runs"]["epochs"]) == {60}
 
@@ -56,8 +78,9 @@ def test_the_verdicts_follow_from_the_tables(study):
     assert results.claims == [entry | {"setting": setting} for entry in verdicts(results.tables)]
 
 
-def test_the_committed_models_give_the_committed_numbers(study):
-    name, results = study
+@pytest.mark.parametrize("name", PRESETS)
+def test_the_committed_models_give_the_committed_numbers(name):
+    results = Results.load(RESULTS / name)
     for seed in instructive_seeds(results):
         model = gs.load(RESULTS / name / f"models/seed-{seed}.safetensors")
         tables = {
@@ -77,14 +100,32 @@ def test_the_committed_models_give_the_committed_numbers(study):
             saved = tables["evidence"][tables["evidence"]["reading"] == DEFAULT]["value"].tolist()
             again = evidence(model, model.split("test"), READINGS[DEFAULT])["value"].tolist()
             assert again == pytest.approx(saved, abs=2e-3, rel=1e-3, nan_ok=True)
+            if "solution" in tables:
+                ((_, found),) = ANALYSES["solution"](model, tables["curves"])
+                saved = tables["solution"]["value"].tolist()
+                assert found["value"].tolist() == pytest.approx(saved, abs=5e-3, nan_ok=True)
 
 
-def test_the_reference_is_the_analysed_model_and_the_results_are_small(reference):
+def test_the_reference_is_the_analysed_model(reference):
     (seed,) = Results.load(RESULTS / "paper").analysed.values()
     assert_same_tensors(reference, gs.load(RESULTS / f"paper/models/seed-{seed}.safetensors"))
-    files = [REFERENCE, *ROOT.glob("docs/figures/*")]
-    files += [path for name in STUDIES for path in (RESULTS / name).rglob("*.*")]
-    assert sum(path.stat().st_size for path in files) < 5_000_000
+
+
+def test_the_replica_is_the_perfect_seed_that_meets_most_claims_on_dev():
+    results, replica = Results.load(RESULTS / "pool"), gs.load("replica")
+    met = claims_met_on_dev(results)
+    runs = results.tables["runs"].query("accuracy == 1").set_index("seed")
+    assert sorted(met.index) == list(runs.index)
+    seed = min(runs.index, key=lambda seed: (-met[seed], runs["dev_loss"][seed]))
+    saved = results.tables["dev_evidence"].query(f"seed == {seed}")["value"].tolist()
+    again = evidence(replica, replica.split("dev"), READINGS[DEFAULT])["value"].tolist()
+    assert again == pytest.approx(saved, abs=2e-3, rel=1e-3, nan_ok=True)
+
+
+def test_the_committed_results_are_small():
+    files = [*SHIPPED.glob("*.safetensors"), *ROOT.glob("docs/figures/*"), *RESULTS.rglob("*.*")]
+    drawn_later = [*RESULTS.glob("*/report.html"), *RESULTS.glob("*/figures/*")]
+    assert sum(path.stat().st_size for path in {*files} - {*drawn_later}) < 12_000_000
 
 
 @pytest.mark.full

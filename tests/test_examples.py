@@ -13,6 +13,7 @@ import pytest
 import gatescope as gs
 from doctools import collect
 from gatescope.api import studies
+from gatescope.studies.results import Results
 from gatescope.studies.study_file import preset_path, read_study
 
 ROOT = Path(__file__).parent.parent
@@ -71,7 +72,7 @@ def run_line(line, command, monkeypatch):
         if program == "make":
             assert f"\n{name}:" in (ROOT / "Makefile").read_text()
         elif program == "gatescope":
-            if name == "replicate":
+            if name == "replicate" or (arguments[:1] and arguments[0].startswith("studies/")):
                 shrink_studies(monkeypatch, epochs=0, analyses=["audit"])
             monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
             done = command(name, *arguments, *SMALLER.get(name, []))
@@ -80,10 +81,11 @@ def run_line(line, command, monkeypatch):
         else:
             assert part.startswith("python -m doctools --collect ")
             monkeypatch.setattr(collect, "RESULTS", Path("collected"))
-            monkeypatch.setattr(collect, "REFERENCE", Path("reference.safetensors"))
+            monkeypatch.setattr(collect, "SHIPPED", Path())
             for study, folder in re.findall(r"--collect (\S+) (\S+)", part):
                 collect.collect(study, Path(folder))
-            assert gs.load("reference.safetensors").heads()
+                assert Results.load(Path("collected", study)).tables["runs"]["seed"].tolist() == [0]
+            assert "paper " not in part or gs.load("reference.safetensors").heads()
 
 
 def shrink_studies(monkeypatch, **smaller):

@@ -355,6 +355,7 @@ def test_what_cannot_be_explored_is_refused(command, tmp_path, monkeypatch):
 
 def test_the_manuals_examples_run(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "results").symlink_to(DOCS.parent / "results")
     text = (DOCS / "report.md").read_text(encoding="utf-8")
     for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
         for line in block.replace("\\\n", "").splitlines():

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import gatescope as gs
+from gatescope.settings import SHIPPED
 from gatescope.studies.claims import CLAIMS
 
 ROOT = Path(__file__).parent.parent
@@ -64,7 +65,8 @@ def test_git_installs_the_very_files_of_the_wheel(process, tmp_path):
     wheel, git = (
         install(each, process, tmp_path / each.__name__) for each in (from_a_wheel, from_git)
     )
-    assert wheel == git and Path("gatescope/models/reference.safetensors") in git
+    assert wheel == git
+    assert all(Path(f"gatescope/models/{name}.safetensors") in git for name in SHIPPED)
 
 
 def test_the_version_is_the_same_everywhere(command):

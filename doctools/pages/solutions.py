@@ -1,0 +1,150 @@
+"""What the size of the pool does to a model's solution, and where the paper's patches miss."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from doctools import markdown, predictions, seed_tables
+from doctools.collect import RESULTS, ROOT
+from doctools.seeds import by_seed, searches
+from gatescope.analysis.population import seed_share
+from gatescope.analysis.statistics import Estimate, mean
+from gatescope.reports.figures import to_svg
+from gatescope.reports.figures.style import BLUE, INK, WIDTH, styled
+from gatescope.reports.sections.solution import LABELS
+from gatescope.studies.results import Results
+
+PAGE = ROOT / "docs/solutions.md"
+
+_FOLLOW_UPS = {
+    "spill_patches": {
+        "input_gating": "`store` to `ignore`, into the stored trial's keys",
+        "input_gating_with_values": "and into its values too",
+        "input_gating_all_keys": "into the keys at every position",
+        "role_addressing": "another register, into the stored trial's keys",
+        "role_addressing_all_keys": "into the keys at every position",
+    },
+    "spill_attention": {
+        "layer0_own": "layer 0 on its own trial",
+        "layer0_best_head": "its more local head alone",
+        "layer0_previous": "layer 0 on the trial before",
+        "layer1_stored": "layer 1 on the stored trial",
+        "layer1_next": "on the trial after it",
+        "layer1_own": "on the target",
+        "layer1_opening": "on other opening trials",
+        "layer1_rest": "on all the rest",
+        "ignore_after_store": "on an `ignore` just after the stored trial",
+        "ignore_elsewhere": "on all other `ignore` trials",
+    },
+    "output": {
+        "output_gating": "the answer flips",
+        "output_gating_moves": "attention moves",
+        "output_gating_whole_trial": "the answer flips, patching all of the target trial",
+        "output_gating_last": "the answer flips, on the last trial",
+    },
+    "content": {
+        "row_f_keys_layer0": "layer 0 into the trial's keys (the claim)",
+        "row_f_keys_both": "`embed` too",
+        "row_f_values_both": "both into its values alone",
+        "row_f_keys_and_values": "both into its keys and values",
+        "row_f_everywhere": "both into all keys and values",
+    },
+    "own_tokens": {
+        "own_when_store": "layer 1 on the target, if it is a `store`",
+        "own_when_ignore": "if it is an `ignore`",
+        "instruction_stays": "the answer stays after an edit of the instruction",
+        "symbol_flips_layer0": "a new symbol in the query flips it, sent by layer 0",
+        "symbol_flips_both": "sent by `embed` too",
+    },
+}
+
+
+def drawn() -> dict[Path, str]:
+    names = "pool", "paper-pool", "paper", "dose", "no-answers"
+    studies = {name: Results.load(RESULTS / name) for name in names}
+    seeds = {name: by_seed(results) for name, results in studies.items()}
+    pooled = {name: seeds[name] for name in ("pool", "paper-pool", "dose")}
+    readings = {name: studies[name] for name in ("pool", "paper")}
+    tests = {
+        "pool_predictions": predictions.of_the_pool(seeds["paper-pool"], seeds["paper"]),
+        "dose_predictions": predictions.of_the_dose(seeds["dose"]),
+        "creeping_predictions": predictions.of_creeping(pooled),
+        "answers_predictions": predictions.of_hidden_answers(seeds["no-answers"], seeds["dose"]),
+    }
+    texts = {
+        "dose": _dose_table(seeds["dose"]),
+        "kinds": _kinds(pd.concat([seeds["pool"], seeds["paper-pool"]])),
+        **{name: predictions.tabled(each) for name, each in tests.items()},
+        **{name: seed_tables.follow_up(readings, rows) for name, rows in _FOLLOW_UPS.items()},
+    }
+    return {
+        PAGE: markdown.fill(PAGE.read_text("utf-8"), texts.__getitem__),
+        ROOT / "docs/figures/dose.svg": to_svg(_dose_figure(seeds["dose"])),
+    }
+
+
+def _dose_table(seeds: pd.DataFrame) -> str:
+    def counted(flags: pd.Series) -> str:
+        found = seed_share(flags.to_numpy())
+        return predictions.counted(flags) + f" [{found.low:.2f}, {found.high:.2f}]" * bool(found.n)
+
+    measures = "spill", "spill_reach", "symbol_split", "symbol_copied"
+    return markdown.table(
+        [
+            "pool",
+            "search, of the seeds that learn",
+            "perfect",
+            "of those, gate",
+            *(f"their `{each}`" for each in measures),
+        ],
+        (
+            [
+                pool,
+                counted(searches(found)),
+                counted(found["perfect"]),
+                counted(perfect["gates"]),
+                *(seed_tables.averaged(perfect[each]) for each in measures),
+            ]
+            for pool, found in seeds.groupby("pool")
+            for perfect in [found[found["perfect"]]]
+        ),
+    )
+
+
+def _kinds(seeds: pd.DataFrame) -> str:
+    kinds = dict(list(seeds.groupby("kind", observed=True)))
+    return markdown.table(
+        ["measure", "is", *(f"{kind} ({len(among)})" for kind, among in kinds.items())],
+        (
+            [f"`{name}`", label, *(seed_tables.averaged(among[name]) for among in kinds.values())]
+            for name, label in LABELS.items()
+        ),
+    )
+
+
+@styled()
+def _dose_figure(seeds: pd.DataFrame) -> Figure:
+    perfect, pools = seeds[seeds["perfect"]], sorted(seeds["pool"].unique())
+    panels: dict[str, tuple[pd.DataFrame, str, Callable[[np.ndarray], Estimate]]] = {
+        "Share of seeds that are perfect": (seeds, "perfect", seed_share),
+        "Share of those that gate": (perfect, "gates", seed_share),
+        "Share of their stores that spill": (perfect, "spill", mean),
+    }
+    figure = Figure(figsize=(WIDTH, 2.9), layout="constrained")
+    row = figure.subplots(1, len(panels), sharey=True)
+    for axes, (title, (among, measure, estimate)) in zip(row, panels.items(), strict=True):
+        for pool, values in among.groupby("pool")[measure]:
+            x, found = pools.index(pool), estimate(values.to_numpy())
+            if estimate is mean:
+                beside = x + np.linspace(0.1, 0.3, len(values))
+                axes.plot(beside, values, "o", color=BLUE, ms=3.5, alpha=0.55, mew=0)
+            axes.plot([x, x], [found.low, found.high], color=INK, lw=1)
+            axes.plot(x, found.value, "o", color=INK, ms=5)
+        axes.set_xticks(range(len(pools)), map(str, pools))
+        axes.set(xlim=(-0.4, len(pools) - 0.5), ylim=(-0.03, 1.03), xlabel="symbols in the pool")
+        axes.set_title(title, loc="left")
+        axes.grid(axis="y")
+    return figure

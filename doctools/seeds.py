@@ -1,0 +1,70 @@
+"""A study's seeds as one table, and the seeds that are kept as files."""
+
+import numpy as np
+import pandas as pd
+
+from gatescope.analysis.solution import SEARCHES_FROM
+from gatescope.studies.claims import CLAIMS
+from gatescope.studies.results import Results
+from gatescope.studies.verdicts import REPLICATED, as_measures, judge
+
+KINDS = "perfect, and gates", "other perfect", "imperfect", "has not learnt"
+_KEY = ["setting", "seed"]
+
+
+def by_seed(results: Results) -> pd.DataFrame:
+    """A row per run: its scores, audit and `solution`, and which `kind` of seed it is."""
+    tables = results.tables
+    rows = pd.concat([tables[name] for name in ("audit", "solution") if name in tables])
+    wide = rows.pivot(index=_KEY, columns="measure", values="value").drop(columns="accuracy")
+    seeds = tables["runs"].join(wide, on=_KEY)
+    seeds = seeds.join(tables["audit"].groupby(_KEY)["verdict"].first(), on=_KEY)
+    perfect, gates = seeds["accuracy"] == 1, seeds["verdict"] == "gates"
+    kind = np.select([perfect & gates, perfect, seeds["learnt"].astype(bool)], KINDS[:3], KINDS[3])
+    return seeds.assign(
+        perfect=perfect,
+        gates=gates,
+        kind=pd.Categorical(kind, KINDS),
+        pool=[results.settings[label]["task"].get("pool", 0) for label in seeds["setting"]],
+    )
+
+
+def searches(seeds: pd.DataFrame) -> pd.Series:
+    """For each seed that has learnt, whether it searches for the symbol."""
+    return seeds.loc[seeds["learnt"], "symbol_searched"] >= SEARCHES_FROM
+
+
+def claims_met_on_dev(results: Results) -> pd.Series:
+    """For each perfect seed, how many of the claims about one model hold. The best comes first."""
+    perfect = by_seed(results).query("perfect").sort_values("dev_loss")["seed"]
+    claims = [claim for claim in CLAIMS if claim.about == "model"]
+    met = {}
+    for seed in perfect:
+        measures = as_measures(results.tables["dev_evidence"].query(f"seed == {seed}"))
+        met[seed] = sum(judge(claim, measures)[0] == REPLICATED for claim in claims)
+    return pd.Series(met, dtype=int).sort_values(ascending=False, kind="stable")
+
+
+def shipped_seeds(name: str, results: Results) -> dict[str, int]:
+    """The package's models that come from this study."""
+    if name == "paper":
+        return {"reference": next(iter(results.analysed.values()))}
+    if name == "pool" and len(met := claims_met_on_dev(results)):
+        return {"replica": int(met.index[0])}
+    return {}
+
+
+def instructive_seeds(results: Results) -> dict[int, str]:
+    """Seeds with the reason for keeping each. Only the analysed one is chosen without test data."""
+    audit = results.tables["audit"].pivot(index="seed", columns="measure", values="value")
+    perfect, gating = audit["accuracy"] == 1, audit.drop(columns="accuracy").mean(axis=1)
+    chosen = {next(iter(results.analysed.values())): "the analysed model"}
+    for reason, ranked in (
+        ("the perfect seed that gates most", -gating[perfect]),
+        ("the perfect seed that gates least", gating[perfect]),
+        ("the imperfect seed that gates most", -gating[~perfect]),
+        ("the least accurate seed", audit["accuracy"][~perfect]),
+    ):
+        if len(ranked):
+            chosen.setdefault(int(ranked.idxmin()), reason)
+    return chosen

@@ -1,0 +1,56 @@
+"""The docs' tests of predictions, on seeds whose outcome is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from doctools import predictions
+
+
+def flags(yes, of):
+    return pd.Series(np.arange(of) < yes)
+
+
+def test_a_difference_holds_only_if_it_is_significant_and_as_predicted():
+    # Of the 252 ways to deal five successes to ten seeds, two are this uneven.
+    found = predictions.difference("more", flags(5, 5), flags(0, 5), 1)
+    assert found == ("more", "5 of 5 against 0 of 5", pytest.approx(2 / 252), True)
+    assert not predictions.difference("fewer", flags(5, 5), flags(0, 5), -1).held
+    assert not predictions.difference("more", flags(4, 5), flags(1, 5), 1).held
+
+
+def test_a_trend_holds_only_if_it_is_significant_and_as_predicted():
+    x = pd.Series(np.arange(12.0))
+    rising = x.where(x != 3)
+    found = predictions.trend("rises", x, rising, 1)
+    assert found.held and found.found == "rank correlation 1.00 [1.00, 1.00] over 11 seeds"
+    assert not predictions.trend("falls", x, rising, -1).held
+    assert not predictions.trend("rises", x, x % 2, 1).held
+    assert not predictions.trend("rises", x, x * 0, 1).held
+
+
+@pytest.mark.parametrize("as_predicted", [True, False])
+def test_the_dose_is_judged_on_its_perfect_seeds(as_predicted):
+    pool = np.repeat([3, 12, 50], 20)
+    size = np.repeat([0, 1, 2] if as_predicted else [2, 1, 0], 20)
+    perfect = np.tile(np.arange(20), 3) < 20 - 7 * size
+    falling = np.where(perfect, -size, 100 * size)
+    seeds = pd.DataFrame({"pool": pool, "perfect": perfect, "gates": perfect & (size > 0)})
+    seeds = seeds.assign(spill=falling, symbol_split=falling, symbol_copied=falling)
+    assert [test.held for test in predictions.of_the_dose(seeds)] == [as_predicted] * 6
+
+
+def test_hidden_answers_are_compared_among_the_seeds_that_learn_at_the_same_pools():
+    hidden = pd.DataFrame({"pool": 50, "learnt": flags(5, 8), "symbol_searched": [0] * 5 + [1] * 3})
+    dose = pd.DataFrame({"pool": [50] * 5 + [3] * 4, "learnt": True})
+    dose["symbol_searched"] = [0.25] * 5 + [0] * 4
+    (found,) = predictions.of_hidden_answers(hidden, dose)
+    assert found.held and found.found == "0 of 5 against 5 of 5"
+
+
+def test_no_perfect_seed_is_no_support():
+    seeds = pd.DataFrame({"pool": [3, 50], "perfect": False, "gates": False, "learnt": True})
+    measures = "spill", "symbol_split", "symbol_copied", "symbol_searched", "accuracy"
+    seeds = seeds.assign(**dict.fromkeys([*measures, "accuracy_without_answers"], 0.9))
+    tests = [*predictions.of_the_dose(seeds), *predictions.of_creeping({"dose": seeds})]
+    assert len(tests) == 9 and not any(test.held for test in tests)
