@@ -76,6 +76,7 @@ def drawn() -> dict[Path, str]:
     }
     texts = {
         "dose": _dose_table(seeds["dose"]),
+        "answers": _answers_table(seeds["no-answers"], seeds["dose"]),
         "kinds": _kinds(pd.concat([seeds["pool"], seeds["paper-pool"]])),
         **{name: predictions.tabled(each) for name, each in tests.items()},
         **{name: seed_tables.follow_up(readings, rows) for name, rows in _FOLLOW_UPS.items()},
@@ -86,11 +87,25 @@ def drawn() -> dict[Path, str]:
     }
 
 
-def _dose_table(seeds: pd.DataFrame) -> str:
-    def counted(flags: pd.Series) -> str:
-        found = seed_share(flags.to_numpy())
-        return predictions.counted(flags) + f" [{found.low:.2f}, {found.high:.2f}]" * bool(found.n)
+def _counted(flags: pd.Series) -> str:
+    found = seed_share(flags.to_numpy())
+    return predictions.counted(flags) + f" [{found.low:.2f}, {found.high:.2f}]" * bool(found.n)
 
+
+def _answers_table(hidden: pd.DataFrame, dose: pd.DataFrame) -> str:
+    def row(seeds: pd.DataFrame) -> list[str]:
+        creeping = seeds[seeds["kind"] == "imperfect"]
+        flags = seeds["perfect"], seeds.loc[seeds["perfect"], "gates"], searches(creeping)
+        return list(map(_counted, flags))
+
+    shown = dose[dose["pool"].isin(hidden["pool"])]
+    return markdown.table(
+        ["earlier answers", "perfect", "of those, gate", "search, of the other seeds that learn"],
+        [["shown (`dose`)", *row(shown)], ["hidden", *row(hidden)]],
+    )
+
+
+def _dose_table(seeds: pd.DataFrame) -> str:
     measures = "spill", "spill_reach", "symbol_split", "symbol_copied"
     return markdown.table(
         [
@@ -103,9 +118,9 @@ def _dose_table(seeds: pd.DataFrame) -> str:
         (
             [
                 pool,
-                counted(searches(found)),
-                counted(found["perfect"]),
-                counted(perfect["gates"]),
+                _counted(searches(found)),
+                _counted(found["perfect"]),
+                _counted(perfect["gates"]),
                 *(seed_tables.averaged(perfect[each]) for each in measures),
             ]
             for pool, found in seeds.groupby("pool")
