@@ -84,7 +84,8 @@ def run_line(line, command, monkeypatch):
             monkeypatch.setattr(collect, "SHIPPED", Path())
             for study, folder in re.findall(r"--collect (\S+) (\S+)", part):
                 collect.collect(study, Path(folder))
-                assert Results.load(Path("collected", study)).tables["runs"]["seed"].tolist() == [0]
+                runs = Results.load(Path("collected", study)).tables["runs"]
+                assert runs["seed"].tolist() == [0] * runs["setting"].nunique() != []
             assert "paper " not in part or gs.load("reference.safetensors").heads()
 
 
