@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import pandas as pd
 
 from doctools.markdown import table
-from gatescope.analysis.readings import DEFAULT
-from gatescope.studies import wording
+from gatescope.paper import wording
+from gatescope.paper.readings import DEFAULT
+from gatescope.paper.verdicts import REPLICATED
 from gatescope.studies.results import Results
-from gatescope.studies.verdicts import REPLICATED
 
 Studies = Mapping[str, Results]
 

@@ -8,8 +8,8 @@ from scipy.stats import fisher_exact
 
 from doctools.markdown import interval, table
 from doctools.seeds import searches
-from gatescope.analysis.population import rank_correlation
-from gatescope.analysis.solution import SEARCHES_FROM
+from gatescope.paper.solution import SEARCHES_FROM
+from gatescope.statistics.seeds import rank_correlation
 
 LEVEL = 0.05
 

@@ -7,9 +7,9 @@ import pandas as pd
 from doctools.claim_tables import Studies, tally
 from doctools.markdown import table
 from doctools.seeds import by_seed, instructive_seeds
-from gatescope.analysis.readings import DEFAULT
-from gatescope.analysis.statistics import mean
-from gatescope.studies import wording
+from gatescope.paper import wording
+from gatescope.paper.readings import DEFAULT
+from gatescope.statistics import mean
 from gatescope.studies.results import Results
 
 _VERDICTS = "gates", "partly gates", "does not gate", "inconclusive"

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.solution import SEARCHES_FROM
-from gatescope.studies.claims import CLAIMS
+from gatescope.paper.claims import CLAIMS
+from gatescope.paper.solution import SEARCHES_FROM
+from gatescope.paper.verdicts import REPLICATED, as_measures, judge
 from gatescope.studies.results import Results
-from gatescope.studies.verdicts import REPLICATED, as_measures, judge
 
 KINDS = "perfect, and gates", "other perfect", "imperfect", "has not learnt"
 _KEY = ["setting", "seed"]

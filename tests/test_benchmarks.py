@@ -14,12 +14,12 @@ from benchmarks.__main__ import main
 from benchmarks.peers import lens
 from benchmarks.results import Findings, Target
 from benchmarks.sections import SECTIONS, auditing, training
-from gatescope.analysis.markers import marker_pairs
+from gatescope.analysis.gating.markers import marker_pairs
 
 ROOT = Path(__file__).parent.parent
 
-# Even when tiny, these start several processes, on paths that other tests cover.
-_SLOW = "workers", "coordinator"
+# Even when tiny, these start processes or draw reports, on paths that other tests cover.
+_SLOW = "workers", "coordinator", "scale"
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,15 @@ import pytest
 import torch
 
 import gatescope as gs
-from gatescope.analysis import circuit_map, statistics
-from gatescope.analysis.places import Places, edited_pairs, one_each, resampled, run_experiments
+from gatescope import statistics
+from gatescope.analysis.circuits import effects as circuit_map
+from gatescope.analysis.circuits.experiments import (
+    Places,
+    edited_pairs,
+    one_each,
+    resampled,
+    run_experiments,
+)
 from gatescope.patching import cuts
 
 COUNT = 48

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gatescope.analysis.statistics import Estimate
-from gatescope.studies.claims import CLAIMS
-from gatescope.studies.verdicts import analysed_seed, judge, verdicts
-from gatescope.studies.wording import LABELS, number
+from gatescope.analysis.scores import analysed_seed
+from gatescope.paper.claims import CLAIMS
+from gatescope.paper.verdicts import judge, verdicts
+from gatescope.paper.wording import LABELS
+from gatescope.statistics import Estimate, number
 
 EDGES = {
     "majority-baseline": ((0.68, 0.31, 0.5), (0.66, 0.33, 0.521)),

@@ -1,9 +1,12 @@
 import json
+import re
 
 import pytest
+import typer.main
 from plain import FIGURE3, FIGURE3_B, interpret
 
 import gatescope as gs
+from gatescope import cli
 
 TINY = ["--sequences", 128, "--d-model", 8, "--trials", 4, "--epochs", 1, "--workers", 1]
 PATCH = ["patch", "reference", "--clean", FIGURE3, "--corrupt", FIGURE3_B]
@@ -172,3 +175,20 @@ def test_import_replaces_no_file(command, tmp_path):
 @pytest.mark.parametrize("name", ["generalise", "circuit", "mechanism", "lesion", "decode"])
 def test_a_language_model_is_refused_before_it_is_fetched(command, name, tmp_path):
     assert_refused(command(name, f"hf:{tmp_path}"), "not for a language model")
+
+
+def test_the_help_lists_every_command_once_under_a_heading(command):
+    text = command("--help").out
+    listed = re.findall(r"^  ([a-z][\w-]+) ", text.partition("Run studies:")[2], re.M)
+    assert sorted(listed) == sorted(typer.main.get_command(cli.app).commands)
+    assert "People:\n  behaviour " in text
+
+
+def test_model_set_gives_any_setting_of_the_model(command, tmp_path):
+    line = "train", "--out", tmp_path, "--epochs", 0, "--trials", 2, "--model-set"
+    assert "did you mean 'init_scale'" in command(*line, "init_scal=2").err
+    assert "which an option gives too" in command(*line, "heads=1", "--heads", 2).err
+    assert "means nothing for transformer" in command(*line, "gain=1").err
+    assert command(*line, "init-scale=0.5", "--model-set", "positions=sinusoidal").code == 0
+    model = gs.load(tmp_path / "seed-0/model.safetensors")
+    assert model.architecture == gs.Transformer(init_scale=0.5, positions="sinusoidal")

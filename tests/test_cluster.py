@@ -76,6 +76,22 @@ def test_a_users_task_is_shipped_and_no_worker_hears_of_the_folder(pool, tmp_pat
     assert_same_study(tmp_path / "local", tmp_path / "output-folder", task)
 
 
+def test_a_users_analysis_measure_and_model_are_shipped(pool, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "own-analysis.md").read_text(), re.DOTALL)
+    (tmp_path / "mine.py").write_text("\n".join(blocks[:3]))
+    text = SMALL.replace('"audit"', '"mine.py:Norms"').replace("epochs = 6", "epochs = 1")
+    own = 'model.kind = "mine.py:Cell"\ntracking.measures = ["mine.py:Size"]'
+    with (tmp_path / "mine.py").open("a") as file:
+        file.write(
+            "class Size(gs.Measure):\n  def measure(self, m): return {'x': m.weights['out'].sum()}"
+        )
+    (file := tmp_path / "study.toml").write_text(text.replace("model.d_model = 8", own))
+    local = gs.study(file, tmp_path / "local", workers=1, progress=False).tables
+    tables = gs.study(file, tmp_path / "out", scheduler=pool[0], progress=False).tables
+    assert "own_x" in tables["curves"] and len(tables["norms"]) == 3 * 3
+    assert all(table.equals(local[name]) for name, table in tables.items())
+
+
 def test_a_worker_with_other_versions_is_refused(pool, tmp_path, monkeypatch):
     (tmp_path / "study.toml").write_text(SMALL)
     ours = cluster.versions() | {"torch": "2.0"}

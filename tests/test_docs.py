@@ -11,13 +11,13 @@ from doctools import pages
 from doctools.collect import RESULTS, ROOT, SHIPPED, study_files
 from doctools.pages.replication import PRESETS, STUDIES
 from doctools.seeds import by_seed, claims_met_on_dev, instructive_seeds
-from gatescope.analysis.evidence import evidence
-from gatescope.analysis.readings import DEFAULT, READINGS
+from gatescope.paper.evidence import evidence
+from gatescope.paper.readings import DEFAULT, READINGS
+from gatescope.paper.verdicts import REPLICATED, verdicts
 from gatescope.studies.analyses import ANALYSES
 from gatescope.studies.results import Results
 from gatescope.studies.runner import choose_setting
 from gatescope.studies.study_file import preset_path, read_study
-from gatescope.studies.verdicts import REPLICATED, verdicts
 
 DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -92,7 +92,8 @@ def test_the_committed_models_give_the_committed_numbers(name):
         assert gs.audit(model)["value"].tolist() == pytest.approx(
             list(tables["audit"]["value"]), abs=1e-3
         )
-        ((_, found),) = ANALYSES["transitions"](model, tables["curves"])
+        run = gs.FinishedRun(model, tables["curves"], seed)
+        found = ANALYSES["transitions"].measure(run)
         assert list(found["epoch"]) == pytest.approx(
             list(tables["transitions"]["epoch"]), nan_ok=True
         )
@@ -101,7 +102,7 @@ def test_the_committed_models_give_the_committed_numbers(name):
             again = evidence(model, model.split("test"), READINGS[DEFAULT])["value"].tolist()
             assert again == pytest.approx(saved, abs=2e-3, rel=1e-3, nan_ok=True)
             if "solution" in tables:
-                ((_, found),) = ANALYSES["solution"](model, tables["curves"])
+                found = ANALYSES["solution"].measure(run)
                 saved = tables["solution"]["value"].tolist()
                 assert found["value"].tolist() == pytest.approx(saved, abs=5e-3, nan_ok=True)
 

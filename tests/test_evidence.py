@@ -6,13 +6,13 @@ import pytest
 from plain import forward, interpret, patched, random_model
 
 import gatescope as gs
-from gatescope.analysis.alternatives import alternatives
-from gatescope.analysis.audit import verdict
-from gatescope.analysis.evidence import evidence
-from gatescope.analysis.figure3 import figure3
-from gatescope.analysis.markers import score_markers
-from gatescope.analysis.readings import READINGS
+from gatescope.analysis.gating.audit import verdict
+from gatescope.analysis.gating.markers import score_markers
 from gatescope.analysis.scores import classification
+from gatescope.paper.alternatives import alternatives
+from gatescope.paper.evidence import evidence
+from gatescope.paper.figure3 import figure3
+from gatescope.paper.readings import READINGS
 
 FLIPPED = {"store": "ignore", "ignore": "store", "Reg0": "Reg1", "Reg1": "Reg0"}
 FLIPPED |= {"Sym0": "Sym1", "Sym1": "Sym0"}

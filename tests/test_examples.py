@@ -27,9 +27,11 @@ RUN_IN = {
     "brain": "test_brain_page",
     "clusters": "test_cluster",
     "language-models": "test_pretrained",
+    "own-analysis": "test_own_analysis",
     "own-task": "test_own_task",
     "performance": "test_benchmarks",
     "report": "test_explorer",
+    "results": "test_results",
     "transformer-lens": "test_exchange",
 }
 SMALLER = {
@@ -57,12 +59,15 @@ def test_a_pages_examples_run(page, command, tmp_path, monkeypatch, capsys):
             exec(block.replace("epochs=2", "epochs=1, sequences=64"), {})
             assert capsys.readouterr().out
         elif kind == "toml":
-            text = block.replace("0-7", "0").replace("epochs = 30", "epochs = 0")
-            text = re.sub(r"analyses = .*", "analyses = []\ntraining.sequences = 64", text)
-            Path("width.toml").write_text(text.replace("[16, 32]", "[16]"))
+            text = block.replace("0-7", "0").replace("epochs = 30", "epochs = 1")
+            text = text.replace("[16, 32]", "[16]") + "[training]\nsequences = 64"
+            Path("width.toml").write_text(text)
         else:
             for line in block.replace("\\\n", "").splitlines():
                 run_line(line, command, monkeypatch)
+    if page == "studies":
+        tables = gs.results("runs/width").tables
+        assert all(tables[name]["setting"].nunique() == 2 for name in ("audit", "transitions"))
 
 
 def run_line(line, command, monkeypatch):
@@ -104,7 +109,9 @@ def shrink_studies(monkeypatch, **smaller):
 @pytest.mark.parametrize("file", STUDY_FILES, ids=lambda path: path.stem)
 def test_every_committed_study_runs_with_all_its_analyses(file, tmp_path, monkeypatch):
     shrink_studies(monkeypatch)
-    runs = gs.study(file, tmp_path, workers=1, progress=False).tables["runs"]
+    tables = gs.study(file, tmp_path, workers=1, progress=False).tables
+    runs = tables["runs"]
+    assert "failed" not in set(tables.get("unmeasured", {"outcome": ()})["outcome"])
     assert (runs["failure"] == "").all() and runs["accuracy"].notna().all()
     assert (tmp_path / "report.html").exists()
 

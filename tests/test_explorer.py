@@ -17,9 +17,9 @@ from plain import FIGURE3, FIGURE3_B, random_model
 from pooled import AS_PRINTED, Lookup, Numbered, PooledSIR2, any_tokens
 
 import gatescope as gs
-from gatescope.analysis.figure3 import figure3
 from gatescope.api import explorer as api
 from gatescope.models import load
+from gatescope.paper.figure3 import figure3
 from gatescope.reports.explorer import explorer, script, seeds
 from gatescope.reports.explorer.rules import rule_table
 from gatescope.reports.memory import Memory, walk

@@ -8,8 +8,9 @@ import torch
 from plain import interpret, random_model
 
 import gatescope as gs
-from gatescope.analysis import counterexamples
-from gatescope.analysis.predictors import holm, predictors
+from gatescope.analysis.generalisation import counterexamples
+from gatescope.analysis.generalisation.predictors import predictors
+from gatescope.statistics.seeds import holm
 from gatescope.tasks import split
 
 
@@ -143,6 +144,6 @@ def test_markers_are_correlated_with_generalisation_among_perfect_seeds_alone():
 def test_errors_on_held_out_symbols_are_among_the_shortest(monkeypatch):
     model = gs.constructed("gating", gs.ReferenceBack(trials=4, held_out_symbols=1))
     model.weights["embed.W_E"][model.task.vocabulary.index("Sym2")] = 0
-    monkeypatch.setattr("gatescope.analysis.counterexamples._MOST_ENUMERATED", 200)
+    monkeypatch.setattr("gatescope.analysis.generalisation.counterexamples._MOST_ENUMERATED", 200)
     errors = gs.generalise(model, count=40).shortest_errors
     assert len(errors) and errors["sequence"].str.endswith("Sym2").all()

@@ -74,7 +74,7 @@ def test_a_model_that_cannot_do_the_task_gets_no_circuit():
 
 
 def test_dev_chooses_the_layer_from_which_heads_are_patched(monkeypatch):
-    monkeypatch.setattr("gatescope.language.audit.learnt_accuracy", lambda _: 0)
+    monkeypatch.setattr("gatescope.analysis.gating.audit.learnt_accuracy", lambda _: 0)
     model = tiny()
     table = gs.audit(model, count=6, top_heads=6)
     top = [head for head in gs.rank_heads(model, count=6).index if head[1] != "0"][:6]
@@ -313,8 +313,8 @@ def test_hidden_answers_run_with_an_instruction():
 
 
 def test_the_audit_ranks_heads_as_rank_heads_does_at_any_count(monkeypatch):
-    monkeypatch.setattr("gatescope.language.audit.learnt_accuracy", lambda _: 0)
-    monkeypatch.setattr("gatescope.language.audit.SEQUENCES", 2)
+    monkeypatch.setattr("gatescope.analysis.gating.audit.learnt_accuracy", lambda _: 0)
+    monkeypatch.setattr("gatescope.language.LanguageModel.audited_sequences", 2)
     model = tiny()
     found = pd.DataFrame(gs.audit(model, count=6, top_heads=1).attrs["heads"]).set_index("head")
     pd.testing.assert_frame_equal(found, gs.rank_heads(model, count=6).loc[found.index])

@@ -12,8 +12,8 @@ import torch
 from test_circuit import biased
 
 import gatescope as gs
-from gatescope.analysis.contests import fails_from
-from gatescope.analysis.plateau import median_ends, plateau_end
+from gatescope.analysis.dynamics.plateau import median_ends, plateau_end
+from gatescope.analysis.mechanism.leads import fails_from
 from gatescope.reports.sections import circuit
 from gatescope.reports.view import views
 from gatescope.studies.study_file import read_study

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import gatescope as gs
+from gatescope.paper.claims import CLAIMS
 from gatescope.settings import SHIPPED
-from gatescope.studies.claims import CLAIMS
 
 ROOT = Path(__file__).parent.parent
 

@@ -7,7 +7,7 @@ import torch
 from plain import FIGURE3, FIGURE3_B, assert_same_tensors, patched, random_model
 
 import gatescope as gs
-from gatescope.analysis.markers import marker_pairs, marker_path
+from gatescope.analysis.gating.markers import marker_pairs, marker_path
 from gatescope.patching import Job, Path, jobs, run_jobs
 from gatescope.patching.shortcut import shortcut_fits
 
@@ -172,7 +172,8 @@ def test_nothing_changes_the_model_and_results_can_be_edited(model):
 
 
 def test_ten_times_the_pairs_takes_about_the_same_memory(reference, monkeypatch):
-    from gatescope.analysis import markers, scores
+    from gatescope.analysis import scores
+    from gatescope.analysis.gating import markers
 
     monkeypatch.setattr(scores, "_TOKENS_AT_ONCE", 48 * 100)
     peaks = []

@@ -13,10 +13,10 @@ from plain import interpret, random_model
 from pooled import AS_PRINTED, Lookup, Numbered, PooledSIR2, any_tokens
 
 import gatescope as gs
-from gatescope.analysis import counterexamples
-from gatescope.analysis.decoding import decode
-from gatescope.analysis.figure3 import figure3
-from gatescope.analysis.recording import Recording, record
+from gatescope.analysis.generalisation import counterexamples
+from gatescope.analysis.representations.decoding import decode
+from gatescope.analysis.representations.recording import Recording, record
+from gatescope.paper.figure3 import figure3
 from gatescope.reports.memory import walk
 from gatescope.studies.analyses import ANALYSES
 from gatescope.tasks import Trials, drawing, pools, split

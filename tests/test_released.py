@@ -12,8 +12,16 @@ import typer.main
 
 import gatescope as gs
 from gatescope import cli
+from gatescope.analysis.gating.tracking import Tracking
 from gatescope.language import LanguageModel
+from gatescope.models.model_file import ARCHITECTURES
+from gatescope.settings import defaults
+from gatescope.studies import study_file
+from gatescope.studies.cluster import Slurm
+from gatescope.studies.plan import Ending
 from gatescope.tasks import Pairs, Trials
+from gatescope.training import Training
+from gatescope.training.head_start import StartFrom
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -25,6 +33,22 @@ METHODS = {
     Pairs: "flipping select",
     LanguageModel: "pairs",
 }
+MEMBERS = {
+    "Task": "name aliases odds sequence_odds symbol_pools markers roles conditions split_word "
+    "baselines answers vocabulary width context ids words describe sample split parse pair",
+    "Architecture": "kind training_defaults frozen describe",
+    "Subject": "architecture task weights data_seed device to split heads activity traffic "
+    "removable without untrained",
+    "Analysis": "name version needs refuses summarise",
+    "Measure": "",
+    "FinishedRun": "model curve seed test checkpoints",
+    "Trials": "task tokens sequence trial answer query labels arrays text select earlier find "
+    "positions token misleads where edit",
+    "Pairs": "clean corrupt dropped flipping select",
+    "Trained": "model models runs curves tables",
+    "Results": "name tables settings analysed claims versions model compare figures",
+}
+RECEIVED = "Trials", "Pairs", "Trained", "Results", "FinishedRun"
 SEQUENCE = "'store Reg0 Sym2 diff store Reg1 Sym0 diff ignore Reg1 Sym0'"
 SAMPLES = [
     "baselines --count 20",
@@ -58,10 +82,45 @@ def python_names():
         values |= {f"{owner.__name__}.{name}": getattr(owner, name) for name in names.split()}
     for name, value in values.items():
         yield name
-        if not (inspect.isclass(value) and issubclass(value, BaseException)):
+        made_by_users = name.removeprefix("gs.") not in RECEIVED
+        if made_by_users and not (inspect.isclass(value) and issubclass(value, BaseException)):
             for index, each in enumerate(inspect.signature(value).parameters.values()):
                 place = f"{index}: " * (each.kind == each.POSITIONAL_OR_KEYWORD)
                 yield f"{name}({place}{each.name})"
+
+
+def contracts():
+    """A method that must be written is `abstract`, so a new one, which breaks subclasses, shows."""
+    for name in gs.__all__:
+        if name not in RECEIVED and not name.startswith("Gatescope"):
+            yield from (line for line in parameters(f"gs.{name}", getattr(gs, name)) if "=" in line)
+    for owner, members in MEMBERS.items():
+        cls = getattr(gs, owner)
+        for name in {*members.split(), *getattr(cls, "__abstractmethods__", ())}:
+            annotated = any(name in vars(base).get("__annotations__", ()) for base in cls.__mro__)
+            value = getattr(cls, name, None) if annotated else getattr(cls, name)
+            abstract = getattr(value, "__isabstractmethod__", False)
+            yield f"{owner}.{name}" + " abstract" * abstract
+            if inspect.isfunction(value):
+                yield from parameters(f"{owner}.{name}", value)
+    for name, command in typer.main.get_command(cli.app).commands.items():
+        for each in command.params:
+            if each.default is not None and each.default is not False:
+                yield f"gatescope {name} {each.opts[0]}={each.default}"
+    for settings in Training, Tracking, Ending, Slurm, StartFrom:
+        yield from (f"setting {key}={value!r}" for key, value in defaults(settings).items())
+    for key, field in study_file._File.model_fields.items():
+        yield f"study {key}" + f"={field.default!r}" * (not field.is_required())
+    for kind, cls in ARCHITECTURES.items():
+        yield from (f"{kind} {key}={value!r}" for key, value in cls.training_defaults.items())
+
+
+def parameters(name, value):
+    for index, each in enumerate(inspect.signature(value).parameters.values()):
+        place = f"{index}: " * (each.kind == each.POSITIONAL_OR_KEYWORD)
+        default = f"={each.default!r}" * (each.default is not each.empty)
+        if each.name != "self":
+            yield f"{name}({place}{each.name}{default})"
 
 
 def keys_of(value):
@@ -77,8 +136,15 @@ def command_names():
 
 
 def test_the_public_interface_is_the_listed_one():
-    listed = set((RELEASED / "interface.txt").read_text().splitlines())
-    present = {*python_names(), *command_names()}
+    assert_listed("interface.txt", {*python_names(), *command_names()})
+
+
+def test_the_methods_and_default_values_are_the_listed_ones():
+    assert_listed("contracts.txt", set(contracts()))
+
+
+def assert_listed(file, present):
+    listed = set((RELEASED / file).read_text().splitlines())
     assert not listed - present, "these were released, and must keep working"
     assert not present - listed, "if these are meant to be public for ever, list them"
 
@@ -96,7 +162,7 @@ def test_every_command_prints_the_listed_keys(command, tmp_path, monkeypatch):
         assert done.code == 0, done.err
         for key, value in keys_of(json.loads(done.out)).items():
             printed |= {f"{name} {key}", *(f"{name} {key}.{each}" for each in keys_of(value))}
-    assert not set((RELEASED / "keys.txt").read_text().splitlines()) - printed
+    assert_listed("keys.txt", printed)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from browser import assert_same_runs, chromium, shown, visit
 from plain import FIGURE3, FIGURE3_B, interpret
 
 import gatescope as gs
-from gatescope.analysis.transitions import summarise_transitions
+from gatescope.analysis.dynamics.transitions import summarise_transitions
 from gatescope.reports import figures, write_report
 from gatescope.reports.blocks import Text
 from gatescope.reports.examples import story

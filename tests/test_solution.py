@@ -10,9 +10,9 @@ from plain import forward, interpret, patched, random_model
 
 import gatescope as gs
 from doctools.collect import RESULTS
-from gatescope.analysis import solution as module
-from gatescope.analysis.places import one_each
-from gatescope.analysis.solution import solution
+from gatescope.analysis.circuits.experiments import one_each
+from gatescope.paper import solution as module
+from gatescope.paper.solution import solution
 
 
 def measured(model, trials):

@@ -25,7 +25,8 @@ MODELS = {
 
 @dataclass(frozen=True)
 class Custom(Transformer):
-    pass
+    def build(self, task, weights):
+        return super().build(task, weights).without(["L0H0"])
 
 
 def runs(model=MODELS["default"], training=TRAINING):

@@ -1,10 +1,14 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from gatescope.analysis import population
-from gatescope.analysis.statistics import mean, ratio, share
+from gatescope.paper import population
+from gatescope.statistics import censored_median, mean, ratio, ratios, share
+from gatescope.statistics.seeds import difference, rank_correlation, seed_share
+from gatescope.statistics.tidy import over_seeds
 
 
 def test_a_score_of_100_percent_has_an_interval_that_counts_sequences():
@@ -31,13 +35,13 @@ def test_degenerate_estimates():
     assert np.isnan(share(np.array([], dtype=bool)).value)
     assert np.isnan(mean(np.array([3.0, 4.0])).low)
     assert share(np.array([False])) == (0, 0, 1, 1)
-    assert np.isnan(population.rank_correlation(np.arange(2), np.arange(2))[0].low)
+    assert np.isnan(rank_correlation(np.arange(2), np.arange(2))[0].low)
     assert np.isfinite(ratio(np.ones(5), np.zeros(5)).value)
 
 
 @pytest.mark.parametrize("hits", [0, 5, 20])
 def test_shares_of_seeds_have_the_exact_interval(hits):
-    found = population.seed_share(np.arange(20) < hits)
+    found = seed_share(np.arange(20) < hits)
     assert (found.low, found.high) == pytest.approx(
         tuple(stats.binomtest(hits, 20).proportion_ci())
     )
@@ -45,7 +49,7 @@ def test_shares_of_seeds_have_the_exact_interval(hits):
 
 def test_the_rank_correlation_and_its_p_against_scipy():
     x, y = np.array([1, 1, 0.99, 0.95, 0.97, 1, 0.9]), np.array([0.9, 1, 0.7, 0.8, 0.3, 0.75, 0.5])
-    found, p = population.rank_correlation(x, y)
+    found, p = rank_correlation(x, y)
     exact = stats.permutation_test(
         (y,),
         lambda shuffled: abs(np.corrcoef(stats.rankdata(x), stats.rankdata(shuffled))[0, 1]),
@@ -65,3 +69,65 @@ def test_steepest_points_coincide_within_one_epoch():
         for curve, time in zip(curves, each, strict=True)
     )
     assert population.coinciding(table)[::3] == (0.5, 4)
+
+
+def test_the_one_bootstrap_is_scipys():
+    values = np.random.default_rng(2).exponential(size=700)
+    for ours, statistic in (mean, np.mean), (censored_median, np.median):
+        options = {"n_resamples": 1000, "method": "percentile"}
+        theirs = stats.bootstrap(
+            (values,), statistic, random_state=np.random.default_rng(0), **options
+        )
+        assert ours(values)[1:3] == pytest.approx(theirs.confidence_interval)
+    assert ratios(values[None], np.ones(700)).iloc[0].tolist() == pytest.approx(mean(values))
+
+
+def test_a_differences_p_counts_every_split_of_the_seeds():
+    first, second = np.array([0.9, 1, 0.97, 0.99]), np.array([0.8, 0.95, 0.7, 0.91])
+    both, (found, p) = np.concatenate([first, second]), difference(first, second)
+    gaps = [abs(2 * both[list(half)].sum() - both.sum()) / 4 for half in combinations(range(8), 4)]
+    assert found.value == pytest.approx(0.125) and p == pytest.approx(
+        np.mean(np.array(gaps) > 0.1249)
+    )
+    assert difference(np.arange(3.0), 9 + np.arange(3.0))[1] == pytest.approx(0.1)
+    assert difference(np.arange(5.0), 9 + np.arange(5.0))[1] == pytest.approx(0.008, abs=1e-4)
+    same, p = difference(np.ones(4), np.ones(4))
+    assert (same.value, p) == (0, 1) and np.isnan(same.low)
+    assert np.isnan(difference(np.ones(1), np.arange(4.0))[1])
+
+
+@pytest.mark.parametrize("kind", ["numbers", "shares"])
+def test_a_differences_interval_covers_it_with_five_seeds(kind):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        first, second = rng.normal(0.4, 3, 5), rng.normal(0, 1, 5)
+        if kind == "shares":
+            first, second = rng.random(5) < 0.9, rng.random(5) < 0.5
+        found, _ = difference(first, second)
+        covered.append(found.low <= 0.4 <= found.high)
+    assert np.mean(covered) > 0.92
+
+
+@pytest.mark.parametrize(
+    ("columns", "means"),
+    [
+        ({"loss": [1.0], "errors": [3], "ok": [True]}, {"loss": 1, "errors": 3, "ok": 1}),
+        ({"measure": ["a"], "value": [2.0], "n": [9]}, {"a": 2}),
+        ({"norm": [1.0, 2.0], "head": ["x", "y"]}, {"norm, x": 1, "norm, y": 2}),
+        ({"layer": [0, 1], "value": [5, 6]}, {"layer 0": 5, "layer 1": 6}),
+        (
+            {"epoch": [0.5, 1.0], "size": [3.0, np.inf]},
+            {"size, epoch 0.5": 3, "size, epoch 1.0": np.nan},
+        ),
+        ({"value": [1.0, 2.0]}, {}),
+        ({"text": ["a"]}, {}),
+    ],
+)
+def test_any_tidy_table_is_averaged_over_seeds_and_never_within_one(columns, means):
+    table = pd.concat(
+        [pd.DataFrame(columns).assign(seed=seed) for seed in (4, 5)], ignore_index=True
+    )
+    found = over_seeds(table)
+    assert dict(zip(found["measure"], found["value"], strict=True)) == pytest.approx(
+        means, nan_ok=True
+    )

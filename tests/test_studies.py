@@ -9,10 +9,11 @@ import pytest
 from plain import assert_same_tensors
 
 import gatescope as gs
-from gatescope.analysis.readings import READINGS
+from gatescope.analysis.generalisation import retest
 from gatescope.api import studies
+from gatescope.paper.claims import CLAIMS
+from gatescope.paper.readings import READINGS
 from gatescope.studies import analyses
-from gatescope.studies.claims import CLAIMS
 from gatescope.studies.results import Results
 from gatescope.studies.runner import choose_setting
 from gatescope.studies.study_file import preset_names, preset_path, read_study
@@ -139,7 +140,7 @@ def test_another_study_is_never_mixed_into_a_folder(run, tmp_path, change, messa
     assert (tmp_path / "out/study.json").read_text() == before
 
 
-def test_outdated_results_go_and_a_users_own_files_stay(write, tmp_path):
+def test_outdated_results_are_set_aside_and_a_users_own_files_stay(write, tmp_path):
     out = tmp_path / "out"
     gs.study(write(BASE.replace("[]", '["claims"]').replace("0-1", "0")), out, progress=False)
     outdated = [
@@ -149,8 +150,9 @@ def test_outdated_results_go_and_a_users_own_files_stay(write, tmp_path):
     assert all(path.exists() for path in outdated)
     for path in own:
         path.touch()
-    gs.study(write(BASE), out, workers=1, progress=False)
+    gs.study(write(BASE.replace("epochs = 1", "epochs = 2")), out, workers=1, progress=False)
     assert [path for path in outdated + own if path.exists()] == own
+    assert all((out / "tables/earlier" / path.name).exists() for path in outdated[:2])
 
     (out / "study.json").write_text('{"epochs": 9}')
     with pytest.warns(gs.GatescopeWarning, match="has not finished"):
@@ -169,6 +171,17 @@ def test_every_analysis_gives_tidy_tables_that_load_again(run, tmp_path, monkeyp
     results = run(BASE.replace("[]", json.dumps(list(analyses.ANALYSES))))
     assert set(results.tables["verdicts"]["reading"]) == set(READINGS)
     assert set(results.tables["runs"]["status"]) == {"finished"}
+    assert set(results.tables["unmeasured"]["analysis"]) == {"retest"}
+    # These need perfect seeds, a search or a second setting.
+    assert analyses.DRAWN - set(results.tables) == {
+        "scores",
+        "retest",
+        "predictors",
+        "search",
+        "comparisons",
+    }
+    for analysis in set(analyses.ANALYSES) - {"retest"}:
+        assert set(results.tables[results.made_by[analysis][0]]["seed"]) == {0, 1}
     loaded = Results.load(tmp_path / "out")
     for name, table in results.tables.items():
         path = tmp_path / "out/tables" / name
@@ -186,12 +199,12 @@ def test_every_analysis_gives_tidy_tables_that_load_again(run, tmp_path, monkeyp
 
 
 def test_only_perfect_seeds_are_retested_and_on_fresh_sequences(reference, monkeypatch):
-    monkeypatch.setattr(analyses, "RETEST_SEQUENCES", 300)
-    ((_, table),) = analyses.ANALYSES["retest"](reference, None)
-    assert table["n"][0] == 3000
+    monkeypatch.setattr(retest, "RETEST_SEQUENCES", 300)
+    assert retest.Retest().refuses(reference) is None
+    assert retest.Retest().measure(gs.FinishedRun(reference, None, 0))["n"][0] == 3000
     seen = reference.split("test").text() + reference.split("train", 9999).text()
-    assert not set(analyses._fresh(reference.task, 0, 300).text()) & set(seen)
-    assert analyses.ANALYSES["retest"](gs.train(epochs=0, progress=False).model, None) == []
+    assert not set(retest._fresh(reference.task, 0, 300).text()) & set(seen)
+    assert "100%" in retest.Retest().refuses(reference.untrained())
 
 
 def test_a_search_trains_the_main_seeds_in_one_setting(run, tmp_path):

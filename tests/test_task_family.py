@@ -5,7 +5,7 @@ import pytest
 from plain import patched, random_model
 
 import gatescope as gs
-from gatescope.analysis.markers import marker_pairs
+from gatescope.analysis.gating.markers import marker_pairs
 from gatescope.tasks import make_task, split
 from gatescope.tasks.enumeration import Moves
 from gatescope.tasks.pools import renamings

@@ -9,6 +9,7 @@ from plain import FIGURE3, interpret
 import gatescope as gs
 from gatescope.analysis.scores import baseline_estimates
 from gatescope.tasks import machine, split
+from gatescope.training import RunSpec, Training
 
 SIZES = [(1, 2, 1), (2, 3, 10), (2, 6, 7), (3, 5, 4), (6, 7, 9)]
 
@@ -212,3 +213,15 @@ def test_distinct_rows_by_counting_and_by_sorting(columns, tokens):
     distinct, which = machine.distinct_rows(rows[:, 0], rows[:, 1:].astype(np.int16))
     assert distinct == np.unique(rows, axis=0).tolist()
     assert np.array_equal(np.array(distinct)[which], rows)
+
+
+def test_a_tasks_split_is_what_training_sees():
+    task = gs.ReferenceBack(trials=3)
+    spec = RunSpec(task, gs.Transformer(), Training(sequences=50, data_seed=4), 0)
+    arrays = task.split("train", 50, data_seed=4).arrays()
+    for ours, trained_on in zip(arrays, spec.data(), strict=True):
+        assert np.array_equal(ours, trained_on) and ours.dtype == np.int64 and ours.flags.writeable
+    assert (
+        task.split("test").text()
+        == gs.train(task, epochs=0, progress=False).model.split("test").text()
+    )

@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 from test_claims import population
 
-from gatescope.analysis.transitions import summarise_transitions, transitions
+from gatescope.analysis.dynamics.transitions import summarise_transitions, transitions
 
 EPOCHS = np.arange(0, 40.01, 1 / 8)
 BASE_LOSS = 0.637

@@ -14,7 +14,7 @@ from benchmarks.peers import lens
 from benchmarks.results import Findings, Row, Target
 from benchmarks.runs import pool_runs
 from benchmarks.timing import Size, interleave, ratio
-from gatescope.analysis.markers import marker_pairs, marker_path, score_markers
+from gatescope.analysis.gating.markers import marker_pairs, marker_path, score_markers
 from gatescope.models import Transformer, TransformerModel
 from gatescope.patching import Job, Readout, run_jobs
 from gatescope.tasks import Trials

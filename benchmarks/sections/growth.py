@@ -9,7 +9,7 @@ from benchmarks.processes import in_new_process, peak_megabytes
 from benchmarks.results import Findings, Row, Target
 from benchmarks.runs import pool_runs
 from benchmarks.timing import Size, cpu_seconds
-from gatescope.analysis.tracking import Tracking
+from gatescope.analysis.gating.tracking import Tracking
 from gatescope.models import Transformer
 from gatescope.tasks import ReferenceBack
 from gatescope.training import Engine, RunSpec, State, begin, choose_engine

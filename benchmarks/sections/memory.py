@@ -11,9 +11,10 @@ from benchmarks.processes import in_new_process, peak_megabytes
 from benchmarks.results import Findings, Row, Target
 from benchmarks.runs import default_run, pool_runs
 from benchmarks.timing import Size
+from gatescope.analysis.generalisation.retest import RETEST_SEQUENCES
 from gatescope.analysis.scores import accuracy
 from gatescope.models import TransformerModel
-from gatescope.studies.analyses import RETEST_SEQUENCES, analyse
+from gatescope.studies.measuring import measure_run
 from gatescope.studies.study_file import preset_path, read_study
 from gatescope.training import RunSpec
 from gatescope.training.tables import prepare
@@ -61,7 +62,8 @@ def _replicating_worker(spec: RunSpec, size: Size) -> float:
     fresh = trained.model.split("test", size.test_sequences if size.tiny else RETEST_SEQUENCES)
     accuracy(trained.model, fresh)
     analyses = () if size.tiny else read_study(preset_path("pool")).analyses
-    analyse(trained.model, trained.curves, analyses, "cpu")
+    found = measure_run(analyses, trained.model, trained.curves, 0, "cpu")
+    assert all(each and each.outcome != "failed" for each in found.values())
     return peak_megabytes()
 
 

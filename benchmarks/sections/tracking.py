@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.results import Findings, Row, Target
 from benchmarks.runs import default_run, pool_runs
 from benchmarks.timing import Size, ratio
-from gatescope.analysis.tracking import Tracking
+from gatescope.analysis.gating.tracking import Tracking
 from gatescope.models import Subject
 from gatescope.training import Probe, RunSpec, begin, choose_engine, train_epoch
 

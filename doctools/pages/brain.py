@@ -9,13 +9,13 @@ import pandas as pd
 
 from doctools import markdown
 from doctools.collect import RESULTS, ROOT
-from gatescope.analysis.side_by_side import side_by_side
-from gatescope.analysis.statistics import mean
+from gatescope.analysis.dynamics.side_by_side import side_by_side
 from gatescope.reports.figures import to_svg
 from gatescope.reports.figures.decoding import decoding
 from gatescope.reports.figures.traffic import traffic
 from gatescope.reports.phrases import fixed, percent, span
 from gatescope.reports.sections.subjects import analysed_traffic, formatter, title
+from gatescope.statistics import mean
 from gatescope.studies.results import Results
 
 PAGE = ROOT / "docs/brain.md"

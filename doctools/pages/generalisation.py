@@ -10,10 +10,10 @@ import pandas as pd
 from doctools import markdown
 from doctools.collect import RESULTS, ROOT
 from doctools.markdown import interval
-from gatescope.analysis.predictors import holm, predictors
+from gatescope.analysis.generalisation.predictors import predictors
 from gatescope.analysis.scores import baselines
-from gatescope.analysis.statistics import Estimate, Tables, mean
-from gatescope.analysis.transitions import censored_median
+from gatescope.statistics import Estimate, Tables, censored_median, mean
+from gatescope.statistics.seeds import holm
 from gatescope.studies.results import Results
 from gatescope.tasks import make_task, split
 

@@ -7,7 +7,7 @@ import pandas as pd
 from doctools import markdown
 from doctools.collect import RESULTS, ROOT
 from doctools.markdown import interval
-from gatescope.analysis.plateau import median_ends
+from gatescope.analysis.dynamics.plateau import median_ends
 from gatescope.reports import explanations, figures
 from gatescope.reports.figures.circuit import path_map
 from gatescope.reports.view import views

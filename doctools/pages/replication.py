@@ -9,8 +9,8 @@ from doctools import claim_tables, markdown, seed_tables
 from doctools.claim_tables import Studies
 from doctools.collect import RESULTS, ROOT, study_files
 from doctools.seeds import claims_met_on_dev
+from gatescope.paper.claims import CLAIMS
 from gatescope.reports import figures
-from gatescope.studies.claims import CLAIMS
 from gatescope.studies.results import Results
 
 STUDIES = {

@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from doctools import markdown, predictions, seed_tables
 from doctools.collect import RESULTS, ROOT
 from doctools.seeds import by_seed, searches
-from gatescope.analysis.population import seed_share
-from gatescope.analysis.statistics import Estimate, mean
 from gatescope.reports.figures import to_svg
 from gatescope.reports.figures.style import BLUE, INK, WIDTH, styled
 from gatescope.reports.sections.solution import LABELS
+from gatescope.statistics import Estimate, mean
+from gatescope.statistics.seeds import seed_share
 from gatescope.studies.results import Results
 
 PAGE = ROOT / "docs/solutions.md"

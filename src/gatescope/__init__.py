@@ -14,10 +14,12 @@ _HOMES = {
         "FlipFlop",
         "Marker",
         "Outcome",
+        "Pairs",
         "Pool",
         "ReferenceBack",
         "SIR2",
         "Task",
+        "Trials",
         "check_task",
     ),
     "models": (
@@ -33,6 +35,8 @@ _HOMES = {
     "models.constructed": ("constructed",),
     "models.lstm": ("LSTM",),
     "models.pbwm": ("PBWMLike",),
+    "analysis.base": ("Analysis", "FinishedRun"),
+    "analysis.gating.tracking": ("Measure",),
     "api.auditing": ("audit", "baselines", "generalise"),
     "api.behaviour": ("behaviour", "costs", "trial_list"),
     "api.exchange": ("from_lens", "to_lens"),
@@ -42,15 +46,19 @@ _HOMES = {
     "api.language": ("language_model", "rank_heads"),
     "api.mechanism": ("calibrate", "circuit", "mechanism", "score_parts"),
     "api.opening": ("load",),
+    "api.results": ("Results", "results"),
     "api.sequences": ("generate",),
     "api.studies": ("estimate", "job_script", "replicate", "report", "study"),
     "api.subjects": ("activations", "compare", "decode", "lesion"),
-    "api.training": ("train",),
+    "api.training": ("Trained", "train"),
 }
 
 __all__ = sorted(name for names in _HOMES.values() for name in names)
 
 if TYPE_CHECKING:
+    from gatescope.analysis.base import Analysis as Analysis
+    from gatescope.analysis.base import FinishedRun as FinishedRun
+    from gatescope.analysis.gating.tracking import Measure as Measure
     from gatescope.api.auditing import audit as audit
     from gatescope.api.auditing import baselines as baselines
     from gatescope.api.auditing import generalise as generalise
@@ -70,6 +78,8 @@ if TYPE_CHECKING:
     from gatescope.api.mechanism import mechanism as mechanism
     from gatescope.api.mechanism import score_parts as score_parts
     from gatescope.api.opening import load as load
+    from gatescope.api.results import Results as Results
+    from gatescope.api.results import results as results
     from gatescope.api.sequences import generate as generate
     from gatescope.api.studies import estimate as estimate
     from gatescope.api.studies import job_script as job_script
@@ -80,6 +90,7 @@ if TYPE_CHECKING:
     from gatescope.api.subjects import compare as compare
     from gatescope.api.subjects import decode as decode
     from gatescope.api.subjects import lesion as lesion
+    from gatescope.api.training import Trained as Trained
     from gatescope.api.training import train as train
     from gatescope.errors import GatescopeError as GatescopeError
     from gatescope.errors import GatescopeWarning as GatescopeWarning
@@ -100,9 +111,11 @@ if TYPE_CHECKING:
     from gatescope.tasks import FlipFlop as FlipFlop
     from gatescope.tasks import Marker as Marker
     from gatescope.tasks import Outcome as Outcome
+    from gatescope.tasks import Pairs as Pairs
     from gatescope.tasks import Pool as Pool
     from gatescope.tasks import ReferenceBack as ReferenceBack
     from gatescope.tasks import Task as Task
+    from gatescope.tasks import Trials as Trials
     from gatescope.tasks import check_task as check_task
 
 

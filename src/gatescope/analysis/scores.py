@@ -7,10 +7,12 @@ import pandas as pd
 import torch
 from torch.nn.functional import cross_entropy
 
-from gatescope.analysis.statistics import RESAMPLES, TAIL, Estimate, share_of_counts
+from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.models import Subject
 from gatescope.models.devices import as_ids
 from gatescope.patching import Job, Readout, run_jobs
+from gatescope.statistics import Estimate, Tables, as_table
+from gatescope.statistics.bootstrap import limits, share_of_counts, totals
 from gatescope.tasks import Trials
 
 _TOKENS_AT_ONCE = 48_000
@@ -61,12 +63,9 @@ def baseline_estimates(trials: Trials) -> dict[str, Estimate]:
     found = {}
     for name, strategy in trials.task.all_baselines().items():
         counts = _counts(trials, strategy(trials))
-        rng, n = np.random.default_rng(0), len(counts)
-        drawn = np.array([counts[rng.integers(n, size=n)].sum(0) for _ in range(RESAMPLES)])
-        for (score, value), values in zip(
-            _from_counts(counts.sum(0)).items(), _from_counts(drawn).values(), strict=True
-        ):
-            low, high = np.quantile(values, [TAIL, 1 - TAIL]).tolist()
+        drawn = _from_counts(totals(counts))
+        for score, value in _from_counts(counts.sum(0)).items():
+            low, high = limits(drawn[score], len(counts)).tolist()
             found[f"{name}_{score}"] = Estimate(float(value), low, high, len(trials))
     return found
 
@@ -99,3 +98,25 @@ def accuracy(model: Subject, trials: Trials) -> Estimate:
         right.append(np.bincount(part.sequence, read(model, part).prediction == part.answer))
         asked.append(np.bincount(part.sequence))
     return share_of_counts(np.concatenate(right), np.concatenate(asked))
+
+
+def analysed_seed(runs: pd.DataFrame) -> int | None:
+    """The best dev accuracy, ties going to the lowest dev loss. Test data has no say."""
+    ranked = runs.dropna(subset="dev_accuracy").sort_values(
+        ["dev_accuracy", "dev_loss", "seed"], ascending=[False, True, True]
+    )
+    return int(ranked["seed"].iloc[0]) if len(ranked) else None
+
+
+class Scores(Detailed):
+    """Every study makes it. Its one row joins the table `runs`."""
+
+    name, tables = "scores", ("scores", "baselines")
+
+    def measure(self, run: FinishedRun) -> pd.DataFrame:
+        row = scores(run.model, run.test)
+        row["test_loss"] = row.pop("loss")
+        return pd.DataFrame([row | {"learnt": row["accuracy"] >= learnt_accuracy(run.test)}])
+
+    def controls(self, model: Subject) -> Tables:
+        return {"baselines": as_table(baseline_estimates(model.split("test")))}

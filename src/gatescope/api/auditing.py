@@ -4,16 +4,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from gatescope.analysis import audit as auditing
 from gatescope.analysis import scores
-from gatescope.analysis.counterexamples import shortest_errors
-from gatescope.analysis.generalisation import generalisation
-from gatescope.analysis.markers import best_receiver
+from gatescope.analysis.gating import audit as auditing
+from gatescope.analysis.generalisation.conditions import generalisation
+from gatescope.analysis.generalisation.counterexamples import shortest_errors
 from gatescope.api.display import drawn_audit
 from gatescope.api.opening import Model, open_model, open_small_model
 from gatescope.errors import GatescopeError
-from gatescope.language import LanguageModel
-from gatescope.language import audit as language
+from gatescope.settings import check_count
 from gatescope.tasks import ReferenceBack, Task, split
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
@@ -47,15 +45,14 @@ def audit(
     `count` is 1,000, or 100 for a language model, of which the `top_heads` on dev are patched.
     """
     model = open_model(model, device)
-    if isinstance(model, LanguageModel):
-        count = language.SEQUENCES if count is None else count
-        top_heads = language.HEADS if top_heads is None else top_heads
-        return drawn_audit(language.audit(model, count, top_heads, repair))
-    if top_heads is not None:
+    if top_heads is not None and not model.top_heads:
         raise GatescopeError("top_heads is for a language model, hf:NAME: leave it out")
-    count = HELD_OUT_SEQUENCES if count is None else count
-    test = model.split("test", count)
-    return drawn_audit(auditing.audit(model, test, repair=repair))
+    if top_heads is not None:
+        check_count("heads", top_heads, 1, 10_000)
+    test = model.split("test", model.audited_sequences if count is None else count)
+    return drawn_audit(
+        auditing.audit(model, test, repair=repair, top_heads=top_heads or model.top_heads)
+    )
 
 
 def generalise(
@@ -63,5 +60,4 @@ def generalise(
 ) -> Generalisation:
     """Accuracy and gating by condition, on `count` sequences each, and the shortest errors."""
     model = open_small_model(model, device)
-    conditions = generalisation(model, model.gates()[best_receiver(model)], count)
-    return Generalisation(conditions, *shortest_errors(model, count))
+    return Generalisation(generalisation(model, count), *shortest_errors(model, count))

@@ -51,26 +51,24 @@ def training_html(runs: pd.DataFrame, curves: pd.DataFrame) -> str:
     return (picture and _panel(picture)) + (runs._repr_html_() or "")
 
 
-class DrawnResults(Results):
-    """A study's results, which a notebook shows as its answer, curves and verdicts."""
+def results_html(results: Results) -> str:
+    """A study's answer, curves and verdicts."""
+    from gatescope.reports import figures
+    from gatescope.reports.summary import summarise
+    from gatescope.reports.view import views
 
-    def _repr_html_(self) -> str:
-        from gatescope.reports import figures
-        from gatescope.reports.summary import summarise
-        from gatescope.reports.view import views
-
-        settings = views(self)
-        parts = [f"<b>{escape(self.name)}</b><p>{escape(summarise(self).answer)}</p>"]
-        if len(settings) > 1:
-            parts.append(_image(figures.accuracy_by_setting(self.tables["runs"]), "Test accuracy"))
-        elif "curves" in self.tables:
-            curves, jumps = self.tables["curves"], self.tables.get("transitions")
-            parts.append(_curves(curves, self.tables["runs"], jumps, "test"))
-        parts.append(_note(f"Tables: {', '.join(self.tables)}. The report has the rest."))
-        shown = self.tables["runs"][["setting", "seed", "status", "epochs", "accuracy"]]
-        if self.claims:
-            shown = pd.DataFrame(self.claims)[["setting", "id", "claim", "verdict"]]
-        return _panel("".join(parts)) + (shown._repr_html_() or "")
+    settings = views(results)
+    parts = [f"<b>{escape(results.name)}</b><p>{escape(summarise(results).answer)}</p>"]
+    if len(settings) > 1:
+        parts.append(_image(figures.accuracy_by_setting(results.tables["runs"]), "Test accuracy"))
+    elif "curves" in results.tables:
+        curves, jumps = results.tables["curves"], results.tables.get("transitions")
+        parts.append(_curves(curves, results.tables["runs"], jumps, "test"))
+    parts.append(_note(f"Tables: {', '.join(results.tables)}. The report has the rest."))
+    shown = results.tables["runs"][["setting", "seed", "status", "epochs", "accuracy"]]
+    if results.claims:
+        shown = pd.DataFrame(results.claims)[["setting", "id", "claim", "verdict"]]
+    return _panel("".join(parts)) + (shown._repr_html_() or "")
 
 
 def _panel(content: str) -> str:

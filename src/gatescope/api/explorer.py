@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from gatescope.api.opening import Model, load, refuse_language_model
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
-from gatescope.models import Subject, TransformerModel
+from gatescope.models import Subject, Transformer
 from gatescope.models.model_file import is_shipped
 from gatescope.reports import write_explorer
 from gatescope.reports.explorer import Frame, Seed, explorer
@@ -35,10 +35,9 @@ def explore(
     saved = not (isinstance(model, Subject) or str(model).startswith(CONSTRUCTED_PREFIX))
     file = str(model) if saved else "model.safetensors"
     subject = model if isinstance(model, Subject) else load(model, task)
-    if type(subject) is not TransformerModel:
+    if reason := subject.unlike_plain():
         raise GatescopeError(
-            f"the explorer runs attention-only Transformers, and this model is of kind "
-            f"{subject.architecture.kind!r}: use `audit` or `patch`"
+            f"the explorer runs attention-only Transformers, and {reason}: use `audit` or `patch`"
         )
     weights = sum(weight.numel() for weight in subject.weights.values())
     if weights > MOST_WEIGHTS:
@@ -47,7 +46,7 @@ def explore(
         )
     seed = Seed("model", "", [Frame(subject.weights, file, saved)])
     block = explorer(subject, [seed], Path(), "in the folder where this page was made")
-    shape = subject.architecture
+    shape = cast(Transformer, subject.architecture)
     about = (
         f"{f'The model {file}' if saved else 'This model'} is an attention-only Transformer with "
         f"{count(shape.layers, 'layer')} of {count(shape.heads, 'head')}. It runs in this page."

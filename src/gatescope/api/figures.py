@@ -1,30 +1,28 @@
 """The paper's figures, for any model or study."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gatescope.analysis.figure3 import figure3
-from gatescope.analysis.markers import best_receiver
+from gatescope.analysis.gating.markers import best_receiver
 from gatescope.api.opening import Model, load, refuse_language_model
-from gatescope.api.studies import saved_results, tabulated_runs
+from gatescope.api.results import TaskGiven, is_of_train, saved_results, tabulated_runs
 from gatescope.errors import GatescopeError, unknown
 from gatescope.files import Location
 from gatescope.models import Subject
 from gatescope.models.model_file import is_shipped
+from gatescope.paper.figure3 import figure3
 from gatescope.reports.figures import as_printed
 from gatescope.reports.figures.export import check_picture, save_picture
 from gatescope.reports.measures import tracked_markers
 from gatescope.reports.view import View, views
 from gatescope.settings import SHIPPED, check_flag
-from gatescope.studies import results, run_folder
+from gatescope.studies import results
 from gatescope.studies.run import MODEL
+from gatescope.studies.saved_models import final_file
 from gatescope.tasks import ReferenceBack, Task
-
-TaskGiven = Task | Mapping[str, Any] | None
 
 
 class Drawn(NamedTuple):
@@ -54,7 +52,7 @@ def figure(
     if number == 4 and with_embed:
         raise GatescopeError("with_embed is for Fig. 3: Fig. 4 shows what training tracked")
     if folder := _folder(source):
-        if task and number == 4 and not _is_of_train(folder):
+        if task and number == 4 and not is_of_train(folder):
             raise GatescopeError("Fig. 4 of a study is drawn from its tables, and takes no task")
         view = _view(folder, setting, task)
         drawn = _training(view) if number == 4 else _of_analysed(folder, view, with_embed, task)
@@ -83,16 +81,12 @@ def _folder(source: Model) -> Path | None:
         raise GatescopeError(
             f"{folder} is one seed's folder: name the folder above it, or for Fig. 3 its {MODEL}"
         )
-    saved = _is_of_train(folder) or (folder / results.MANIFEST).exists()
+    saved = is_of_train(folder) or (folder / results.MANIFEST).exists()
     return folder if saved or not is_shipped(source) else None
 
 
-def _is_of_train(folder: Path) -> bool:
-    return (folder / run_folder.MANIFEST).exists()
-
-
 def _view(folder: Path, setting: str | None, task: TaskGiven) -> View:
-    saved = tabulated_runs(folder, task) if _is_of_train(folder) else saved_results(folder)
+    saved = tabulated_runs(folder, task) if is_of_train(folder) else saved_results(folder)
     found = {view.label: view for view in views(saved)}
     if setting is None and len(found) > 1:
         raise GatescopeError(f"{folder} has several settings: name one of {'; '.join(found)}")
@@ -104,13 +98,12 @@ def _view(folder: Path, setting: str | None, task: TaskGiven) -> View:
 
 
 def _of_analysed(folder: Path, view: View, with_embed: bool, task: TaskGiven) -> Drawn:
-    seed, caption = f"seed-{view.analysed}", f"Seed {view.analysed}, which did best on dev."
-    shelves = folder / seed, folder / "runs" / view.label / seed
-    for file in (*(shelf / MODEL for shelf in shelves), folder / "models" / f"{seed}.safetensors"):
-        if file.exists():
-            return _patches(load(file, task), with_embed, caption)
+    seed = int(view.analysed or 0)
+    epochs = view.runs.set_index("seed")["epochs"][seed]
+    if file := final_file(folder, view.label, seed, epochs):
+        return _patches(load(file, task), with_embed, f"Seed {seed}, which did best on dev.")
     raise GatescopeError(
-        f"{folder} lacks the model file of its analysed seed, {view.analysed}: finish its training"
+        f"{folder} lacks the model file of its analysed seed, {seed}: finish its training"
     )
 
 

@@ -13,7 +13,7 @@ from gatescope.api.display_sequences import Strip
 from gatescope.api.opening import Model, open_model, open_trials
 from gatescope.errors import GatescopeError, GatescopeWarning
 from gatescope.models import Subject
-from gatescope.patching import Job, Path, Places, Readout, run_jobs
+from gatescope.patching import At, Job, Path, Readout, run_jobs
 from gatescope.tasks import Pairs, Trials
 
 _DRAWN_TARGETS, _DRAWN_PAIRS = 5, 2
@@ -44,7 +44,7 @@ def patch(
     pairs: Pairs,
     sender: str | Iterable[str],
     receiver: str | Iterable[str],
-    at: Places = "all",
+    at: At = "all",
     *,
     repair: bool = False,
     attention: bool = False,
@@ -88,9 +88,7 @@ def patch_strips(
     ]
 
 
-def read_paths(
-    sender: str | Iterable[str], receiver: str | Iterable[str], at: Places
-) -> list[Path]:
+def read_paths(sender: str | Iterable[str], receiver: str | Iterable[str], at: At) -> list[Path]:
     """A path for each distinct set of places."""
     by_places: dict[str | None, list[str]] = {}
     for written in _names(receiver):

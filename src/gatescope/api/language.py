@@ -5,11 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.analysis import heads
+from gatescope.analysis.gating import heads
 from gatescope.api.opening import Model, open_model
 from gatescope.errors import GatescopeError
 from gatescope.language import LanguageModel, open_language_model
-from gatescope.language.audit import SEQUENCES
 from gatescope.language.direct import direct_margins
 from gatescope.language.fewshot import SHOTS, Wording
 from gatescope.tasks import Pairs, Task, make_task
@@ -37,7 +36,11 @@ def language_model(
 
 
 def rank_heads(
-    model: Model, pairs: Pairs | None = None, *, count: int = SEQUENCES, device: str | None = None
+    model: Model,
+    pairs: Pairs | None = None,
+    *,
+    count: int = LanguageModel.audited_sequences,
+    device: str | None = None,
 ) -> pd.DataFrame:
     """A row per head, by its attention to the stored trial: ranked on `dev`, estimated on test.
 
@@ -53,4 +56,4 @@ def rank_heads(
         measure = direct_margins if isinstance(model, LanguageModel) else heads.patched_margins
         return heads.by_direct_effect(model, pairs, measure)
     test = model.split("test", count)
-    return heads.by_attention(model, heads.observe(model, test))
+    return heads.by_attention(model, heads.observe(model, attention=True, trials=test))

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 
-from gatescope.analysis import mechanism as accounts
-from gatescope.analysis.circuit_search import THRESHOLD
-from gatescope.analysis.mechanism import SEQUENCES, Circuit, Mechanism
-from gatescope.analysis.score_parts import score_table
-from gatescope.analysis.statistics import FEWEST_GROUPS
+from gatescope.analysis.circuits import account as circuits
+from gatescope.analysis.circuits.account import SEQUENCES, Circuit
+from gatescope.analysis.circuits.search import THRESHOLD
+from gatescope.analysis.gating.audit import calibration
+from gatescope.analysis.mechanism import account
+from gatescope.analysis.mechanism.account import Mechanism
+from gatescope.analysis.mechanism.score_parts import score_table
 from gatescope.api.opening import Model, open_small_model, open_trials
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
@@ -18,6 +21,7 @@ from gatescope.patching.jobs import check_fit
 from gatescope.reports.figures.circuit import circuit_figure
 from gatescope.reports.figures.export import check_picture, save_picture
 from gatescope.settings import check_count, check_number
+from gatescope.statistics.bootstrap import FEWEST_GROUPS
 from gatescope.tasks import ReferenceBack, Task, Trials
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
@@ -40,7 +44,7 @@ def circuit(
     check_number("threshold", threshold, 0, 1, above=True)
     if plot is not None:
         check_picture(Path(plot))
-    found = accounts.circuit(open_small_model(model, device), count, threshold)
+    found = circuits.circuit(open_small_model(model, device), count, threshold)
     if plot is not None:
         save_picture(circuit_figure(found.paths, found.edges), Path(plot))
     return found
@@ -51,7 +55,7 @@ def mechanism(
 ) -> Mechanism:
     """What a Transformer's heads do, how the stored trial wins, and which trials go wrong."""
     check_count("count", count, FEWEST_GROUPS, MOST_SEQUENCES)
-    return accounts.mechanism(_transformer(model, device), count)
+    return account.mechanism(_transformer(model, device), count)
 
 
 def score_parts(
@@ -75,14 +79,14 @@ def score_parts(
 
 def calibrate(task: Task | None = None, *, count: int = HELD_OUT_SEQUENCES) -> pd.DataFrame:
     """The audit of five models whose mechanisms are known. A row per model and measure."""
-    return accounts.calibration(task or ReferenceBack(), count)
+    return calibration(task or ReferenceBack(), count)
 
 
 def _transformer(model: Model, device: str | None) -> TransformerModel:
     subject = open_small_model(model, device)
-    if not isinstance(subject, TransformerModel):
+    if reason := subject.unlike_plain():
         raise GatescopeError(
-            f"this reads an attention-only Transformer's weights, and the model is of kind "
-            f"{subject.architecture.kind!r}: use `audit` or `circuit`"
+            f"this reads an attention-only Transformer's weights, and {reason}: use `audit` or "
+            "`circuit`"
         )
-    return subject
+    return cast(TransformerModel, subject)

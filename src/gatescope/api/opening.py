@@ -7,9 +7,10 @@ from typing import Any
 from gatescope import models
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
-from gatescope.models import Architecture, Subject
+from gatescope.models import Subject
 from gatescope.models.constructed import constructed
 from gatescope.models.devices import check_device
+from gatescope.models.model_file import OwnModel, format_of, is_shipped
 from gatescope.patching.jobs import RunsJobs
 from gatescope.settings import CONSTRUCTED_PREFIX, PRETRAINED_PREFIX
 from gatescope.tasks import Task, Trials, make_task
@@ -21,14 +22,18 @@ Model = Subject | Location
 def load(
     path: Location,
     task: Task | Mapping[str, Any] | None = None,
-    model: Architecture | None = None,
+    model: OwnModel = None,
 ) -> Subject:
-    """Read a model file, "reference", "replica", "constructed:NAME" or "hf:NAME" (pretrained).
+    """Read a model file or checkpoint, "reference", "replica", "constructed:NAME" or "hf:NAME".
 
     Give `task` or `model` if it was made with your own: a file never runs code.
     `task` may also be some of a task's settings, which must then agree with the file's.
     """
     if not (isinstance(path, str) and path.startswith((PRETRAINED_PREFIX, CONSTRUCTED_PREFIX))):
+        if not is_shipped(path) and format_of(Path(path)).startswith("gatescope-checkpoint/"):
+            from gatescope.studies.saved_models import load_checkpoint  # slow to import
+
+            return load_checkpoint(Path(path), task, model)
         return models.load(path if isinstance(path, str) else Path(path), task, model)
     if model is not None:
         raise GatescopeError(f"{path} brings its own architecture: give none")

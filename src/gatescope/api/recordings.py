@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.io
 
-from gatescope.analysis.recording import Recording
+from gatescope.analysis.representations.recording import Recording
 from gatescope.errors import GatescopeError
 from gatescope.files import check_format, read_json, write_atomically, write_json
 

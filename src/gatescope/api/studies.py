@@ -6,22 +6,20 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.api.display import DrawnResults
-from gatescope.errors import GatescopeError, warn
-from gatescope.files import Location, read_json
-from gatescope.models import Architecture
+from gatescope.api.results import Results, is_of_train, own_tasks, saved_results, tabulated_runs
+from gatescope.errors import GatescopeError
+from gatescope.files import Location
+from gatescope.models.model_file import OwnModel
 from gatescope.reports import write_report
 from gatescope.settings import parse_seeds
 from gatescope.studies import estimate as estimating
 from gatescope.studies import results, run_folder, runner
 from gatescope.studies.cluster import ClusterWorkers
+from gatescope.studies.earlier import OF_TRAIN
 from gatescope.studies.progress import Bars
-from gatescope.studies.results import Results
 from gatescope.studies.study_file import Study, preset_path, read_study
-from gatescope.studies.tabulate import tabulate
 from gatescope.studies.workers import Workers, worker_count
 from gatescope.tasks import Task
-from gatescope.tasks.registry import TASKS, names_file, saved_task
 
 
 def study(
@@ -85,7 +83,7 @@ def report(
     folder: Location,
     *,
     task: Task | Mapping[str, Any] | None = None,
-    model: Architecture | None = None,
+    model: OwnModel = None,
     workers: int | None = None,
     progress: bool = True,
 ) -> Path:
@@ -94,53 +92,12 @@ def report(
     Give `task` or `model` again if it was one of your own.
     """
     folder = Path(folder)
-    if (folder / run_folder.MANIFEST).exists():
+    if is_of_train(folder):
         with run_folder.locked(folder):
             results.check_not_newer(folder)
-            analyses = "audit", "attention", "claims"
-            tabulated_runs(folder, task, model, analyses, workers, progress).save(folder)
+            tabulated_runs(folder, task, model, OF_TRAIN, workers, progress).save(folder)
     saved = saved_results(folder)
-    return write_report(saved, folder, _own_tasks(saved, task))
-
-
-def tabulated_runs(
-    folder: Path,
-    task: Task | Mapping[str, Any] | None,
-    model: Architecture | None = None,
-    analyses: Iterable[str] = (),
-    workers: int | None = 1,
-    progress: bool = False,
-) -> Results:
-    """The results of a folder of `train`. Nothing is saved."""
-    runs = run_folder.saved_runs(folder, task, model)
-    if not runs:
-        raise GatescopeError(f"{folder} holds no checkpoint, and results are made from those")
-    with Workers(worker_count(workers, len(runs), "cpu")) as pool:
-        return tabulate(folder.resolve().name, {"main": runs}, analyses, pool, Bars(progress))
-
-
-def saved_results(folder: Path) -> Results:
-    asked = folder / runner.MANIFEST
-    if not (folder / results.MANIFEST).exists():
-        if asked.exists():
-            raise GatescopeError(f"the study in {folder} has not finished: run it again")
-        raise GatescopeError(f"{folder} holds nothing that train, study or replicate saved")
-    saved = Results.load(folder)
-    if asked.exists() and read_json(asked) != saved.study:
-        warn(f"the last study in {folder} has not finished: these results are of the one before")
-    return saved
-
-
-def _own_tasks(saved: Results, task: Task | Mapping[str, Any] | None) -> dict[str, Task]:
-    """A user's task, for each setting that is of it."""
-    described = {label: setting["task"] for label, setting in saved.settings.items()}
-    if isinstance(task, Task):
-        return {label: task for label in described if task.is_described_by(described[label])}
-    if not task or not names_file(task.get("name")):
-        return {}
-    own = {label: each for label, each in described.items() if each["name"] not in TASKS}
-    made = {label: saved_task(each, task) for label, each in own.items()}
-    return {label: each for label, each in made.items() if each.is_described_by(own[label])}
+    return write_report(saved, folder, own_tasks(saved, task))
 
 
 def _run(
@@ -157,5 +114,6 @@ def _run(
         pool = ClusterWorkers(cluster, Bars(progress).say)
     with pool:
         found = runner.run_study(planned, folder, pool, device, Bars(progress))
-    write_report(found, folder, {label: each.task for label, each in planned.settings.items()})
-    return DrawnResults(**vars(found))
+    tasks = {label: each.task for label, each in planned.settings.items()}
+    write_report(found, folder, tasks)
+    return Results(found, folder, tasks, {n: s.architecture for n, s in planned.settings.items()})

@@ -8,9 +8,14 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gatescope.analysis import decoding, lesions, recording
-from gatescope.analysis.recording import Recording
-from gatescope.analysis.traffic import MOST_TRIALS, TASK, beside_task, shown_sequence
+from gatescope.analysis.representations import decoding, lesions, recording
+from gatescope.analysis.representations.recording import Recording
+from gatescope.analysis.representations.traffic import (
+    MOST_TRIALS,
+    TASK,
+    beside_task,
+    shown_sequence,
+)
 from gatescope.api.opening import Model, open_small_model
 from gatescope.api.recordings import check_folder, save_recording
 from gatescope.errors import GatescopeError

@@ -1,27 +1,31 @@
 """Training some seeds of one setting."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from gatescope.analysis.tracking import Tracking
+from gatescope.analysis.base import Analysis
+from gatescope.analysis.gating.tracking import Measure, Tracking
+from gatescope.analysis.scores import analysed_seed
 from gatescope.api.display import training_html
 from gatescope.errors import GatescopeError, unknown
 from gatescope.files import Location
 from gatescope.models import Architecture, Subject, Transformer, make_architecture
-from gatescope.models.model_file import ARCHITECTURES
-from gatescope.settings import parse_seeds
+from gatescope.models.model_file import ARCHITECTURES, architecture_class
+from gatescope.own_code import own_object
+from gatescope.settings import check_count, parse_seeds
 from gatescope.studies import runner
+from gatescope.studies.analyses import choose_analyses
 from gatescope.studies.coordinator import train_runs
-from gatescope.studies.plan import Ending, Setting
+from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting
 from gatescope.studies.progress import Bars
+from gatescope.studies.results import check_not_newer, last_results
 from gatescope.studies.run import Run
-from gatescope.studies.run_folder import locked, open_runs
-from gatescope.studies.tabulate import labelled
-from gatescope.studies.verdicts import analysed_seed
+from gatescope.studies.run_folder import locked, open_runs, saved_runs
+from gatescope.studies.tabulate import labelled, tabulate
 from gatescope.studies.workers import Workers, worker_count
 from gatescope.tasks import ReferenceBack, Task
 from gatescope.training import Training, choose_engine
@@ -30,8 +34,16 @@ from gatescope.training import Training, choose_engine
 class Trained:
     """What `train` gives."""
 
-    def __init__(self, runs: list[Run]) -> None:
-        self._runs = {run.seed: run for run in runs}
+    def __init__(self, runs: list[Run], tables: dict[str, pd.DataFrame] | None = None) -> None:
+        self._runs, self._tables = {run.seed: run.in_memory() for run in runs}, tables
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """As a study's: the scores on test, and the tables of the `analyses` that were given."""
+        if self._tables is None:
+            runs = {"main": list(self._runs.values())}
+            self._tables = tabulate("", runs, (), Workers(1), Bars(False)).tables
+        return self._tables
 
     @property
     def model(self) -> Subject:
@@ -76,13 +88,17 @@ def train(
     workers: int | None = None,
     track_per_epoch: int = 4,
     track_pairs: int | None = None,
+    track: Iterable[Measure | str] = (),
+    analyses: Iterable[Analysis | str] = (),
+    checkpoint_every: int = 1,
     progress: bool = True,
     **settings: Any,
 ) -> Trained:
     """Train one `seed` (0 by default) or many `seeds`. With `out`, save there, and resume from it.
 
-    `model` is "transformer" (the default), "lstm", "pbwm-like" or an architecture.
+    `model` is "transformer" (the default), "lstm", "pbwm-like", an architecture or FILE.py:CLASS.
     `settings` are those of the model (such as d_model) and of training (such as lr).
+    `track` lists measures of your own, and `analyses` those that a study could name.
     """
     if seed is not None and seeds is not None:
         raise GatescopeError("give `seed` or `seeds`, not both")
@@ -92,15 +108,41 @@ def train(
         # Patching would cost a reward learner many times what its training does.
         track_pairs = 0 if architecture.learns_from_reward else Tracking.pairs
     tracking = Tracking(track_per_epoch, track_pairs)
-    setting = Setting(task or ReferenceBack(), architecture, training, tracking)
+    measures = tuple(own_object(each, Measure, "measure", Path()) for each in _listed(track))
+    setting = Setting(task or ReferenceBack(), architecture, training, tracking, None, measures)
+    asked = choose_analyses(_listed(analyses))
+    check_count("checkpoint_every", checkpoint_every, 1, MOST_EPOCHS)
     ending, folder = Ending(epochs, stop_at), None if out is None else Path(out)
     choose_engine(setting.spec(0), engine, device)
     if folder and (folder / runner.MANIFEST).exists():
         raise GatescopeError(f"{folder} is a study's folder: use another")
     with Workers(worker_count(workers, len(chosen), device)) as pool, locked(folder):
-        runs = open_runs(folder, setting, chosen, ending, engine, device)
+        runs = open_runs(folder, setting, chosen, ending, engine, device, checkpoint_every)
         train_runs(runs, pool, Bars(progress))
-    return Trained(runs)
+        return Trained(
+            runs, _analysed(runs, asked, folder, pool, Bars(progress)) if asked else None
+        )
+
+
+def _analysed(
+    runs: list[Run], analyses: Sequence[Analysis], folder: Path | None, pool: Workers, bars: Bars
+) -> dict[str, pd.DataFrame]:
+    """A folder's results are of all its seeds, also those that an earlier call trained."""
+    if folder is None:
+        return tabulate("", {"main": runs}, analyses, pool, bars).tables
+    check_not_newer(folder)
+    now = {run.seed: run for run in runs}
+    before = saved_runs(folder, runs[0].setting.task, runs[0].setting.architecture)
+    every = list(({run.seed: run for run in before} | now).values())
+    found = tabulate(
+        folder.resolve().name, {"main": every}, analyses, pool, bars, last_results(folder)
+    )
+    found.save(folder)
+    return found.tables
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
 
 
 def _divide(
@@ -109,17 +151,20 @@ def _divide(
     of_training = _names(Training)
     given = {key: value for key, value in settings.items() if key not in of_training}
     if isinstance(model, Architecture):
-        architecture, others = model, []
+        own, others = _names(model), []
     else:
-        architecture = make_architecture({"kind": Transformer.kind if model is None else model})
+        own = _names(architecture_class(model := model or Transformer.kind, Path()))
         others = [name for each in ARCHITECTURES.values() for name in _names(each)]
     for key in given:
-        if key not in _names(architecture) + others:
-            raise unknown("setting", key, _names(architecture) + of_training)
-        if architecture is model:
+        if key not in own + others:
+            raise unknown("setting", key, own + of_training)
+        if isinstance(model, Architecture):
             raise GatescopeError(f"give {key} to the model itself, not beside it")
-    if given:
-        architecture = make_architecture({"kind": architecture.kind, **given})
+    architecture = (
+        model
+        if isinstance(model, Architecture)
+        else make_architecture({"kind": model, **given}, Path())
+    )
     training = {key: settings[key] for key in of_training if key in settings}
     return architecture, Training.of(architecture, training)
 

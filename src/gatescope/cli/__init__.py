@@ -6,9 +6,12 @@ Nothing heavy is imported until a command runs, so that `--help` answers at once
 import os
 import sys
 import warnings
-from typing import Annotated
+from collections.abc import Callable
+from itertools import chain
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import gatescope as gs
 from gatescope.cli import (
@@ -28,42 +31,63 @@ from gatescope.cli import (
 from gatescope.errors import GatescopeError
 from gatescope.settings import ONE_THREAD
 
+_GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Run studies": (
+        studies.replicate,
+        studies.study,
+        training.train,
+        studies.report,
+        figures.figure,
+    ),
+    "Tasks": (sequences.generate, sequences.baselines, sequences.check),
+    "Test a model": (
+        auditing.audit,
+        inspection.predict,
+        inspection.patch,
+        auditing.generalise,
+        explorer.explore,
+    ),
+    "Find how it works": (
+        mechanism.circuit,
+        mechanism.mechanism,
+        mechanism.score_parts,
+        mechanism.calibrate,
+    ),
+    "Find what it holds": (
+        subjects.activations,
+        subjects.decode,
+        subjects.compare,
+        subjects.lesion,
+    ),
+    "People": (behaviour.behaviour, behaviour.costs, behaviour.trial_list),
+    "TransformerLens": (exchange.export, exchange.import_),
+}
+
+
+def _name(command: Callable[..., None]) -> str:
+    return command.__name__.strip("_").replace("_", "-")
+
+
+class _Grouped(TyperGroup):
+    """Typer groups commands only in its rich help, which is slow to start."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, commands in _GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(_name(each).ljust(width), each.__doc__) for each in commands])
+
+
 app = typer.Typer(
+    cls=_Grouped,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    studies.replicate,
-    sequences.generate,
-    sequences.baselines,
-    training.train,
-    inspection.predict,
-    inspection.patch,
-    auditing.audit,
-    auditing.generalise,
-    sequences.check,
-    studies.study,
-    studies.report,
-    figures.figure,
-    mechanism.circuit,
-    mechanism.mechanism,
-    mechanism.score_parts,
-    mechanism.calibrate,
-    behaviour.behaviour,
-    behaviour.costs,
-    behaviour.trial_list,
-    exchange.export,
-    exchange.import_,
-    explorer.explore,
-    subjects.activations,
-    subjects.decode,
-    subjects.compare,
-    subjects.lesion,
-):
-    app.command(command.__name__.strip("_").replace("_", "-"))(options.with_task_options(command))
+for command in chain(*_GROUPS.values()):
+    app.command(_name(command))(options.with_task_options(command))
 
 
 def _print_version(asked: bool) -> None:

@@ -21,11 +21,12 @@ def audit(
     shots: opening.Shots = None,
     words: opening.Words = None,
     device: options.Device = "cpu",
+    own_model: options.OwnModel = None,
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Does the model gate? Accuracy, the markers and a verdict."""
-    subject = opening.any_model(model, task, shots, words)
+    subject = opening.any_model(model, task, shots, words, own_model)
     table = gs.audit(subject, count=count, repair=repair, top_heads=top_heads, device=device)
     found = {key: table.pop(key).iloc[0] for key in ("verdict", "receiver")}
     absent = [name for name in _MARKERS if name not in table.index]
@@ -65,11 +66,12 @@ def generalise(
     model: options.Model,
     count: Annotated[int, options.whole("How many sequences for each condition.")] = 1000,
     device: options.Device = "cpu",
+    own_model: options.OwnModel = None,
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Accuracy and gating outside the training distribution."""
-    subject = opening.small_model(model, task)
+    subject = opening.small_model(model, task, own_model)
     found = gs.generalise(subject, count=count, device=device)
     if as_json:
         tables = {name: getattr(found, name).to_dict("records") for name in found._fields[:2]}

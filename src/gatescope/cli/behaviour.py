@@ -103,11 +103,12 @@ def costs(
     count: options.Count = 1000,
     plot: options.Plot = None,
     device: options.Device = "cpu",
+    own_model: options.OwnModel = None,
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Score a model as a participant, beside published people."""
-    found = gs.costs(gs.load(model, task), count=count, device=device, plot=plot)
+    found = gs.costs(gs.load(model, task, own_model), count=count, device=device, plot=plot)
     if as_json:
         print_json(cost_printing.model_as_json(found))
     else:

@@ -22,6 +22,7 @@ def predict(
     shots: opening.Shots = None,
     words: opening.Words = None,
     device: options.Device = "cpu",
+    own_model: options.OwnModel = None,
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
@@ -34,7 +35,7 @@ def predict(
     text = decode(
         read_stream(sys.stdin.buffer, source) if file == "-" else read_bytes(Path(file)), source
     )
-    subject = opening.any_model(model, task, shots, words)
+    subject = opening.any_model(model, task, shots, words, own_model)
     trials = read_lines(subject.task, text.splitlines(), source)
     table = gs.predict(subject, trials, device=device)
     if as_json:
@@ -68,6 +69,7 @@ def patch(
     shots: opening.Shots = None,
     words: opening.Words = None,
     device: options.Device = "cpu",
+    own_model: options.OwnModel = None,
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
@@ -76,7 +78,7 @@ def patch(
     from gatescope.api.inspection import patch_strips, read_paths
     from gatescope.cli.shading import is_terminal, print_strips
 
-    subject = opening.any_model(model, task, shots, words)
+    subject = opening.any_model(model, task, shots, words, own_model)
     pairs, places = subject.task.pair(clean, corrupt), ",".join(at or ["all"])
     table = gs.patch(
         subject, pairs, senders, receivers, places, repair=repair, attention=True, device=device

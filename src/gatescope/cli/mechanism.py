@@ -19,16 +19,17 @@ def circuit(
     ] = None,
     plot: options.Plot = None,
     device: options.Device = "cpu",
+    own_model: options.OwnModel = None,
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Every path's effect by role, and a small circuit."""
-    from gatescope.analysis.circuit_map import EVERYWHERE, NOTABLE, notable
+    from gatescope.analysis.circuits.effects import EVERYWHERE, NOTABLE, notable
     from gatescope.reports import explanations
 
     chosen = options.given(threshold=threshold)
     found = gs.circuit(
-        opening.small_model(model, task), count=count, plot=plot, device=device, **chosen
+        opening.small_model(model, task, own_model), count=count, plot=plot, device=device, **chosen
     )
     if as_json:
         _print_tables(found)

@@ -20,19 +20,23 @@ Words = Annotated[
 
 
 def any_model(
-    model: str, task: options.TaskSettings, shots: int | None, words: list[str] | None
+    model: str,
+    task: options.TaskSettings,
+    shots: int | None,
+    words: list[str] | None,
+    own: str | None,
 ) -> "Subject":
     spellings = dict(options.key_and_value("--word", each, "OLD=NEW") for each in words or [])
     wording = options.given(shots=shots, words=spellings or None)
-    if model.startswith(PRETRAINED_PREFIX):
+    if model.startswith(PRETRAINED_PREFIX) and own is None:
         return gs.language_model(model, task=task, **wording)
     if wording:
         raise GatescopeError("--shots and --word are for a language model, hf:NAME: leave them out")
-    return gs.load(model, task)
+    return gs.load(model, task, own)
 
 
-def small_model(model: str, task: options.TaskSettings) -> "Subject":
+def small_model(model: str, task: options.TaskSettings, own: str | None = None) -> "Subject":
     from gatescope.api.opening import refuse_language_model
 
     refuse_language_model(model)
-    return gs.load(model, task)
+    return gs.load(model, task, own)

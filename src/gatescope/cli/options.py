@@ -38,9 +38,13 @@ Model = Annotated[
     str,
     typer.Argument(
         metavar="MODEL",
-        help="A model file, `reference`, `replica` (an illustration of the paper) or "
+        help="A model file or checkpoint, `reference`, `replica` (an illustration of the paper) or "
         "constructed:NAME; in audit, predict and patch, hf:NAME.",
     ),
+]
+OwnModel = Annotated[
+    str | None,
+    typer.Option("--model", metavar="FILE.py:CLASS", help="The model's class, if it is your own."),
 ]
 Count = Annotated[int, whole("How many test sequences.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
@@ -89,8 +93,14 @@ def _task_settings(
     ] = None,
 ) -> dict[str, Any]:
     settings = given(name=name, registers=registers, symbols=symbols, trials=trials)
-    for each in others or []:
-        key, text = key_and_value("--set", each, "KEY=VALUE")
+    return settings | assigned("--set", others)
+
+
+def assigned(flag: str, written: list[str] | None) -> dict[str, Any]:
+    """Each KEY=VALUE. A value is a number, true or false if it reads as one, and text otherwise."""
+    settings = {}
+    for each in written or []:
+        key, text = key_and_value(flag, each, "KEY=VALUE")
         try:
             value = tomllib.loads(f"value = {text.lower()}")["value"]
         except tomllib.TOMLDecodeError:

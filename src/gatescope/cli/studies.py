@@ -1,6 +1,7 @@
 """Commands about many runs."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -83,11 +84,12 @@ def report(
         Path, typer.Argument(metavar="DIR", help="Where runs or results were saved.")
     ],
     workers: options.Workers = None,
+    own_model: options.OwnModel = None,
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Draw DIR/report.html from what was saved there."""
-    path = gs.report(folder, task=task, workers=workers)
+    path = gs.report(folder, task=task, model=own_model, workers=workers)
     if as_json:
         print_json({"report": str(path)})
     else:
@@ -95,12 +97,14 @@ def report(
 
 
 def _print_results(results: "Results", out: Path, as_json: bool) -> None:
+    from gatescope.paper.wording import ours, papers
     from gatescope.studies.advice import advise
-    from gatescope.studies.wording import ours, papers
 
     runs, page, advice = results.tables["runs"], out / "report.html", advise(results, out)
+    table = results.tables.get("unmeasured")
+    lacks = [] if table is None else table.to_dict("records")
     if as_json:
-        found = {"analysed": results.analysed, "claims": results.claims}
+        found = {"analysed": results.analysed, "claims": results.claims, "unmeasured": lacks}
         rows = {"runs": runs.to_dict("records"), "advice": [each._asdict() for each in advice]}
         print_json({"report": str(page), **found, **rows})
     else:
@@ -119,3 +123,8 @@ def _print_results(results: "Results", out: Path, as_json: bool) -> None:
             print(f"\n{each.text}\n  {each.command}")
         print(f"\nReport: {page}")
     exit_if_any_failed(runs)
+    if failed := [each for each in lacks if each["outcome"] == "failed"]:
+        print(
+            "error: the analysis {analysis} failed: {reason}".format(**failed[0]), file=sys.stderr
+        )
+        raise typer.Exit(1)

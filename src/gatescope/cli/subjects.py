@@ -20,11 +20,12 @@ def activations(
     count: options.Count = 1000,
     every_trial: EveryTrial = False,
     device: options.Device = "cpu",
+    own_model: options.OwnModel = None,
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Export activity by role, with the registers' true contents."""
-    subject = opening.small_model(model, task)
+    subject = opening.small_model(model, task, own_model)
     found = gs.activations(
         subject, at, count=count, every_trial=every_trial, out=out, device=device
     )
@@ -44,11 +45,12 @@ def decode(
     seed: Annotated[int, options.whole("Fixes the shuffle.")] = 0,
     plot: options.Plot = None,
     device: options.Device = "cpu",
+    own_model: options.OwnModel = None,
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Where are the instruction, register and contents held?"""
-    subject = opening.small_model(model, task)
+    subject = opening.small_model(model, task, own_model)
     table = gs.decode(
         subject, at, count=count, every_trial=every_trial, seed=seed, plot=plot, device=device
     )
@@ -86,11 +88,14 @@ def lesion(
     count: options.Count = 1000,
     out: Annotated[Path | None, typer.Option(help="Save the model without --parts here.")] = None,
     device: options.Device = "cpu",
+    own_model: options.OwnModel = None,
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Accuracy by register without some stripes, cells or heads."""
-    table = gs.lesion(opening.small_model(model, task), parts, count=count, out=out, device=device)
+    table = gs.lesion(
+        opening.small_model(model, task, own_model), parts, count=count, out=out, device=device
+    )
     if as_json:
         print_json(table.to_dict("records"))
         return

@@ -9,6 +9,7 @@ import typer
 import gatescope as gs
 from gatescope.cli import options
 from gatescope.cli.printing import print_frame, print_json
+from gatescope.errors import GatescopeError
 
 
 def train(
@@ -18,7 +19,12 @@ def train(
     stop_at: Annotated[
         float | None, options.decimal("Stop after two epochs at this dev accuracy.")
     ] = None,
-    model: Annotated[str, typer.Option(help="transformer, lstm or pbwm-like.")] = "transformer",
+    model: Annotated[
+        str, typer.Option(help="transformer, lstm, pbwm-like or FILE.py:CLASS.")
+    ] = "transformer",
+    model_set: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Any model setting. Repeatable.")
+    ] = None,
     d_model: Annotated[int | None, options.whole("The model's width (default 32).")] = None,
     layers: Annotated[int | None, options.whole("Attention layers (default 2).")] = None,
     heads: Annotated[int | None, options.whole("Heads in a layer (default 2).")] = None,
@@ -44,6 +50,9 @@ def train(
     track_pairs: Annotated[
         int | None, options.whole("Dev pairs for each tracked marker (256; pbwm-like 0).")
     ] = None,
+    checkpoint_every: Annotated[
+        int, options.whole("Keep every Nth epoch's checkpoint, and the last.")
+    ] = 1,
     engine: Annotated[
         str, typer.Option(help="auto, tables, autograd, stacked or reward.")
     ] = "auto",
@@ -53,26 +62,34 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train seeds into a run folder. Run again, it resumes."""
+    from gatescope.models import make_architecture
+
+    flags = options.given(
+        d_model=d_model,
+        layers=layers,
+        heads=heads,
+        d_head=d_head,
+        positions=positions,
+        stripes=stripes,
+        dopamine=dopamine,
+        critic_rate=critic_rate,
+    )
+    others = options.assigned("--model-set", model_set)
+    if twice := others.keys() & {"kind", *flags}:
+        raise GatescopeError(f"--model-set gives {min(twice)}, which an option gives too: drop one")
     runs = gs.train(
         options.chosen_task(task),
         seeds=seeds,
         epochs=epochs,
         stop_at=stop_at,
-        model=model,
+        model=make_architecture({"kind": model, **flags, **others}, Path()),
         out=out,
         engine=engine,
         device=device,
         workers=workers,
         track_pairs=track_pairs,
+        checkpoint_every=checkpoint_every,
         **options.given(
-            d_model=d_model,
-            layers=layers,
-            heads=heads,
-            d_head=d_head,
-            positions=positions,
-            stripes=stripes,
-            dopamine=dopamine,
-            critic_rate=critic_rate,
             lr=lr,
             halving_epochs=halving_epochs,
             weight_decay=weight_decay,

@@ -1,7 +1,7 @@
 """TransformerLens configs: writing ours, and refusing what our Transformer can't compute."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject, Transformer, TransformerModel, make_architecture
@@ -30,12 +30,12 @@ _CAPS = {"attn_scores_soft_cap": "capped attention", "output_logits_soft_cap": "
 
 
 def exportable(model: Subject) -> TransformerModel:
-    if type(model) is not TransformerModel:
+    if reason := model.unlike_plain():
         raise GatescopeError(
             f"TransformerLens cannot hold a model of the kind {model.architecture.kind!r}: "
-            "only gatescope's Transformer can be exported"
+            f"only gatescope's plain Transformer can be exported, and {reason}"
         )
-    return model
+    return cast(TransformerModel, model)
 
 
 def config_of(model: TransformerModel) -> dict[str, Any]:

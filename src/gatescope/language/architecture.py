@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NoReturn
+from typing import ClassVar
 
 from torch import Tensor
 
-from gatescope.errors import GatescopeError
-from gatescope.models import Architecture, Site, sites
+from gatescope.models import Site, sites
+from gatescope.models.subject import Structure
 
 
 @dataclass(frozen=True)
-class Pretrained(Architecture):
+class Pretrained(Structure):
     """`scales` multiply each layer's scores. A `parallel` MLP reads its layer's input."""
 
     name: str
@@ -28,14 +28,6 @@ class Pretrained(Architecture):
     rotary_scale: float = field(default=1.0, repr=False)
 
     kind: ClassVar[str] = "language model"
-
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise GatescopeError(
-            f"{self.name} is a language model, which gatescope can run and patch but not train "
-            "or save: use audit, predict or patch"
-        )
-
-    initial_weights = build = describe = _refuse
 
     def layer_heads(self, layer: int) -> list[str]:
         return sites.layer_heads(layer, self.heads)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from jaxtyping import Int
@@ -38,6 +39,9 @@ class LanguageModel(Subject, RunsJobs):
     wording: Wording = field(default_factory=Wording)
     progress: bool = False
     suspects: tuple[str, ...] = ()
+
+    audited_sequences: ClassVar[int] = 100
+    top_heads: ClassVar[int | None] = 8
 
     @property
     def prompt(self) -> str:
@@ -115,6 +119,13 @@ class LanguageModel(Subject, RunsJobs):
                     "read": Route(senders, tuple(f"{name}.q" for name in later)),
                 }
         return gates
+
+    def gated_by(self, heads: tuple[str, ...]) -> LanguageModel:
+        return replace(self, suspects=heads)
+
+    def say(self, message: str) -> None:
+        if self.progress:
+            print(f"{self.architecture.name}: {message}", file=sys.stderr)
 
     @cached_property
     def _few_shot(self) -> FewShot:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import safetensors
 import safetensors.torch
@@ -17,6 +17,7 @@ from gatescope.models.lstm import LSTM
 from gatescope.models.pbwm import PBWMLike
 from gatescope.models.subject import Architecture, Subject, Weights
 from gatescope.models.transformer import Transformer
+from gatescope.own_code import names_file, own_class
 from gatescope.settings import check_choice, defaults, from_mapping
 from gatescope.tasks import Task
 from gatescope.tasks.registry import saved_task
@@ -27,35 +28,58 @@ ARCHITECTURES: dict[str, type[Architecture]] = {
 }
 
 
-def make_architecture(description: Mapping[str, Any]) -> Architecture:
+OwnModel = Architecture | str | None
+"""How a user names a model of their own again: the very architecture, or FILE.py:CLASS."""
+
+
+def architecture_class(kind: Any, folder: Path | None = None) -> type[Architecture]:
+    """Given a `folder` to look in, FILE.py:CLASS runs that file. Saved files give no folder."""
+    if folder is None or not names_file(kind):
+        check_choice("kind of model", kind, ARCHITECTURES)
+        return ARCHITECTURES[kind]
+    cls = own_class(kind, Architecture, "model", folder)
+    if not isinstance(own := getattr(cls, "kind", None), str) or own in ARCHITECTURES:
+        raise GatescopeError(f'{kind} needs a kind of its own: give its class kind = "my-model"')
+    return cast(type[Architecture], cls)
+
+
+def make_architecture(description: Mapping[str, Any], folder: Path | None = None) -> Architecture:
     """The inverse of `Architecture.describe`."""
     settings = dict(description)
-    kind = settings.pop("kind", Transformer.kind)
-    check_choice("kind of model", kind, ARCHITECTURES)
+    cls = architecture_class(kind := settings.pop("kind", Transformer.kind), folder)
     for key in settings:
         owners = [name for name, each in ARCHITECTURES.items() if key in each.__annotations__]
-        if owners and kind not in owners:
+        if owners and kind not in owners and kind in ARCHITECTURES:
             raise GatescopeError(
                 f"{key} is a setting of the model {' or '.join(owners)}, and means nothing for "
                 f"{kind}: leave it out"
             )
-    return from_mapping(ARCHITECTURES[kind], settings, "model")
+    try:
+        return from_mapping(cls, settings, "model")
+    except TypeError as error:
+        raise GatescopeError(f"cannot make {kind}: {error}") from None
 
 
 def save(model: Subject, path: str | Path) -> None:
     """Write a model file."""
-    metadata = {
-        "format": FORMAT,
-        "task": json.dumps(model.task.describe()),
-        "model": json.dumps(model.architecture.describe()),
-        "vocabulary": json.dumps(model.task.vocabulary),
-        "data_seed": json.dumps(int(model.data_seed)),
-    }
+    if not isinstance(model.architecture, Architecture):
+        raise GatescopeError(
+            f"gatescope can run and patch a {model.architecture.kind}, but not train or save it: "
+            "use audit, predict or patch"
+        )
+    metadata = {"format": FORMAT, **about(model.task, model.architecture, model.data_seed)}
     tensors = {
         name: weight.detach().to("cpu", torch.float32).contiguous().clone()
         for name, weight in model.weights.items()
     }
     write_atomically(Path(path), safetensors.torch.save(tensors, metadata))
+
+
+def about(task: Task, architecture: Architecture, data_seed: int) -> dict[str, str]:
+    """What a file must say for its weights to be a model."""
+    said = {"task": task.describe(), "model": architecture.describe()}
+    more = {"vocabulary": task.vocabulary, "data_seed": int(data_seed)}
+    return {key: json.dumps(value) for key, value in {**said, **more}.items()}
 
 
 def is_shipped(name: object, folder: Path = Path()) -> bool:
@@ -69,10 +93,19 @@ def locate(name: str | Path, folder: Path = Path()) -> Path:
     return folder / name
 
 
+def format_of(path: Path) -> str:
+    """Empty if the file can't be read: `load` will say what is wrong."""
+    try:
+        with safetensors.safe_open(path, framework="pt") as file:
+            return str((file.metadata() or {}).get("format", ""))
+    except (safetensors.SafetensorError, OSError):
+        return ""
+
+
 def load(
     path: str | Path,
     task: Task | Mapping[str, Any] | None = None,
-    architecture: Architecture | None = None,
+    architecture: OwnModel = None,
 ) -> Subject:
     """Read a model file, or "reference" or "replica" for one that the package ships.
 
@@ -89,7 +122,7 @@ def load(
         with safetensors.safe_open(path, framework="pt") as file:
             check_format(file.metadata(), FORMAT, path)
             try:
-                return _read(file, task, architecture)
+                return read_model(file, file.metadata(), task, architecture)
             except GatescopeError as error:
                 raise GatescopeError(f"{path}: {error}") from None
     except (safetensors.SafetensorError, OSError) as error:
@@ -98,19 +131,23 @@ def load(
         ) from None
 
 
-def _read(
-    file: Any, task: Task | Mapping[str, Any] | None, architecture: Architecture | None
+def read_model(
+    file: Any,
+    metadata: Mapping[str, str],
+    task: Task | Mapping[str, Any] | None,
+    own: OwnModel,
+    prefix: str = "",
 ) -> Subject:
-    metadata = file.metadata()
+    """From an open safetensors file, in which the weights' names begin with `prefix`."""
     its_task, its_model = _entry(metadata, "task", dict), _entry(metadata, "model", dict)
     if not isinstance(task, Task):
         task = saved_task(its_task, task or {})
-    architecture = architecture or _saved_architecture(its_model)
+    architecture = saved_architecture(its_model, own)
     _check_same("task", task.describe(), defaults(task) | its_task)
     _check_same("model", architecture.describe(), its_model)
     architecture.check_fits(task)
 
-    weights = _read_weights(file, architecture.shapes(task), architecture.optional_shapes())
+    weights = _read_weights(file, prefix, architecture.shapes(task), architecture.optional_shapes())
     vocabulary = _entry(metadata, "vocabulary", list)
     if sorted(map(str, vocabulary)) != sorted(task.vocabulary):
         raise GatescopeError(f"its vocabulary is {vocabulary}, not its task's {task.vocabulary}")
@@ -133,11 +170,22 @@ def _entry(metadata: Mapping[str, str], key: str, kind: type) -> Any:
     return value
 
 
-def _saved_architecture(saved: dict[str, Any]) -> Architecture:
+def saved_architecture(saved: Mapping[str, Any], own: OwnModel = None) -> Architecture:
     """Further keys are optional by the format's definition, so other tools may add their own."""
-    check_choice("kind of model", saved.get("kind"), ARCHITECTURES)
-    known = {"kind", *ARCHITECTURES[saved["kind"]].__dataclass_fields__}
-    return make_architecture({key: value for key, value in saved.items() if key in known})
+    if isinstance(own, Architecture):
+        return own
+    kind = saved.get("kind")
+    if own is None and not (isinstance(kind, str) and kind in ARCHITECTURES):
+        raise GatescopeError(
+            f"its kind of model, {str(kind)[:80]!r}, is not one of gatescope's: name it again, "
+            'with --model FILE.py:CLASS, or in Python model="FILE.py:CLASS"'
+        )
+    folder = Path() if own else None
+    cls = architecture_class(own or kind, folder)
+    if cls.kind != kind:
+        raise GatescopeError(f"its model has kind {kind!r}, not {cls.kind!r}")
+    known = {key: value for key, value in saved.items() if key in cls.__dataclass_fields__}
+    return make_architecture({**known, "kind": own or kind}, folder)
 
 
 def _check_same(kind: str, given: Mapping[str, Any], saved: Mapping[str, Any]) -> None:
@@ -147,9 +195,12 @@ def _check_same(kind: str, given: Mapping[str, Any], saved: Mapping[str, Any]) -
 
 
 def _read_weights(
-    file: Any, required: Mapping[str, tuple[int, ...]], optional: Mapping[str, tuple[int, ...]]
+    file: Any,
+    prefix: str,
+    required: Mapping[str, tuple[int, ...]],
+    optional: Mapping[str, tuple[int, ...]],
 ) -> Weights:
-    present = set(file.keys())
+    present = {name.removeprefix(prefix) for name in list(file.keys()) if name.startswith(prefix)}
     expected = {**required, **{name: optional[name] for name in optional if name in present}}
     if missing := sorted(expected.keys() - present):
         raise GatescopeError(f"the tensor {missing[0]} is missing")
@@ -157,14 +208,14 @@ def _read_weights(
         raise GatescopeError(f"the tensor {extra[0]} is no part of this model")
     weights = {}
     for name, shape in expected.items():
-        header = file.get_slice(name)
+        header = file.get_slice(prefix + name)
         if tuple(header.get_shape()) != shape:
             raise GatescopeError(
                 f"the tensor {name} has shape {tuple(header.get_shape())}, not {shape}"
             )
         if header.get_dtype() != "F32":
             raise GatescopeError(f"the tensor {name} is {header.get_dtype()}, not float32")
-        weights[name] = file.get_tensor(name).clone()  # the original maps the file
+        weights[name] = file.get_tensor(prefix + name).clone()  # the original maps the file
         if not weights[name].isfinite().all():
             raise GatescopeError(f"the tensor {name} holds values that are not finite")
     return weights

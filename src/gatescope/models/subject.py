@@ -67,10 +67,23 @@ class Traffic:
 
 
 @dataclass(frozen=True)
-class Architecture(ABC):
-    """A kind of model with its settings. Subclass it as a frozen dataclass."""
+class Structure:
+    """A kind of model with its settings. It is all that running and patching need."""
 
     kind: ClassVar[str]
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": self.kind, **as_mapping(self)}
+
+    def unlike_plain(self) -> str | None:
+        """Why code that repeats the attention-only forward pass would compute another model."""
+        return f"the model is of kind {self.kind!r}"
+
+
+@dataclass(frozen=True)
+class Architecture(Structure, ABC):
+    """A kind of model that can be trained and saved. Subclass it as a frozen dataclass."""
+
     learns_from_reward: ClassVar[bool] = False
     training_defaults: ClassVar[Mapping[str, float]] = {}
 
@@ -96,11 +109,8 @@ class Architecture(ABC):
         """The weights that training leaves alone."""
         return frozenset()
 
-    def check_fits(self, task: Task) -> None:  # noqa: B027
+    def check_fits(self, task: Task) -> None:
         """Raise if a model of this task would be too large to build."""
-
-    def describe(self) -> dict[str, Any]:
-        return {"kind": self.kind, **as_mapping(self)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,10 +120,14 @@ class Subject(ABC):
     `data_seed` names the splits that it was trained on, so that its test split is held out.
     """
 
-    architecture: Architecture
+    architecture: Structure
     task: Task
     weights: Weights
     data_seed: int = 0
+
+    # What an audit can afford. With `top_heads`, it patches only so many, through `gated_by`.
+    audited_sequences: ClassVar[int] = HELD_OUT_SEQUENCES
+    top_heads: ClassVar[int | None] = None
 
     @abstractmethod
     def senders(self) -> Mapping[str, Site]: ...
@@ -136,6 +150,34 @@ class Subject(ABC):
 
         `record` names sender parts, and "attention" for the patterns.
         """
+
+    def untrained(self) -> Subject | None:
+        """A copy with fresh weights, as a control; None if there can be none."""
+        if not isinstance(self.architecture, Architecture):
+            return None
+        # A `run` that ignores `weights` would pass the trained model off as its own control.
+        rng = np.random.default_rng(0)
+        fresh, shaken = self.architecture.initial_weights(self.task, rng), dict(self.weights)
+        for name, weight in shaken.items():
+            if weight.is_floating_point():
+                shaken[name] = weight + weight.new_tensor(rng.random(weight.shape))
+        tokens = torch.tensor(self.task.sample(2).tokens, device=self.device).long()
+        with torch.no_grad():
+            ignored = self.run(tokens).logits.equal(
+                replace(self, weights=shaken).run(tokens).logits
+            )
+        return None if ignored else replace(self, weights=fresh).to(self.device)
+
+    def gated_by(self, heads: tuple[str, ...]) -> Subject:
+        """A copy whose candidate gates are those of these heads alone."""
+        raise NotImplementedError
+
+    def say(self, message: str) -> None:  # noqa: B027
+        """Show progress, if it is slow enough to need that."""
+
+    def unlike_plain(self) -> str | None:
+        """Every fast path asks this, and stands aside or refuses if it gives a reason."""
+        return self.architecture.unlike_plain() or "the model has a `run` of its own"
 
     def heads(self) -> Sequence[str]:
         """The keys of `Trace.attention`."""

@@ -15,11 +15,16 @@ from torch import Tensor
 from gatescope.errors import GatescopeError
 from gatescope.models import sites
 from gatescope.models.subject import Architecture, Route, Site, Subject, Trace, Traffic, Weights
-from gatescope.settings import check_choice, check_count, check_number
+from gatescope.settings import check_choice, check_count, check_number, defaults
 from gatescope.tasks import Gate, Task
 from gatescope.tasks.contents import item_place
 
 MOST_WEIGHTS = 100_000_000
+
+# What the fast paths, the export and the explorer know. A new setting is refused by them all,
+# unless it has its default or is added here.
+_ANY_VALUE = "layers", "heads", "d_model", "d_head", "init_scale"
+_KNOWN_VALUES = {("positions", "sinusoidal")}
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,15 @@ class Transformer(Architecture):
             drawn["pos_embed.W_pos"] = waves * math.sqrt(2) * deviation
         return {name: torch.tensor(array, dtype=torch.float32) for name, array in drawn.items()}
 
+    def unlike_plain(self) -> str | None:
+        if type(self).build is not Transformer.build:
+            return f"{type(self).__name__} builds a model of its own"
+        for name, default in defaults(Transformer).items():
+            value = getattr(self, name)
+            if not (name in _ANY_VALUE or value == default or (name, value) in _KNOWN_VALUES):
+                return f"the model has {name} = {value!r}"
+        return None
+
     def frozen(self) -> frozenset[str]:
         return frozenset(["pos_embed.W_pos"] if self.positions == "sinusoidal" else [])
 
@@ -137,6 +151,11 @@ class TransformerModel(Subject):
         if "logits" in changes:
             residual = residual + changes["logits"]
         return Trace(residual @ weights["unembed.W_U"] + weights["unembed.b_U"], sent, attention)
+
+    def unlike_plain(self) -> str | None:
+        if type(self) is not TransformerModel:
+            return super().unlike_plain()
+        return self.architecture.unlike_plain()
 
     def _project(
         self, residual: Tensor, layer: int, side: str, changes: Mapping[str, Tensor]

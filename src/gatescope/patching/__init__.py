@@ -1,6 +1,6 @@
 """Senders, receivers and exact path patching. This layer knows no particular task."""
 
 from gatescope.patching.jobs import Job, Readout, run_jobs
-from gatescope.patching.paths import Path, Places
+from gatescope.patching.paths import At, Path
 
-__all__ = ["Job", "Path", "Places", "Readout", "run_jobs"]
+__all__ = ["At", "Job", "Path", "Readout", "run_jobs"]

@@ -58,7 +58,7 @@ def batches(model: Subject, trials: Trials) -> Iterator[slice]:
 
 
 def cut_run(model: Subject, trials: Trials) -> "CutRun":
-    return (TransformerCutRun if type(model) is TransformerModel else CutRun)(model, trials)
+    return (CutRun if model.unlike_plain() else TransformerCutRun)(model, trials)
 
 
 class CutRun:

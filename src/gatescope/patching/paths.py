@@ -13,7 +13,7 @@ from gatescope.tasks import Task, Trials
 from gatescope.tasks.base import MOST_POSITIONS
 from gatescope.tasks.machine import NOTHING
 
-Places = str | int | Iterable[int | str]
+At = str | int | Iterable[int | str]
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Path:
 
     senders: tuple[str, ...]
     receivers: tuple[str, ...]
-    at: Places = "all"
+    at: At = "all"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ def _parts(sites: Mapping[str, Site]) -> frozenset[str]:
     return frozenset(part for site in sites.values() for part in site.parts)
 
 
-def _positions(at: Places, trials: Trials) -> np.ndarray:
+def _positions(at: At, trials: Trials) -> np.ndarray:
     if isinstance(at, str):
         at = at.split(",")
     places = [at] if isinstance(at, Integral) else list(at)  # type: ignore[arg-type]

@@ -7,6 +7,7 @@ are never formed: the query is carried back to the residual stream, and the stre
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from jaxtyping import Float, Int
@@ -21,9 +22,8 @@ from gatescope.patching.plain import Answers
 
 def shortcut_fits(model: Subject, legs: Sequence[Leg]) -> bool:
     return (
-        type(model) is TransformerModel
-        and type(model.architecture) is Transformer
-        and model.architecture.layers == 2
+        not model.unlike_plain()
+        and cast(Transformer, model.architecture).layers == 2
         and not any(name.startswith("L1") for leg in legs for name in leg.senders)
         and not any(name.startswith("L0") for leg in legs for name in leg.receivers)
     )

@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
-from gatescope.analysis.statistics import FEWEST_GROUPS, RESAMPLES, TAIL, Estimate
 from gatescope.people.contrasts import CELLS, COSTS, MAIN_CELLS, WEIGHTS, cells_of, weighted
+from gatescope.statistics import Estimate
+from gatescope.statistics.bootstrap import TAIL, limits, totals
 
 _USED = WEIGHTS != 0
 _quietly = np.errstate(divide="ignore", invalid="ignore")  # an empty cell's mean is NaN
@@ -80,13 +81,16 @@ def over_people(people: np.ndarray) -> np.ndarray:
 def over_sequences(sums: Sums) -> np.ndarray:
     """All trials together, with a percentile bootstrap of whole sequences."""
     value, count = weighted(sums.total.sum(0) / sums.n.sum(0)), len(sums.n)
-    rng = np.random.default_rng(0)
-    draws = (np.bincount(rng.integers(count, size=count), None, count) for _ in range(RESAMPLES))
-    drawn = weighted(np.array([times @ sums.total / (times @ sums.n) for times in draws]))
+    drawn = weighted(np.divide(*totals(np.stack([sums.total, sums.n], 1)).swapaxes(0, 1)))
     # A resample that lacks a cell has no value; with many such, there is no interval.
-    sound = (np.isnan(drawn).mean(0) <= TAIL) & (count >= FEWEST_GROUPS)
-    limits = np.nanquantile(np.where(sound, drawn, 0), [TAIL, 1 - TAIL], axis=0)
-    low, high = np.where(sound, limits, np.nan)
+    low, high = np.transpose(
+        [
+            limits(each[~np.isnan(each)], count)
+            if np.isnan(each).mean() <= TAIL
+            else (np.nan, np.nan)
+            for each in drawn.T
+        ]
+    )
     return _estimates(value, low, high, sums.n.sum(0) @ _USED.T)
 
 

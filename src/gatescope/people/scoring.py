@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.statistics import Estimate
 from gatescope.errors import GatescopeError, warn
 from gatescope.people import estimates
 from gatescope.people.contrasts import COSTS, MAIN_CELLS, MAIN_COSTS, with_transitions
@@ -14,6 +13,7 @@ from gatescope.people.exclusions import NO_COST, RATES_ONLY, reasons
 from gatescope.people.options import Trimming
 from gatescope.people.order import in_order
 from gatescope.people.words import listed
+from gatescope.statistics import Estimate
 
 _SHOWN = "file line participant session block trial trial_type transition match register"
 _SHOWN += " register_transition response_transition outcome rt reason"

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from gatescope.analysis.contests import HOLDS_FROM, fails_from
-from gatescope.analysis.mechanism import Mechanism
-from gatescope.analysis.mistakes import ALL
-from gatescope.analysis.routes import AS_AUDITED
-from gatescope.analysis.strategies import NEEDED_FROM
+from gatescope.analysis.mechanism.account import Mechanism
+from gatescope.analysis.mechanism.leads import HOLDS_FROM, fails_from
+from gatescope.analysis.mechanism.mistakes import ALL
+from gatescope.analysis.mechanism.routes import AS_AUDITED
+from gatescope.analysis.mechanism.strategies import NEEDED_FROM
 from gatescope.reports.phrases import count, fixed, listing, words
 
 RIVALS = {

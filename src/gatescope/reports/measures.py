@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from gatescope.analysis.readings import DEFAULT
-from gatescope.analysis.statistics import Tables
+from gatescope.analysis.gating.tracking import OWN
+from gatescope.paper.readings import DEFAULT
+from gatescope.statistics import Tables
 
 MOST_DRAWN = 60  # seeds in a figure that gives each a panel or a row
 GATES = ("input_gating", "output_gating")
@@ -13,7 +14,7 @@ _NOT_MARKERS = ("setting", "seed", "step", "epoch", "loss", "dev_accuracy", "dev
 
 def tracked_markers(curves: pd.DataFrame) -> list[str]:
     columns = curves.select_dtypes("number").dropna(axis=1, how="all")
-    return [name for name in columns if name not in _NOT_MARKERS]
+    return [name for name in columns if name not in _NOT_MARKERS and not name.startswith(OWN)]
 
 
 def marker_scores(tables: Tables) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,14 @@ from urllib.parse import unquote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from matplotlib.figure import Figure
 
 from gatescope.errors import GatescopeError
 from gatescope.files import read_bytes, remove, write_atomically
 from gatescope.reports import explorer
 from gatescope.reports.blocks import Explorer, Plot, Section, Text
 from gatescope.reports.figures import to_pdf, to_svg
-from gatescope.reports.sections import CLOSING, OPENING, PER_SETTING
+from gatescope.reports.sections import CLOSING, OPENING, PER_SETTING, plain
 from gatescope.reports.summary import summarise
 from gatescope.reports.view import Shelf, View, views
 from gatescope.studies.advice import advise
@@ -54,13 +55,6 @@ def write_report(results: Results, folder: Path, tasks: Mapping[str, Task] | Non
     `tasks` gives a user's own task for each setting, since saved files never run code.
     """
     parts = _parts(results, folder, tasks or {})
-    plots = [
-        (part, block)
-        for part in parts
-        for section in part.sections
-        for block in section.blocks
-        if isinstance(block, Plot)
-    ]
     page = _render(
         "report.html",
         parts,
@@ -68,12 +62,20 @@ def write_report(results: Results, folder: Path, tasks: Mapping[str, Task] | Non
         summary=summarise(results),
         advice=advise(results, folder),
         unfolded=sum(bool(part.label) for part in parts) <= MOST_UNFOLDED,
-        drawn={plot: _draw(plot, part, folder) for part, plot in plots},
+        drawn={plot: _draw(plot, part, folder) for part in parts for plot in _plots(part.sections)},
     )
     outdated = _linked_figures(folder / "report.html")
     write_atomically(folder / "report.html", page)
     remove(*(outdated - _linked_figures(folder / "report.html")))
     return folder / "report.html"
+
+
+def figures_of(results: Results, view: View | None, task: Task | None) -> dict[str, Figure]:
+    """The report's figures of the whole study, and those of one setting, by their files' names."""
+    sections = _built((*OPENING, *CLOSING), results)
+    if view:
+        sections += _built(PER_SETTING, replace(view, task=task or _known_task(view)))
+    return {plot.name: plot.figure for plot in _plots(sections)}
 
 
 def write_explorer(block: Explorer, name: str, about: str, path: Path) -> Path:
@@ -96,17 +98,25 @@ def _parts(results: Results, folder: Path, tasks: Mapping[str, Task]) -> list[Pa
     settings = views(results)
     shown = settings[:MOST_SETTINGS]
     shelf = Shelf(folder, EXPLORER_BYTES // max(len(shown), 1), len(shown) <= MOST_UNFOLDED)
-    parts = [Part([found for build in OPENING if (found := build(results))])]
+    parts = [Part(_built(OPENING, results))]
     for index, view in enumerate(shown, 1):
         view = replace(view, task=tasks.get(view.label) or _known_task(view), shelf=shelf)
-        sections = [found for build in PER_SETTING if (found := build(view))]
+        sections = _built(PER_SETTING, view) + plain.sections(view)
         several = len(settings) > 1
         parts.append(Part(sections, view.label, f"s{index}-") if several else Part(sections))
-    closing = [found for build in CLOSING if (found := build(results))]
+    closing = _built(CLOSING, results)
     if len(shown) < len(settings):
         text = f"Only the first {MOST_SETTINGS} settings have a part here; tables/ has them all."
         closing.insert(0, Section("more", "Further settings", [Text(text)]))
     return [*parts, Part(closing)]
+
+
+def _built(builders: Iterable[Callable[[Any], Section | None]], source: Any) -> list[Section]:
+    return [found for build in builders if (found := build(source))]
+
+
+def _plots(sections: list[Section]) -> list[Plot]:
+    return [block for each in sections for block in each.blocks if isinstance(block, Plot)]
 
 
 def _known_task(view: View) -> Task | None:

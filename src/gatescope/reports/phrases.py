@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from gatescope.reports.blocks import Cell
-from gatescope.studies.wording import number
+from gatescope.statistics import number
 
 
 def words(name: str) -> str:
@@ -38,6 +38,15 @@ def percent(value: float) -> str:
 
 def fixed(value: float, digits: int = 2) -> str:
     return "n/a" if pd.isna(value) else f"{round(value, digits) + 0.0:.{digits}f}"
+
+
+def significant(value: float) -> str:
+    """For a number whose scale is unknown. A near miss does not read as 1."""
+    if pd.isna(value):
+        return "n/a"
+    if 1000 <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return number(value) if 0.99 < value < 1 else f"{value + 0.0:.4g}"
 
 
 def span(values: pd.Series, show: Callable[[float], str] = number) -> str:

@@ -3,10 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from gatescope.paper.verdicts import NOT_REPLICATED, REPLICATED, UNTESTABLE
 from gatescope.reports.phrases import count, listing, percent, sentence
 from gatescope.reports.view import View, views
+from gatescope.studies.measuring import REFUSED
 from gatescope.studies.results import Results
-from gatescope.studies.verdicts import NOT_REPLICATED, REPLICATED, UNTESTABLE
 
 _PAPER_QUESTION = (
     "Traylor et al. (2024) report that a tiny Transformer, trained on a working-memory task, "
@@ -43,6 +44,9 @@ def _answer(settings: list[View]) -> str:
     if len(scores) < total:
         clauses.append(f"{total - len(scores)} failed")
     seeds = listing(clauses)
+    lacks = (view.tables["unmeasured"] for view in settings if "unmeasured" in view.tables)
+    if partial := [name for each in lacks for name in each["analysis"][each["outcome"] != REFUSED]]:
+        seeds += f" (some results are missing from {listing(dict.fromkeys(partial))})"
     if len(settings) > 1:
         return f"over {len(settings)} settings, {seeds}{_replicated_range(settings)}"
     return f"{_tally(settings[0])}; {seeds}" if settings[0].claims else seeds

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.analysis.statistics import Tables
+from gatescope.statistics import Tables
 from gatescope.studies.results import Results
 from gatescope.tasks import Task
 
@@ -69,6 +69,7 @@ class View:
 
 def views(results: Results) -> list[View]:
     """The settings that were run in full. Those that a search turned down have no runs."""
+    by_setting = results.by_setting()
     return [
         View(
             label,
@@ -78,5 +79,5 @@ def views(results: Results) -> list[View]:
             results.settings[label],
         )
         for label in results.settings
-        if "runs" in (tables := results.of_setting(label))
+        if "runs" in (tables := by_setting[label])
     ]

@@ -1,176 +1,87 @@
-"""The analyses that a study can name. Each turns one finished run into rows of some tables."""
+"""The analyses that a study can name: the package's, and a user's own."""
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
-import numpy as np
-import pandas as pd
+from gatescope.analysis.base import Analysis, Detailed
+from gatescope.analysis.scores import Scores
+from gatescope.errors import GatescopeError, unknown
+from gatescope.own_code import names_file, own_object
+from gatescope.settings import check_choice
 
-from gatescope.analysis.alternatives import alternatives
-from gatescope.analysis.attention import attention_by_role
-from gatescope.analysis.audit import audit
-from gatescope.analysis.circuit_map import EVERYWHERE
-from gatescope.analysis.decoding import decode
-from gatescope.analysis.evidence import evidence, outside_paper
-from gatescope.analysis.figure3 import figure3
-from gatescope.analysis.generalisation import generalisation
-from gatescope.analysis.learning import learning
-from gatescope.analysis.lesions import lesions, usual_lesions
-from gatescope.analysis.lures import lure_errors
-from gatescope.analysis.markers import best_receiver
-from gatescope.analysis.mechanism import circuit, mechanism
-from gatescope.analysis.plateau import plateau_end
-from gatescope.analysis.readings import DEFAULT, READINGS
-from gatescope.analysis.recording import record
-from gatescope.analysis.scores import accuracy, base_rate_loss, learnt_accuracy, scores
-from gatescope.analysis.solution import solution
-from gatescope.analysis.traffic import beside_task, shown_sequence
-from gatescope.analysis.transitions import transitions
-from gatescope.models import Subject, TransformerModel
-from gatescope.tasks import Task, Trials, split
-from gatescope.tasks.splits import HELD_OUT_SEQUENCES
-
-Rows = list[tuple[str, pd.DataFrame]]
-Analysis = Callable[[Subject, pd.DataFrame], Rows]
-
-RETEST_SEQUENCES = 100_000
-_LEAST_SAVED = 0.005
-
-
-def analyse(model: Subject, curve: pd.DataFrame, names: Iterable[str], device: str) -> Rows:
-    model, test = model.to(device), model.split("test")
-    measured = scores(model, test)
-    row = measured | {"learnt": measured["accuracy"] >= learnt_accuracy(test)}
-    rows = [("scores", pd.DataFrame([row]).rename(columns={"loss": "test_loss"}))]
-    return rows + [table for name in names for table in ANALYSES[name](model, curve)]
-
-
-def _audit(model: Subject, _: pd.DataFrame) -> Rows:
-    return [("audit", audit(model, model.split("test")).reset_index())]
-
-
-def _attention(model: Subject, _: pd.DataFrame) -> Rows:
-    return [("attention", attention_by_role(model, model.split("test")))]
-
-
-def _transitions(model: Subject, curve: pd.DataFrame) -> Rows:
-    base_loss = base_rate_loss(model.split("dev"))
-    return [("transitions", transitions(curve, model.task.markers(), base_loss))]
-
-
-def _claims(model: Subject, _: pd.DataFrame) -> Rows:
-    if outside_paper(model):
-        return []
-    return [*_evidence(model, [DEFAULT]), ("figure3", figure3(model))]
-
-
-def _robustness(model: Subject, _: pd.DataFrame) -> Rows:
-    return [] if outside_paper(model) else _evidence(model, list(READINGS)[1:])
-
-
-def _alternatives(model: Subject, _: pd.DataFrame) -> Rows:
-    return (
-        [] if outside_paper(model) else [("alternatives", alternatives(model, model.split("test")))]
-    )
-
-
-def _solution(model: Subject, _: pd.DataFrame) -> Rows:
-    return [] if outside_paper(model) else [("solution", solution(model, model.split("test")))]
-
-
-def _dev_claims(model: Subject, _: pd.DataFrame) -> Rows:
-    if outside_paper(model):
-        return []
-    return [("dev_evidence", evidence(model, model.split("dev"), READINGS[DEFAULT]))]
-
-
-def _evidence(model: Subject, readings: list[str]) -> Rows:
-    return [
-        ("evidence", evidence(model, model.split("test"), READINGS[name]).assign(reading=name))
-        for name in readings
-    ]
-
-
-def _generalise(model: Subject, _: pd.DataFrame) -> Rows:
-    gates = model.gates()[best_receiver(model)]
-    return [("generalisation", generalisation(model, gates, HELD_OUT_SEQUENCES))]
-
-
-def _circuit(model: Subject, _: pd.DataFrame) -> Rows:
-    found = circuit(model)
-    # Most of a map's thousands of rows are zero.
-    kept = {
-        name: table[(table["value"].abs() >= _LEAST_SAVED) | (table["at"] == EVERYWHERE)]
-        for name, table in (("paths", found.paths), ("activations", found.activations))
-    }
-    return [(f"circuit_{name}", table) for name, table in (found._asdict() | kept).items()]
-
-
-def _mechanism(model: Subject, _: pd.DataFrame) -> Rows:
-    if not isinstance(model, TransformerModel):
-        return []
-    return [(f"mechanism_{name}", table) for name, table in mechanism(model)._asdict().items()]
-
-
-def _plateau(model: Subject, curve: pd.DataFrame) -> Rows:
-    end = plateau_end(curve, base_rate_loss(model.split("dev")))
-    return [("plateau", pd.DataFrame([{"end": end, "epochs": curve["epoch"].max()}]))]
-
-
-def _retest(model: Subject, _: pd.DataFrame) -> Rows:
-    if accuracy(model, model.split("test")).value < 1:
-        return []
-    found = accuracy(model, _fresh(model.task, model.data_seed, RETEST_SEQUENCES))
-    errors = round((1 - found.value) * found.n)
-    return [("retest", pd.DataFrame([found._asdict() | {"errors": errors}]))]
-
-
-def _learning(model: Subject, curve: pd.DataFrame) -> Rows:
-    return [("learning", learning(curve, model.split("dev")))]
-
-
-def _lures(model: Subject, _: pd.DataFrame) -> Rows:
-    return [("lures", lure_errors(model))]
-
-
-def _decode(model: Subject, _: pd.DataFrame) -> Rows:
-    recording = record(model, model.split("test"), "target.query")
-    return [("decode", decode(recording, pools=model.task.symbol_pools()))]
-
-
-def _traffic(model: Subject, _: pd.DataFrame) -> Rows:
-    return [("traffic", beside_task({model.architecture.kind: model}, shown_sequence(model)))]
-
-
-def _lesion(model: Subject, _: pd.DataFrame) -> Rows:
-    return [("lesions", lesions(model, model.split("test"), usual_lesions(model)))]
-
-
-@lru_cache(maxsize=1)
-def _fresh(task: Task, data_seed: int, count: int) -> Trials:
-    """The test split's next sequences: none was trained on, or used to call a seed perfect."""
-    total = HELD_OUT_SEQUENCES + count
-    return split(task, "test", total, data_seed).of_sequences(np.arange(HELD_OUT_SEQUENCES, total))
-
-
+_CLASSES = (
+    "analysis.gating.audit:Audit",
+    "analysis.gating.attention:Attention",
+    "analysis.dynamics.transitions:Transitions",
+    "paper.analyses:Claims",
+    "paper.analyses:Robustness",
+    "paper.analyses:Alternatives",
+    "paper.analyses:Solution",
+    "paper.analyses:DevClaims",
+    "analysis.generalisation.retest:Retest",
+    "analysis.generalisation.conditions:Generalise",
+    "analysis.circuits.account:Circuits",
+    "analysis.mechanism.account:Mechanisms",
+    "analysis.dynamics.plateau:Plateau",
+    "analysis.dynamics.learning:Learning",
+    "analysis.mechanism.mistakes:Lures",
+    "analysis.representations.decoding:Decode",
+    "analysis.representations.traffic:WritesAndReads",
+    "analysis.representations.lesions:Lesion",
+)
 ANALYSES: dict[str, Analysis] = {
-    "audit": _audit,
-    "attention": _attention,
-    "transitions": _transitions,
-    "claims": _claims,
-    "robustness": _robustness,
-    "alternatives": _alternatives,
-    "solution": _solution,
-    "dev_claims": _dev_claims,
-    "retest": _retest,
-    "generalise": _generalise,
-    "circuit": _circuit,
-    "mechanism": _mechanism,
-    "plateau": _plateau,
-    "learning": _learning,
-    "lures": _lures,
-    "decode": _decode,
-    "traffic": _traffic,
-    "lesion": _lesion,
+    cls.name: cls() for cls in (resolve_name(f"gatescope.{name}") for name in _CLASSES)
 }
-NEEDS = {"claims": ("transitions",), "robustness": ("claims", "transitions")}
+DETAILED = [each for each in (Scores(), *ANALYSES.values()) if isinstance(each, Detailed)]
+# Any other table is averaged over seeds, compared between settings, and gets a plain section.
+DRAWN = {"settings", "runs", "curves", "search", "comparisons", "unmeasured"}.union(
+    *(each.tables for each in DETAILED)
+)
+
+
+def choose_analyses(given: Iterable[Any], folder: Path = Path()) -> tuple[Analysis, ...]:
+    """Each one, and then those that it needs. FILE.py:CLASS is found in `folder`."""
+    named: dict[str, Analysis] = {}
+    for each in given:
+        analysis = _analysis(each, folder)
+        if named.setdefault(analysis.name.casefold(), analysis) is not analysis:
+            raise GatescopeError(f"two analyses are named {analysis.name!r}: rename one")
+    known, chosen = ANALYSES | {each.name: each for each in named.values()}, dict[str, Analysis]()
+
+    def take(analysis: Analysis) -> None:
+        chosen[analysis.name] = analysis
+        for name in analysis.needs:
+            if name not in known:
+                raise unknown(f"analysis that {analysis.name} needs,", name, known)
+            if name not in chosen:
+                take(known[name])
+
+    for analysis in named.values():
+        take(analysis)
+    return tuple(chosen.values())
+
+
+def is_name(name: object) -> bool:
+    """Whether it can name a file anywhere."""
+    return isinstance(name, str) and bool(re.fullmatch(r"[a-z][a-z0-9_-]{0,63}", name))
+
+
+def _analysis(given: Any, folder: Path) -> Analysis:
+    if isinstance(given, str) and not names_file(given):
+        check_choice("analysis", given, ANALYSES)
+        return ANALYSES[given]
+    own: Analysis = own_object(given, Analysis, "analysis", folder)
+    name, cls = getattr(own, "name", None), type(own).__name__
+    if not is_name(name):
+        raise GatescopeError(
+            f'{cls} needs a name of small letters, digits, - and _, as in name = "norms", '
+            f"and has {name!r}"
+        )
+    if name in ANALYSES or name in DRAWN:
+        raise GatescopeError(f"{cls} is named {name!r}, as something of gatescope's is: rename it")
+    if isinstance(own.needs, str):
+        raise GatescopeError(f"{cls}.needs must be a tuple: write ({own.needs!r},)")
+    return own

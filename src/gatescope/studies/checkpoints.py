@@ -1,9 +1,10 @@
-"""Checkpoint files: a run's whole state after an epoch, with the rows measured during it."""
+"""Checkpoint files: a run's whole state after an epoch, with the rows measured on the way there."""
 
 import hashlib
 import json
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import safetensors
 import safetensors.torch
@@ -11,7 +12,8 @@ from torch import Tensor
 
 from gatescope.errors import GatescopeError
 from gatescope.files import check_format, write_atomically
-from gatescope.training import Progress, State
+from gatescope.models.model_file import about
+from gatescope.training import Row, RunSpec, State
 
 FORMAT = "gatescope-checkpoint/1"
 _GROUPS = ("weights", "first_moments", "second_moments")
@@ -21,19 +23,38 @@ class DamagedCheckpoint(GatescopeError):
     pass
 
 
-def write_checkpoint(path: Path, progress: Progress) -> None:
+class Checkpoint(NamedTuple):
+    """`history` has the rows of its own epoch, after those of any whose checkpoint was not kept."""
+
+    state: State
+    history: list[list[Row]]
+
+
+def checkpoint_path(seed_folder: Path, epoch: int) -> Path:
+    return seed_folder / "checkpoints" / f"epoch-{epoch:04}.safetensors"
+
+
+def kept_epochs(seed_folder: Path) -> list[int]:
+    paths = seed_folder.glob("checkpoints/epoch-[0-9][0-9][0-9][0-9].safetensors")
+    return sorted(int(path.stem[-4:]) for path in paths)
+
+
+def write_checkpoint(path: Path, checkpoint: Checkpoint, spec: RunSpec) -> None:
+    state, (*earlier, rows) = checkpoint
     tensors = {
         f"{group}/{name}": tensor.contiguous()
         for group in _GROUPS
-        for name, tensor in getattr(progress.state, group).items()
+        for name, tensor in getattr(state, group).items()
     }
-    names = list(progress.state.weights)
-    log = json.dumps({"step": progress.state.step, "rows": progress.rows, "names": names})
+    entries = {"step": state.step, "rows": rows, "earlier": earlier, "names": list(state.weights)}
+    log = json.dumps(
+        entries | {"about": about(spec.task, spec.architecture, spec.training.data_seed)}
+    )
     metadata = {"format": FORMAT, "log": log, "checksum": _checksum(tensors, log)}
     write_atomically(path, safetensors.torch.save(tensors, metadata))
 
 
-def read_checkpoint(path: Path) -> Progress:
+def read_checkpoint(path: Path) -> Checkpoint:
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             metadata = file.metadata() or {}
@@ -48,7 +69,7 @@ def read_checkpoint(path: Path) -> Progress:
         raise DamagedCheckpoint(f"{path} is damaged (its checksum differs)")
     log = json.loads(metadata["log"])
     groups = ({name: tensors[f"{group}/{name}"] for name in log["names"]} for group in _GROUPS)
-    return Progress(State(log["step"], *groups), log["rows"])
+    return Checkpoint(State(log["step"], *groups), [*log.get("earlier", []), log["rows"]])
 
 
 def _checksum(tensors: dict[str, Tensor], log: str) -> str:

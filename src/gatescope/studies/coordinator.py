@@ -71,9 +71,11 @@ def _teams(runs: list[Run]) -> list[list[Run]]:
 
 def _submit(team: list[Run], workers: Workers) -> None:
     setting, engine = team[0].setting, team[0].engine
-    specs, probes = [setting.spec(run.seed) for run in team], setting.tracking.probes()
-    if states := [run.state for run in team if run.state is not None]:
-        workers.submit(team, partial(train_epoch, specs, states, engine, probes))
+    specs, probes = [setting.spec(run.seed) for run in team], setting.probes()
+    if team[0].history:
+        workers.submit(
+            team, partial(train_epoch, specs, [run.state for run in team], engine, probes)
+        )
     else:
         workers.submit(team, partial(_begin_all, specs, engine, probes))
 

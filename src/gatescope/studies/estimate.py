@@ -1,5 +1,6 @@
 """What a study would cost, from timing a few steps. It writes nothing."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -36,6 +37,7 @@ def estimate(study: Study, folder: Path | None, workers: int, device: str) -> pd
             setting,
             engine,
             _epoch_seconds(setting, engine),
+            study.checkpoint_every,
             folder and folder / "runs" / label,
         )
         main_rows.append({"stage": "main", "setting": label} | cost(study.seeds, study.ending))
@@ -54,22 +56,24 @@ def _cost(
     setting: Setting,
     engine: Engine,
     epoch_seconds: float,
+    checkpoint_every: int,
     folder: Path | None,
     seeds: list[int],
     ending: Ending,
 ) -> dict[str, Any]:
-    epochs = 0
+    epochs = kept = 0
     for seed in seeds:
         run = Run(setting, seed, ending, engine, folder and folder / f"seed-{seed}")
         run.resume()
-        epochs += 0 if run.status else ending.epochs - run.epochs
+        left = 0 if run.status else ending.epochs - run.epochs
+        epochs, kept = epochs + left, kept + math.ceil(left / checkpoint_every)
     weights = sum(each.numel() for each in setting.spec(0).initial_state().weights.values())
     return {
         "engine": engine.name,
         "runs": len(seeds),
         "epochs": epochs,
         "seconds": epochs * epoch_seconds,
-        "megabytes": epochs * (weights * _BYTES_PER_WEIGHT + _BYTES_OF_LOG) / 1e6,
+        "megabytes": kept * (weights * _BYTES_PER_WEIGHT + _BYTES_OF_LOG) / 1e6,
     }
 
 
@@ -83,7 +87,7 @@ def _epoch_seconds(setting: Setting, engine: Engine) -> float:
     step = _seconds(partial(engine.advance, [spec], [state], steps)) / steps
     tracking = sum(
         _seconds(partial(probe.measure, model)) * min(probe.per_epoch, training.steps_per_epoch)
-        for probe in setting.tracking.probes()
+        for probe in setting.probes()
     )
     return step * training.steps_per_epoch + tracking
 

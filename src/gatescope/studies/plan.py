@@ -1,16 +1,19 @@
 """What to train: a setting, its seeds, and when each run ends."""
 
 import platform
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib import metadata
 from typing import Any
 
-from gatescope.analysis.tracking import Tracking
-from gatescope.models import Architecture
-from gatescope.settings import as_mapping, check_count, check_number
+from gatescope.analysis.gating.tracking import Measure, Tracking, own_values
+from gatescope.models import Architecture, Subject
+from gatescope.models.model_file import OwnModel, saved_architecture
+from gatescope.settings import as_mapping, check_count, check_number, from_mapping
 from gatescope.tasks import Task
-from gatescope.training import Row, RunSpec, Training
+from gatescope.tasks.registry import saved_task
+from gatescope.training import Probe, Row, RunSpec, Training
 from gatescope.training.head_start import HeadStart
 
 MOST_EPOCHS = 9999
@@ -33,9 +36,36 @@ class Setting:
     training: Training = field(default_factory=Training)
     tracking: Tracking = field(default_factory=Tracking)
     start: HeadStart | None = None
+    measures: tuple[Measure, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "training", self.spec(0).training)
+        if self.measures:
+            names = ",".join(own_values(self.untrained(), self.measures))
+            object.__setattr__(self, "tracking", replace(self.tracking, measures=names))
+
+    @classmethod
+    def saved(
+        cls,
+        described: Mapping[str, Any],
+        task: Task | Mapping[str, Any] | None = None,
+        model: OwnModel = None,
+    ) -> "Setting":
+        """The inverse of `describe`. A user's own task and model must be given again."""
+        return cls(
+            task if isinstance(task, Task) else saved_task(described["task"], task or {}),
+            saved_architecture(described["model"], model),
+            from_mapping(Training, described["training"], "training"),
+            from_mapping(Tracking, described.get("tracking", {}), "tracking"),
+            from_mapping(HeadStart, described["start"], "start") if "start" in described else None,
+        )
+
+    def untrained(self) -> Subject:
+        spec = replace(self.spec(0), start=None)
+        return spec.model(spec.initial_state().weights)
+
+    def probes(self) -> list[Probe]:
+        return self.tracking.probes(self.measures)
 
     def spec(self, seed: int) -> RunSpec:
         return RunSpec(self.task, self.architecture, self.training, seed, self.start)
@@ -86,6 +116,11 @@ class Ending:
 
 
 def versions() -> dict[str, str]:
+    return dict(_versions())
+
+
+@cache
+def _versions() -> dict[str, str]:
     packages = ("gatescope", "torch", "numpy", "numba")
     return {name: metadata.version(name) for name in packages} | {
         "python": platform.python_version(),

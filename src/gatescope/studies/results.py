@@ -1,25 +1,39 @@
 """What a study found: tidy tables, and the settings and versions that made them."""
 
 import io
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from gatescope.errors import GatescopeError
-from gatescope.files import check_format, read_json, remove, write_atomically, write_json
+from gatescope.files import (
+    check_format,
+    read_bytes,
+    read_json,
+    remove,
+    write_atomically,
+    write_json,
+)
+from gatescope.studies.analyses import DRAWN
 
 FORMAT = "gatescope-results/1"
 MANIFEST = "results.json"
+SUMMARY = "_summary"
 
 
 @dataclass(eq=False, repr=False)
 class Results:
     """`settings` describes each setting by its label, and `analysed` gives its analysed seed.
 
-    `study` holds the keys of the study file, if there was one.
+    `study` holds the keys of the study file, if there was one. `made_by` names the tables
+    of each analysis.
     """
 
     name: str
@@ -29,6 +43,7 @@ class Results:
     versions: dict[str, str]
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     study: Mapping[str, Any] | None = None
+    made_by: dict[str, list[str]] | None = None
 
     def __repr__(self) -> str:
         return f"<Results of {self.name!r}: tables {', '.join(self.tables)}>"
@@ -37,39 +52,61 @@ class Results:
         tables = {name: table[table["setting"] == label] for name, table in self.tables.items()}
         return {name: table for name, table in tables.items() if len(table)}
 
-    def save(self, folder: Path, *, csv: bool = True) -> None:
+    def by_setting(self) -> dict[str, dict[str, pd.DataFrame]]:
+        """`of_setting` for all of them, in one pass."""
+        found: dict[str, dict[str, pd.DataFrame]] = {label: {} for label in self.settings}
         for name, table in self.tables.items():
-            table, parquet = table.copy(), io.BytesIO()
+            for label, rows in table.groupby("setting", sort=False):
+                found.setdefault(label, {})[name] = rows
+        return found
+
+    def save(self, folder: Path, *, csv: bool = True) -> None:
+        """What the last results had and these lack is set aside, not deleted."""
+        # `runs` comes last, since it vouches for the rows that the next results may carry over.
+        for name in sorted(self.tables, key="runs".__eq__):
+            table, parquet = _uniform(self.tables[name]), io.BytesIO()
             table.attrs = {"settings": self.settings, "versions": self.versions}
             table.to_parquet(parquet, index=False, compression="zstd")
             write_atomically(folder / "tables" / f"{name}.parquet", parquet.getvalue())
             if csv:
-                write_atomically(folder / "tables" / f"{name}.csv", table.to_csv(index=False))
+                write_atomically(folder / "tables" / f"{name}.csv", _as_csv(name, table))
         if self.claims:
             write_json(folder / "claims.json", self.claims)
         else:
-            remove(folder / "claims.json")
+            _set_aside(folder, folder / "claims.json")
         for name in _saved_tables(folder) - set(self.tables):
-            remove(*(folder / "tables" / f"{name}.{kind}" for kind in ("parquet", "csv")))
-        write_json(folder / MANIFEST, {"format": FORMAT, **vars(self), "tables": list(self.tables)})
+            files = [folder / "tables" / f"{name}.{kind}" for kind in ("parquet", "csv")]
+            (remove if name == "unmeasured" else partial(_set_aside, folder))(*files)
+        own = {each.name: getattr(self, each.name) for each in fields(Results)}
+        write_json(folder / MANIFEST, {"format": FORMAT, **own, "tables": list(self.tables)})
 
     @classmethod
-    def load(cls, folder: Path) -> "Results":
+    def load(cls, folder: Path, *, whole: bool = True) -> "Results":
+        """Unless they must be `whole`, a table that can't be read is passed over."""
         manifest = read_json(folder / MANIFEST)
         check_format(manifest, FORMAT, folder / MANIFEST)
         try:
             results = cls(
                 *(manifest[key] for key in ("name", "settings", "analysed", "claims", "versions"))
             )
-            results.study = manifest.get("study")
+            results.study, results.made_by = manifest.get("study"), manifest.get("made_by")
             for name in manifest["tables"]:
-                results.tables[name] = pd.read_parquet(folder / "tables" / f"{name}.parquet")
-                results.tables[name].attrs = {}
+                with nullcontext() if whole else suppress(OSError, ValueError):
+                    results.tables[name] = pd.read_parquet(folder / "tables" / f"{name}.parquet")
+                    results.tables[name].attrs = {}
         except (KeyError, TypeError, OSError, ValueError) as error:
             raise GatescopeError(
                 f"the results in {folder} are damaged ({error}): run the study again"
             ) from None
         return results
+
+
+def last_results(folder: Path) -> Results | None:
+    """As much as can be read of what the folder holds, before it gets new results."""
+    try:
+        return Results.load(folder, whole=False)
+    except GatescopeError:
+        return None
 
 
 def check_unused(folder: Path) -> None:
@@ -93,6 +130,33 @@ def check_not_newer(folder: Path) -> None:
 def _saved_tables(folder: Path) -> set[str]:
     """Those that the last results owned. Any other file there is the user's."""
     try:
-        return {name for name in read_json(folder / MANIFEST)["tables"] if name.isidentifier()}
+        return {
+            name for name in read_json(folder / MANIFEST)["tables"] if re.fullmatch(r"[\w-]+", name)
+        }
     except (GatescopeError, AttributeError, KeyError, TypeError):
         return set()
+
+
+def _set_aside(folder: Path, *paths: Path) -> None:
+    for path in filter(Path.exists, paths):
+        write_atomically(folder / "tables" / "earlier" / path.name, read_bytes(path))
+        remove(path)
+
+
+def _uniform(table: pd.DataFrame) -> pd.DataFrame:
+    """A copy. Parquet has one type for a column, so one that mixes text with numbers is text."""
+    table = table.copy()
+    for name in table.columns[table.dtypes == object]:  # noqa: E721
+        try:
+            pa.array(table[name], from_pandas=True)
+        except pa.ArrowException:
+            table[name] = table[name].map(str, na_action="ignore")
+    return table
+
+
+def _as_csv(name: str, table: pd.DataFrame) -> str:
+    """An apostrophe keeps a spreadsheet from running a user's text as a formula."""
+    if name not in DRAWN or name in ("comparisons", "unmeasured"):
+        guard = partial(re.sub, r"^(?=[=+\-@\t\r])", "'")
+        table = table.map(lambda x: guard(x) if isinstance(x, str) else x).rename(columns=guard)
+    return table.to_csv(index=False)

@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
-from gatescope.analysis.tracking import Tracking
+from gatescope.analysis.gating.tracking import own_values
+from gatescope.analysis.scores import scores
 from gatescope.errors import GatescopeError
 from gatescope.files import check_format, read_json, remove, write_json
-from gatescope.models import Architecture, make_architecture
+from gatescope.models.model_file import ARCHITECTURES, OwnModel
 from gatescope.settings import defaults, from_mapping
 from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting, versions
 from gatescope.studies.results import check_unused
 from gatescope.studies.run import STATUS, Run
 from gatescope.tasks import Task, split
-from gatescope.tasks.registry import TASKS, saved_task
-from gatescope.training import Training, choose_engine
-from gatescope.training.head_start import HeadStart
+from gatescope.tasks.registry import TASKS
+from gatescope.training import choose_engine
 
 FORMAT = "gatescope-run/1"
 MANIFEST = "run.json"
@@ -33,6 +34,7 @@ def open_runs(
     ending: Ending,
     engine: str,
     device: str,
+    checkpoint_every: int = 1,
 ) -> list[Run]:
     """A setting's runs. The caller holds the folder's lock; with no folder, nothing is saved."""
     if folder is not None and (folder / MANIFEST).exists():
@@ -44,25 +46,22 @@ def open_runs(
                 raise GatescopeError(f"{folder} holds seeds but no {MANIFEST}: use another folder")
             check_unused(folder)
             described = {**setting.describe(), "engine": chosen.name, "versions": versions()}
-            write_json(folder / MANIFEST, {"format": FORMAT, **described, "rules": _rules(setting)})
-    begun = _read_manifest(folder)["versions"] if folder else versions()
-    return [Run(setting, s, ending, chosen, folder and folder / f"seed-{s}", begun) for s in seeds]
+            own = {"rules": _rules(setting), "samples": _samples(setting)}
+            write_json(folder / MANIFEST, {"format": FORMAT, **described, **own})
+    begun = read_manifest(folder)["versions"] if folder else versions()
+    return [
+        Run(setting, s, ending, chosen, folder and folder / f"seed-{s}", begun, checkpoint_every)
+        for s in seeds
+    ]
 
 
 def saved_runs(
     folder: Path,
     task: Task | Mapping[str, Any] | None = None,
-    architecture: Architecture | None = None,
+    architecture: OwnModel = None,
 ) -> list[Run]:
     """Every seed in a run folder, as its last command left it, or as far as it has come."""
-    manifest = _read_manifest(folder)
-    setting = Setting(
-        task if isinstance(task, Task) else saved_task(manifest["task"], task or {}),
-        architecture or make_architecture(manifest["model"]),
-        from_mapping(Training, manifest["training"], "training"),
-        from_mapping(Tracking, manifest["tracking"], "tracking"),
-        from_mapping(HeadStart, manifest["start"], "start") if "start" in manifest else None,
-    )
+    setting = Setting.saved(read_manifest(folder), task, architecture)
     seeds = sorted(int(p.name[5:]) for p in folder.glob("seed-*") if p.name[5:].isdecimal())
     runs = open_runs(folder, setting, seeds, Ending(MOST_EPOCHS), "auto", "cpu")
     for run in runs:
@@ -73,7 +72,7 @@ def saved_runs(
         run.ending = from_mapping(Ending, status.get("ending", {"epochs": MOST_EPOCHS}), "ending")
         run.resume()
         run.failure = status.get("failure")
-    return [run for run in runs if run.history]
+    return [run for run in runs if run.begun]
 
 
 def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -82,7 +81,7 @@ def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
 
 def saved_engine(folder: Path, setting: Setting, engine: str) -> str:
     """The folder's engine, once it is sure that the folder was made with what is asked for."""
-    manifest = _read_manifest(folder)
+    manifest = read_manifest(folder)
     described = json.loads(json.dumps(setting.describe()))
     sections = {name: defaults(part) | manifest[name] for name, part in setting.parts().items()}
     saved = flatten(sections | {"start": manifest.get("start", {})}) | {
@@ -100,7 +99,23 @@ def saved_engine(folder: Path, setting: Setting, engine: str) -> str:
             f"{folder} was made with other rules for the task {setting.task.name}, which now "
             "gives other sequences or answers: restore them, or use another folder"
         )
+    for name, value in _samples(setting).items():
+        was = manifest.get("samples", {}).get(name, value)
+        if not np.isclose(float(value), float(was), rtol=1e-4, atol=1e-6, equal_nan=True):
+            raise GatescopeError(
+                f"{folder} was made with other code: before any training, {name} was {was}, and "
+                f"is now {value}. Restore the code, or use another folder"
+            )
     return str(manifest["engine"])
+
+
+def _samples(setting: Setting) -> dict[str, str]:
+    """What a user's model and measures give untrained, since their file too may be edited."""
+    found = own_values(setting.untrained(), setting.measures) if setting.measures else {}
+    if type(setting.architecture) not in ARCHITECTURES.values():
+        model = setting.untrained()
+        found["the model's loss"] = scores(model, model.split("dev"))["loss"]
+    return {name: f"{value:.7g}" for name, value in found.items()}
 
 
 def _rules(setting: Setting) -> str | None:
@@ -132,11 +147,13 @@ def locked(folder: Path | None) -> Iterator[None]:
         lock.release()
 
 
-def _read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> dict[str, Any]:
     manifest = read_json(folder / MANIFEST)
     check_format(manifest, FORMAT, folder / MANIFEST)
-    sections = dict.fromkeys(("task", "model", "training", "tracking", "start", "versions"), dict)
+    sections = dict.fromkeys(
+        ("task", "model", "training", "tracking", "start", "versions", "samples"), dict
+    )
     for key, kind in {**sections, "engine": str}.items():
-        if not isinstance(({"start": {}} | manifest).get(key), kind):
+        if not isinstance(({"start": {}, "samples": {}} | manifest).get(key), kind):
             raise GatescopeError(f"{folder / MANIFEST} is damaged: it lacks {key!r}")
     return dict(manifest)

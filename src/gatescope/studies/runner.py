@@ -12,7 +12,7 @@ from gatescope.studies import run_folder
 from gatescope.studies.coordinator import train_runs
 from gatescope.studies.plan import Ending
 from gatescope.studies.progress import Bars
-from gatescope.studies.results import Results, check_not_newer, check_unused
+from gatescope.studies.results import Results, check_not_newer, check_unused, last_results
 from gatescope.studies.run import Run
 from gatescope.studies.study_file import FORMAT, Study
 from gatescope.studies.tabulate import tabulate
@@ -26,7 +26,13 @@ def run_study(study: Study, folder: Path, workers: Workers, device: str, bars: B
     def train(labels: Iterable[str], seeds: list[int], ending: Ending) -> dict[str, list[Run]]:
         runs = {
             label: run_folder.open_runs(
-                folder / "runs" / label, study.settings[label], seeds, ending, study.engine, device
+                folder / "runs" / label,
+                study.settings[label],
+                seeds,
+                ending,
+                study.engine,
+                device,
+                study.checkpoint_every,
             )
             for label in labels
         }
@@ -43,7 +49,7 @@ def run_study(study: Study, folder: Path, workers: Workers, device: str, bars: B
             searched = {"search": search.assign(chosen=search["setting"] == labels[0])}
             bars.say(f"The search chose {labels[0]}")
         runs = train(labels, study.seeds, study.ending)
-        results = tabulate(study.name, runs, study.analyses, workers, bars)
+        results = tabulate(study.name, runs, study.analyses, workers, bars, last_results(folder))
         results.tables |= searched
         results.study = study.document
         results.settings = {label: each.describe() for label, each in study.settings.items()}

@@ -12,14 +12,16 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from gatescope.analysis.tracking import Tracking
+from gatescope.analysis.base import Analysis
+from gatescope.analysis.gating.tracking import Measure, Tracking
 from gatescope.errors import GatescopeError, unknown
 from gatescope.files import check_format, read_text
 from gatescope.models import make_architecture
-from gatescope.settings import check_choice, from_mapping, parse_seeds
-from gatescope.studies.analyses import ANALYSES
+from gatescope.own_code import own_object
+from gatescope.settings import check_choice, check_count, from_mapping, parse_seeds
+from gatescope.studies.analyses import choose_analyses
 from gatescope.studies.cluster import Slurm
-from gatescope.studies.plan import Ending, Setting
+from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting
 from gatescope.studies.run_folder import flatten
 from gatescope.tasks import make_task
 from gatescope.training import Training
@@ -46,11 +48,12 @@ class Study:
     settings: Mapping[str, Setting]
     seeds: list[int]
     ending: Ending
-    analyses: tuple[str, ...]
+    analyses: tuple[Analysis, ...]
     engine: str = "auto"
     search: Search | None = None
     document: Mapping[str, Any] = field(default_factory=dict)
     cluster: Slurm | None = None
+    checkpoint_every: int = 1
 
     @property
     def most_runs(self) -> int:
@@ -102,6 +105,7 @@ class _File(_Sections, _Runs):
     name: str
     engine: str = "auto"
     analyses: list[str] = ["audit"]
+    checkpoint_every: int = 1
     tracking: dict[str, Any] = {}
     setting: list[_Named] = []
     search: _Search | None = None
@@ -159,18 +163,26 @@ def _explain(error: ValidationError) -> str:
 
 
 def _study(file: _File, document: Mapping[str, Any], folder: Path) -> Study:
-    for analysis in file.analyses:
-        check_choice("analysis", analysis, ANALYSES)
+    analyses = choose_analyses(dict.fromkeys(file.analyses), folder)
+    check_count("checkpoint_every", file.checkpoint_every, 1, MOST_EPOCHS)
     seeds, settings, search = parse_seeds(file.seeds), _settings(file, folder), None
     if file.search:
         like = (file.search.like.mean, file.search.like.deviation) if file.search.like else None
         search = Search(parse_seeds(file.search.seeds), file.search.ending(), like)
         if shared := set(seeds) & set(search.seeds):
             raise GatescopeError(f"seed {min(shared)} is in the search too: give it fresh seeds")
-    analyses = tuple(dict.fromkeys(file.analyses))
     cluster = None if file.cluster is None else from_mapping(Slurm, file.cluster, "cluster")
     study = Study(
-        file.name, settings, seeds, file.ending(), analyses, file.engine, search, document, cluster
+        file.name,
+        settings,
+        seeds,
+        file.ending(),
+        analyses,
+        file.engine,
+        search,
+        document,
+        cluster,
+        file.checkpoint_every,
     )
     if study.most_runs > MOST_RUNS:
         raise GatescopeError(f"the study has {study.most_runs:,} runs; the limit is {MOST_RUNS:,}")
@@ -179,7 +191,12 @@ def _study(file: _File, document: Mapping[str, Any], folder: Path) -> Study:
 
 def _settings(file: _File, folder: Path) -> dict[str, Setting]:
     """Each [[setting]], or the file itself if it has none, at each point of its grid."""
-    tracking = from_mapping(Tracking, file.tracking, "tracking")
+    tracked = dict(file.tracking)
+    named_measures = tracked.pop("measures", [])
+    if not (isinstance(named_measures, list) and all(isinstance(n, str) for n in named_measures)):
+        raise GatescopeError('tracking.measures must be a list, as in ["mine.py:Norm"]')
+    measures = tuple(own_object(name, Measure, "measure", folder) for name in named_measures)
+    tracking = from_mapping(Tracking, tracked, "tracking")
     settings: dict[str, Setting] = {}
     for named in file.setting or [_Named(name="")]:
         values = file.flat() | named.flat()
@@ -190,7 +207,7 @@ def _settings(file: _File, folder: Path) -> dict[str, Setting]:
             raise GatescopeError(f"the grid has more than {MOST_SETTINGS:,} settings")
         for point in itertools.product(*axes.values()):
             chosen = dict(zip(axes, point, strict=True))
-            setting = _setting(values | chosen, tracking, folder)
+            setting = _setting(values | chosen, tracking, measures, folder)
             parts = [_label_part(key, value) for key, value in chosen.items()]
             label = ",".join(filter(None, [named.name, *parts])) or "main"
             if not re.fullmatch(r"\w[\w.,=+-]{0,199}", label):
@@ -210,13 +227,18 @@ def _label_part(key: str, value: Any) -> str:
     return f"{key.partition('.')[2]}={text}"
 
 
-def _setting(values: Mapping[str, Any], tracking: Tracking, folder: Path) -> Setting:
+def _setting(
+    values: Mapping[str, Any], tracking: Tracking, measures: tuple[Measure, ...], folder: Path
+) -> Setting:
     sections: dict[str, dict[str, Any]] = {name: {} for name in _Sections.model_fields}
     for key, value in values.items():
         section, _, name = key.partition(".")
         sections[section][name] = value
-    task, architecture = make_task(sections["task"], folder), make_architecture(sections["model"])
+    task, architecture = (
+        make_task(sections["task"], folder),
+        make_architecture(sections["model"], folder),
+    )
     training, start = Training.of(architecture, sections["training"]), None
     if sections["start"]:
         start = from_mapping(StartFrom, sections["start"], "start").read(task, architecture, folder)
-    return Setting(task, architecture, training, tracking, start)
+    return Setting(task, architecture, training, tracking, start, measures)

@@ -166,6 +166,12 @@ class Task(ABC):
         check_promises_quickly(self)
         return Trials.of(self, Sampler(self).rows(seed, int(count), 0, count))
 
+    def split(self, name: str, count: int = 1000, data_seed: int = 0) -> Trials:
+        """The first sequences of the train, dev or test split. No sequence is in two of them."""
+        from gatescope.tasks.splits import split  # the splits are built on this class
+
+        return split(self, name, count, data_seed)
+
     def parse(self, sequence: str) -> Trials:
         """Read one sequence. Its last trial is the target."""
         return text.as_trials(self, [text.read_tokens(self, sequence)])

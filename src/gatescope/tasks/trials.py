@@ -77,6 +77,10 @@ class Trials:
         labels[:, self.task.width - 2 :: self.task.width] = self.outcomes.answers
         return labels
 
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """`tokens` and `labels` for a training loop of your own: copies, as 64-bit integers."""
+        return self.tokens.astype(np.int64), self.labels().astype(np.int64)
+
     def text(self) -> list[str]:
         return [" ".join(words) for words in self.task.words(self.tokens)]
 

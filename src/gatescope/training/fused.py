@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 
-from gatescope.models import Subject, Transformer, TransformerModel
+from gatescope.models import Subject, TransformerModel
 
 # A whole batch's activations leave the cache. Worse, the allocator may hand them back to the
 # system after each step, and then every page of the next step is a fault.
@@ -20,15 +20,14 @@ _TOKENS_AT_ONCE = 3072
 
 
 def fused_fits(model: Subject) -> TypeGuard[TransformerModel]:
-    """A subclass may compute something else, and attention biases are never trained.
+    """Attention biases are never trained.
 
     A GPU's fused attention may sum in another order each time, so that a seed would fix nothing.
     """
     return (
         model.device.type == "cpu"
-        and type(model) is TransformerModel
-        and type(model.architecture) is Transformer
-        and model.weights.keys().isdisjoint(model.architecture.optional_shapes())
+        and not model.unlike_plain()
+        and not any(".attn.b_" in name for name in model.weights)
     )
 
 

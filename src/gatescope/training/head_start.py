@@ -1,6 +1,7 @@
 """An intervention in training: some of a run's initial weights are those of a trained model."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,8 +25,9 @@ class HeadStart:
     donor: str
     weights: Weights = field(default_factory=dict, compare=False, repr=False)
 
-    def frozen(self) -> frozenset[str]:
-        return frozenset(n for n in self.weights if self.freeze and n.startswith("blocks."))
+    def frozen(self, names: Iterable[str]) -> frozenset[str]:
+        blocks = tuple(f"blocks.{layer[1:]}." for layer in self.layers.split("+"))
+        return frozenset(name for name in names if self.freeze and name.startswith(blocks))
 
     def describe(self) -> dict[str, Any]:
         return {"layers": self.layers, "freeze": self.freeze, "donor": self.donor}

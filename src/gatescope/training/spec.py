@@ -124,7 +124,8 @@ class RunSpec:
         return State(0, weights, first, second)
 
     def frozen(self) -> frozenset[str]:
-        return self.architecture.frozen() | (self.start.frozen() if self.start else frozenset())
+        held = self.start.frozen(self.architecture.shapes(self.task)) if self.start else ()
+        return self.architecture.frozen().union(held)
 
     def model(self, weights: Weights) -> Subject:
         built = self.architecture.build(self.task, weights)

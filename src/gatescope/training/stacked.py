@@ -32,9 +32,8 @@ class StackedEngine(Engine):
 
     def refuses(self, spec: RunSpec) -> str | None:
         # Another architecture's `run` may branch on values, which neither vmap nor a graph allows.
-        if type(spec.architecture) is not Transformer:
-            return "it trains Transformers only"
-        return None
+        reason = spec.architecture.unlike_plain()
+        return reason and f"it trains Transformers only, and {reason}"
 
     def advance(
         self, specs: Sequence[RunSpec], states: Sequence[State], steps: int

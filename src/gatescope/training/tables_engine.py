@@ -1,7 +1,7 @@
 """The fast CPU engine: the compiled kernel behind the Engine interface."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import torch
@@ -23,11 +23,13 @@ class TablesEngine(SerialEngine):
     name = "tables"
 
     def refuses(self, spec: RunSpec) -> str | None:
-        model = spec.architecture
+        model = cast(Transformer, spec.architecture)
         if self.device != "cpu":
             return "it runs on the CPU only"
-        if type(model) is not Transformer or model.layers != 2:
-            return "it trains two-layer Transformers only"
+        if reason := model.unlike_plain() or (
+            model.layers != 2 and f"the model has {model.layers}"
+        ):
+            return f"it trains plain two-layer Transformers only, and {reason}"
         needed = scratch_bytes(spec.task, model)
         if needed > MOST_SCRATCH_BYTES:
             return f"its tables would take {needed >> 20:,} MB"

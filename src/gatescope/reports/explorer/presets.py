@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from gatescope.analysis.evidence import outside_paper
-from gatescope.analysis.figure3 import figure3
-from gatescope.analysis.markers import best_receiver
+from gatescope.analysis.gating.markers import best_receiver
 from gatescope.models import Route, Subject
+from gatescope.paper.evidence import outside_paper
+from gatescope.paper.figure3 import figure3
 from gatescope.reports.examples import marker_examples, plain_example
 from gatescope.reports.figures.patches import TITLES
 from gatescope.reports.phrases import words

@@ -1,5 +1,6 @@
 """Which of a setting's saved models go into the page."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
-from gatescope.files import read_json
 from gatescope.models import load
 from gatescope.reports.explorer.packing import Frame, Seed
 from gatescope.reports.explorer.snapshots import checkpoint, snapshots, transition_epochs
@@ -15,7 +15,7 @@ from gatescope.reports.measures import gating_table, tracked_markers
 from gatescope.reports.phrases import percent, words
 from gatescope.reports.view import Shelf, View
 from gatescope.studies.plan import Setting
-from gatescope.studies.run import MODEL, STATUS
+from gatescope.studies.saved_models import final_file, seed_folder
 from gatescope.training import choose_engine
 
 MOST_SEEDS = 100
@@ -58,9 +58,7 @@ def _label(view: View, seed: int, reason: str | None) -> str:
 
 
 def _folder(view: View, shelf: Shelf, seed: int) -> Path:
-    """A study has a run folder per setting, and `train` has one alone."""
-    runs = shelf.folder / "runs" / view.label
-    return (runs if runs.is_dir() else shelf.folder) / f"seed-{seed}"
+    return seed_folder(shelf.folder, view.label, seed)
 
 
 def _run(view: View, seed: int) -> Any:
@@ -70,13 +68,10 @@ def _run(view: View, seed: int) -> Any:
 def _final(view: View, shelf: Shelf, setting: Setting, seed: int) -> Frame | None:
     """The model that the tables are about: a run may have been trained further since."""
     folder, epochs = _folder(view, shelf, seed), int(_run(view, seed)["epochs"])
-    path = folder / MODEL if folder.is_dir() else shelf.folder / f"models/seed-{seed}.safetensors"
-    try:
-        if not folder.is_dir() or read_json(folder / STATUS)["epochs"] == epochs:
+    with suppress(GatescopeError):  # its checkpoint may still be whole
+        if path := final_file(shelf.folder, view.label, seed, epochs):
             weights = load(path, setting.task, setting.architecture).weights
             return Frame(weights, path.relative_to(shelf.folder).as_posix(), True, epochs)
-    except (GatescopeError, KeyError, TypeError):
-        pass  # its checkpoint may still be whole
     state = checkpoint(folder, epochs)
     return Frame(state.weights, f"seed-{seed}.safetensors", epoch=epochs) if state else None
 

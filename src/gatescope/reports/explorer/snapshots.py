@@ -1,16 +1,15 @@
 """A seed's models through training: checkpoints, and finer steps replayed between them."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from gatescope.errors import GatescopeError
-from gatescope.models.devices import one_thread
 from gatescope.reports.explorer.packing import Frame
-from gatescope.studies.checkpoints import read_checkpoint
+from gatescope.studies.checkpoints import checkpoint_path, kept_epochs, read_checkpoint
+from gatescope.studies.saved_models import states_at
 from gatescope.training import Engine, RunSpec, State
 
 MOST_CHECKPOINTS = 20
@@ -20,7 +19,7 @@ PARTS = 8  # of a replayed epoch
 
 def checkpoint(folder: Path, epoch: int) -> State | None:
     try:
-        return read_checkpoint(folder / f"checkpoints/epoch-{epoch:04}.safetensors").state
+        return read_checkpoint(checkpoint_path(folder, epoch)).state
     except GatescopeError:
         return None
 
@@ -41,15 +40,16 @@ def snapshots(
 ) -> list[Frame]:
     """Up to `most` frames from before the final model. An `engine` replays the `fine` epochs."""
     # Squares are dense early, where models change most.
-    spread = np.linspace(0, 1, min(MOST_CHECKPOINTS, most) + 1)[:-1] ** 2 * epochs
-    wanted = range(epochs) if epochs <= min(MOST_CHECKPOINTS, most) else map(int, spread)
+    saved, room = [e for e in kept_epochs(folder) if e < epochs], min(MOST_CHECKPOINTS, most)
+    spread = np.linspace(0, 1, room + 1)[:-1] ** 2 * len(saved)
+    wanted = saved if len(saved) <= room else [saved[int(index)] for index in spread]
     kept = list(dict.fromkeys([0, *fine, *(epoch + 1 for epoch in fine), *wanted]))
-    found = {epoch: checkpoint(folder, epoch) for epoch in [e for e in kept if e < epochs][:most]}
+    found = {epoch: checkpoint(folder, epoch) for epoch in [e for e in kept if e in saved][:most]}
     states = [state for state in found.values() if state]
     for epoch in fine:
         before, after = found.get(epoch), checkpoint(folder, epoch + 1)
         if engine and before and after and len(states) + PARTS - 1 <= most:
-            states += replay(spec, engine, before, after)
+            states += _between(folder, spec, engine, epoch)
     return [
         Frame(
             state.weights,
@@ -61,16 +61,11 @@ def snapshots(
     ]
 
 
-def replay(spec: RunSpec, engine: Engine, before: State, after: State) -> list[State]:
-    """The states between two checkpoints; none, unless training them again ends in the second."""
-    *between, last = _advances(spec, engine, before, after.step - before.step)
-    same = all(torch.equal(last.weights[name], after.weights[name]) for name in after.weights)
-    return between if same else []
-
-
-def _advances(spec: RunSpec, engine: Engine, state: State, steps: int) -> Iterator[State]:
-    stops = sorted({state.step + math.ceil(steps * part / PARTS) for part in range(1, PARTS + 1)})
-    with one_thread():
-        for stop in stops:
-            ((state, _),) = engine.advance([spec], [state], stop - state.step)
-            yield state
+def _between(folder: Path, spec: RunSpec, engine: Engine, epoch: int) -> list[State]:
+    """The states within an epoch; none, if it does not repeat exactly here."""
+    steps = spec.training.steps_per_epoch
+    stops = {epoch * steps + math.ceil(steps * part / PARTS) for part in range(1, PARTS + 1)}
+    try:
+        return states_at(folder, spec, engine, stops)[:-1]
+    except GatescopeError:
+        return []

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Rectangle
 
-from gatescope.analysis.circuit_map import notable
+from gatescope.analysis.circuits.effects import notable
 from gatescope.reports.figures.style import BLUE, GREEN, INK, MUTED, RULE, VERMILION, WIDTH, styled
 
 _SIGNED = LinearSegmentedColormap.from_list("effect", [VERMILION, "white", BLUE])

@@ -6,10 +6,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from gatescope.analysis.statistics import Tables
 from gatescope.reports.figures.style import WIDTH, seed_legend, seed_look, styled, wrapped
 from gatescope.reports.measures import gating_table
 from gatescope.reports.phrases import words
+from gatescope.statistics import Tables
 
 
 @styled()

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from gatescope.analysis.plateau import median_ends
+from gatescope.analysis.dynamics.plateau import median_ends
 from gatescope.reports.figures.style import BLUE, INK, VERMILION, WIDTH, styled
 
 

@@ -27,8 +27,10 @@ from gatescope.reports.sections import (
     solution,
     subjects,
     task,
+    tracked,
     training,
     transitions,
+    unmeasured,
 )
 from gatescope.reports.view import View
 from gatescope.studies.results import Results
@@ -48,6 +50,7 @@ PER_SETTING: tuple[Callable[[View], Section | None], ...] = (
     audit.section,
     calibration.section,
     training.section,
+    tracked.section,
     gating.section,
     seeds.section,
     transitions.section,
@@ -61,4 +64,8 @@ PER_SETTING: tuple[Callable[[View], Section | None], ...] = (
     readings.section,
     retest.section,
 )
-CLOSING: tuple[Callable[[Results], Section | None], ...] = (search.section, method.section)
+CLOSING: tuple[Callable[[Results], Section | None], ...] = (
+    unmeasured.section,
+    search.section,
+    method.section,
+)

@@ -2,13 +2,12 @@
 
 import pandas as pd
 
-from gatescope.analysis.statistics import mean
 from gatescope.reports import figures
 from gatescope.reports.blocks import Block, Plot, Row, Section, Table
 from gatescope.reports.measures import marker_scores
 from gatescope.reports.phrases import estimate
 from gatescope.reports.view import View
-from gatescope.studies.wording import number
+from gatescope.statistics import mean, number
 
 _LEAD = (
     "A narrow patch can fail in a model that does gate, if the gate is spread more widely. These "

@@ -1,10 +1,10 @@
 """The analysed model's audit, beside its controls."""
 
-from gatescope.analysis.audit import GATES_FROM, PARTLY_FROM
+from gatescope.analysis.gating.audit import GATES_FROM, PARTLY_FROM
 from gatescope.reports.blocks import Row, Section, Table, Text
 from gatescope.reports.phrases import estimate, fixed, words
 from gatescope.reports.view import View
-from gatescope.studies.wording import number
+from gatescope.statistics import number
 
 MEANINGS = {
     "gates": f"gates: every marker is {GATES_FROM} or more",

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from gatescope.analysis.circuit_map import EVERYWHERE, NOTABLE, notable
+from gatescope.analysis.circuits.effects import EVERYWHERE, NOTABLE, notable
 from gatescope.reports import explanations
 from gatescope.reports.blocks import Plot, Row, Section, Table
 from gatescope.reports.figures.circuit import circuit_graph, path_map

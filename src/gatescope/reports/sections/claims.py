@@ -1,10 +1,10 @@
 """The verdicts: on the paper's claims, or else the audit's on each seed."""
 
+from gatescope.paper import wording
 from gatescope.reports.blocks import Cell, Row, Section, Table, badge
 from gatescope.reports.phrases import count
 from gatescope.reports.sections.audit import MEANINGS
 from gatescope.reports.view import View
-from gatescope.studies import wording
 
 
 def section(view: View) -> Section | None:

@@ -1,14 +1,23 @@
 """Several settings, side by side."""
 
+import pandas as pd
+
+from gatescope.paper.verdicts import REPLICATED
 from gatescope.reports import figures
-from gatescope.reports.blocks import Block, Plot, Row, Section, Table
+from gatescope.reports.blocks import Block, Cell, Plot, Row, Section, Table, Text
 from gatescope.reports.measures import gating_table
-from gatescope.reports.phrases import percent, span
+from gatescope.reports.phrases import count, estimate, percent, significant, span, words
 from gatescope.reports.sections import gating
 from gatescope.reports.view import View, views
+from gatescope.statistics import number
 from gatescope.studies.results import Results
-from gatescope.studies.verdicts import REPLICATED
-from gatescope.studies.wording import number
+
+_LEVEL = 0.05
+_METHOD = (
+    "Means over seeds, on test; perfect is the share of seeds that score 100%. Brackets are 95% "
+    "intervals of the difference. p is two-sided, from shuffling the seeds between the two "
+    "settings, and the correction is Holm's, over all these rows."
+)
 
 
 def section(results: Results) -> Section | None:
@@ -21,6 +30,8 @@ def section(results: Results) -> Section | None:
         Table(columns, [Row([each[name] or "n/a" for name in columns]) for each in found])
     ]
     runs = results.tables["runs"]
+    if "comparisons" in results.tables:
+        blocks += _differences(results.tables["comparisons"])
     if means := {view.label: view.accuracy.mean() for view in settings if len(view.accuracy)}:
         figure = figures.accuracy_by_setting(runs)
         blocks.append(Plot("settings", figure, runs, _finding(means), "Each point is a seed."))
@@ -29,6 +40,33 @@ def section(results: Results) -> Section | None:
         key = "Each point is a seed, measured on test; the finding pools the settings."
         blocks.append(Plot("gating", figure, table, gating.finding(table), key))
     return Section("comparison", "The settings compared", blocks)
+
+
+def _differences(table: pd.DataFrame) -> list[Block]:
+    rows = [
+        Row(
+            [
+                Cell(row.setting, f"less {row.versus}"),
+                Cell(words(row.measure), "" if row.table in ("runs", "audit") else row.table),
+                Cell(significant(row.mean), count(row.n, "seed")),
+                Cell(significant(row.mean_versus), count(row.n_versus, "seed")),
+                estimate(row, significant),
+                number(row.p),
+                number(row.p_holm),
+            ],
+            marked=row.p_holm < _LEVEL,
+        )
+        for row in table.itertuples()
+    ]
+    finding = "No difference can be tested: that needs two seeds in each setting."
+    if tested := table["p"].count():
+        clear = (table["p_holm"] < _LEVEL).sum() or "none"
+        finding = (
+            f"Of {count(tested, 'difference')} tested, {clear} "
+            f"had a p under {_LEVEL} after correcting for their number."
+        )
+    columns = ["Settings", "Measure", "First", "Second", "Difference", "p", "Corrected p"]
+    return [Text(finding), Table(columns, rows, _METHOD, fold="Each difference" * (len(rows) > 15))]
 
 
 def _measures(view: View) -> dict[str, str]:

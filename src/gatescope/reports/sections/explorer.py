@@ -2,17 +2,13 @@
 
 import math
 
-from gatescope.models import make_architecture
 from gatescope.reports.blocks import Section, Text
 from gatescope.reports.explorer import explorer, packed_size
 from gatescope.reports.explorer.rules import BYTES_PER_CELL, MOST_CELLS
 from gatescope.reports.explorer.seeds import MOST_SEEDS, chosen_seeds
 from gatescope.reports.phrases import count
 from gatescope.reports.view import View
-from gatescope.settings import from_mapping
 from gatescope.studies.plan import Setting
-from gatescope.training import Training
-from gatescope.training.head_start import HeadStart
 
 _TITLE = "Try it live"
 _LEAD = (
@@ -25,15 +21,9 @@ _ALONE = "“gatescope explore MODEL” writes a page for any one model."
 def section(view: View) -> Section | None:
     if not (view.is_transformer and view.task and view.shelf and len(view.accuracy)):
         return None
-    described, task = view.described, view.task
-    setting = Setting(
-        task,
-        make_architecture(described["model"]),
-        from_mapping(Training, described["training"], "training"),
-        start=from_mapping(HeadStart, described["start"], "start")
-        if "start" in described
-        else None,
-    )
+    setting, task = Setting.saved(view.described, view.task), view.task
+    if setting.architecture.unlike_plain():
+        return None
     size = packed_size(sum(map(math.prod, setting.architecture.shapes(task).values())))
     cells = min(MOST_CELLS, view.shelf.room // 5 // BYTES_PER_CELL)
     room = (view.shelf.room - cells * BYTES_PER_CELL) // size

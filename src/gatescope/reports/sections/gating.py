@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from gatescope.analysis.population import rank_correlation
 from gatescope.reports import figures
 from gatescope.reports.blocks import Plot, Section
 from gatescope.reports.measures import gating_table
 from gatescope.reports.phrases import count, fixed, sentence, span
 from gatescope.reports.view import View
-from gatescope.studies.wording import number
+from gatescope.statistics import number
+from gatescope.statistics.seeds import rank_correlation
 
 LEAST_SEEDS = 5  # with fewer, no ordering at all reaches p < 0.05
 

@@ -6,7 +6,7 @@ from gatescope.reports import figures
 from gatescope.reports.blocks import Block, Plot, Row, Section, Table
 from gatescope.reports.phrases import percent, words
 from gatescope.reports.view import View
-from gatescope.studies.wording import number
+from gatescope.statistics import number
 
 _LEAD = (
     "A true gate holds its content however long ago it was stored, and whatever came in between. "

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from gatescope.analysis.mistakes import ALL
-from gatescope.analysis.routes import AS_AUDITED
-from gatescope.analysis.strategies import count_strategies
+from gatescope.analysis.mechanism.mistakes import ALL
+from gatescope.analysis.mechanism.routes import AS_AUDITED
+from gatescope.analysis.mechanism.strategies import count_strategies
 from gatescope.reports import explanations
 from gatescope.reports.blocks import Block, Plot, Row, Section, Table, Text
 from gatescope.reports.figures.contests import leads_by_part, recency

@@ -1,6 +1,6 @@
 """How long the plateau lasts in each setting, as after a head start."""
 
-from gatescope.analysis.plateau import median_ends
+from gatescope.analysis.dynamics.plateau import median_ends
 from gatescope.reports.blocks import Plot, Row, Section, Table
 from gatescope.reports.figures.plateaus import plateau_ends
 from gatescope.reports.phrases import estimate, fixed, listing

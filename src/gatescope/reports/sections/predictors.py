@@ -1,9 +1,9 @@
 """Whether the gating markers say which of the perfect seeds generalise."""
 
-from gatescope.analysis.statistics import FEWEST_GROUPS, TAIL
 from gatescope.reports.blocks import Row, Section, Table, Text
 from gatescope.reports.phrases import count, estimate, fixed, percent, words
 from gatescope.reports.view import View
+from gatescope.statistics.bootstrap import FEWEST_GROUPS, TAIL
 
 _TITLE = "Do the markers predict generalisation?"
 _COLUMNS = "Condition", "Marker", "Worst to best seed", "Rank correlation", "p", "Corrected p"

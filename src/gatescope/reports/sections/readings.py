@@ -1,10 +1,10 @@
 """The verdicts under other fair readings of the paper."""
 
-from gatescope.analysis.readings import DEFAULT
+from gatescope.paper.readings import DEFAULT
 from gatescope.reports.blocks import Cell, Row, Section, Table, Text, tone
 from gatescope.reports.phrases import count, listing
 from gatescope.reports.view import View
-from gatescope.studies.wording import number
+from gatescope.statistics import number
 
 _SIGNS = {"yes": "✓", "no": "✗", "unknown": "?"}
 _NOTE = (

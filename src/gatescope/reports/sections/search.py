@@ -5,8 +5,8 @@ import pandas as pd
 from gatescope.reports import figures
 from gatescope.reports.blocks import Block, Cell, Plot, Row, Section, Table
 from gatescope.reports.phrases import count, fixed, percent
+from gatescope.statistics import number
 from gatescope.studies.results import Results
-from gatescope.studies.wording import number
 
 _COLUMNS = (
     "Setting",

@@ -8,7 +8,7 @@ from gatescope.reports.blocks import Cell, Row, Section, Table, Text, badge
 from gatescope.reports.measures import marker_scores
 from gatescope.reports.phrases import count, fixed, percent, span, words
 from gatescope.reports.view import View
-from gatescope.studies.wording import number
+from gatescope.statistics import number
 
 _SCORES: dict[str, tuple[str, Callable[[float], str]]] = {
     "dev_accuracy": ("Dev accuracy", percent),

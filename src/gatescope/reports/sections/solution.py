@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from gatescope.analysis.solution import SEARCHES_FROM
-from gatescope.analysis.statistics import mean
+from gatescope.paper.solution import SEARCHES_FROM
 from gatescope.reports.blocks import Cell, Row, Section, Table, Text
 from gatescope.reports.phrases import count, estimate, fixed
 from gatescope.reports.view import View
+from gatescope.statistics import mean
 
 LABELS = {
     "spill": "of the key patches that can work, the share that must reach past the stored trial",

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from gatescope.analysis.learning import CRITERION, RISE
-from gatescope.analysis.side_by_side import side_by_side
-from gatescope.analysis.statistics import mean
-from gatescope.analysis.traffic import TASK
+from gatescope.analysis.dynamics.learning import CRITERION, RISE
+from gatescope.analysis.dynamics.side_by_side import side_by_side
+from gatescope.analysis.representations.traffic import TASK
 from gatescope.reports.blocks import Block, Cell, Plot, Row, Section, Table
 from gatescope.reports.figures.decoding import decoding
 from gatescope.reports.figures.traffic import traffic
 from gatescope.reports.phrases import estimate, fixed, listing, percent, words
+from gatescope.statistics import mean
 from gatescope.studies.results import Results
 
 _MOST_DRAWN = 6

@@ -4,13 +4,13 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.analysis.statistics import FEWEST_GROUPS
-from gatescope.analysis.transitions import HALFWAY
+from gatescope.analysis.dynamics.transitions import HALFWAY
 from gatescope.reports import figures
 from gatescope.reports.blocks import Block, Plot, Row, Section, Table, Text
 from gatescope.reports.measures import GATES, MOST_DRAWN
 from gatescope.reports.phrases import count, estimate, fixed, listing, sentence, words
 from gatescope.reports.view import View
+from gatescope.statistics.bootstrap import FEWEST_GROUPS
 
 _LEAD = "Does learning come as a sudden jump, and does one gate come before the other?"
 _KEY = (

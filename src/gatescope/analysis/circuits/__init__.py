@@ -1,0 +1,1 @@
+"""Every path's effect, and the smallest circuit that does the task."""

@@ -1,0 +1,121 @@
+"""Every path's effect by role, every sender's, and what ablating each sender costs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+
+from gatescope.analysis.circuits.experiments import (
+    Experiment,
+    Places,
+    one_each,
+    resampled,
+    run_experiments,
+)
+from gatescope.analysis.scores import read
+from gatescope.models import Subject
+from gatescope.patching.cuts import Outputs, batches, edges, indivisible, outputs
+from gatescope.statistics import ratios
+from gatescope.tasks import Pairs, Trials
+
+NOTABLE = 0.05
+EVERYWHERE = "all"
+
+
+def path_effects(model: Subject, edited: Mapping[str, Pairs]) -> pd.DataFrame:
+    """A row per edit, sender, receiver and place."""
+    tables = []
+    for edit, pairs in edited.items():
+        places = Places.by_role(pairs.clean)
+        paths = [(e, at) for e in edges(model) for at in places.reaching(model, e.receiver)]
+        labels = pd.DataFrame({"edit": edit, **edge._asdict(), "at": at} for edge, at in paths)
+        labels["place_order"] = labels["at"].map(places.order)
+        tables.append(labels.join(effects(model, pairs, places, [{e: [at]} for e, at in paths])))
+    return _joined(tables, "edit", "sender", "receiver", "at", "place_order")
+
+
+def activation_effects(
+    model: Subject, edited: Mapping[str, Pairs], *, by_place: bool = True
+) -> pd.DataFrame:
+    """A row per edit, sender and place. Every receiver hears the corrupt output."""
+    tables = []
+    for edit, pairs in edited.items():
+        places = Places.by_role(pairs.clean)
+        cuts = _whole_senders(model, places, by_place)
+        labels = pd.DataFrame({"edit": edit, "sender": sender, "at": at} for sender, at in cuts)
+        tables.append(labels.join(effects(model, pairs, places, list(cuts.values()))))
+    return _joined(tables, "edit", "sender", "at")
+
+
+def effects(
+    model: Subject, pairs: Pairs, places: Places, experiments: Sequence[Experiment]
+) -> pd.DataFrame:
+    """A row per experiment. `value` is its share of the edit's change in logit difference.
+
+    `success` is the share of pairs that it gives the corrupt sequence's right answer.
+    """
+    source, rows = pairs.corrupt.tokens[pairs.corrupt.sequence], np.arange(len(pairs))
+    clean, *patched = run_experiments(model, pairs.clean, places, source, [{}, *experiments])
+    wanted, was = pairs.corrupt.answer, pairs.clean.answer
+    before, whole, *after = (
+        each.logits[rows, wanted].astype(float) - each.logits[rows, was]
+        for each in (clean, read(model, pairs.corrupt), *patched)
+    )
+    table = ratios(np.array(after) - before, whole - before)
+    return table.assign(success=[(each.prediction == wanted).mean() for each in patched])
+
+
+def ablations(
+    model: Subject, trials: Trials, dev: Trials | None = None, *, by_place: bool = True
+) -> pd.DataFrame:
+    """A row per kind of ablation, sender and place. `value` is the accuracy that is lost.
+
+    Senders are resampled, and with `dev` also replaced by their means on it.
+    """
+    trials, tables = trials.select(one_each(trials)), []
+    places, rows = Places.by_role(trials), np.ones(len(trials))
+    cuts = _whole_senders(model, places, by_place)
+    means = {} if dev is None else {"mean": _mean_outputs(model, dev)}
+    sources: dict[str, np.ndarray | Outputs] = {**means, "resample": resampled(trials)}
+    for kind, source in sources.items():
+        readouts = run_experiments(model, trials, places, source, [{}, *cuts.values()])
+        right = np.array([each.prediction == trials.answer for each in readouts], dtype=float)
+        margins = np.array([each.margin(trials.answer).mean() for each in readouts])
+        labels = pd.DataFrame({"ablation": kind, "sender": sender, "at": at} for sender, at in cuts)
+        lost = ratios(right[0] - right[1:], rows).assign(logit_diff_lost=margins[0] - margins[1:])
+        tables.append(labels.join(lost))
+    return pd.concat(tables, ignore_index=True)
+
+
+def notable(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["value"].abs() >= NOTABLE]
+
+
+def _whole_senders(
+    model: Subject, places: Places, by_place: bool
+) -> dict[tuple[str, str], Experiment]:
+    cuts: dict[tuple[str, str], Experiment] = {}
+    for sender in indivisible(model.senders()):
+        own = [edge for edge in edges(model) if edge.sender == sender]
+        reach = {at for edge in own for at in places.reaching(model, edge.receiver)}
+        cuts[sender, EVERYWHERE] = dict.fromkeys(own, places.names)
+        for at in places.names if by_place else ():
+            if at in reach:
+                cuts[sender, at] = dict.fromkeys(own, (at,))
+    return cuts
+
+
+def _mean_outputs(model: Subject, trials: Trials) -> Outputs:
+    """Each sender's mean over sequences, position by position."""
+    trials = trials.select(one_each(trials))
+    sums = [
+        {n: each.sum(0) for n, each in outputs(model, trials.tokens[trials.sequence[rows]]).items()}
+        for rows in batches(model, trials)
+    ]
+    return {n: torch.stack([part[n] for part in sums]).sum(0) / len(trials) for n in sums[0]}
+
+
+def _joined(tables: Iterable[pd.DataFrame], *labels: str) -> pd.DataFrame:
+    empty = pd.DataFrame(columns=[*labels, "value", "low", "high", "n", "success"])
+    return pd.concat(list(tables) or [empty], ignore_index=True)

@@ -1,0 +1,92 @@
+"""Prunes a model to a small circuit on dev, and tests it with all else resampled.
+
+The pruning is that of Conmy et al. 2023 (arXiv 2304.14997), over edges at places.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from gatescope.analysis.circuits.experiments import (
+    Batch,
+    Experiment,
+    Places,
+    one_each,
+    resampled,
+    run_experiments,
+)
+from gatescope.models import Subject
+from gatescope.patching.cuts import Edge, batches, edges
+from gatescope.statistics import as_table, ratio, share
+from gatescope.tasks import Trials
+
+THRESHOLD = 0.005
+
+Circuit = Mapping[Edge, list[str]]
+
+
+def find_circuit(model: Subject, dev: Trials, threshold: float = THRESHOLD) -> pd.DataFrame:
+    """A row per edge and place that stays, with the `cost` of resampling that one too.
+
+    From the logits backwards, an edge goes if that moves the answers' probabilities less than
+    `threshold` further from the whole model's. Whole edges are tried first, then their places.
+    """
+    dev = dev.select(one_each(dev))
+    places, answers = Places.by_field(dev), model.task.answer_ids
+    prepared = [Batch(model, dev, places, resampled(dev), rows) for rows in batches(model, dev)]
+
+    def probabilities(kept: Circuit) -> np.ndarray:
+        cuts = _all_else(model, places, kept)
+        return softmax(np.concatenate([batch.logits(cuts)[:, answers] for batch in prepared]), 1)
+
+    def distance(kept: Circuit) -> float:
+        return float(np.abs(probabilities(kept) - whole).sum(1).mean() / 2)
+
+    kept = {edge: places.reaching(model, edge.receiver) for edge in reversed(edges(model))}
+    whole, reached, costs = probabilities(kept), 0.0, {}
+    for singly in False, True:
+        for edge in kept:
+            for gone in [[at] for at in kept[edge]] if singly else [kept[edge]]:
+                trial = kept | {edge: [at for at in kept[edge] if at not in gone]}
+                if (further := distance(trial)) - reached < threshold:
+                    kept[edge], reached = trial[edge], further
+                elif singly:
+                    costs[edge, gone[0]] = further - reached
+    return pd.DataFrame(
+        [(*edge, at, costs[edge, at]) for edge in edges(model) for at in kept[edge]],
+        columns=["sender", "receiver", "at", "cost"],
+    )
+
+
+def survival(model: Subject, circuit: pd.DataFrame, trials: Trials) -> pd.DataFrame:
+    """Accuracy of the whole model, the circuit alone and no edge at all; and what survives.
+
+    That is the circuit's agreement with the whole model's answers, from 0 with no edge to 1.
+    """
+    trials = trials.select(one_each(trials))
+    places = Places.by_field(trials)
+    kept = {Edge(*edge): list(rows["at"]) for edge, rows in circuit.groupby(["sender", "receiver"])}
+    experiments = [{}, _all_else(model, places, kept), _all_else(model, places, {})]
+    readouts = run_experiments(model, trials, places, resampled(trials), experiments)
+    whole, alone, nothing = (each.prediction for each in readouts)
+    floor = (nothing == whole).astype(float)
+    found = {
+        name: share(prediction == trials.answer)
+        for name, prediction in (("model", whole), ("circuit", alone), ("no edge", nothing))
+    }
+    if not floor.all():
+        kept_up = ratio((alone == whole) - floor, 1 - floor)
+        # A bootstrap has no width at 100%.
+        found["survives"] = kept_up._replace(low=min(kept_up.low, share(1 - floor[floor == 0]).low))
+    possible = sum(len(places.reaching(model, edge.receiver)) for edge in edges(model))
+    return as_table(found).assign(edges=len(circuit), of=possible)
+
+
+def _all_else(model: Subject, places: Places, kept: Circuit) -> Experiment:
+    cut = {
+        edge: [at for at in places.reaching(model, edge.receiver) if at not in kept.get(edge, ())]
+        for edge in edges(model)
+    }
+    return {edge: names for edge, names in cut.items() if names}

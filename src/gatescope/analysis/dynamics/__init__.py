@@ -1,0 +1,1 @@
+"""When, and how suddenly, a run learns."""

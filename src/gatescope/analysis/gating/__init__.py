@@ -1,0 +1,1 @@
+"""Whether a model gates: the audit, its markers, and where attention goes."""

@@ -1,0 +1,1 @@
+"""How a model does outside its training distribution."""

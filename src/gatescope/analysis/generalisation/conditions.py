@@ -1,0 +1,114 @@
+"""Accuracy and gating on parts of the test split, and outside the training distribution."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from gatescope.analysis.base import Detailed, FinishedRun
+from gatescope.analysis.gating.markers import Gates, best_receiver, marker_pairs, marker_path
+from gatescope.analysis.scores import portions
+from gatescope.models import Subject
+from gatescope.patching import Job, run_jobs
+from gatescope.statistics import Tables, share
+from gatescope.tasks import Condition, Task, Trials, split
+from gatescope.tasks.machine import NOTHING
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES
+from gatescope.tasks.trials import last_true
+
+_MOST_LEVELS = 12
+
+
+def generalisation(model: Subject, count: int) -> pd.DataFrame:
+    """A row per condition and measure, each on `count` sequences that training never drew."""
+    gates = model.gates()[best_receiver(model)]
+
+    @cache
+    def tested(task: Task) -> tuple[Trials, pd.DataFrame]:
+        trials = split(task, "test", count, model.data_seed)
+        return trials, pd.concat([_successes(model, part, gates) for part in portions(trials)])
+
+    rows = []
+    for group, level, task, keep in _conditions(model.task, lambda task: tested(task)[0]):
+        trials, successes = tested(task)
+        for measure in successes if keep.any() else ():
+            values = successes[measure].to_numpy()
+            counted = keep & ~np.isnan(values)
+            estimate = share(values[counted], trials.sequence[counted])
+            rows.append({"group": group, "level": level, "measure": measure} | estimate._asdict())
+    return pd.DataFrame(rows)
+
+
+def _conditions(
+    task: Task, trials_of: Callable[[Task], Trials]
+) -> Iterator[tuple[str, str, Task, np.ndarray]]:
+    test, conditions = trials_of(task), _meaningful(task)
+    yield "test", "all", task, np.ones(len(test), dtype=bool)
+    for name, condition in conditions.items():
+        trials = trials_of(condition.task)
+        keep = condition.keep(trials) if condition.keep else np.ones(len(trials), dtype=bool)
+        yield "condition", name, condition.task, keep
+
+    # Long runs without a write hardly occur unless stores are sparse.
+    sparse = conditions["sparse stores"].task if "sparse stores" in conditions else task
+    spaced, stored = trials_of(sparse), test.find("stored")
+    writes = (spaced.outcomes.writes[spaced.sequence] != NOTHING) & spaced.earlier()
+    for group, source, values in (
+        ("position", task, test.trial),
+        ("distance", task, np.where(stored == NOTHING, NOTHING, test.trial - stored)),
+        ("ignore run", sparse, spaced.trial - 1 - last_true(writes)),
+    ):
+        for level, keep in levels(values):
+            yield group, level, source, keep
+
+
+def _meaningful(task: Task) -> dict[str, Condition]:
+    """A condition can't change a setting that each sequence draws anew: it would test nothing."""
+    return {
+        name: each
+        for name, each in task.conditions().items()
+        if all(
+            getattr(each.task, drawn) == getattr(task, drawn, None)
+            for drawn in each.task.sequence_odds().keys() & each.task.describe().keys()
+        )
+    }
+
+
+def levels(values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Each value that occurs, or ranges of equal width where there are many."""
+    present = values[values != NOTHING]
+    if not len(present):
+        return
+    low, high = int(present.min()), int(present.max())
+    width = -(-(high - low + 1) // _MOST_LEVELS)
+    for first in range(low, high + 1, width):
+        last = min(first + width - 1, high)
+        yield (
+            f"{first}" if first == last else f"{first} to {last}",
+            (values >= first) & (values <= last),
+        )
+
+
+def _successes(model: Subject, trials: Trials, gates: Gates) -> pd.DataFrame:
+    """A row per target: 1 or 0 for its answer and each marker, or NaN where it has no pair."""
+    markers, pairs = model.task.markers(), marker_pairs(trials)
+    jobs = [Job.patching(model, pairs[name], marker_path(markers[name], gates)) for name in pairs]
+    clean, *patched = run_jobs(model, [Job(trials), *jobs])
+    columns = {"accuracy": (clean.prediction == trials.answer).astype(float)}
+    for (name, each), readout in zip(pairs.items(), patched, strict=True):
+        columns[name] = np.full(len(trials), np.nan)
+        columns[name][trials.rows_of(each.clean)] = readout.prediction == each.corrupt.answer
+    return pd.DataFrame(columns)
+
+
+class Generalise(Detailed):
+    name, tables = "generalise", ("generalisation", "predictors")
+
+    def measure(self, run: FinishedRun) -> pd.DataFrame:
+        return generalisation(run.model, HELD_OUT_SEQUENCES)
+
+    def summarise(self, tables: Tables) -> Tables:
+        from gatescope.analysis.generalisation.predictors import predictors  # it loads SciPy
+
+        return {"predictors": predictors(tables["generalisation"])}

@@ -1,0 +1,1 @@
+"""How a Transformer does the task, and which trials it gets wrong."""

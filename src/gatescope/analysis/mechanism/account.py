@@ -1,0 +1,63 @@
+"""A Transformer's mechanism: its heads, routes and leads, and its mistakes."""
+
+from typing import NamedTuple, cast
+
+import pandas as pd
+
+from gatescope.analysis.base import Detailed, FinishedRun
+from gatescope.analysis.circuits.account import SEQUENCES
+from gatescope.analysis.circuits.experiments import edited_pairs
+from gatescope.analysis.gating.audit import calibration
+from gatescope.analysis.gating.markers import best_receiver
+from gatescope.analysis.mechanism import strategies
+from gatescope.analysis.mechanism.leads import carriers, contests
+from gatescope.analysis.mechanism.mistakes import mistakes
+from gatescope.analysis.mechanism.routes import instead, routes
+from gatescope.analysis.scores import learnt_accuracy, read
+from gatescope.models import Subject, TransformerModel
+from gatescope.models.constructed import can_construct
+from gatescope.statistics import Tables
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES
+
+
+class Mechanism(NamedTuple):
+    strategy: pd.DataFrame
+    heads: pd.DataFrame
+    routes: pd.DataFrame
+    instead: pd.DataFrame
+    leads: pd.DataFrame
+    recency: pd.DataFrame
+    mistakes: pd.DataFrame
+
+
+def mechanism(model: TransformerModel, count: int = HELD_OUT_SEQUENCES) -> Mechanism:
+    dev = model.split("dev", min(count, SEQUENCES))
+    test = model.split("test", count)
+    layer = int(best_receiver(model)[1:])
+    edited, carried = edited_pairs(test), carriers(model, layer, dev)
+    heads, by_route = strategies.heads(model, test, edited, carried), routes(model, layer, edited)
+    right = read(model, test).prediction == test.answer
+    learnt = bool(right.mean() >= learnt_accuracy(test))
+    return Mechanism(
+        pd.DataFrame([{"learnt": learnt} | strategies.strategy(model, layer, heads, by_route)]),
+        heads,
+        by_route,
+        instead(model, layer, edited),
+        *contests(model, layer, test, carried, right),
+        mistakes(test, ~right),
+    )
+
+
+class Mechanisms(Detailed):
+    name = "mechanism"
+    tables = (*(f"mechanism_{name}" for name in Mechanism._fields), "calibration")
+
+    def refuses(self, model: Subject) -> str | None:
+        reason = model.unlike_plain()
+        return reason and f"it reads an attention-only Transformer's weights, and {reason}"
+
+    def measure(self, run: FinishedRun) -> Tables:
+        return dict(zip(self.tables, mechanism(cast(TransformerModel, run.model)), strict=False))
+
+    def controls(self, model: Subject) -> Tables:
+        return {"calibration": calibration(model.task)} if can_construct(model.task) else {}

@@ -1,0 +1,103 @@
+"""What a subject writes and reads on each trial of one sequence, and what the task asks for."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import torch
+
+from gatescope.analysis.base import Detailed, FinishedRun
+from gatescope.analysis.representations.recording import every_trial
+from gatescope.analysis.scores import read
+from gatescope.models import Subject
+from gatescope.models.devices import as_ids
+from gatescope.models.subject import Traffic
+from gatescope.tasks import Trials
+from gatescope.tasks.contents import contents
+from gatescope.tasks.machine import NOTHING, show_answers
+from gatescope.tasks.text import read_tokens
+
+TASK = "task"
+MOST_TRIALS = 40
+_USUAL_TRIALS = 16
+_CANDIDATES = 10
+
+
+def shown_sequence(model: Subject, text: str | None = None) -> Trials:
+    """The text, with its last answer if it lacks one; or a test sequence in which much changes."""
+    task = model.task
+    if text is None:
+        test = model.split("test")
+        tokens = test.tokens[:_CANDIDATES, : _USUAL_TRIALS * task.width]
+        changes = sum((np.diff(each) != 0).sum(1) for each in contents(task, tokens)[0].values())
+        return Trials.of(task, tokens[[np.argmax(changes)]])
+    parsed = task.parse(text)
+    if len(read_tokens(task, text)) % task.width:
+        show_answers(task, parsed.tokens[:, -1], parsed.answer)
+    return parsed
+
+
+def beside_task(subjects: Mapping[str, Subject], sequence: Trials) -> pd.DataFrame:
+    """A row per subject, trial and place. The first subject is the task."""
+    parts = {TASK: asked_traffic(sequence)} | {n: traffic(m, sequence) for n, m in subjects.items()}
+    parts = {name: rows for name, rows in parts.items() if len(rows)}
+    return pd.concat(parts, names=["subject", None]).reset_index(0).reset_index(drop=True)
+
+
+def traffic(model: Subject, sequence: Trials) -> pd.DataFrame:
+    """A row per trial and place; none if the subject can't say."""
+    with torch.no_grad():
+        found = model.traffic(as_ids(sequence.tokens[0], model.device))
+    trials = every_trial(sequence)
+    return (
+        pd.DataFrame() if found is None else _table(trials, found, read(model, trials).prediction)
+    )
+
+
+def asked_traffic(sequence: Trials) -> pd.DataFrame:
+    """The same for the task's own registers."""
+    task, trials = sequence.task, every_trial(sequence)
+    # One more trial shows what the last one left.
+    held, used = contents(task, np.hstack([sequence.tokens, sequence.tokens[:, : task.width]]))
+    uses = used[0, :-1, None] == np.array(list(held), dtype=object)
+    written, was_read = (
+        torch.tensor(uses & (slots[0] != NOTHING)[:, None]).float()
+        for slots in (sequence.outcomes.writes, sequence.outcomes.reads)
+    )
+    items = np.array([each[0, 1:] for each in held.values()], int).reshape(-1, len(trials))
+    meanings = "the register that is stored to", "the register that is asked about"
+    asked = Traffic(meanings, list(held), written, was_read, torch.tensor(items.T))
+    return _table(trials, asked, trials.answer)
+
+
+def _table(trials: Trials, found: Traffic, response: np.ndarray) -> pd.DataFrame:
+    task = trials.task
+    trial, place = np.indices(found.written.shape).reshape(2, -1)
+    texts = np.array(
+        [" ".join(words) for words in task.words(trials.tokens.reshape(-1, task.width))]
+    )
+    held = np.full(len(trial), NOTHING) if found.held is None else found.held.cpu().numpy().ravel()
+    return pd.DataFrame(
+        {
+            "write_is": found.meanings[0],
+            "read_is": found.meanings[1],
+            "trial": trial,
+            "text": texts[trial],
+            "place": np.array(found.places)[place],
+            "written": found.written.cpu().double().numpy().ravel().round(3),
+            "read": found.read.cpu().double().numpy().ravel().round(3),
+            "held": task.words(held),
+            "answer": task.words(np.where(trials.decided, trials.answer, NOTHING))[trial],
+            "response": task.words(np.where(trials.decided, response, NOTHING))[trial],
+            "dopamine": np.nan
+            if found.dopamine is None
+            else found.dopamine.cpu().double().numpy()[trial].round(3),
+        }
+    )
+
+
+class WritesAndReads(Detailed):
+    name, tables = "traffic", ("traffic",)
+
+    def measure(self, run: FinishedRun) -> pd.DataFrame:
+        return beside_task({run.model.architecture.kind: run.model}, shown_sequence(run.model))

@@ -1,0 +1,112 @@
+"""Follow-up experiments: what a model does instead, where one of the paper's claims fails."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from gatescope.analysis.gating.attention import trial_groups
+from gatescope.models import Subject
+from gatescope.paper.evidence import Evidence, Experiments
+from gatescope.paper.readings import Reading
+from gatescope.patching import Path
+from gatescope.statistics import as_table, mean, share
+from gatescope.tasks import Edit, Trials
+from gatescope.tasks.machine import NOTHING
+
+_LAYER0, _BOTH = ("L0",), ("embed", "L0")
+
+
+def alternatives(model: Subject, trials: Trials) -> pd.DataFrame:
+    lab = Experiments(model, trials, Reading())
+    found: Evidence = {}
+    for experiment in _attention, _wider_key_patches, _wider_query_patch, _content, _own_tokens:
+        found |= experiment(lab)
+    return as_table(found | _errors(lab))
+
+
+def _attention(lab: Experiments) -> Evidence:
+    """Where the rest of each layer's attention goes. The groups of a layer don't overlap."""
+    trials, groups, sequence = lab.trials, trial_groups(lab.trials), lab.trials.sequence
+    layer0, layer1 = lab.shares(lab.clean, lab.layer0), lab.shares(lab.clean, lab.layer1)
+    opening = trials.outcomes.answers[sequence] == NOTHING
+    next_trial = np.roll(groups["stored"], 1, axis=1)
+    left, found = trials.earlier() & ~groups["stored"], {}
+    for name, mask in ("opening", opening), ("next", next_trial), ("rest", left):
+        found[f"layer1_{name}"] = mean(layer1.on(left & mask), sequence)
+        left = left & ~mask
+    own = layer1.on(groups["target"])
+    storing = trials.outcomes.writes[sequence, trials.trial] != NOTHING
+    ignores = groups["earlier non-writes"]
+    return found | {
+        "layer1_own": mean(own, sequence),
+        "own_when_store": mean(own[storing], sequence[storing]),
+        "own_when_ignore": mean(own[~storing], sequence[~storing]),
+        "layer0_previous": mean(layer0.on(groups["previous"]), sequence),
+        "layer0_best_head": max(mean(h, sequence) for h in layer0.heads_on(groups["target"]).T),
+        "ignore_after_store": mean(layer1.on(ignores & next_trial), sequence),
+        "ignore_elsewhere": mean(layer1.on(ignores & ~next_trial), sequence),
+    }
+
+
+def _wider_key_patches(lab: Experiments) -> Evidence:
+    """Is the store also carried by later tokens' keys, or by values?"""
+    found = {}
+    for name in "input_gating", "role_addressing":
+        pairs = lab.marker_pairs(name)
+        paths = {
+            "all_keys": Path(_LAYER0, ("L1.k",), "all"),
+            "with_values": Path(_LAYER0, ("L1.k", "L1.v"), "stored"),
+        }
+        for label, path in paths.items():
+            effect = lab.effect(pairs, path)
+            found[f"{name}_{label}"] = effect.share(effect.flips)
+    return found
+
+
+def _wider_query_patch(lab: Experiments) -> Evidence:
+    """Does the target's register also act through its own trial's keys and values?"""
+    pairs = lab.marker_pairs("output_gating")
+    wider = lab.effect(pairs, Path(_BOTH, ("L1.q", "L1.k", "L1.v"), "target"))
+    effect = lab.effect(pairs, lab.reading.queries())
+    last = pairs.clean.trial == lab.model.task.length - 1
+    return {
+        "output_gating_whole_trial": wider.share(wider.flips),
+        "output_gating_last": share(effect.flips[last], pairs.clean.sequence[last]),
+        "output_gating_before_last": share(effect.flips[~last], pairs.clean.sequence[~last]),
+    }
+
+
+def _content(lab: Experiments) -> Evidence:
+    """By which path does a new symbol reach the answer, in row f?"""
+    _, pairs = lab.content_pairs()
+    paths = {
+        "keys_layer0": Path(_LAYER0, ("L1.k",), "other"),
+        "keys_both": Path(_BOTH, ("L1.k",), "other"),
+        "values_both": Path(_BOTH, ("L1.v",), "other"),
+        "keys_and_values": Path(_BOTH, ("L1.k", "L1.v"), "other"),
+        "everywhere": Path(_BOTH, ("L1.k", "L1.v"), "all"),
+    }
+    effects = {name: lab.effect(pairs, lab.reading.queries(), p) for name, p in paths.items()}
+    return {f"row_f_{name}": effect.share(effect.flips) for name, effect in effects.items()}
+
+
+def _own_tokens(lab: Experiments) -> Evidence:
+    """Attention may move when the target's instruction or symbol changes. Does the answer?"""
+    queries = lab.reading.queries()
+    effect = lab.effect(lab.trials.edit(Edit("target.instruction")), queries)
+    found = {
+        "instruction_stays": effect.share(effect.patched.prediction == effect.clean.prediction)
+    }
+    pairs = lab.trials.edit(Edit("target.symbol")).flipping()
+    for label, senders in ("layer0", _LAYER0), ("both", _BOTH):
+        effect = lab.effect(pairs, replace(queries, senders=senders))
+        found[f"symbol_flips_{label}"] = effect.share(effect.flips)
+    return found
+
+
+def _errors(lab: Experiments) -> Evidence:
+    trials = lab.trials
+    wrong = lab.clean.prediction != trials.answer
+    last = trials.trial == trials.task.length - 1
+    return {"errors_on_last_trial": share(last[wrong], trials.sequence[wrong])}

@@ -1,0 +1,186 @@
+"""The paper's experiments on one model: every number that a claim about one model rests on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from gatescope.analysis.gating.attention import Shares, trial_groups
+from gatescope.models import Subject, Transformer
+from gatescope.paper.readings import Reading, past_opening
+from gatescope.patching import Job, Path, Readout, run_jobs
+from gatescope.statistics import Estimate, as_table, mean, ratio, share
+from gatescope.tasks import Edit, Pairs, ReferenceBack, Trials
+from gatescope.tasks.machine import NOTHING
+
+Evidence = dict[str, Estimate]
+
+TO_OTHER_REGISTER = Edit("target.register", like="other.register")
+NEW_CONTENT = Edit("other.symbol", like="target.symbol")
+
+
+def outside_paper(model: Subject) -> str | None:
+    """Why the paper's experiments don't apply to this model, if they don't."""
+    task, architecture = model.task, model.architecture
+    if not isinstance(task, ReferenceBack) or task.registers < 2:
+        return "the paper's experiments need reference-back with two or more registers"
+    if task.separate_symbols or task.opening == "hidden":
+        return "the paper's experiments need shared symbols, and a stored trial for every target"
+    if not isinstance(architecture, Transformer) or architecture.layers != 2:
+        return "the paper's experiments need a two-layer Transformer"
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """Pairs, with the model's clean and patched outputs and layer 1's shares in each."""
+
+    pairs: Pairs
+    clean: Readout
+    patched: Readout
+    before: Shares
+    after: Shares
+
+    @property
+    def flips(self) -> np.ndarray:
+        return self.patched.prediction == self.pairs.corrupt.answer
+
+    @property
+    def moves_off(self) -> np.ndarray:
+        stored = self.pairs.clean.find("stored")
+        return self.after.on(stored) <= self.before.on(stored) / 2
+
+    def share(self, successes: np.ndarray) -> Estimate:
+        return share(successes, self.pairs.clean.sequence)
+
+    def mean(self, values: np.ndarray) -> Estimate:
+        return mean(values, self.pairs.clean.sequence)
+
+
+class Experiments:
+    """One model on one set of trials, under one reading of the paper."""
+
+    def __init__(self, model: Subject, trials: Trials, reading: Reading) -> None:
+        self.model, self.reading, self.trials = model, reading, reading.targets(trials)
+        self.layer0 = slice(len(model.heads()) // 2)
+        self.layer1 = slice(len(model.heads()) // 2, None)
+        self.clean = run_jobs(model, [Job(self.trials)], attention=True)[0]
+
+    def shares(self, readout: Readout, layer: slice) -> Shares:
+        return Shares.of(readout, layer, self.reading.symbols_only)
+
+    def effect(self, pairs: Pairs, *paths: Path) -> Effect:
+        job = Job.patching(self.model, pairs, *paths)
+        patched = run_jobs(self.model, [job], attention=True)[0]
+        rows = self.trials.rows_of(pairs.clean)
+        clean = Readout(self.clean.task, self.clean.logits[rows], self.clean.attention[rows])
+        before, after = (self.shares(each, self.layer1) for each in (clean, patched))
+        return Effect(pairs, clean, patched, before, after)
+
+    def marker_pairs(self, name: str) -> Pairs:
+        return self.reading.pairs(self.trials, *self.model.task.markers()[name].edits).flipping()
+
+    def without_opening(self, trials: Trials) -> np.ndarray:
+        return past_opening(trials) | (self.reading.opening == "always")
+
+    def content_pairs(self) -> tuple[Pairs, Pairs]:
+        """Fig. 3's rows e and f, where e goes from `same` to `diff`."""
+        moved = self.reading.pairs(self.trials, TO_OTHER_REGISTER).flipping()
+        moved = moved.select(moved.clean.answer == self.model.task.ids(["same"]))
+        return moved, self.reading.pairs(moved.clean, TO_OTHER_REGISTER, NEW_CONTENT)
+
+
+def evidence(model: Subject, trials: Trials, reading: Reading) -> pd.DataFrame:
+    """A row per measure. Those ending in `_with_embed` add `embed` to the senders."""
+    lab = Experiments(model, trials, reading)
+    found = {"accuracy": share(lab.clean.prediction == lab.trials.answer, lab.trials.sequence)}
+    for experiment in _attention, _key_patches, _query_patch, _earlier_edit:
+        found |= experiment(lab)
+    found |= _new_content(lab) | _target_edits(lab)
+    if reading == Reading():
+        lab.reading = replace(reading, senders=("embed", "L0"))
+        beside = _new_content(lab) | _target_edits(lab)
+        found |= {f"{name}_with_embed": estimate for name, estimate in beside.items()}
+    return as_table(found)
+
+
+def _attention(lab: Experiments) -> Evidence:
+    trials, groups, sequence = lab.trials, trial_groups(lab.trials), lab.trials.sequence
+    layer0, layer1 = lab.shares(lab.clean, lab.layer0), lab.shares(lab.clean, lab.layer1)
+    stores, ignores = (layer1.on(groups[name]) for name in ("earlier writes", "earlier non-writes"))
+
+    reads = trials.outcomes.reads[sequence]
+    same_register = reads == reads[np.arange(len(trials)), trials.trial][:, None]
+    scored = trials.outcomes.answers[sequence] != NOTHING
+    counted = trials.earlier() & (scored | (lab.reading.opening == "always"))
+    kept = lab.without_opening(trials)
+    matching, other = (layer1.on(counted & mask)[kept] for mask in (same_register, ~same_register))
+
+    own = layer0.heads_on(groups["target"])
+    return {
+        "layer0_own": mean(own.mean(1), sequence),
+        **{f"layer0_own_head{head}": mean(each, sequence) for head, each in enumerate(own.T)},
+        "layer1_stored": mean(layer1.on(groups["stored"]), sequence),
+        "store_share": mean(stores, sequence),
+        "ignore_share": mean(ignores, sequence),
+        "store_ratio": ratio(stores, ignores, sequence),
+        "matching_share": mean(matching, sequence[kept]),
+        "other_share": mean(other, sequence[kept]),
+        "matching_ratio": ratio(matching, other, sequence[kept]),
+    }
+
+
+def _key_patches(lab: Experiments) -> Evidence:
+    found = {}
+    for name in "input_gating", "role_addressing":
+        effect = lab.effect(lab.marker_pairs(name), lab.reading.keys("stored"))
+        found[name] = effect.share(effect.flips)
+        found[f"{name}_moves"] = effect.share(effect.moves_off)
+        found[f"{name}_both"] = effect.share(effect.flips & effect.moves_off)
+    return found
+
+
+def _query_patch(lab: Experiments) -> Evidence:
+    effect = lab.effect(lab.marker_pairs("output_gating"), lab.reading.queries())
+    clean, corrupt = effect.pairs.clean, effect.pairs.corrupt
+    old, new = clean.find("stored"), corrupt.find("stored")
+    # "More" is read both ways: more than it got before, and more than the old stored trial gets.
+    arrives = effect.after.on(new) > np.maximum(effect.before.on(new), effect.after.on(old))
+    kept = lab.without_opening(clean)
+    moves, sequence = (effect.moves_off & arrives)[kept], clean.sequence[kept]
+    return {
+        "output_gating": effect.share(effect.flips),
+        "output_gating_stored": mean(effect.before.on(old)[kept], sequence),
+        "output_gating_moves": share(moves, sequence),
+        "output_gating_both": share(moves & effect.flips[kept], sequence),
+    }
+
+
+def _earlier_edit(lab: Experiments) -> Evidence:
+    trials = lab.trials
+    if lab.reading.opening != "always":
+        trials = trials.select(trials.scored("overwritten"))
+    pairs = lab.reading.pairs(trials, Edit("overwritten.register"))
+    effect = lab.effect(pairs, lab.reading.keys("overwritten"))
+    stays = effect.patched.prediction == effect.clean.prediction
+    return {"earlier_edit": effect.share(stays & ~effect.moves_off)}
+
+
+def _new_content(lab: Experiments) -> Evidence:
+    moved, refilled = lab.content_pairs()
+    row_e = lab.effect(moved, lab.reading.queries())
+    row_f = lab.effect(refilled, lab.reading.queries(), lab.reading.keys("other"))
+    return {"new_content": row_f.share(row_e.flips & row_f.flips)}
+
+
+def _target_edits(lab: Experiments) -> Evidence:
+    found, rises = {}, []
+    for field in "instruction", "symbol", "register":
+        pairs = lab.reading.pairs(lab.trials, Edit(f"target.{field}"))
+        effect = lab.effect(pairs, lab.reading.queries())
+        if field != "register":
+            change = (effect.patched.attention - effect.clean.attention)[:, lab.layer1]
+            found[f"{field}_variation"] = effect.mean(np.abs(change).sum(2).mean(1) / 2)
+        ignores = trial_groups(pairs.clean)["earlier non-writes"]
+        rises.append(effect.mean(effect.after.on(ignores) - effect.before.on(ignores)))
+    return found | {"ignore_rise": max(rises)}

@@ -1,0 +1,42 @@
+"""What the paper says of its seeds together."""
+
+import numpy as np
+import pandas as pd
+
+from gatescope.statistics import NO_ESTIMATE, Estimate, mean, point
+from gatescope.statistics.seeds import rank_correlation, seed_share
+
+
+def spread(accuracy: np.ndarray) -> dict[str, Estimate]:
+    imperfect = accuracy[accuracy < 1]
+    deviation = imperfect.std(ddof=1) if len(imperfect) > 1 else np.nan
+    return {
+        "perfect_share": seed_share(accuracy == 1),
+        "clearly_imperfect_share": seed_share(accuracy < 0.999),
+        "lowest_accuracy": point(accuracy.min(), len(accuracy)),
+        "imperfect_mean": mean(imperfect),
+        "imperfect_deviation": point(deviation, len(imperfect)),
+    }
+
+
+def gating_against_accuracy(accuracy: np.ndarray, gates: np.ndarray) -> dict[str, Estimate]:
+    """`gates` is seeds by (input gating, output gating)."""
+    perfect, gating = accuracy == 1, gates.mean(1)
+    both_kinds = perfect.any() and not perfect.all()
+    correlation, p = rank_correlation(accuracy, gating) if both_kinds else (NO_ESTIMATE, np.nan)
+    return {
+        "rank_correlation": correlation,
+        "p_value": point(p, correlation.n),
+        "perfect_on_both_patches": seed_share((gates[perfect] == 1).all(1)),
+        "gating_of_perfect": mean(gating[perfect]),
+        "gating_of_imperfect": mean(gating[~perfect]),
+    }
+
+
+def coinciding(transitions: pd.DataFrame, by: str = "steepest") -> Estimate:
+    """The share of seeds whose loss and both gates move within one epoch, timed `by` a column."""
+    curves = ["loss", "input_gating", "output_gating"]
+    if transitions.empty or not set(curves) <= set(transitions["curve"]):
+        return NO_ESTIMATE
+    times = transitions.pivot(index="seed", columns="curve", values=by)[curves].to_numpy()
+    return seed_share(np.ptp(times, axis=1) <= 1 + 1e-9)

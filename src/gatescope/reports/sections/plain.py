@@ -1,0 +1,52 @@
+"""Tables that have no section of their own, as those of a user's analysis."""
+
+from typing import Any
+
+import pandas as pd
+
+from gatescope.reports.blocks import Block, Row, Section, Table, Text
+from gatescope.reports.phrases import count, estimate, significant, words
+from gatescope.reports.view import View
+from gatescope.studies.analyses import DRAWN
+from gatescope.studies.results import SUMMARY
+
+MOST_ROWS = 200
+MOST_COLUMNS = 30
+_NOTE = "Means over the seeds in which a measure is finite. An interval needs five seeds."
+
+
+def sections(view: View) -> list[Section]:
+    plain = [name for name in view.tables if name not in DRAWN]
+    means = {name + SUMMARY for name in plain if "seed" in view.tables[name]}
+    return [_section(view, name) for name in plain if name not in means]
+
+
+def _section(view: View, name: str) -> Section:
+    table, summary = view.tables[name], view.tables.get(name + SUMMARY)
+    seeds = f", from {count(table['seed'].nunique(), 'seed')}" if "seed" in table else ""
+    blocks: list[Block] = [Text(f"The table {name} has {count(len(table), 'row')} here{seeds}.")]
+    if summary is not None and "seed" in table:
+        blocks.append(_means(summary) if _is_estimates(summary) else _rows(summary))
+    blocks.append(_rows(table, "Each row" if blocks[1:] else ""))
+    return Section(f"table-{name}", words(name).capitalize(), blocks)
+
+
+def _is_estimates(table: pd.DataFrame) -> bool:
+    return list(table) == ["setting", "measure", "value", "low", "high", "n"]
+
+
+def _means(summary: pd.DataFrame) -> Table:
+    rows = [Row([str(r.measure), estimate(r, significant), str(r.n)]) for r in summary.itertuples()]
+    return Table(["Measure", "Mean", "Seeds"], rows, _NOTE)
+
+
+def _rows(table: pd.DataFrame, fold: str = "") -> Table:
+    table = table.drop(columns="setting").dropna(axis=1, how="all")
+    shown = table.iloc[:MOST_ROWS, :MOST_COLUMNS]
+    rows = [Row(list(map(_text, row))) for row in shown.itertuples(index=False)]
+    note = "This is the table's beginning; tables/ has it all." * (shown.shape != table.shape)
+    return Table(list(shown), rows, note, fold=fold)
+
+
+def _text(value: Any) -> str:
+    return significant(value) if isinstance(value, float) else str(value)[:200]

@@ -1,0 +1,26 @@
+"""The analyses that some runs lack, and why."""
+
+import pandas as pd
+
+from gatescope.reports.blocks import Row, Section, Table, badge
+from gatescope.reports.phrases import sentence
+from gatescope.settings import seeds_text
+from gatescope.studies.results import Results
+
+_LEAD = "The tables and counts on this page leave out these seeds, for these analyses alone."
+
+
+def section(results: Results) -> Section | None:
+    if (table := results.tables.get("unmeasured")) is None:
+        return None
+    grouped = table.groupby(["analysis", "setting", "outcome", "reason"], sort=False)["seed"]
+    rows = [
+        Row([analysis, setting, _seeds(seeds), badge(outcome), sentence(reason.rstrip("."))])
+        for (analysis, setting, outcome, reason), seeds in grouped
+    ]
+    columns = ["Analysis", "Setting", "Seeds", "Outcome", "Why"]
+    return Section("unmeasured", "Not measured", [Table(columns, rows, style="cards")], _LEAD)
+
+
+def _seeds(seeds: pd.Series) -> str:
+    return seeds_text(map(int, seeds.dropna())).replace(",", ", ") or "all"

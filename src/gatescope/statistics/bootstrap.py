@@ -1,0 +1,107 @@
+"""The one bootstrap. A sequence's trials are not independent, so it resamples whole groups."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from gatescope.statistics.estimates import NO_ESTIMATE, Estimate
+
+RESAMPLES = 1000
+TAIL = 0.025
+FEWEST_GROUPS = 5  # a bootstrap over fewer is far too narrow, so they get no interval
+_PICKS_AT_ONCE = 250_000
+
+
+def resample(
+    statistic: Callable[[np.ndarray], np.ndarray],
+    groups: int,
+    rng: np.random.Generator | None = None,
+) -> np.ndarray:
+    """A row per resample. `statistic` gets some resamples, each a row of the groups drawn."""
+    rng, size = rng or np.random.default_rng(0), max(_PICKS_AT_ONCE // groups, 1)
+    sizes = (min(size, RESAMPLES - done) for done in range(0, RESAMPLES, size))
+    return np.concatenate([statistic(rng.integers(groups, size=(n, groups))) for n in sizes])
+
+
+def totals(sums: np.ndarray) -> np.ndarray:
+    """Each resample's total of `sums`, whose first axis is the groups."""
+    groups = len(sums)
+
+    def total(picks: np.ndarray) -> np.ndarray:
+        return np.tensordot([np.bincount(each, None, groups) for each in picks], sums * 1.0, 1)
+
+    return resample(total, groups)
+
+
+def limits(resampled: np.ndarray, groups: int) -> np.ndarray:
+    """The low and the high end of the percentile interval."""
+    found = np.quantile(resampled, [TAIL, 1 - TAIL], axis=0)
+    return found if groups >= FEWEST_GROUPS else found * np.nan
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
+    """sum(top) / sum(bottom), with a percentile bootstrap over groups (by default, over items)."""
+    if not len(top):
+        return NO_ESTIMATE
+    groups = np.arange(len(top)) if groups is None else groups
+    present = np.bincount(groups) > 0
+    sums = np.bincount(groups, top)[present] + 1j * np.bincount(groups, bottom)[present]
+    # A floor under the denominator keeps a ratio finite when attention underflows to zero.
+    value = float(sums.real.sum() / max(sums.imag.sum(), 1e-30))
+    kinds, counts = np.unique(sums, return_counts=True)
+    if 10 * len(kinds) < len(sums):
+        # Groups with equal sums are interchangeable, so only their numbers need drawing.
+        times = np.random.default_rng(0).multinomial(len(sums), counts / len(sums), RESAMPLES)
+        drawn = (times * kinds).sum(1)
+    else:
+        drawn = resample(lambda picks: sums[picks].sum(1), len(sums))
+    low, high = limits(drawn.real / np.maximum(drawn.imag, 1e-30), len(sums)).tolist()
+    return Estimate(value, min(low, value), max(high, value), len(top))
+
+
+def ratios(tops: np.ndarray, bottom: np.ndarray, groups: np.ndarray | None = None) -> pd.DataFrame:
+    """`ratio` for each row of `tops`, all on the same resamples. NaN where `bottom` sums to 0."""
+    groups = np.arange(len(bottom)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    sums = np.array([np.bincount(groups, row) for row in (bottom, *tops)])
+    drawn = np.vstack([sums.sum(1), totals(sums.T)])
+    shares = drawn[:, 1:] / np.where(np.abs(drawn[:, :1]) > 1e-9, drawn[:, :1], np.nan)
+    low, high = limits(shares[1:], sums.shape[1])
+    return pd.DataFrame({"value": shares[0], "low": low, "high": high, "n": len(bottom)})
+
+
+def mean(values: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
+    return ratio(values, np.ones(len(values)), groups)
+
+
+def share(successes: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
+    groups = np.arange(len(successes)) if groups is None else groups
+    return share_of_counts(np.bincount(groups, successes), np.bincount(groups))
+
+
+def share_of_counts(successes: np.ndarray, totals: np.ndarray) -> Estimate:
+    """A share from each group's counts.
+
+    A bootstrap has no width at 0 or 1, so the interval is never narrower than the exact binomial
+    one for groups that all succeed, or all fail.
+    """
+    successes, totals = successes[totals > 0], totals[totals > 0]
+    if not len(totals):
+        return NO_ESTIMATE
+    value, low, high, _ = ratio(successes, totals)
+    if math.isnan(low):
+        low, high = 0.0, 1.0
+    edge = TAIL ** (1 / len(totals))
+    return Estimate(value, min(low, edge), max(high, 1 - edge), int(totals.sum()))
+
+
+def censored_median(times: np.ndarray) -> Estimate:
+    """NaN times count as later than all others, and a result among them is NaN."""
+    if not len(times):
+        return NO_ESTIMATE
+    times = np.nan_to_num(times, nan=1e18)
+    medians = resample(lambda picks: np.median(times[picks], axis=1), len(times))
+    found = np.array([np.median(times), *limits(medians, len(times))])
+    value, low, high = np.where(found < 1e6, found, np.nan).tolist()
+    return Estimate(value, low, high, len(times))

@@ -1,0 +1,78 @@
+"""Intervals and tests over seeds, which are few and independent."""
+
+import warnings
+
+import numpy as np
+from scipy.stats import beta, permutation_test, rankdata, ttest_ind
+
+from gatescope.statistics.bootstrap import TAIL, limits, resample
+from gatescope.statistics.estimates import NO_ESTIMATE, Estimate
+
+PERMUTATIONS = 20_000
+
+
+def seed_share(successes: np.ndarray) -> Estimate:
+    """Seeds are independent and few, so the interval is the exact binomial one."""
+    hits, n = int(np.sum(successes)), len(successes)
+    if not n:
+        return NO_ESTIMATE
+    low = beta.ppf(TAIL, hits, n - hits + 1) if hits else 0.0
+    high = beta.ppf(1 - TAIL, hits + 1, n - hits) if hits < n else 1.0
+    return Estimate(hits / n, float(low), float(high), n)
+
+
+def rank_correlation(x: np.ndarray, y: np.ndarray) -> tuple[Estimate, float]:
+    """Spearman's correlation, and its two-sided p by permutation. NaN if either is constant."""
+    observed = float(_correlations(x[None], y[None])[0]) if len(x) else np.nan
+    if np.isnan(observed):
+        return NO_ESTIMATE, np.nan
+    rng = np.random.default_rng(0)
+    drawn = resample(lambda picks: _correlations(x[picks], y[picks]), len(x), rng)
+    low, high = limits(drawn[~np.isnan(drawn)], len(x))
+    shuffled = _correlations(x[None], rng.permuted(np.tile(y, (PERMUTATIONS, 1)), axis=1))
+    as_strong = int((np.abs(shuffled) >= abs(observed) - 1e-12).sum())
+    return Estimate(observed, float(low), float(high), len(x)), (1 + as_strong) / (1 + PERMUTATIONS)
+
+
+def _correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    x, y = (rankdata(each, axis=1) - (each.shape[1] + 1) / 2 for each in (x, y))
+    with np.errstate(invalid="ignore"):
+        return (x * y).sum(1) / np.sqrt((x**2).sum(1) * (y**2).sum(1))
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    order = np.argsort(p)
+    stepped = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(stepped, 1)[np.argsort(order)]
+
+
+def difference(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, float]:
+    """The first mean less the second, and its two-sided p by permutation of the seeds.
+
+    The interval is Welch's. For shares, given as booleans, it joins their exact intervals as
+    Newcombe's does. `n` counts the first seeds.
+    """
+    if not (len(first) and len(second)):
+        return NO_ESTIMATE, np.nan
+    x, y = first.astype(float), second.astype(float)
+    value, low, high, p = x.mean() - y.mean(), np.nan, np.nan, np.nan
+    if first.dtype == bool:
+        a, b = seed_share(first), seed_share(second)
+        low = value - np.hypot(a.value - a.low, b.high - b.value)
+        high = value + np.hypot(a.high - a.value, b.value - b.low)
+    if min(len(x), len(y)) > 1:
+        if first.dtype != bool and (np.ptp(x) or np.ptp(y)):
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of a constant
+                low, high = ttest_ind(x, y, equal_var=False).confidence_interval(1 - 2 * TAIL)
+        p = permutation_test(
+            (x, y),
+            _mean_difference,
+            vectorized=True,
+            batch=250,
+            random_state=np.random.default_rng(0),
+        ).pvalue
+    return Estimate(float(value), float(low), float(high), len(x)), float(p)
+
+
+def _mean_difference(x: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:
+    return x.mean(axis) - y.mean(axis)
