@@ -271,6 +271,8 @@ def test_a_dropped_analysis_keeps_its_tables_while_they_are_true(run):
     }
     assert "results are missing from" in gs.report("out").read_text("utf-8")
 
+    Path("out/tables/figure3.parquet").unlink()
+    assert "figure3" not in run([], seeds="0-2").tables and gs.report("out").exists()
     assert not {"total", "evidence", "unmeasured"} & set(run([], epochs=2).tables)
     assert len(pd.read_csv("out/tables/earlier/total.csv")) == 2
 

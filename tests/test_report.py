@@ -108,6 +108,7 @@ def test_every_claim_stands_with_its_rule_and_verdict(made):
             "solution",
             "generalisation",
             "predictors",
+            "unmeasured",
             "method",
         ),
     ]
@@ -270,7 +271,7 @@ def test_several_settings_are_compared_first_and_share_no_id(results, tmp_path):
             {"seeds": 2, "epochs": 2},
             [
                 *("verdicts", "task", "patching", "explorer", "audit"),
-                *("training", "gating", "seeds", "transitions"),
+                *("training", "gating", "seeds", "transitions", "unmeasured"),
             ],
         ),
     ],

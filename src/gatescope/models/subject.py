@@ -177,7 +177,8 @@ class Subject(ABC):
 
     def unlike_plain(self) -> str | None:
         """Every fast path asks this, and stands aside or refuses if it gives a reason."""
-        return self.architecture.unlike_plain() or "the model has a `run` of its own"
+        reason = isinstance(self.architecture, Structure) and self.architecture.unlike_plain()
+        return reason or "the model has a `run` of its own"
 
     def heads(self) -> Sequence[str]:
         """The keys of `Trace.attention`."""

@@ -19,8 +19,19 @@ class Earlier:
 
     def __init__(self, last: Results | None, named: Collection[str]) -> None:
         made_by = _made_by(last) if last and "runs" in last.tables else {}
-        self.made_by = {name: tables for name, tables in made_by.items() if name not in named}
+        # To delete one of its tables is to be rid of an analysis.
+        whole = {
+            name
+            for name, made in made_by.items()
+            if last and made and set(made) <= set(last.tables)
+        }
+        self.made_by = {name: made for name, made in made_by.items() if name in whole - set(named)}
         self._settings = last.by_setting() if last and self.made_by else {}
+
+    def lasting(self, tables: Collection[str]) -> dict[str, list[str]]:
+        """`made_by`, as far as these tables are left."""
+        left = {name: [t for t in made if t in tables] for name, made in self.made_by.items()}
+        return {name: made for name, made in left.items() if made}
 
     def carry(self, label: str, tables: dict[str, pd.DataFrame]) -> list[dict[str, Any]]:
         """Adds to one setting's `tables`, and gives the rows that `unmeasured` needs for that."""
@@ -35,7 +46,7 @@ class Earlier:
             table = table.drop(columns="setting")
             if "seed" in table:
                 table = table[table["seed"].isin(same)]
-            elif not unchanged:
+            elif name in DRAWN or not unchanged:
                 continue
             if name not in tables:
                 tables |= {name: table} if len(table) else {}
@@ -43,12 +54,13 @@ class Earlier:
                 others = table[~table["reading"].isin(tables[name]["reading"])]
                 tables[name] = pd.concat([tables[name], others], ignore_index=True)
         said = (
-            last["unmeasured"].drop(columns="setting").to_dict("records")
-            if "unmeasured" in last
-            else []
+            last.get("unmeasured", pd.DataFrame(columns=["setting"]))
+            .drop(columns="setting")
+            .dropna()
         )
         reason = "the study no longer names it, and this run is new or has changed"
-        return [row for row in said if row["seed"] in same and row["analysis"] in self.made_by] + [
+        rows = said.to_dict("records")
+        return [row for row in rows if row["seed"] in same and row["analysis"] in self.made_by] + [
             {"seed": seed, "analysis": name, "outcome": LEFT_OUT, "reason": reason}
             for name in self.made_by
             for seed in scored
@@ -62,4 +74,5 @@ def _made_by(last: Results) -> dict[str, list[str]]:
     # Version 0.1 did not say, and had only the package's own analyses.
     named = last.study.get("analyses", ["audit"]) if last.study else OF_TRAIN
     analyses = choose_analyses(name for name in named if name in ANALYSES)
-    return {each.name: list(each.tables) for each in analyses if isinstance(each, Detailed)}
+    detailed = [each for each in analyses if isinstance(each, Detailed)]
+    return {each.name: [name for name in each.tables if name in last.tables] for each in detailed}

@@ -80,13 +80,13 @@ class Results:
         own = {each.name: getattr(self, each.name) for each in fields(Results)}
         write_json(folder / MANIFEST, {"format": FORMAT, **own, "tables": list(self.tables)})
 
-    @classmethod
-    def load(cls, folder: Path, *, whole: bool = True) -> "Results":
+    @staticmethod
+    def load(folder: Path, *, whole: bool = True) -> "Results":
         """Unless they must be `whole`, a table that can't be read is passed over."""
         manifest = read_json(folder / MANIFEST)
         check_format(manifest, FORMAT, folder / MANIFEST)
         try:
-            results = cls(
+            results = Results(
                 *(manifest[key] for key in ("name", "settings", "analysed", "claims", "versions"))
             )
             results.study, results.made_by = manifest.get("study"), manifest.get("made_by")

@@ -43,10 +43,8 @@ def audit(
     """
     model.say(f"Scoring {len(trials.tokens):,} test sequences")
     test, simple = observe(model, trials, attention=bool(top_heads)), baselines(trials)["accuracy"]
-    accuracy, needed = (
-        share(test.prediction == trials.answer, trials.sequence),
-        learnt_accuracy(trials),
-    )
+    accuracy = share(test.prediction == trials.answer, trials.sequence)
+    needed = learnt_accuracy(trials)
     answers = as_table({"accuracy": accuracy}).set_index("measure")
     answers = answers.assign(logit_diff=float(test.margin.mean()), constant=simple["majority"])
     receiver = None
