@@ -86,7 +86,10 @@ def test_the_pages_analysis_gets_tables_a_summary_a_comparison_and_a_section(com
         .set_index(["setting", "measure"])
         .loc[labels[0], "norm, embed.W_E"]
     )
-    assert mean.value == pytest.approx(np.mean(norms[0])) and mean.low < mean.value < mean.high
+    assert mean.value == pytest.approx(np.mean(norms[0]))
+    assert (mean.low, mean.high) == pytest.approx(
+        stats.ttest_1samp(norms[0], 0).confidence_interval()
+    )
     row = found.tables["comparisons"].set_index("measure").loc["norm, embed.W_E"]
     assert (row.setting, row.versus) == labels
     assert (row.low, row.high) == pytest.approx(
@@ -94,7 +97,7 @@ def test_the_pages_analysis_gets_tables_a_summary_a_comparison_and_a_section(com
     )
     page = Path("runs/norms/report.html").read_text("utf-8")
     assert '<section id="s2-table-norms">' in page and f"{mean.value:.4g}" in page
-    assert "Corrected p" in page
+    assert "Corrected p" in page and "none could pass the correction" in page
     Path("mine.py").unlink()
     assert gs.report("runs/norms").read_text("utf-8") == page
 
@@ -131,6 +134,8 @@ def test_the_pages_model_trains_in_a_study_and_from_the_command_line(command):
     edit("read = torch.stack", "read = 2 * torch.stack")
     with pytest.raises(gs.GatescopeError, match="made with other code"):
         gs.study("study.toml", "out", workers=1, progress=False)
+    with pytest.raises(gs.GatescopeError, match="made with other code"):
+        gs.results("out", model="mine.py:Cell").model(setting="width=8")
 
 
 def test_the_pages_python_runs(capsys):
@@ -293,6 +298,7 @@ def test_the_tables_of_a_released_folder_outlast_another_list():
     [
         ("return 1 / 0", r"ZeroDivisionError: division by zero \(mine.py, line \d+\)"),
         ("raise SystemExit", "SystemExit"),
+        ("return {'best': 'L0H1'}", "'best', which is not one number"),
         ("run.model.weights['embed.W_E'].zero_()\nrun.curve.pop('step')", "gave NoneType"),
         ("return {'../up': pd.DataFrame({'a': [1]})}", "can't name a table"),
         ("return {'runs': pd.DataFrame({'a': [1]})}", "a table of gatescope's"),
@@ -381,6 +387,7 @@ def test_a_new_analysis_of_the_package_needs_no_more_than_its_line(run, monkeypa
         (["mine.py:Audit"], "", "as something of gatescope's is"),
         (["mine.py:Nameless"], "", "needs a name"),
         (["mine.py:Needy"], "", "needs, 'audits': did you mean 'audit'"),
+        (["mine.py:Circle"], "", "need each other: circle"),
         (["mine.py:Norms", "mine.py:Twin"], "", "two analyses are named 'norms'"),
         ([], "tracking.measures = 'mine.py:EmbeddingSize'", "must be a list"),
         ([], "tracking.measures = ['mine.py:Norms']", "subclass of gs.Measure"),
@@ -392,6 +399,7 @@ def test_a_new_analysis_of_the_package_needs_no_more_than_its_line(run, monkeypa
 )
 def test_a_mistake_is_named_before_anything_is_written(run, analyses, more, message):
     define("Audit", "pass")
+    define("Circle", "pass", needs=("circle",))
     define("Needy", "pass", needs=("audits",))
     with Path("mine.py").open("a") as file:
         file.write("class Twin(Norms): pass\nclass Nameless(Norms): name = None")
@@ -408,3 +416,53 @@ def test_a_folder_refuses_a_new_or_edited_measure(run):
     edit('["embed.W_E"].norm()', '["embed.W_E"].sum()')
     with pytest.raises(gs.GatescopeError, match="own_embedding was"):
         run([], seeds="0", epochs=2, more=tracked)
+
+
+def test_old_rows_never_mix_into_a_new_analysiss_table_of_the_same_name(run):
+    kinds = "model.kind = ['transformer', 'lstm']"
+    run([define("Old", "return {'sizes': pd.DataFrame({'x': [1.0]})}")], more=kinds)
+    body = "return {'sizes': pd.DataFrame({'x': [2.0] * bool(run.model.heads())})}"
+    found = run([define("New", body)], more=kinds)
+    assert found.tables["sizes"]["x"].tolist() == [2, 2] and list(found.made_by) == ["new"]
+    assert "sizes" not in set(found.tables["comparisons"]["table"])
+    assert pd.read_csv("out/tables/earlier/sizes.csv")["x"].tolist() == [1] * 4
+
+
+def test_a_dropped_analysis_keeps_all_of_a_settings_seeds_or_none(run):
+    """Those that had met `stop_at` already would be no fair sample."""
+    grid = "training.lr = [0.01, 0.03]\npatience = 1\nstop_at = "
+    probe = run([], seeds="0-2", more=grid + "1.0", out="probe").tables["runs"]
+    best = probe.groupby("setting")["dev_accuracy"].min()
+    # Every seed of one setting has met it, and some of the other's.
+    stop, done = grid + str(best.max()), best.idxmax()
+    assert (probe["dev_accuracy"] >= best.max()).sum() in (4, 5)
+    first = run(["mine.py:Norms"], seeds="0-2", more=stop).tables["norms"]
+    later = run([], seeds="0-2", epochs=2, more=stop).tables
+    assert later["norms"].equals(first[first["setting"] == done].reset_index(drop=True))
+    assert "norms" not in set(later["comparisons"]["table"])
+    assert "norms" not in run([], seeds="0-1", epochs=2, more=stop).tables
+    kept = [len(pd.read_csv(f"out/tables/earlier/{name}.csv")) for name in ("norms", "norms.2")]
+    assert kept == [len(first), len(first) / 2]
+
+
+def test_summarise_reads_the_summaries_of_what_it_needs(run):
+    define("Both", "return {'one': 1}", needs=("norms", "transitions"))
+    with Path("mine.py").open("a") as file:
+        file.write("    def summarise(self, t): return {'a': t['lags'], 'b': t['norms_summary']}")
+    tables = run(["mine.py:Both", "mine.py:Norms"]).tables
+    assert tables["a"].equals(tables["lags"]) and tables["b"].equals(tables["norms_summary"])
+
+
+def test_settings_are_compared_on_the_labels_that_they_share(run):
+    steps = define("Steps", "return run.curve[['step', 'dev_loss']].dropna()")
+    table = run([steps], epochs=2, more="training.batch_size = [16, 32]").tables["comparisons"]
+    assert list(table.query("table == 'steps'")["measure"]) == [
+        f"dev_loss, step {n}" for n in (0, 4)
+    ]
+
+
+def test_a_change_to_gatescope_itself_has_the_tables_made_again(run, monkeypatch):
+    run(["plateau"], seeds="0")
+    monkeypatch.setattr(kept, "package_digest", lambda: "another")
+    run(["plateau"], seeds="0")
+    assert run.made == [("scores", 0), ("plateau", 0)]

@@ -60,6 +60,7 @@ def test_the_page_runs_on_the_study_that_it_names(tmp_path, monkeypatch, command
     for call, message in (
         (found.model, "several settings"),
         (lambda: found.model(setting="symbols=3,d_model=23"), "did you mean"),
+        (lambda: found.model(setting={"d_model": 16}), "unknown setting"),
         (lambda: found.model(9, setting=wide), "no seed 9: name one of 0-1"),
         (lambda: found.model(0, 2.5, wide), "epoch must be a number at least 0 and at most 2"),
         (lambda: found.model(0, setting=wide, step=1.5), "step must be a whole number"),
@@ -189,3 +190,19 @@ def test_what_train_gives_outlasts_its_folder(tmp_path):
     shutil.rmtree(tmp_path / "out")
     assert_same_tensors(trained.model, train(epochs=1).model)
     assert len(trained.curves) == 3 and trained.tables["runs"]["accuracy"].notna().all()
+
+
+def test_a_damaged_earlier_checkpoint_is_mended_or_the_error_says_how(tmp_path):
+    train(epochs=3, out=tmp_path)
+    file = tmp_path / "seed-0/checkpoints/epoch-0001.safetensors"
+    file.write_bytes(file.read_bytes()[:-9])
+    with pytest.warns(gs.GatescopeWarning, match="is damaged"):
+        train(epochs=3, out=tmp_path)
+    file.write_bytes(file.read_bytes()[:-9] + bytes(9))
+    with pytest.raises(gs.GatescopeError, match=r"delete that seed's status\.json"):
+        gs.results(tmp_path).model(epoch=1)
+    (tmp_path / "seed-0/status.json").unlink()
+    with pytest.warns(gs.GatescopeWarning, match="is damaged"):
+        train(epochs=3, out=tmp_path)
+    file.unlink()
+    assert_same_tensors(gs.results(tmp_path).model(epoch=1), train(epochs=1).model)

@@ -119,6 +119,8 @@ def test_a_differences_interval_covers_it_with_five_seeds(kind):
             {"epoch": [0.5, 1.0], "size": [3.0, np.inf]},
             {"size, epoch 0.5": 3, "size, epoch 1.0": np.nan},
         ),
+        ({"layer": [0, 1], "name": ["x", "y"], "a": [1, 2]}, {"a, layer 0": 1, "a, layer 1": 2}),
+        ({"key": [1.0], "value": [2.0]}, {"key": 1, "value": 2}),
         ({"value": [1.0, 2.0]}, {}),
         ({"text": ["a"]}, {}),
     ],
@@ -131,3 +133,21 @@ def test_any_tidy_table_is_averaged_over_seeds_and_never_within_one(columns, mea
     assert dict(zip(found["measure"], found["value"], strict=True)) == pytest.approx(
         means, nan_ok=True
     )
+
+
+def test_a_result_in_words_is_no_label():
+    best = list("abbbaaaab")
+    table = pd.DataFrame({"seed": np.arange(9) // 3, "best": best, "unit": np.arange(9) % 3})
+    found = over_seeds(table.assign(peak=np.arange(9.0)))
+    assert found["measure"].tolist() == [f"peak, unit {unit}" for unit in range(3)]
+    assert found[["value", "n"]].to_numpy().tolist() == [[3, 3], [4, 3], [5, 3]]
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_a_count_before_its_label_is_averaged(seeds):
+    rows = np.arange(2 * seeds)
+    found = over_seeds(
+        pd.DataFrame({"seed": rows // 2, "errors": rows, "head": ["x", "y"] * seeds})
+    )
+    assert found["measure"].tolist() == ["errors, x", "errors, y"]
+    assert found["value"].tolist() == [seeds - 1, seeds]

@@ -4,9 +4,11 @@ It follows names into the functions, classes and values of the class's own modul
 Comments, and whatever else stands in that module, don't count.
 """
 
+import hashlib
 import inspect
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -19,6 +21,13 @@ def code_digest(*values: Any) -> str:
     homes = {each.__module__ for each in classes} - {"builtins", "abc"}
     homes = {name for name in homes if not name.startswith("gatescope.")}
     return str(joblib.hash(list(_parts(values, homes, set())), "sha1"))
+
+
+@cache
+def package_digest() -> str:
+    """Of gatescope's own source, which in a clone changes more often than its version."""
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
 def _parts(value: Any, homes: set[str], seen: set[int]) -> Iterator[str]:

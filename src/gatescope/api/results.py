@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -36,18 +36,13 @@ from gatescope.training.choice import ENGINES
 TaskGiven = Task | Mapping[str, Any] | None
 
 
+@dataclass(eq=False, repr=False)
 class Results(saving.Results):
     """What `results`, `study` and `replicate` give. `tables` holds a DataFrame by each name."""
 
-    def __init__(
-        self,
-        saved: saving.Results,
-        folder: Path,
-        tasks: Mapping[str, Task],
-        architectures: Mapping[str, OwnModel],
-    ) -> None:
-        super().__init__(*(getattr(saved, each.name) for each in fields(saved)))
-        self._folder, self._tasks, self._architectures = folder.resolve(), tasks, architectures
+    _folder: Path = Path()
+    _tasks: Mapping[str, Task] = field(default_factory=dict)
+    _architectures: Mapping[str, OwnModel] = field(default_factory=dict)
 
     def model(
         self,
@@ -67,6 +62,8 @@ class Results(saving.Results):
             self.settings[label], self._tasks.get(label), self._architectures.get(label)
         )
         spec, folder = made.spec(seed), seed_folder(self._folder, label, seed)
+        if is_of_train(folder.parent):
+            run_folder.saved_engine(folder.parent, made, "auto")  # it refuses edited code
         per_epoch, epochs = spec.training.steps_per_epoch, int(run["epochs"])
         if epoch is not None and step is not None:
             raise GatescopeError("give `epoch` or `step`, not both")
@@ -106,7 +103,7 @@ class Results(saving.Results):
             raise GatescopeError(
                 f"there are several settings: name one of {'; '.join(labels[:20])}"
             )
-        if setting is not None and setting not in self.settings:
+        if setting is not None and setting not in list(self.settings):
             raise unknown("setting", setting, self.settings)
         return setting or labels[0]
 
@@ -123,6 +120,12 @@ class Results(saving.Results):
         return results_html(self)
 
 
+def opened(
+    saved: saving.Results, folder: Path, tasks: Mapping[str, Task], own: Mapping[str, OwnModel]
+) -> Results:
+    return Results(**vars(saved), _folder=folder.resolve(), _tasks=tasks, _architectures=own)
+
+
 def results(folder: Location, *, task: TaskGiven = None, model: OwnModel = None) -> Results:
     """Open what `train`, `study` or `replicate` saved. It trains nothing and writes nothing.
 
@@ -131,7 +134,7 @@ def results(folder: Location, *, task: TaskGiven = None, model: OwnModel = None)
     folder = Path(folder)
     task = {"name": task} if isinstance(task, str) else task
     saved = tabulated_runs(folder, task, model) if is_of_train(folder) else saved_results(folder)
-    return Results(saved, folder, own_tasks(saved, task), _own_models(saved, model))
+    return opened(saved, folder, own_tasks(saved, task), _own_models(saved, model))
 
 
 def is_of_train(folder: Path) -> bool:

@@ -6,7 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.api.results import Results, is_of_train, own_tasks, saved_results, tabulated_runs
+from gatescope.api.results import (
+    Results,
+    is_of_train,
+    opened,
+    own_tasks,
+    saved_results,
+    tabulated_runs,
+)
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.models.model_file import OwnModel
@@ -116,4 +123,4 @@ def _run(
         found = runner.run_study(planned, folder, pool, device, Bars(progress))
     tasks = {label: each.task for label, each in planned.settings.items()}
     write_report(found, folder, tasks)
-    return Results(found, folder, tasks, {n: s.architecture for n, s in planned.settings.items()})
+    return opened(found, folder, tasks, {n: s.architecture for n, s in planned.settings.items()})

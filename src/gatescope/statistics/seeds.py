@@ -1,14 +1,17 @@
 """Intervals and tests over seeds, which are few and independent."""
 
+import math
 import warnings
 
 import numpy as np
-from scipy.stats import beta, permutation_test, rankdata, ttest_ind
+from scipy.stats import beta, permutation_test, rankdata, sem, t, ttest_ind
 
 from gatescope.statistics.bootstrap import TAIL, limits, resample
-from gatescope.statistics.estimates import NO_ESTIMATE, Estimate
+from gatescope.statistics.estimates import NO_ESTIMATE, Estimate, point
 
 PERMUTATIONS = 20_000
+_SHUFFLES = 9999
+_AT_ONCE = 250
 
 
 def seed_share(successes: np.ndarray) -> Estimate:
@@ -21,6 +24,16 @@ def seed_share(successes: np.ndarray) -> Estimate:
     return Estimate(hits / n, float(low), float(high), n)
 
 
+def seed_mean(values: np.ndarray) -> Estimate:
+    """With Student's interval, if the seeds differ at all. Booleans give a share."""
+    if values.dtype == bool or not len(values):
+        return seed_share(values)
+    if not np.ptp(values):
+        return point(values[0], len(values))
+    low, high = t.interval(1 - 2 * TAIL, len(values) - 1, values.mean(), sem(values))
+    return Estimate(float(values.mean()), float(low), float(high), len(values))
+
+
 def rank_correlation(x: np.ndarray, y: np.ndarray) -> tuple[Estimate, float]:
     """Spearman's correlation, and its two-sided p by permutation. NaN if either is constant."""
     observed = float(_correlations(x[None], y[None])[0]) if len(x) else np.nan
@@ -29,13 +42,19 @@ def rank_correlation(x: np.ndarray, y: np.ndarray) -> tuple[Estimate, float]:
     rng = np.random.default_rng(0)
     drawn = resample(lambda picks: _correlations(x[picks], y[picks]), len(x), rng)
     low, high = limits(drawn[~np.isnan(drawn)], len(x))
-    shuffled = _correlations(x[None], rng.permuted(np.tile(y, (PERMUTATIONS, 1)), axis=1))
-    as_strong = int((np.abs(shuffled) >= abs(observed) - 1e-12).sum())
+    ranks, as_strong = _centred_ranks(np.stack([x, y])), 0
+    for _ in range(PERMUTATIONS // _AT_ONCE):
+        shuffled = rng.permuted(np.tile(ranks[1], (_AT_ONCE, 1)), axis=1)
+        as_strong += int((np.abs(shuffled @ ranks[0]) >= abs(ranks[1] @ ranks[0])).sum())
     return Estimate(observed, float(low), float(high), len(x)), (1 + as_strong) / (1 + PERMUTATIONS)
 
 
+def _centred_ranks(rows: np.ndarray) -> np.ndarray:
+    return rankdata(rows, axis=1) - (rows.shape[1] + 1) / 2
+
+
 def _correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    x, y = (rankdata(each, axis=1) - (each.shape[1] + 1) / 2 for each in (x, y))
+    x, y = _centred_ranks(x), _centred_ranks(y)
     with np.errstate(invalid="ignore"):
         return (x * y).sum(1) / np.sqrt((x**2).sum(1) * (y**2).sum(1))
 
@@ -56,22 +75,29 @@ def difference(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, float]:
         return NO_ESTIMATE, np.nan
     x, y = first.astype(float), second.astype(float)
     value, low, high, p = x.mean() - y.mean(), np.nan, np.nan, np.nan
-    if first.dtype == bool:
+    shares = first.dtype == second.dtype == bool
+    if shares:
         a, b = seed_share(first), seed_share(second)
         low = value - np.hypot(a.value - a.low, b.high - b.value)
         high = value + np.hypot(a.high - a.value, b.value - b.low)
     if min(len(x), len(y)) > 1:
-        if first.dtype != bool and (np.ptp(x) or np.ptp(y)):
+        if not shares and (np.ptp(x) or np.ptp(y)):
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of a constant
                 low, high = ttest_ind(x, y, equal_var=False).confidence_interval(1 - 2 * TAIL)
         p = permutation_test(
             (x, y),
             _mean_difference,
             vectorized=True,
-            batch=250,
+            n_resamples=_SHUFFLES,
+            batch=_AT_ONCE,
             random_state=np.random.default_rng(0),
         ).pvalue
     return Estimate(float(value), float(low), float(high), len(x)), float(p)
+
+
+def least_p(first: int, second: int) -> float:
+    """The smallest that `difference` can give, with so many seeds."""
+    return 2 / min(math.comb(first + second, first), _SHUFFLES + 1)
 
 
 def _mean_difference(x: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:

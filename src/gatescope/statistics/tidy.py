@@ -4,26 +4,22 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_float_dtype, is_numeric_dtype
 
-from gatescope.statistics.bootstrap import mean
 from gatescope.statistics.estimates import Estimate, as_table
+from gatescope.statistics.seeds import seed_mean
 
-MOST_MEASURES = 1000
+MOST_MEANS = 1000
 
 
-def by_run(table: pd.DataFrame) -> pd.DataFrame:
-    """A row per run and a column per measure; none, if a run's rows can't be told apart.
+def by_seed(table: pd.DataFrame) -> pd.DataFrame:
+    """A row per seed and a column per measure; none, if a seed's rows can't be told apart.
 
-    The columns that it takes to tell them apart are labels. `value` holds the numbers, or else
-    every other numeric column does.
+    The columns that it takes to tell them apart are labels, and the other numbers are measures.
     """
-    keys = [name for name in ("setting", "seed") if name in table]
-    labels = _labels(table, keys)
-    numeric = [
-        name for name in table if name not in keys + labels and is_numeric_dtype(table[name])
-    ]
-    numeric = ["value"] if "value" in numeric else numeric
+    keys, labels = ["seed"], _labels(table)
+    passed = [*keys, *labels, *(Estimate._fields[1:] if "value" in table else ())]
+    numeric = [name for name in table if name not in passed and is_numeric_dtype(table[name])]
     kinds = len(table[labels].drop_duplicates()) if labels else 1
-    if table.duplicated(keys + labels).any() or not 0 < kinds * len(numeric) <= MOST_MEASURES:
+    if table.duplicated(keys + labels).any() or not 0 < kinds * len(numeric) <= MOST_MEANS:
         return pd.DataFrame()
     found = {}
     for values, rows in (
@@ -34,30 +30,45 @@ def by_run(table: pd.DataFrame) -> pd.DataFrame:
             for name, value in zip(labels, values, strict=True)
         ]
         for name in numeric:
-            named = [name] * (name != "value" or not words)
+            named = [name] * (numeric != ["value"] or not words)
             found[", ".join(named + words)] = rows.set_index(keys)[name]
     return pd.concat(found, axis=1, sort=False)
 
 
 def over_seeds(table: pd.DataFrame) -> pd.DataFrame:
     """Each measure's mean over the seeds in which it is finite."""
-    found: dict[str, Estimate] = {}
-    for name, column in by_run(table).items():
-        values = column.to_numpy(float, na_value=np.nan)
-        found[str(name)] = mean(values[np.isfinite(values)])
-    return as_table(found)
+    columns = by_seed(table).items()
+    return as_table({str(name): seed_mean(finite(each).to_numpy()) for name, each in columns})
 
 
-def _labels(table: pd.DataFrame, keys: list[str]) -> list[str]:
-    """Text comes first. A number is a label only if the runs share its values."""
-    labels, most = ["measure"] * ("measure" in table), table.groupby(keys).size().max()
-    left = table.duplicated(keys + labels).sum()
-    others = [name for name in table if name not in (*keys, *labels, "value")]
-    for name in sorted(others, key=lambda n: is_numeric_dtype(table[n]) + is_float_dtype(table[n])):
-        column = table[name]
-        if not left or not all(map(pd.api.types.is_scalar, column.dropna().head(1))):
-            continue
-        shared = not is_numeric_dtype(column) or column.nunique() <= most
-        if shared and (fewer := table.duplicated([*keys, *labels, name]).sum()) < left:
-            labels, left = [*labels, name], fewer
+def finite(values: pd.Series) -> pd.Series:
+    """As floats, or as booleans if they are."""
+    values = values.dropna().infer_objects()
+    return (
+        values if values.dtype == bool else values[np.isfinite(values.astype(float))].astype(float)
+    )
+
+
+def _labels(table: pd.DataFrame) -> list[str]:
+    """Columns that have the same values in every seed come first, and fractions last."""
+
+    def repeats(labels: list[str]) -> int:
+        return int(table.duplicated(["seed", *labels]).sum())
+
+    seeds, labels = table.groupby("seed"), ["measure"] * ("measure" in table)
+    most = seeds.size().max()
+    others = [
+        name
+        for name in table
+        if name not in ("seed", "measure", "value")
+        and (not is_numeric_dtype(table[name]) or table[name].nunique() <= most)
+    ]
+    varies = {name: (seeds[name].nunique() != table[name].nunique()).any() for name in others}
+    if seeds.ngroups == 1:  # nothing shows what would vary, and a number is likelier to
+        varies = {name: is_numeric_dtype(table[name]) for name in others}
+    for name in sorted(others, key=lambda name: (varies[name], is_float_dtype(table[name]))):
+        labels += [name] * (repeats([*labels, name]) < repeats(labels))
+    for name in [name for name in labels if name != "measure"]:
+        if not repeats(fewer := [other for other in labels if other != name]):
+            labels = fewer
     return labels

@@ -1,7 +1,8 @@
 """The analyses that a study can name: the package's, and a user's own."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -61,7 +62,19 @@ def choose_analyses(given: Iterable[Any], folder: Path = Path()) -> tuple[Analys
 
     for analysis in named.values():
         take(analysis)
+    needs_first(list(chosen.values()))  # it refuses a circle
     return tuple(chosen.values())
+
+
+def needs_first(analyses: Sequence[Analysis]) -> list[Analysis]:
+    by_name = {each.name: each for each in analyses}
+    try:
+        order = list(TopologicalSorter({each.name: each.needs for each in analyses}).static_order())
+    except CycleError as error:
+        raise GatescopeError(
+            f"these analyses need each other: {', '.join(error.args[1])}"
+        ) from None
+    return [by_name[name] for name in order]
 
 
 def is_name(name: object) -> bool:

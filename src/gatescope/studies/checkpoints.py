@@ -16,6 +16,7 @@ from gatescope.models.model_file import about
 from gatescope.training import Row, RunSpec, State
 
 FORMAT = "gatescope-checkpoint/1"
+TO_MEND = "delete that seed's status.json, and repeat the command that trained it"
 _GROUPS = ("weights", "first_moments", "second_moments")
 
 
@@ -70,6 +71,13 @@ def read_checkpoint(path: Path) -> Checkpoint:
     log = json.loads(metadata["log"])
     groups = ({name: tensors[f"{group}/{name}"] for name in log["names"]} for group in _GROUPS)
     return Checkpoint(State(log["step"], *groups), [*log.get("earlier", []), log["rows"]])
+
+
+def saved_state(seed_folder: Path, epoch: int) -> State:
+    try:
+        return read_checkpoint(checkpoint_path(seed_folder, epoch)).state
+    except DamagedCheckpoint as error:
+        raise GatescopeError(f"{error}: {TO_MEND}") from None
 
 
 def _checksum(tensors: dict[str, Tensor], log: str) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from gatescope.analysis.gating.tracking import OWN
 from gatescope.statistics import Tables
 from gatescope.statistics.seeds import difference, holm
-from gatescope.statistics.tidy import by_run
+from gatescope.statistics.tidy import by_seed, finite
 from gatescope.studies.analyses import DETAILED, DRAWN
 
 MOST_ALL_PAIRS = 4  # settings; with more, each is set against the first
@@ -41,28 +41,24 @@ def comparisons(tables: Tables, pairs: Iterable[tuple[str, str]]) -> pd.DataFram
 
 def _measured(tables: Tables) -> dict[tuple[str, str], dict[str, np.ndarray]]:
     """The finite values of each setting's seeds, by table and measure."""
-    scored = tables["runs"].dropna(subset="accuracy").set_index(["setting", "seed"])
-    accuracy = scored["accuracy"].astype(float)
-    wide = {"runs": pd.DataFrame({"accuracy": accuracy, "perfect": accuracy == 1})}
+    scored = tables["runs"].dropna(subset="accuracy")[["setting", "seed", "accuracy"]]
+    chosen = {"runs": scored.assign(perfect=scored["accuracy"] == 1)}
     if own := [name for name in tables.get("curves", ()) if name.startswith(OWN)]:
         last = tables["curves"].drop_duplicates(["setting", "seed"], keep="last")
-        wide["curves"] = last.set_index(["setting", "seed"])[own].reindex(scored.index)
-    chosen = {each.tables[0] for each in DETAILED if each.compared}
+        chosen["curves"] = scored[["setting", "seed"]].merge(last[["setting", "seed", *own]])
+    compared = {each.tables[0] for each in DETAILED if each.compared}
     for name, table in tables.items():
-        if name in chosen or (name not in DRAWN and "seed" in table):
-            wide[name] = by_run(table).drop(columns=["accuracy"] * (name == "audit"))
-    return {
-        (name, measure): {
-            label: each.to_numpy() for label, each in _finite(table[measure]).groupby("setting")
-        }
-        for name, table in wide.items()
-        if len(table.columns) <= MOST_MEASURES
-        for measure in table
-    }
-
-
-def _finite(values: pd.Series) -> pd.Series:
-    values = values.dropna().infer_objects()
-    return (
-        values if values.dtype == bool else values[np.isfinite(values.astype(float))].astype(float)
-    )
+        if name in compared:
+            chosen[name] = table.loc[
+                table["measure"] != "accuracy", ["setting", "seed", "measure", "value"]
+            ]
+        elif name not in DRAWN and "seed" in table:
+            chosen[name] = table
+    found: dict[tuple[str, str], dict[str, np.ndarray]] = {}
+    for name, table in chosen.items():
+        for label, rows in table.groupby("setting", sort=False):
+            wide = by_seed(rows.drop(columns="setting").infer_objects())
+            for measure in wide if len(wide.columns) <= MOST_MEASURES else ():
+                if len(values := finite(wide[measure])):
+                    found.setdefault((name, measure), {})[label] = values.to_numpy()
+    return found

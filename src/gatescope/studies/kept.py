@@ -8,10 +8,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import pyarrow as pa
-
 from gatescope.analysis.base import Analysis
-from gatescope.code_digest import code_digest
+from gatescope.code_digest import code_digest, package_digest
 from gatescope.errors import GatescopeError
 from gatescope.files import write_atomically
 from gatescope.studies.measuring import FAILED, Measured, measure_run
@@ -76,8 +74,11 @@ def analyse_runs(
 
 
 def _keys(runs: Sequence[Run], analyses: Sequence[Analysis]) -> dict[tuple[Run, str], str]:
-    """A key changes with the run, the analysis, a user's task or model, or the versions."""
-    of_analysis = {a.name: code_digest(type(a), a.version, vars(a), versions()) for a in analyses}
+    """A key changes with the run, the analysis, a user's task or model, or the packages."""
+    of_analysis = {
+        a.name: code_digest(type(a), a.version, vars(a), versions(), package_digest())
+        for a in analyses
+    }
     of_setting: dict[int, str] = {}
     keys: dict[tuple[Run, str], str] = {}
     for run in runs:
@@ -102,10 +103,8 @@ def _write(path: Path, key: str, measured: Measured) -> None:
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("about.json", json.dumps(about | {"tables": list(measured.tables)}))
-        for name, table in measured.tables.items():
-            with pa.ipc.new_stream(stream := io.BytesIO(), table.schema) as writer:
-                writer.write_table(table)
-            archive.writestr(f"{name}.arrows", stream.getvalue())
+        for name, stream in measured.tables.items():
+            archive.writestr(f"{name}.arrows", stream)
     write_atomically(path, data.getvalue())
 
 
@@ -116,10 +115,7 @@ def _read(path: Path, key: str) -> Measured | None:
             about = json.loads(archive.read("about.json"))
             if (about["format"], about["key"]) != (FORMAT, key):
                 return None
-            tables = {
-                name: pa.ipc.open_stream(archive.read(f"{name}.arrows")).read_all()
-                for name in about["tables"]
-            }
+            tables = {name: archive.read(f"{name}.arrows") for name in about["tables"]}
             return Measured(tables, about["outcome"], about["reason"])
     except (OSError, ValueError, KeyError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error):
         return None

@@ -1,6 +1,8 @@
 """What a worker does with a finished run: each analysis, apart from the others."""
 
+import io
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -15,13 +17,17 @@ from gatescope.own_code import explain
 from gatescope.studies.analyses import DRAWN, is_name
 
 FAILED, REFUSED = "failed", "does not apply"
+_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
 class Measured:
-    """One analysis of one run: its tables, or else an `outcome` and the `reason` for it."""
+    """One analysis of one run: its tables, or else an `outcome` and the `reason` for it.
 
-    tables: Mapping[str, pa.Table] = field(default_factory=dict)
+    The tables are Arrow streams: thousands of small ones would take far more memory opened.
+    """
+
+    tables: Mapping[str, bytes] = field(default_factory=dict)
     outcome: str = ""
     reason: str = ""
 
@@ -65,10 +71,26 @@ def _measure(analysis: Analysis, run: FinishedRun) -> Measured:
         if "seed" in table and (table.pop("seed") != run.seed).any():
             raise GatescopeError(f"the column seed of {name} is gatescope's to fill: rename it")
         table.insert(0, "seed", run.seed)
-        tables[name] = pa.Table.from_pandas(
-            table, preserve_index=False, nthreads=1
-        ).replace_schema_metadata()
+        tables[name] = _packed(table)
     return Measured(tables) if tables else Measured({}, REFUSED, "it found nothing to measure")
+
+
+def _packed(table: pd.DataFrame) -> bytes:
+    arrow = pa.Table.from_pandas(table, preserve_index=False, nthreads=1).replace_schema_metadata()
+    with pa.ipc.new_stream(stream := io.BytesIO(), arrow.schema) as writer:
+        writer.write_table(arrow)
+    return stream.getvalue()
+
+
+def unpacked(streams: Sequence[bytes]) -> pd.DataFrame:
+    """Several runs' rows as one table."""
+    parts: list[pa.Table] = []
+    for first in range(0, len(streams), _AT_ONCE):
+        parts += [pa.ipc.open_stream(each).read_all() for each in streams[first : first + _AT_ONCE]]
+        # A column may be text in one seed, and numbers or gaps in another. pandas joins those.
+        with suppress(pa.ArrowException):
+            parts = [pa.concat_tables(parts, promote_options="permissive").combine_chunks()]
+    return pd.concat([each.to_pandas(use_threads=False) for each in parts], ignore_index=True)
 
 
 def as_tables(analysis: Analysis, given: Any) -> dict[str, pd.DataFrame]:
@@ -80,7 +102,10 @@ def as_tables(analysis: Analysis, given: Any) -> dict[str, pd.DataFrame]:
             f"it gave {type(given).__name__}: return a DataFrame, or a dict of them or of numbers"
         )
     if not any(isinstance(each, pd.DataFrame) for each in given.values()):
-        numbers = {"measure": list(map(str, given)), "value": list(map(float, given.values()))}
+        numbers = {
+            "measure": list(map(str, given)),
+            "value": [_number(*each) for each in given.items()],
+        }
         given = {analysis.name: pd.DataFrame(numbers)}
     for name, table in given.items():
         if not isinstance(table, pd.DataFrame):
@@ -90,6 +115,15 @@ def as_tables(analysis: Analysis, given: Any) -> dict[str, pd.DataFrame]:
         if name in DRAWN and not isinstance(analysis, Detailed):
             raise GatescopeError(f"{name} is a table of gatescope's: give yours another name")
     return {name: _tidy(name, table) for name, table in given.items() if len(table)}
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, RuntimeError):
+        raise GatescopeError(
+            f"it gave {name!r}, which is not one number: put text and arrays in a DataFrame"
+        ) from None
 
 
 def _tidy(name: str, table: pd.DataFrame) -> pd.DataFrame:

@@ -2,10 +2,11 @@
 
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, fields
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ class Results:
     """`settings` describes each setting by its label, and `analysed` gives its analysed seed.
 
     `study` holds the keys of the study file, if there was one. `made_by` names the tables
-    of each analysis.
+    of each analysis, and `reduced` those that have lost rows which can't be made again.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Results:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     study: Mapping[str, Any] | None = None
     made_by: dict[str, list[str]] | None = None
+    reduced: Collection[str] = ()
 
     def __repr__(self) -> str:
         return f"<Results of {self.name!r}: tables {', '.join(self.tables)}>"
@@ -62,6 +64,8 @@ class Results:
 
     def save(self, folder: Path, *, csv: bool = True) -> None:
         """What the last results had and these lack is set aside, not deleted."""
+        for name in self.reduced:
+            _set_aside(folder, *_files(folder, name))
         # `runs` comes last, since it vouches for the rows that the next results may carry over.
         for name in sorted(self.tables, key="runs".__eq__):
             table, parquet = _uniform(self.tables[name]), io.BytesIO()
@@ -74,10 +78,13 @@ class Results:
             write_json(folder / "claims.json", self.claims)
         else:
             _set_aside(folder, folder / "claims.json")
+            remove(folder / "claims.json")
         for name in _saved_tables(folder) - set(self.tables):
-            files = [folder / "tables" / f"{name}.{kind}" for kind in ("parquet", "csv")]
-            (remove if name == "unmeasured" else partial(_set_aside, folder))(*files)
+            if name != "unmeasured":
+                _set_aside(folder, *_files(folder, name))
+            remove(*_files(folder, name))
         own = {each.name: getattr(self, each.name) for each in fields(Results)}
+        del own["reduced"]
         write_json(folder / MANIFEST, {"format": FORMAT, **own, "tables": list(self.tables)})
 
     @staticmethod
@@ -137,10 +144,16 @@ def _saved_tables(folder: Path) -> set[str]:
         return set()
 
 
+def _files(folder: Path, table: str) -> list[Path]:
+    return [folder / "tables" / f"{table}.{kind}" for kind in ("parquet", "csv")]
+
+
 def _set_aside(folder: Path, *paths: Path) -> None:
+    """A copy under a name that is free: audit.csv, then audit.2.csv."""
     for path in filter(Path.exists, paths):
-        write_atomically(folder / "tables" / "earlier" / path.name, read_bytes(path))
-        remove(path)
+        data, shelf = read_bytes(path), folder / "tables" / "earlier"
+        places = (shelf / f"{path.stem}{f'.{n}' * (n > 1)}{path.suffix}" for n in count(1))
+        write_atomically(next(p for p in places if not p.exists() or read_bytes(p) == data), data)
 
 
 def _uniform(table: pd.DataFrame) -> pd.DataFrame:

@@ -20,12 +20,14 @@ from gatescope.studies.checkpoints import (
     checkpoint_path,
     kept_epochs,
     read_checkpoint,
+    saved_state,
     write_checkpoint,
 )
 from gatescope.studies.plan import Ending, Setting, versions
 from gatescope.training import Engine, Progress, Row, State
 
 MODEL, STATUS, CURVE = "model.safetensors", "status.json", "curve.csv"
+_REMEMBERED = "status", "epochs", "dev_accuracy", "dev_loss", "digest"
 
 
 @dataclass(eq=False, repr=False)
@@ -100,7 +102,7 @@ class Run:
             raise GatescopeError("no checkpoint was kept: give `out`, a folder")
         spec, kept = self.setting.spec(self.seed), kept_epochs(self.folder)
         return {
-            epoch: spec.model(read_checkpoint(self._checkpoint(epoch)).state.weights)
+            epoch: spec.model(saved_state(self.folder, epoch).weights)
             for epoch in kept
             if epoch <= self.epochs
         }
@@ -191,8 +193,9 @@ class Run:
         else:
             save(self.model, self.folder / MODEL)
             status |= {key: self.summary()[key] for key in ("dev_accuracy", "dev_loss")}
-            status |= {"digest": self.digest, "seed": self.seed}
-            self._ended = status = status | {"seal": self._seal(status)}
+            status |= {"digest": self.digest, "seed": self.seed, "sizes": self._sizes()}
+            status["seal"] = self._seal(status)
+            self._ended = {key: status[key] for key in _REMEMBERED}
             self.history = []
         self._state = None
         write_json(self.folder / STATUS, status)
@@ -203,11 +206,17 @@ class Run:
         try:
             status = dict(read_json(self.folder / STATUS))
             asked = status["ending"] == as_mapping(self.ending) and status["seed"] == self.seed
-            if asked and status.pop("seal") == self._seal(status):
-                self._ended = status
-        except (OSError, ValueError, KeyError, TypeError):
+            # One that is gone can be replayed, but one that is cut short should be mended.
+            whole = asked and self._sizes().items() <= status["sizes"].items()
+            if whole and status.pop("seal") == self._seal(status):
+                self._ended = {key: status[key] for key in _REMEMBERED}
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
             pass  # the checkpoints are the record, and will be read
         return self._ended is not None
+
+    def _sizes(self) -> dict[str, int]:
+        epochs = kept_epochs(self.folder) if self.folder else []
+        return {str(epoch): self._checkpoint(epoch).stat().st_size for epoch in epochs}
 
     def _seal(self, status: dict[str, Any]) -> str:
         assert self.folder is not None

@@ -15,7 +15,7 @@ from gatescope.models import Subject
 from gatescope.models.devices import one_thread
 from gatescope.models.model_file import OwnModel, about, read_model
 from gatescope.studies import run_folder
-from gatescope.studies.checkpoints import checkpoint_path, kept_epochs, read_checkpoint
+from gatescope.studies.checkpoints import TO_MEND, kept_epochs, read_checkpoint, saved_state
 from gatescope.studies.plan import Setting
 from gatescope.studies.run import MODEL, STATUS
 from gatescope.tasks import Task
@@ -46,8 +46,8 @@ def states_at(folder: Path, spec: RunSpec, engine: Engine, steps: Collection[int
     last = min((step for step in kept if step >= max(steps)), default=None)
     if first is None or last is None:
         side = f"before step {min(steps)}" if first is None else f"after step {max(steps)}"
-        raise GatescopeError(f"{folder} has no checkpoint at or {side}: run its training again")
-    state, end = (read_checkpoint(checkpoint_path(folder, kept[s])).state for s in (first, last))
+        raise GatescopeError(f"{folder} has no checkpoint at or {side}: {TO_MEND}")
+    state, end = (saved_state(folder, kept[s]) for s in (first, last))
     found = {first: state}
     with one_thread():
         for stop in sorted({*steps, last} - {first}):

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from gatescope.analysis.base import Analysis, Detailed
 from gatescope.analysis.scores import Scores
 from gatescope.errors import GatescopeError
 from gatescope.own_code import explain
+from gatescope.statistics import Tables
 from gatescope.statistics.tidy import over_seeds
-from gatescope.studies.analyses import ANALYSES, DRAWN
+from gatescope.studies.analyses import ANALYSES, DRAWN, needs_first
 from gatescope.studies.earlier import LEFT_OUT, Earlier
 from gatescope.studies.kept import Found
-from gatescope.studies.measuring import FAILED, as_tables
+from gatescope.studies.measuring import FAILED, as_tables, unpacked
 from gatescope.studies.plan import versions
 from gatescope.studies.results import SUMMARY
 from gatescope.studies.run import Run
@@ -26,30 +26,41 @@ SCORES = Scores()
 class SettingTables:
     """One setting's tables. `made_by` gathers which analysis gave which."""
 
-    def __init__(self, runs: Sequence[Run], made_by: dict[str, list[str]]) -> None:
-        self._runs, self._made_by = runs, made_by
+    def __init__(
+        self, label: str, runs: Sequence[Run], made_by: dict[str, list[str]], earlier: Earlier
+    ) -> None:
+        self.label, self._runs, self._made_by, self._earlier = label, runs, made_by, earlier
         self._tables: dict[str, pd.DataFrame] = {}
         self._unmeasured: list[dict[str, Any]] = []
 
-    def make(
-        self, label: str, analyses: Sequence[Analysis], found: Found, earlier: Earlier
-    ) -> dict[str, pd.DataFrame]:
+    def add(self, analyses: Sequence[Analysis], found: Found) -> None:
         tables, measured = self._tables, self._measured([SCORES, *analyses], found)
         tables |= self._always(measured.pop("scores", pd.DataFrame(columns=["seed", "accuracy"])))
         tables |= measured
-        self._unmeasured += earlier.carry(label, tables)
-        for analysis in analyses:
-            if any(found[run][analysis.name].tables for run in self._runs if not run.failure):
-                self._summarise(analysis)
+        self._earlier.carry(self.label, tables, drawn=True)
         # The package's summaries can be made again from the rows that were carried over.
-        for each in map(ANALYSES.get, earlier.made_by):
+        for each in (*analyses, *map(ANALYSES.get, self._earlier.made_by)):
             if isinstance(each, Detailed) and each.tables[0] in tables:
                 self._summarise(each)
-        for name in [name for name in tables if name not in DRAWN and "seed" in tables[name]]:
-            tables.setdefault(name + SUMMARY, over_seeds(tables[name]))
-        if self._unmeasured:
-            tables["unmeasured"] = pd.DataFrame(self._unmeasured).astype({"seed": "Int64"})
+        scored = [found[run] for run in self._runs if not run.failure]
+        for each in needs_first(analyses):
+            if not isinstance(each, Detailed) and any(own[each.name].tables for own in scored):
+                self._summarise(each, self._means())
+
+    def finish(self) -> dict[str, pd.DataFrame]:
+        """Once every setting has had its analyses, and so all their tables' names are known."""
+        self._earlier.carry(self.label, self._tables, drawn=False)
+        tables = self._tables | self._means()
+        if rows := self._unmeasured + self._earlier.unmeasured(self.label, tables["runs"]):
+            tables["unmeasured"] = pd.DataFrame(rows).astype({"seed": "Int64"})
         return {name: table for name, table in tables.items() if len(table)}
+
+    def _means(self) -> dict[str, pd.DataFrame]:
+        return {
+            name + SUMMARY: over_seeds(table)
+            for name, table in self._tables.items()
+            if name not in DRAWN and "seed" in table and name + SUMMARY not in self._tables
+        }
 
     def _always(self, scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
         runs, setting = self._runs, self._runs[0].setting
@@ -63,7 +74,7 @@ class SettingTables:
         }
 
     def _measured(self, analyses: Sequence[Analysis], found: Found) -> dict[str, pd.DataFrame]:
-        parts: dict[str, list[pa.Table]] = {}
+        parts: dict[str, list[bytes]] = {}
         for run in self._runs:
             for analysis in () if run.failure else analyses:
                 measured = found[run][analysis.name]
@@ -74,10 +85,10 @@ class SettingTables:
                     self._lacks(run.seed, analysis, outcome, reason)
                 for name, table in () if outcome else measured.tables.items():
                     parts.setdefault(name, []).append(table)
-        return {name: _one_table(each) for name, each in parts.items()}
+        return {name: unpacked(each) for name, each in parts.items()}
 
-    def _summarise(self, analysis: Analysis) -> None:
-        copies = {name: table.copy() for name, table in self._tables.items()}
+    def _summarise(self, analysis: Analysis, means: Tables | None = None) -> None:
+        copies = {name: table.copy() for name, table in (self._tables | dict(means or {})).items()}
         try:
             made = as_tables(analysis, analysis.summarise(copies))
             if isinstance(analysis, Detailed):
@@ -105,10 +116,3 @@ class SettingTables:
     def _lacks(self, seed: int | None, analysis: Analysis, outcome: str, reason: str) -> None:
         row = {"seed": seed, "analysis": analysis.name, "outcome": outcome, "reason": reason}
         self._unmeasured.append(row)
-
-
-def _one_table(parts: Sequence[pa.Table]) -> pd.DataFrame:
-    try:
-        return pa.concat_tables(parts, promote_options="permissive").to_pandas(use_threads=False)
-    except pa.ArrowException:  # a column is text in one seed, and numbers or gaps in another
-        return pd.concat([each.to_pandas() for each in parts], ignore_index=True)

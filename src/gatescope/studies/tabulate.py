@@ -41,17 +41,22 @@ def tabulate(
     described = {label: group[0].setting.describe() for label, group in runs.items()}
     results, parts = Results(name, described, {}, [], versions()), []
     made_by: dict[str, list[str]] = {each.name: [] for each in analyses}
-    for label, group in runs.items():
-        tables = SettingTables(group, made_by).make(label, analyses, found, earlier)
+    settings = [SettingTables(label, group, made_by, earlier) for label, group in runs.items()]
+    for each in settings:
+        each.add(analyses, found)
+    earlier.yield_to([table for made in made_by.values() for table in made])
+    for each in settings:
+        label, tables = each.label, each.finish()
         if (seed := analysed_seed(tables["runs"].dropna(subset="accuracy"))) is not None:
             results.analysed[label] = seed
         if "verdicts" in tables:
             results.claims += [entry | {"setting": label} for entry in verdicts(tables)]
         parts += [(key, labelled(table, setting=label)) for key, table in tables.items()]
     results.tables = _joined(parts)
-    results.made_by = made_by | (lasting := earlier.lasting(results.tables))
-    if gone := [name for name in earlier.made_by if name not in lasting]:
-        bars.say(f"The tables of {', '.join(gone)} are of other runs now: see tables/earlier")
+    results.made_by, results.reduced = made_by | earlier.lasting(results.tables), earlier.reduced
+    if keep and earlier.reduced:
+        names = ", ".join(sorted(earlier.reduced))
+        bars.say(f"Some rows of {names} no longer hold: tables/earlier keeps them as they were")
     if len(compared := comparisons(results.tables, usual_pairs(list(results.analysed)))):
         results.tables["comparisons"] = compared
     if "unmeasured" in results.tables:

@@ -10,11 +10,12 @@ from gatescope.reports.phrases import count, estimate, percent, significant, spa
 from gatescope.reports.sections import gating
 from gatescope.reports.view import View, views
 from gatescope.statistics import number
+from gatescope.statistics.seeds import least_p
 from gatescope.studies.results import Results
 
 _LEVEL = 0.05
 _METHOD = (
-    "Means over seeds, on test; perfect is the share of seeds that score 100%. Brackets are 95% "
+    "Means over seeds; perfect is the share of seeds that score 100% on test. Brackets are 95% "
     "intervals of the difference. p is two-sided, from shuffling the seeds between the two "
     "settings, and the correction is Holm's, over all these rows."
 )
@@ -47,7 +48,9 @@ def _differences(table: pd.DataFrame) -> list[Block]:
         Row(
             [
                 Cell(row.setting, f"less {row.versus}"),
-                Cell(words(row.measure), "" if row.table in ("runs", "audit") else row.table),
+                Cell(words(row.measure))
+                if row.table in ("runs", "audit")
+                else Cell(row.measure, row.table),
                 Cell(significant(row.mean), count(row.n, "seed")),
                 Cell(significant(row.mean_versus), count(row.n_versus, "seed")),
                 estimate(row, significant),
@@ -58,15 +61,24 @@ def _differences(table: pd.DataFrame) -> list[Block]:
         )
         for row in table.itertuples()
     ]
-    finding = "No difference can be tested: that needs two seeds in each setting."
-    if tested := table["p"].count():
-        clear = (table["p_holm"] < _LEVEL).sum() or "none"
-        finding = (
-            f"Of {count(tested, 'difference')} tested, {clear} "
-            f"had a p under {_LEVEL} after correcting for their number."
-        )
     columns = ["Settings", "Measure", "First", "Second", "Difference", "p", "Corrected p"]
-    return [Text(finding), Table(columns, rows, _METHOD, fold="Each difference" * (len(rows) > 15))]
+    return [
+        Text(_tested(table.dropna(subset="p"))),
+        Table(columns, rows, _METHOD, fold="Each difference" * (len(rows) > 15)),
+    ]
+
+
+def _tested(table: pd.DataFrame) -> str:
+    if table.empty:
+        return "No difference can be tested: that needs two seeds in each setting."
+    alone, corrected = ((table[p] < _LEVEL).sum() or "none" for p in ("p", "p_holm"))
+    text = (
+        f"Of {count(len(table), 'difference')} tested, {alone} had a p under {_LEVEL}, and "
+        f"{corrected} after correcting for their number."
+    )
+    if len(table) * min(map(least_p, table["n"], table["n_versus"])) >= _LEVEL:
+        text += " With so many tests on these few seeds, none could pass the correction."
+    return text
 
 
 def _measures(view: View) -> dict[str, str]:

@@ -7,12 +7,18 @@ import pandas as pd
 from gatescope.reports.blocks import Block, Row, Section, Table, Text
 from gatescope.reports.phrases import count, estimate, significant, words
 from gatescope.reports.view import View
+from gatescope.statistics.tidy import MOST_MEANS
 from gatescope.studies.analyses import DRAWN
+from gatescope.studies.comparisons import MOST_MEASURES
 from gatescope.studies.results import SUMMARY
 
 MOST_ROWS = 200
 MOST_COLUMNS = 30
-_NOTE = "Means over the seeds in which a measure is finite. An interval needs five seeds."
+_NOTE = "Means over the seeds in which a measure is finite. Brackets are 95% intervals."
+_NO_MEANS = (
+    "It is not averaged or compared. That needs a column of numbers, other columns that tell a "
+    f"seed's rows apart, and at most {MOST_MEANS:,} means."
+)
 
 
 def sections(view: View) -> list[Section]:
@@ -27,7 +33,13 @@ def _section(view: View, name: str) -> Section:
     blocks: list[Block] = [Text(f"The table {name} has {count(len(table), 'row')} here{seeds}.")]
     if summary is not None and "seed" in table:
         blocks.append(_means(summary) if _is_estimates(summary) else _rows(summary))
-    blocks.append(_rows(table, "Each row" if blocks[1:] else ""))
+        if len(summary) > MOST_MEASURES:
+            blocks.append(
+                Text(f"Settings are not compared on a table of over {MOST_MEASURES} measures.")
+            )
+    elif "seed" in table:
+        blocks.append(Text(_NO_MEANS))
+    blocks.append(_rows(table, "" if summary is None else "Each row"))
     return Section(f"table-{name}", words(name).capitalize(), blocks)
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from gatescope.reports.blocks import Row, Section, Table, badge
+from gatescope.reports.blocks import Cell, Row, Section, Table, badge
 from gatescope.reports.phrases import sentence
 from gatescope.settings import seeds_text
 from gatescope.studies.results import Results
@@ -15,10 +15,10 @@ def section(results: Results) -> Section | None:
         return None
     grouped = table.groupby(["analysis", "setting", "outcome", "reason"], sort=False)["seed"]
     rows = [
-        Row([analysis, setting, _seeds(seeds), badge(outcome), sentence(reason.rstrip("."))])
+        Row([Cell(analysis, setting), _seeds(seeds), sentence(reason.rstrip(".")), badge(outcome)])
         for (analysis, setting, outcome, reason), seeds in grouped
     ]
-    columns = ["Analysis", "Setting", "Seeds", "Outcome", "Why"]
+    columns = ["Analysis", "Seeds", "Why", "Outcome"]
     return Section("unmeasured", "Not measured", [Table(columns, rows, style="cards")], _LEAD)
 
 
