@@ -466,3 +466,10 @@ def test_a_change_to_gatescope_itself_has_the_tables_made_again(run, monkeypatch
     monkeypatch.setattr(kept, "package_digest", lambda: "another")
     run(["plateau"], seeds="0")
     assert run.made == [("scores", 0), ("plateau", 0)]
+
+
+def test_a_users_file_of_a_new_tables_name_is_not_lost(run):
+    run([], seeds="0")
+    Path("out/tables/norms.csv").write_text("mine")
+    run(["mine.py:Norms"], seeds="0")
+    assert Path("out/tables/earlier/norms.csv").read_text() == "mine"

@@ -79,7 +79,7 @@ def needs_first(analyses: Sequence[Analysis]) -> list[Analysis]:
 
 def is_name(name: object) -> bool:
     """Whether it can name a file anywhere."""
-    return isinstance(name, str) and bool(re.fullmatch(r"[a-z][a-z0-9_-]{0,63}", name))
+    return isinstance(name, str) and bool(re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name))
 
 
 def _analysis(given: Any, folder: Path) -> Analysis:
@@ -90,10 +90,10 @@ def _analysis(given: Any, folder: Path) -> Analysis:
     name, cls = getattr(own, "name", None), type(own).__name__
     if not is_name(name):
         raise GatescopeError(
-            f'{cls} needs a name of small letters, digits, - and _, as in name = "norms", '
+            f'{cls} needs a name of letters, digits, - and _, as in name = "norms", '
             f"and has {name!r}"
         )
-    if name in ANALYSES or name in DRAWN:
+    if str(name).lower() in {*ANALYSES, *DRAWN}:
         raise GatescopeError(f"{cls} is named {name!r}, as something of gatescope's is: rename it")
     if isinstance(own.needs, str):
         raise GatescopeError(f"{cls}.needs must be a tuple: write ({own.needs!r},)")

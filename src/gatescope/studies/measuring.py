@@ -111,8 +111,8 @@ def as_tables(analysis: Analysis, given: Any) -> dict[str, pd.DataFrame]:
         if not isinstance(table, pd.DataFrame):
             raise GatescopeError(f"it gave {name!r} beside tables, and that is no DataFrame")
         if not is_name(name):
-            raise GatescopeError(f"{name!r} can't name a table: use small letters, digits, - and _")
-        if name in DRAWN and not isinstance(analysis, Detailed):
+            raise GatescopeError(f"{name!r} can't name a table: use letters, digits, - and _")
+        if name.lower() in DRAWN and not isinstance(analysis, Detailed):
             raise GatescopeError(f"{name} is a table of gatescope's: give yours another name")
     return {name: _tidy(name, table) for name, table in given.items() if len(table)}
 

@@ -16,7 +16,6 @@ import pyarrow as pa
 from gatescope.errors import GatescopeError
 from gatescope.files import (
     check_format,
-    read_bytes,
     read_json,
     remove,
     write_atomically,
@@ -64,25 +63,25 @@ class Results:
 
     def save(self, folder: Path, *, csv: bool = True) -> None:
         """What the last results had and these lack is set aside, not deleted."""
-        for name in self.reduced:
+        owned = _saved_tables(folder)
+        for name in {*self.reduced, *(owned - {"unmeasured", *self.tables})}:
             _set_aside(folder, *_files(folder, name))
+        remove(*(path for name in owned - set(self.tables) for path in _files(folder, name)))
         # `runs` comes last, since it vouches for the rows that the next results may carry over.
         for name in sorted(self.tables, key="runs".__eq__):
             table, parquet = _uniform(self.tables[name]), io.BytesIO()
             table.attrs = {"settings": self.settings, "versions": self.versions}
             table.to_parquet(parquet, index=False, compression="zstd")
-            write_atomically(folder / "tables" / f"{name}.parquet", parquet.getvalue())
-            if csv:
-                write_atomically(folder / "tables" / f"{name}.csv", _as_csv(name, table))
+            contents = [parquet.getvalue(), *([_as_csv(name, table).encode()] if csv else [])]
+            for path, data in zip(_files(folder, name), contents, strict=False):
+                if name not in owned and path.is_file() and _bytes(path) != data:
+                    _set_aside(folder, path)  # the user's own, of the same name
+                write_atomically(path, data)
         if self.claims:
             write_json(folder / "claims.json", self.claims)
         else:
             _set_aside(folder, folder / "claims.json")
             remove(folder / "claims.json")
-        for name in _saved_tables(folder) - set(self.tables):
-            if name != "unmeasured":
-                _set_aside(folder, *_files(folder, name))
-            remove(*_files(folder, name))
         own = {each.name: getattr(self, each.name) for each in fields(Results)}
         del own["reduced"]
         write_json(folder / MANIFEST, {"format": FORMAT, **own, "tables": list(self.tables)})
@@ -150,10 +149,18 @@ def _files(folder: Path, table: str) -> list[Path]:
 
 def _set_aside(folder: Path, *paths: Path) -> None:
     """A copy under a name that is free: audit.csv, then audit.2.csv."""
-    for path in filter(Path.exists, paths):
-        data, shelf = read_bytes(path), folder / "tables" / "earlier"
+    for path in filter(Path.is_file, paths):
+        data, shelf = _bytes(path), folder / "tables" / "earlier"
         places = (shelf / f"{path.stem}{f'.{n}' * (n > 1)}{path.suffix}" for n in count(1))
-        write_atomically(next(p for p in places if not p.exists() or read_bytes(p) == data), data)
+        write_atomically(next(p for p in places if not p.exists() or _bytes(p) == data), data)
+
+
+def _bytes(path: Path) -> bytes:
+    """A table may be larger than any text that a user gives."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise GatescopeError(f"cannot read {path}: {error.strerror}") from None
 
 
 def _uniform(table: pd.DataFrame) -> pd.DataFrame:
