@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from gatescope.analysis.gating.markers import best_receiver
 from gatescope.api.opening import Model, load, refuse_language_model
-from gatescope.api.results import TaskGiven, is_of_train, saved_results, tabulated_runs
+from gatescope.api.results import TaskGiven, folder_results
 from gatescope.errors import GatescopeError, unknown
 from gatescope.files import Location
 from gatescope.models import Subject
@@ -21,6 +21,7 @@ from gatescope.reports.view import View, views
 from gatescope.settings import SHIPPED, check_flag
 from gatescope.studies import results
 from gatescope.studies.run import MODEL
+from gatescope.studies.run_folder import is_run_folder
 from gatescope.studies.saved_models import final_file
 from gatescope.tasks import ReferenceBack, Task
 
@@ -52,7 +53,7 @@ def figure(
     if number == 4 and with_embed:
         raise GatescopeError("with_embed is for Fig. 3: Fig. 4 shows what training tracked")
     if folder := _folder(source):
-        if task and number == 4 and not is_of_train(folder):
+        if task and number == 4 and not is_run_folder(folder):
             raise GatescopeError("Fig. 4 of a study is drawn from its tables, and takes no task")
         view = _view(folder, setting, task)
         drawn = _training(view) if number == 4 else _of_analysed(folder, view, with_embed, task)
@@ -81,13 +82,12 @@ def _folder(source: Model) -> Path | None:
         raise GatescopeError(
             f"{folder} is one seed's folder: name the folder above it, or for Fig. 3 its {MODEL}"
         )
-    saved = is_of_train(folder) or (folder / results.MANIFEST).exists()
+    saved = is_run_folder(folder) or (folder / results.MANIFEST).exists()
     return folder if saved or not is_shipped(source) else None
 
 
 def _view(folder: Path, setting: str | None, task: TaskGiven) -> View:
-    saved = tabulated_runs(folder, task) if is_of_train(folder) else saved_results(folder)
-    found = {view.label: view for view in views(saved)}
+    found = {view.label: view for view in views(folder_results(folder, task))}
     if setting is None and len(found) > 1:
         raise GatescopeError(f"{folder} has several settings: name one of {'; '.join(found)}")
     if setting is not None and setting not in found:

@@ -62,7 +62,7 @@ class Results(saving.Results):
             self.settings[label], self._tasks.get(label), self._architectures.get(label)
         )
         spec, folder = made.spec(seed), seed_folder(self._folder, label, seed)
-        if is_of_train(folder.parent):
+        if run_folder.is_run_folder(folder.parent):
             run_folder.saved_engine(folder.parent, made, "auto")  # it refuses edited code
         per_epoch, epochs = spec.training.steps_per_epoch, int(run["epochs"])
         if epoch is not None and step is not None:
@@ -133,12 +133,16 @@ def results(folder: Location, *, task: TaskGiven = None, model: OwnModel = None)
     """
     folder = Path(folder)
     task = {"name": task} if isinstance(task, str) else task
-    saved = tabulated_runs(folder, task, model) if is_of_train(folder) else saved_results(folder)
+    saved = folder_results(folder, task, model)
     return opened(saved, folder, own_tasks(saved, task), _own_models(saved, model))
 
 
-def is_of_train(folder: Path) -> bool:
-    return (folder / run_folder.MANIFEST).exists()
+def folder_results(folder: Path, task: TaskGiven, model: OwnModel = None) -> saving.Results:
+    return (
+        tabulated_runs(folder, task, model)
+        if run_folder.is_run_folder(folder)
+        else saved_results(folder)
+    )
 
 
 def tabulated_runs(

@@ -8,7 +8,6 @@ import pandas as pd
 
 from gatescope.api.results import (
     Results,
-    is_of_train,
     opened,
     own_tasks,
     saved_results,
@@ -99,7 +98,7 @@ def report(
     Give `task` or `model` again if it was one of your own.
     """
     folder = Path(folder)
-    if is_of_train(folder):
+    if run_folder.is_run_folder(folder):
         with run_folder.locked(folder):
             results.check_not_newer(folder)
             tabulated_runs(folder, task, model, OF_TRAIN, workers, progress).save(folder)

@@ -77,9 +77,13 @@ def save(model: Subject, path: str | Path) -> None:
 
 def about(task: Task, architecture: Architecture, data_seed: int) -> dict[str, str]:
     """What a file must say for its weights to be a model."""
-    said = {"task": task.describe(), "model": architecture.describe()}
-    more = {"vocabulary": task.vocabulary, "data_seed": int(data_seed)}
-    return {key: json.dumps(value) for key, value in {**said, **more}.items()}
+    said = {
+        "task": task.describe(),
+        "model": architecture.describe(),
+        "vocabulary": task.vocabulary,
+        "data_seed": int(data_seed),
+    }
+    return {key: json.dumps(value) for key, value in said.items()}
 
 
 def is_shipped(name: object, folder: Path = Path()) -> bool:

@@ -82,16 +82,14 @@ def over_sequences(sums: Sums) -> np.ndarray:
     """All trials together, with a percentile bootstrap of whole sequences."""
     value, count = weighted(sums.total.sum(0) / sums.n.sum(0)), len(sums.n)
     drawn = weighted(np.divide(*totals(np.stack([sums.total, sums.n], 1)).swapaxes(0, 1)))
-    # A resample that lacks a cell has no value; with many such, there is no interval.
-    low, high = np.transpose(
-        [
-            limits(each[~np.isnan(each)], count)
-            if np.isnan(each).mean() <= TAIL
-            else (np.nan, np.nan)
-            for each in drawn.T
-        ]
-    )
+    low, high = np.transpose([_limits(each, count) for each in drawn.T])
     return _estimates(value, low, high, sums.n.sum(0) @ _USED.T)
+
+
+def _limits(drawn: np.ndarray, sequences: int) -> np.ndarray:
+    """A resample that lacks a cell has no value; with many such, there is no interval."""
+    lacking = np.isnan(drawn)
+    return limits(drawn[~lacking], sequences) if lacking.mean() <= TAIL else np.full(2, np.nan)
 
 
 def at_least_binomial(rates: np.ndarray, sums: Sums) -> np.ndarray:

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 import pandas as pd
 from matplotlib.figure import Figure
 
+MOST_ROWS = 200  # that a page shows of a table
+
 
 @dataclass(frozen=True)
 class Cell:

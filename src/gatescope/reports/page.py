@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from gatescope.errors import GatescopeError
 from gatescope.files import read_bytes, remove, write_atomically
 from gatescope.reports import explorer
-from gatescope.reports.blocks import Explorer, Plot, Section, Text
+from gatescope.reports.blocks import MOST_ROWS, Explorer, Plot, Section, Text
 from gatescope.reports.figures import to_pdf, to_svg
 from gatescope.reports.sections import CLOSING, OPENING, PER_SETTING, plain
 from gatescope.reports.summary import summarise
@@ -28,7 +28,6 @@ from gatescope.tasks.registry import saved_task
 
 MOST_UNFOLDED = 2  # with more settings than this, each starts folded under its heading
 MOST_SETTINGS = 24
-MOST_ROWS = 200  # of a table
 EXPLORER_BYTES = 11_000_000  # shared by the settings
 
 _EXPLORER_MARK = b'<p class="kicker">gatescope explorer</p>'

@@ -27,10 +27,10 @@ def resample(
 
 def totals(sums: np.ndarray) -> np.ndarray:
     """Each resample's total of `sums`, whose first axis is the groups."""
-    groups = len(sums)
+    groups, sums = len(sums), sums.astype(float)
 
     def total(picks: np.ndarray) -> np.ndarray:
-        return np.tensordot([np.bincount(each, None, groups) for each in picks], sums * 1.0, 1)
+        return np.tensordot([np.bincount(each, None, groups) for each in picks], sums, 1)
 
     return resample(total, groups)
 

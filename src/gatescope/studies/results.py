@@ -50,11 +50,10 @@ class Results:
         return f"<Results of {self.name!r}: tables {', '.join(self.tables)}>"
 
     def of_setting(self, label: str) -> dict[str, pd.DataFrame]:
-        tables = {name: table[table["setting"] == label] for name, table in self.tables.items()}
-        return {name: table for name, table in tables.items() if len(table)}
+        return self.by_setting().get(label, {})
 
     def by_setting(self) -> dict[str, dict[str, pd.DataFrame]]:
-        """`of_setting` for all of them, in one pass."""
+        """Each setting's rows, of the tables in which it has any."""
         found: dict[str, dict[str, pd.DataFrame]] = {label: {} for label in self.settings}
         for name, table in self.tables.items():
             for label, rows in table.groupby("setting", sort=False):

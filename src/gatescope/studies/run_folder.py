@@ -27,6 +27,10 @@ FORMAT = "gatescope-run/1"
 MANIFEST = "run.json"
 
 
+def is_run_folder(folder: Path) -> bool:
+    return (folder / MANIFEST).exists()
+
+
 def open_runs(
     folder: Path | None,
     setting: Setting,
@@ -37,7 +41,7 @@ def open_runs(
     checkpoint_every: int = 1,
 ) -> list[Run]:
     """A setting's runs. The caller holds the folder's lock; with no folder, nothing is saved."""
-    if folder is not None and (folder / MANIFEST).exists():
+    if folder is not None and is_run_folder(folder):
         chosen = choose_engine(setting.spec(0), saved_engine(folder, setting, engine), device)
     else:
         chosen = choose_engine(setting.spec(0), engine, device)

@@ -63,7 +63,7 @@ def check_study(study: Study, folder: Path | None, device: str) -> None:
         choose_engine(setting.spec(0), study.engine, device)
     if folder is None:
         return
-    if (folder / run_folder.MANIFEST).exists():
+    if run_folder.is_run_folder(folder):
         raise GatescopeError(f"{folder} is a folder of `train`, not of a study: use another")
     if (folder / MANIFEST).exists():
         check_format(read_json(folder / MANIFEST), FORMAT, folder / MANIFEST)

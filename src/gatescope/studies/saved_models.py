@@ -47,7 +47,8 @@ def states_at(folder: Path, spec: RunSpec, engine: Engine, steps: Collection[int
     if first is None or last is None:
         side = f"before step {min(steps)}" if first is None else f"after step {max(steps)}"
         raise GatescopeError(f"{folder} has no checkpoint at or {side}: {TO_MEND}")
-    state, end = (saved_state(folder, kept[s]) for s in (first, last))
+    state = saved_state(folder, kept[first])
+    end = state if last == first else saved_state(folder, kept[last])
     found = {first: state}
     with one_thread():
         for stop in sorted({*steps, last} - {first}):
@@ -77,7 +78,7 @@ def _about_folder(
 ) -> dict[str, str]:
     """The checkpoints of version 0.1 don't say what they are of."""
     folder = path.resolve().parent.parent.parent
-    if not (folder / run_folder.MANIFEST).exists():
+    if not run_folder.is_run_folder(folder):
         raise GatescopeError("this checkpoint does not name its task: open it in its run folder")
     manifest = run_folder.read_manifest(folder)
     setting = Setting.saved(manifest, task, own)

@@ -31,6 +31,7 @@ class SettingTables:
     ) -> None:
         self.label, self._runs, self._made_by, self._earlier = label, runs, made_by, earlier
         self._tables: dict[str, pd.DataFrame] = {}
+        self._averaged: dict[str, pd.DataFrame] = {}
         self._unmeasured: list[dict[str, Any]] = []
 
     def add(self, analyses: Sequence[Analysis], found: Found) -> None:
@@ -41,26 +42,27 @@ class SettingTables:
         # The package's summaries can be made again from the rows that were carried over.
         for each in (*analyses, *map(ANALYSES.get, self._earlier.made_by)):
             if isinstance(each, Detailed) and each.tables[0] in tables:
-                self._summarise(each)
+                self._summarise(each, tables)
         scored = [found[run] for run in self._runs if not run.failure]
         for each in needs_first(analyses):
             if not isinstance(each, Detailed) and any(own[each.name].tables for own in scored):
-                self._summarise(each, self._means())
+                # Copies, since a user's code may write to what it gets.
+                self._summarise(each, {n: t.copy() for n, t in self._with_means().items()})
 
     def finish(self) -> dict[str, pd.DataFrame]:
         """Once every setting has had its analyses, and so all their tables' names are known."""
         self._earlier.carry(self.label, self._tables, drawn=False)
-        tables = self._tables | self._means()
+        tables = self._with_means()
         if rows := self._unmeasured + self._earlier.unmeasured(self.label, tables["runs"]):
             tables["unmeasured"] = pd.DataFrame(rows).astype({"seed": "Int64"})
         return {name: table for name, table in tables.items() if len(table)}
 
-    def _means(self) -> dict[str, pd.DataFrame]:
-        return {
-            name + SUMMARY: over_seeds(table)
-            for name, table in self._tables.items()
-            if name not in DRAWN and "seed" in table and name + SUMMARY not in self._tables
-        }
+    def _with_means(self) -> dict[str, pd.DataFrame]:
+        """A plain table is averaged once, unless an analysis gave a summary of that name."""
+        for name, table in self._tables.items():
+            if name not in DRAWN and "seed" in table and name + SUMMARY not in self._averaged:
+                self._averaged[name + SUMMARY] = over_seeds(table)
+        return self._tables | {n: t for n, t in self._averaged.items() if n not in self._tables}
 
     def _always(self, scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
         runs, setting = self._runs, self._runs[0].setting
@@ -87,10 +89,9 @@ class SettingTables:
                     parts.setdefault(name, []).append(table)
         return {name: unpacked(each) for name, each in parts.items()}
 
-    def _summarise(self, analysis: Analysis, means: Tables | None = None) -> None:
-        copies = {name: table.copy() for name, table in (self._tables | dict(means or {})).items()}
+    def _summarise(self, analysis: Analysis, tables: Tables) -> None:
         try:
-            made = as_tables(analysis, analysis.summarise(copies))
+            made = as_tables(analysis, analysis.summarise(tables))
             if isinstance(analysis, Detailed):
                 made |= analysis.controls(self._runs[0].setting.untrained())
             elif again := made.keys() & self._tables.keys():

@@ -59,8 +59,11 @@ def tabulate(
         bars.say(f"Some rows of {names} no longer hold: tables/earlier keeps them as they were")
     if len(compared := comparisons(results.tables, usual_pairs(list(results.analysed)))):
         results.tables["comparisons"] = compared
-    if "unmeasured" in results.tables:
-        _say_unmeasured(results, bars)
+    if (lacks := results.tables.pop("unmeasured", None)) is not None:
+        # An earlier analysis that has no table left is no longer missed.
+        if len(lacks := lacks[lacks["analysis"].isin(results.made_by)]):
+            results.tables["unmeasured"] = lacks.reset_index(drop=True)
+        _say_unmeasured(lacks, len(results.tables["runs"]), bars)
     return results
 
 
@@ -75,13 +78,9 @@ def _joined(parts: Iterable[tuple[str, pd.DataFrame]]) -> dict[str, pd.DataFrame
     return {name: pd.concat(tables, ignore_index=True) for name, tables in grouped.items()}
 
 
-def _say_unmeasured(results: Results, bars: Bars) -> None:
-    """An earlier analysis that has no table left is no longer missed."""
-    table = results.tables.pop("unmeasured")
-    if len(table := table[table["analysis"].isin(results.made_by or ())]):
-        results.tables["unmeasured"] = table.reset_index(drop=True)
+def _say_unmeasured(table: pd.DataFrame, runs: int, bars: Bars) -> None:
     for (analysis, outcome), rows in table.groupby(["analysis", "outcome"], sort=False):
         count, say = rows["seed"].count(), warn if outcome == FAILED else bars.say
-        where = f" in {count} of {len(results.tables['runs'])} runs" * bool(count)
+        where = f" in {count} of {runs} runs" * bool(count)
         verb = "was left out" if outcome == LEFT_OUT else outcome
         say(f"The analysis {analysis} {verb}{where}: {rows['reason'].iloc[0]}")
