@@ -151,3 +151,31 @@ def test_a_write_that_is_cut_short_and_then_a_second_command_harm_nothing(undist
         run.process.send_signal(signal.SIGCONT)
     assert run.finish() == 0
     assert_same_study(whole, out)
+
+
+INTERRUPTED_READS = """
+import random, signal, sys
+from pathlib import Path
+import gatescope as gs
+from gatescope.studies.checkpoints import read_checkpoint
+
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+rng, interrupted = random.Random(0), 0
+for read, path in zip((read_checkpoint, gs.load), map(Path, sys.argv[1:])):
+    read(path)
+    for _ in range(1000):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1e-3))
+            read(path)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        except KeyboardInterrupt:
+            interrupted += 1
+print(interrupted)
+"""
+
+
+def test_ctrl_c_while_tensors_are_read_becomes_no_other_error(undisturbed, process):
+    seed = undisturbed[1] / "runs/main/seed-0"
+    files = seed / "checkpoints/epoch-0001.safetensors", seed / "model.safetensors"
+    done = process("-c", INTERRUPTED_READS, *files)
+    assert done.code == 0 and int(done.out) > 0, done.err

@@ -97,10 +97,15 @@ def locate(name: str | Path, folder: Path = Path()) -> Path:
     return folder / name
 
 
+def open_tensors(path: Path) -> Any:
+    """As arrays: the reader for PyTorch can turn a Ctrl-C into a ValueError."""
+    return safetensors.safe_open(path, framework="np")
+
+
 def format_of(path: Path) -> str:
     """Empty if the file can't be read: `load` will say what is wrong."""
     try:
-        with safetensors.safe_open(path, framework="pt") as file:
+        with open_tensors(path) as file:
             return str((file.metadata() or {}).get("format", ""))
     except (safetensors.SafetensorError, OSError):
         return ""
@@ -123,7 +128,7 @@ def load(
             f"{path} is {'a folder' if hint else 'missing'}, not a model file{hint}"
         )
     try:
-        with safetensors.safe_open(path, framework="pt") as file:
+        with open_tensors(path) as file:
             check_format(file.metadata(), FORMAT, path)
             try:
                 return read_model(file, file.metadata(), task, architecture)
@@ -219,7 +224,7 @@ def _read_weights(
             )
         if header.get_dtype() != "F32":
             raise GatescopeError(f"the tensor {name} is {header.get_dtype()}, not float32")
-        weights[name] = file.get_tensor(prefix + name).clone()  # the original maps the file
+        weights[name] = torch.tensor(file.get_tensor(prefix + name))
         if not weights[name].isfinite().all():
             raise GatescopeError(f"the tensor {name} holds values that are not finite")
     return weights

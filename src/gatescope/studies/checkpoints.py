@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from gatescope.errors import GatescopeError
 from gatescope.files import check_format, write_atomically
-from gatescope.models.model_file import about
+from gatescope.models.model_file import about, open_tensors
 from gatescope.training import Row, RunSpec, State
 
 FORMAT = "gatescope-checkpoint/1"
@@ -57,10 +58,11 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint, spec: RunSpec) -> None:
 
 def read_checkpoint(path: Path) -> Checkpoint:
     try:
-        with safetensors.safe_open(path, framework="pt") as file:
+        with open_tensors(path) as file:
             metadata = file.metadata() or {}
-            tensors = {name: file.get_tensor(name).clone() for name in list(file.keys())}
-    except (safetensors.SafetensorError, OSError) as error:
+            tensors = {name: torch.tensor(file.get_tensor(name)) for name in list(file.keys())}
+    # The last two come from a type of tensor that NumPy lacks, and no checkpoint has.
+    except (safetensors.SafetensorError, OSError, TypeError, AttributeError) as error:
         raise DamagedCheckpoint(f"{path} is damaged ({error})") from None
     if re.fullmatch(r"gatescope-checkpoint/\d+", metadata.get("format", "")):
         check_format(metadata, FORMAT, path)  # a newer one is not damaged, and must not be replaced

@@ -6,14 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import safetensors
 import torch
 
 from gatescope.errors import GatescopeError
 from gatescope.files import read_json
 from gatescope.models import Subject
 from gatescope.models.devices import one_thread
-from gatescope.models.model_file import OwnModel, about, read_model
+from gatescope.models.model_file import OwnModel, about, open_tensors, read_model
 from gatescope.studies import run_folder
 from gatescope.studies.checkpoints import TO_MEND, kept_epochs, read_checkpoint, saved_state
 from gatescope.studies.plan import Setting
@@ -65,7 +64,7 @@ def states_at(folder: Path, spec: RunSpec, engine: Engine, steps: Collection[int
 
 def load_checkpoint(path: Path, task: Task | Mapping[str, Any] | None, own: OwnModel) -> Subject:
     read_checkpoint(path)  # for its checksum
-    with safetensors.safe_open(path, framework="pt") as file:
+    with open_tensors(path) as file:
         said = json.loads(file.metadata()["log"]).get("about")
         try:
             return read_model(file, said or _about_folder(path, task, own), task, own, "weights/")
