@@ -22,12 +22,12 @@ from gatescope.cli import (
     figures,
     inspection,
     mechanism,
-    options,
     sequences,
     studies,
     subjects,
     training,
 )
+from gatescope.cli.task_flags import with_task_options
 from gatescope.errors import GatescopeError
 from gatescope.settings import ONE_THREAD
 
@@ -87,7 +87,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in chain(*_GROUPS.values()):
-    app.command(_name(command))(options.with_task_options(command))
+    app.command(_name(command))(with_task_options(command))
 
 
 def _print_version(asked: bool) -> None:

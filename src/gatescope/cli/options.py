@@ -1,9 +1,8 @@
 """The options that commands share."""
 
-import inspect
 import tomllib
-from collections.abc import Callable, Mapping
-from functools import partial, wraps
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -59,41 +58,6 @@ Repair = Annotated[
 
 def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
-
-
-def with_task_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, with the task options in the place of its `task` parameter if it has one."""
-    own = inspect.signature(command).parameters
-    if "task" not in own:
-        return command
-    added = inspect.signature(_task_settings).parameters
-
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        settings = _task_settings(**{name: arguments.pop(name) for name in added})
-        command(**arguments, task=settings)
-
-    listed = [p for name in own for p in (added.values() if name == "task" else [own[name]])]
-    run.__signature__ = inspect.Signature(listed)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in listed}
-    return run
-
-
-def _task_settings(
-    name: Annotated[
-        str | None,
-        typer.Option("--task", help="reference-back (default), sir-2, flip-flop or FILE.py:CLASS."),
-    ] = None,
-    registers: Annotated[int | None, whole("Registers in the task (default 2).")] = None,
-    symbols: Annotated[int | None, whole("Symbols in the task (default 3).")] = None,
-    trials: Annotated[int | None, whole("Trials in a sequence (reference-back: 10).")] = None,
-    others: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Any other task setting. Repeatable."),
-    ] = None,
-) -> dict[str, Any]:
-    settings = given(name=name, registers=registers, symbols=symbols, trials=trials)
-    return settings | assigned("--set", others)
 
 
 def assigned(flag: str, written: list[str] | None) -> dict[str, Any]:
