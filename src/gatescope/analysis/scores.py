@@ -1,6 +1,6 @@
 """How well a model, or a baseline, answers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,15 @@ from gatescope.patching import Job, Readout, run_jobs
 from gatescope.statistics import Estimate, Tables, as_table
 from gatescope.statistics.bootstrap import limits, share_of_counts, totals
 from gatescope.tasks import Trials
+from gatescope.waiting import Steps
 
 _TOKENS_AT_ONCE = 48_000
 
 
-def portions(trials: Trials) -> Iterator[Trials]:
+def portions(trials: Trials) -> Iterable[Trials]:
     """Runs of whole sequences, so that an analysis needs the same memory for any number."""
     size = max(_TOKENS_AT_ONCE // trials.tokens.shape[1] * 12 // max(trials.task.length, 12), 1)
-    return trials.batches(size)
+    return Steps(trials.batches(size), "Scoring sequences", -(-len(trials.tokens) // size))
 
 
 def read(model: Subject, trials: Trials, *, attention: bool = False) -> Readout:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from gatescope.errors import GatescopeError
+from gatescope.waiting import quiet
 
 
 def check_device(device: str) -> None:
@@ -28,10 +29,14 @@ def as_ids(array: np.ndarray, device: torch.device) -> torch.Tensor:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """One run per core scales best, and sums then don't depend on the number of cores."""
+    """For one run of many, which leaves the other cores, and the display of progress, to the rest.
+
+    That scales best, and sums then don't depend on the number of cores.
+    """
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with quiet():
+            yield
     finally:
         torch.set_num_threads(before)
