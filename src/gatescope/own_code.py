@@ -18,6 +18,11 @@ def names_file(name: object) -> bool:
     return isinstance(name, str) and ".py" in name
 
 
+def is_own(thing: object) -> bool:
+    """Whether its class is a user's, though it may have inherited the name of one of ours."""
+    return not type(thing).__module__.startswith("gatescope.")
+
+
 def own_class(name: str, base: Any, noun: str, folder: Path) -> Any:
     """It runs the file, which is found in `folder`."""
     file, _, wanted = name.rpartition(":")

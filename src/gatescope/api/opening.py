@@ -10,7 +10,8 @@ from gatescope.files import Location
 from gatescope.models import Subject
 from gatescope.models.constructed import constructed
 from gatescope.models.devices import check_device
-from gatescope.models.model_file import OwnModel, format_of, is_shipped
+from gatescope.models.model_file import OwnModel, is_shipped
+from gatescope.models.tensor_files import metadata_of
 from gatescope.patching.jobs import RunsJobs
 from gatescope.settings import CONSTRUCTED_PREFIX, PRETRAINED_PREFIX
 from gatescope.tasks import Task, Trials, make_task
@@ -30,7 +31,8 @@ def load(
     `task` may also be some of a task's settings, which must then agree with the file's.
     """
     if not (isinstance(path, str) and path.startswith((PRETRAINED_PREFIX, CONSTRUCTED_PREFIX))):
-        if not is_shipped(path) and format_of(Path(path)).startswith("gatescope-checkpoint/"):
+        said = {} if is_shipped(path) else metadata_of(Path(path))
+        if said.get("format", "").startswith("gatescope-checkpoint/"):
             from gatescope.studies.saved_models import load_checkpoint  # slow to import
 
             return load_checkpoint(Path(path), task, model)

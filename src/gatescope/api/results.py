@@ -23,6 +23,7 @@ from gatescope.studies import results as saving
 from gatescope.studies import run_folder, runner
 from gatescope.studies.analyses import choose_analyses
 from gatescope.studies.checkpoints import kept_epochs
+from gatescope.studies.collapse import warn_of_collapse
 from gatescope.studies.comparisons import comparisons
 from gatescope.studies.plan import Setting
 from gatescope.studies.progress import Bars
@@ -30,6 +31,7 @@ from gatescope.studies.saved_models import final_file, seed_folder, states_at
 from gatescope.studies.tabulate import tabulate
 from gatescope.studies.workers import Workers, worker_count
 from gatescope.tasks import Task
+from gatescope.tasks.identity import RULES, check_rules, has_rules
 from gatescope.tasks.registry import TASKS, names_file, saved_task
 from gatescope.training.choice import ENGINES
 
@@ -74,11 +76,13 @@ class Results(saving.Results):
             raise GatescopeError(f"seed {seed} has no final model: {run['failure']}")
         step = epochs * per_epoch if step is None else step
         check_count("step", step, 0, epochs * per_epoch)
-        if kept_epochs(folder):
+        kept = kept_epochs(folder)
+        final = step == epochs * per_epoch and epochs not in kept
+        if final and (file := final_file(self._folder, label, seed, epochs)):
+            return models.load(file, made.task, made.architecture)
+        if kept:
             (state,) = states_at(folder, spec, ENGINES[run["engine"]](), [int(step)])
             return spec.model(state.weights)
-        if step == epochs * per_epoch and (file := final_file(self._folder, label, seed, epochs)):
-            return models.load(file, made.task, made.architecture)
         raise GatescopeError(
             f"{self._folder} keeps no checkpoint of seed {seed}, and so not this model"
         )
@@ -155,11 +159,15 @@ def tabulated_runs(
 ) -> saving.Results:
     """The results of a folder of `train`. To ask for `analyses`, hold its lock: they are kept."""
     runs, chosen = run_folder.saved_runs(folder, task, model), choose_analyses(analyses)
-    if not runs:
-        raise GatescopeError(f"{folder} holds no checkpoint, and results are made from those")
+    if not any(run.begun for run in runs):
+        raise GatescopeError(
+            f"{folder} holds no checkpoint to begin from, and results are made from those"
+        )
     name, last = folder.resolve().name, saving.last_results(folder)
     with Workers(worker_count(workers, len(runs), "cpu")) as pool:
-        return tabulate(name, {"main": runs}, chosen, pool, Bars(progress), last, bool(chosen))
+        found = tabulate(name, {"main": runs}, chosen, pool, Bars(progress), last, bool(chosen))
+    warn_of_collapse(runs)
+    return found
 
 
 def saved_results(folder: Path) -> saving.Results:
@@ -178,12 +186,20 @@ def own_tasks(saved: saving.Results, task: TaskGiven) -> dict[str, Task]:
     """A user's task, for each setting that is of it."""
     described = {label: setting["task"] for label, setting in saved.settings.items()}
     if isinstance(task, Task):
-        return {label: task for label in described if task.is_described_by(described[label])}
-    if not task or not names_file(task.get("name")):
+        made = dict.fromkeys(described, task)
+    elif task and names_file(task.get("name")):
+        made = {
+            label: saved_task({key: each[key] for key in each if key != RULES}, task)
+            for label, each in described.items()
+            if each["name"] not in TASKS or RULES in each
+        }
+    else:
         return {}
-    own = {label: each for label, each in described.items() if each["name"] not in TASKS}
-    made = {label: saved_task(each, task) for label, each in own.items()}
-    return {label: each for label, each in made.items() if each.is_described_by(own[label])}
+    alike = {label: each for label, each in made.items() if each.is_described_by(described[label])}
+    same = {label: each for label, each in alike.items() if has_rules(each, described[label])}
+    for label in () if same else alike:  # two of a study's tasks may differ only in their rules
+        check_rules(alike[label], described[label])
+    return same
 
 
 def _own_models(saved: saving.Results, model: OwnModel) -> dict[str, OwnModel]:

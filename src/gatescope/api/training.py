@@ -19,6 +19,7 @@ from gatescope.own_code import own_object
 from gatescope.settings import check_count, parse_seeds
 from gatescope.studies import runner
 from gatescope.studies.analyses import choose_analyses
+from gatescope.studies.collapse import warn_of_collapse
 from gatescope.studies.coordinator import train_runs
 from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting
 from gatescope.studies.progress import Bars
@@ -119,6 +120,7 @@ def train(
     with Workers(worker_count(workers, len(chosen), device)) as pool, locked(folder):
         runs = open_runs(folder, setting, chosen, ending, engine, device, checkpoint_every)
         train_runs(runs, pool, Bars(progress))
+        warn_of_collapse(runs)
         return Trained(
             runs, _analysed(runs, asked, folder, pool, Bars(progress)) if asked else None
         )

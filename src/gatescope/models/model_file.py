@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
@@ -11,18 +12,23 @@ import safetensors
 import safetensors.torch
 import torch
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, warn
 from gatescope.files import check_format, write_atomically
+from gatescope.models.fingerprint import check_fingerprint, fingerprint
 from gatescope.models.lstm import LSTM
 from gatescope.models.pbwm import PBWMLike
-from gatescope.models.subject import Architecture, Subject, Weights
+from gatescope.models.subject import Architecture, Subject
+from gatescope.models.tensor_files import entry, open_tensors, read_weights
 from gatescope.models.transformer import Transformer
-from gatescope.own_code import names_file, own_class
+from gatescope.own_code import is_own, names_file, own_class
 from gatescope.settings import check_choice, defaults, from_mapping
 from gatescope.tasks import Task
-from gatescope.tasks.registry import saved_task
+from gatescope.tasks.identity import RULES, check_rules, check_unchanged, recorded, rules_digest
+from gatescope.tasks.registry import TASKS, saved_task
 
 FORMAT = "gatescope-model/1"
+RUN = "run"
+_KEYS = "format", "task", "model", "vocabulary", "data_seed", "logits", RUN
 ARCHITECTURES: dict[str, type[Architecture]] = {
     each.kind: each for each in (Transformer, LSTM, PBWMLike)
 }
@@ -62,26 +68,31 @@ def make_architecture(description: Mapping[str, Any], folder: Path | None = None
 
 def save(model: Subject, path: str | Path) -> None:
     """Write a model file."""
+    write_model(model, Path(path), {})
+
+
+def write_model(model: Subject, path: Path, more: Mapping[str, str]) -> None:
     if not isinstance(model.architecture, Architecture):
         raise GatescopeError(
             f"gatescope can run and patch a {model.architecture.kind}, but not train or save it: "
             "use audit, predict or patch"
         )
-    metadata = {"format": FORMAT, **about(model.task, model.architecture, model.data_seed)}
+    metadata = {"format": FORMAT, **about(model), **more}
     tensors = {
         name: weight.detach().to("cpu", torch.float32).contiguous().clone()
         for name, weight in model.weights.items()
     }
-    write_atomically(Path(path), safetensors.torch.save(tensors, metadata))
+    write_atomically(path, safetensors.torch.save(tensors, metadata))
 
 
-def about(task: Task, architecture: Architecture, data_seed: int) -> dict[str, str]:
+def about(model: Subject) -> dict[str, str]:
     """What a file must say for its weights to be a model."""
     said = {
-        "task": task.describe(),
-        "model": architecture.describe(),
-        "vocabulary": task.vocabulary,
-        "data_seed": int(data_seed),
+        "task": recorded(model.task),
+        "model": model.architecture.describe(),
+        "vocabulary": model.task.vocabulary,
+        "data_seed": int(model.data_seed),
+        "logits": fingerprint(model),
     }
     return {key: json.dumps(value) for key, value in said.items()}
 
@@ -95,20 +106,6 @@ def locate(name: str | Path, folder: Path = Path()) -> Path:
     if is_shipped(name, folder):
         return Path(str(resources.files("gatescope.models") / f"{name}.safetensors"))
     return folder / name
-
-
-def open_tensors(path: Path) -> Any:
-    """As arrays: the reader for PyTorch can turn a Ctrl-C into a ValueError."""
-    return safetensors.safe_open(path, framework="np")
-
-
-def format_of(path: Path) -> str:
-    """Empty if the file can't be read: `load` will say what is wrong."""
-    try:
-        with open_tensors(path) as file:
-            return str((file.metadata() or {}).get("format", ""))
-    except (safetensors.SafetensorError, OSError):
-        return ""
 
 
 def load(
@@ -130,10 +127,7 @@ def load(
     try:
         with open_tensors(path) as file:
             check_format(file.metadata(), FORMAT, path)
-            try:
-                return read_model(file, file.metadata(), task, architecture)
-            except GatescopeError as error:
-                raise GatescopeError(f"{path}: {error}") from None
+            return read_model(path, file, file.metadata(), task, architecture)
     except (safetensors.SafetensorError, OSError) as error:
         raise GatescopeError(
             f"{path} is damaged or not a safetensors file ({error}): copy or train it again"
@@ -141,6 +135,7 @@ def load(
 
 
 def read_model(
+    path: Path,
     file: Any,
     metadata: Mapping[str, str],
     task: Task | Mapping[str, Any] | None,
@@ -148,39 +143,61 @@ def read_model(
     prefix: str = "",
 ) -> Subject:
     """From an open safetensors file, in which the weights' names begin with `prefix`."""
-    its_task, its_model = _entry(metadata, "task", dict), _entry(metadata, "model", dict)
-    if not isinstance(task, Task):
-        task = saved_task(its_task, task or {})
-    architecture = saved_architecture(its_model, own)
-    _check_same("task", task.describe(), defaults(task) | its_task)
-    _check_same("model", architecture.describe(), its_model)
-    architecture.check_fits(task)
+    try:
+        its_task, its_model = entry(metadata, "task", dict), entry(metadata, "model", dict)
+        if not isinstance(task, Task):
+            task = saved_task(its_task, task or {})
+        architecture = saved_architecture(its_model, own)
+        _check_same("task", task.describe(), defaults(task) | its_task)
+        _check_same("model", architecture.describe(), its_model)
+        check_unchanged(task)
+        check_rules(task, with_rules(metadata, task))
+        architecture.check_fits(task)
 
-    weights = _read_weights(file, prefix, architecture.shapes(task), architecture.optional_shapes())
-    vocabulary = _entry(metadata, "vocabulary", list)
+        shapes = architecture.shapes(task), architecture.optional_shapes()
+        weights = read_weights(file, prefix, *shapes)
+        if (order := _token_order(entry(metadata, "vocabulary", list), task)) != sorted(order):
+            weights = architecture.reorder_tokens(weights, order)
+        data_seed = entry({"data_seed": "0", **metadata}, "data_seed", int)
+        model = dataclasses.replace(architecture.build(task, weights), data_seed=data_seed)
+        check_fingerprint(model, saved_logits(metadata))
+    except GatescopeError as error:
+        raise GatescopeError(f"{path}: {error}") from None
+    if unread := [
+        *(f"model.{key}" for key in its_model if key not in architecture.describe()),
+        *(f"task.{key}" for key in its_task if key not in {RULES, *task.describe()}),
+        *(key for key in metadata if key not in _KEYS),
+    ]:
+        warn(
+            f"{path} has {', '.join(unread)[:200]}, which gatescope does not know and leaves out: "
+            "if that changes what the model computes, no result for it holds"
+        )
+    return model
+
+
+def with_rules(metadata: Mapping[str, str], task: Task) -> dict[str, Any]:
+    """The file's task, with a digest to hold `task` to, if the file can tell."""
+    described = entry(metadata, "task", dict)
+    # A file with `logits` is recent, and would have had the digest of a user's task.
+    if is_own(task) and "logits" in metadata and RULES not in described and task.name in TASKS:
+        return described | {RULES: rules_digest(saved_task(described, {}))}
+    return described
+
+
+def saved_logits(metadata: Mapping[str, str]) -> list[float] | None:
+    if metadata.get("logits", "null") == "null":
+        return None
+    return [x if isinstance(x, float) else math.nan for x in entry(metadata, "logits", list)]
+
+
+def _token_order(vocabulary: list[Any], task: Task) -> list[int]:
     if sorted(map(str, vocabulary)) != sorted(task.vocabulary):
         raise GatescopeError(f"its vocabulary is {vocabulary}, not its task's {task.vocabulary}")
-    if vocabulary != list(task.vocabulary):
-        order = [vocabulary.index(token) for token in task.vocabulary]
-        weights = architecture.reorder_tokens(weights, order)
-    data_seed = _entry({"data_seed": "0", **metadata}, "data_seed", int)
-    return dataclasses.replace(architecture.build(task, weights), data_seed=data_seed)
-
-
-def _entry(metadata: Mapping[str, str], key: str, kind: type) -> Any:
-    if key not in metadata:
-        raise GatescopeError(f"its metadata lacks {key!r}")
-    try:
-        value = json.loads(metadata[key])
-    except (ValueError, RecursionError):
-        value = None
-    if not isinstance(value, kind):
-        raise GatescopeError(f"its metadata {key!r} is damaged: {metadata[key][:60]!r}")
-    return value
+    return [list(map(str, vocabulary)).index(token) for token in task.vocabulary]
 
 
 def saved_architecture(saved: Mapping[str, Any], own: OwnModel = None) -> Architecture:
-    """Further keys are optional by the format's definition, so other tools may add their own."""
+    """The format allows further keys, so that other tools may add their own."""
     if isinstance(own, Architecture):
         return own
     kind = saved.get("kind")
@@ -201,30 +218,3 @@ def _check_same(kind: str, given: Mapping[str, Any], saved: Mapping[str, Any]) -
     for key, value in json.loads(json.dumps(given)).items():
         if saved.get(key, value) != value:
             raise GatescopeError(f"its {kind} has {key} {saved[key]!r}, not {value!r}")
-
-
-def _read_weights(
-    file: Any,
-    prefix: str,
-    required: Mapping[str, tuple[int, ...]],
-    optional: Mapping[str, tuple[int, ...]],
-) -> Weights:
-    present = {name.removeprefix(prefix) for name in list(file.keys()) if name.startswith(prefix)}
-    expected = {**required, **{name: optional[name] for name in optional if name in present}}
-    if missing := sorted(expected.keys() - present):
-        raise GatescopeError(f"the tensor {missing[0]} is missing")
-    if extra := sorted(present - expected.keys()):
-        raise GatescopeError(f"the tensor {extra[0]} is no part of this model")
-    weights = {}
-    for name, shape in expected.items():
-        header = file.get_slice(prefix + name)
-        if tuple(header.get_shape()) != shape:
-            raise GatescopeError(
-                f"the tensor {name} has shape {tuple(header.get_shape())}, not {shape}"
-            )
-        if header.get_dtype() != "F32":
-            raise GatescopeError(f"the tensor {name} is {header.get_dtype()}, not float32")
-        weights[name] = torch.tensor(file.get_tensor(prefix + name))
-        if not weights[name].isfinite().all():
-            raise GatescopeError(f"the tensor {name} holds values that are not finite")
-    return weights

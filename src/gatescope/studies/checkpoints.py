@@ -13,11 +13,12 @@ from torch import Tensor
 
 from gatescope.errors import GatescopeError
 from gatescope.files import check_format, write_atomically
-from gatescope.models.model_file import about, open_tensors
-from gatescope.training import Row, RunSpec, State
+from gatescope.models.tensor_files import open_tensors
+from gatescope.studies.origin import Origin
+from gatescope.training import Row, State
 
 FORMAT = "gatescope-checkpoint/1"
-TO_MEND = "delete that seed's status.json, and repeat the command that trained it"
+TO_MEND = "delete that seed's status.json and curve.csv, and repeat the command that trained it"
 _GROUPS = ("weights", "first_moments", "second_moments")
 
 
@@ -26,10 +27,14 @@ class DamagedCheckpoint(GatescopeError):
 
 
 class Checkpoint(NamedTuple):
-    """`history` has the rows of its own epoch, after those of any whose checkpoint was not kept."""
+    """`history` has the rows of its own epoch, after those of any whose checkpoint was not kept.
+
+    `about` is the metadata that its model's file would have. Version 0.1 left it empty.
+    """
 
     state: State
     history: list[list[Row]]
+    about: dict[str, str]
 
 
 def checkpoint_path(seed_folder: Path, epoch: int) -> Path:
@@ -41,17 +46,15 @@ def kept_epochs(seed_folder: Path) -> list[int]:
     return sorted(int(path.stem[-4:]) for path in paths)
 
 
-def write_checkpoint(path: Path, checkpoint: Checkpoint, spec: RunSpec) -> None:
-    state, (*earlier, rows) = checkpoint
+def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    state, (*earlier, rows), about = checkpoint
     tensors = {
         f"{group}/{name}": tensor.contiguous()
         for group in _GROUPS
         for name, tensor in getattr(state, group).items()
     }
     entries = {"step": state.step, "rows": rows, "earlier": earlier, "names": list(state.weights)}
-    log = json.dumps(
-        entries | {"about": about(spec.task, spec.architecture, spec.training.data_seed)}
-    )
+    log = json.dumps(entries | {"about": about})
     metadata = {"format": FORMAT, "log": log, "checksum": _checksum(tensors, log)}
     write_atomically(path, safetensors.torch.save(tensors, metadata))
 
@@ -72,14 +75,17 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise DamagedCheckpoint(f"{path} is damaged (its checksum differs)")
     log = json.loads(metadata["log"])
     groups = ({name: tensors[f"{group}/{name}"] for name in log["names"]} for group in _GROUPS)
-    return Checkpoint(State(log["step"], *groups), [*log.get("earlier", []), log["rows"]])
+    history = [*log.get("earlier", []), log["rows"]]
+    return Checkpoint(State(log["step"], *groups), history, log.get("about", {}))
 
 
-def saved_state(seed_folder: Path, epoch: int) -> State:
+def saved_state(seed_folder: Path, epoch: int, origin: Origin) -> State:
     try:
-        return read_checkpoint(checkpoint_path(seed_folder, epoch)).state
+        state, _, about = read_checkpoint(path := checkpoint_path(seed_folder, epoch))
     except DamagedCheckpoint as error:
-        raise GatescopeError(f"{error}: {TO_MEND}") from None
+        raise DamagedCheckpoint(f"{error}: {TO_MEND}") from None
+    origin.check_state(path, about, epoch, state)
+    return state
 
 
 def _checksum(tensors: dict[str, Tensor], log: str) -> str:

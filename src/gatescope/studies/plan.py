@@ -1,7 +1,7 @@
 """What to train: a setting, its seeds, and when each run ends."""
 
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
@@ -12,6 +12,7 @@ from gatescope.models import Architecture, Subject
 from gatescope.models.model_file import OwnModel, saved_architecture
 from gatescope.settings import as_mapping, check_count, check_number, from_mapping
 from gatescope.tasks import Task
+from gatescope.tasks.identity import recorded
 from gatescope.tasks.registry import saved_task
 from gatescope.training import Probe, Row, RunSpec, Training
 from gatescope.training.head_start import HeadStart
@@ -81,7 +82,7 @@ class Setting:
         }
 
     def describe(self) -> dict[str, dict[str, Any]]:
-        named = {"task": self.task.describe(), "model": self.architecture.describe()}
+        named = {"task": recorded(self.task), "model": self.architecture.describe()}
         named["tracking"] = {n: x for n, x in as_mapping(self.tracking).items() if x is not None}
         named |= {"start": self.start.describe()} if self.start else {}
         return {name: as_mapping(part) for name, part in self.parts().items()} | named
@@ -113,6 +114,12 @@ class Ending:
         if len(history) > self.epochs:
             return "finished" if self.stop_at is None else "censored"
         return None
+
+
+def best_epoch(history: Sequence[Sequence[Row]], among: Iterable[int]) -> int:
+    """The best on dev: by accuracy, then by loss. The untrained model is the last resort."""
+    ends = {epoch: history[epoch][-1] for epoch in among}
+    return max(ends, key=lambda e: (e > 0, ends[e]["dev_accuracy"], -ends[e]["dev_loss"], e))
 
 
 def versions() -> dict[str, str]:

@@ -73,7 +73,7 @@ class Results:
             table.to_parquet(parquet, index=False, compression="zstd")
             contents = [parquet.getvalue(), *([_as_csv(name, table).encode()] if csv else [])]
             for path, data in zip(_files(folder, name), contents, strict=False):
-                if name not in owned and path.is_file() and _bytes(path) != data:
+                if name not in owned and path.is_file() and read_whole(path) != data:
                     _set_aside(folder, path)  # the user's own, of the same name
                 write_atomically(path, data)
         if self.claims:
@@ -149,13 +149,13 @@ def _files(folder: Path, table: str) -> list[Path]:
 def _set_aside(folder: Path, *paths: Path) -> None:
     """A copy under a name that is free: audit.csv, then audit.2.csv."""
     for path in filter(Path.is_file, paths):
-        data, shelf = _bytes(path), folder / "tables" / "earlier"
+        data, shelf = read_whole(path), folder / "tables" / "earlier"
         places = (shelf / f"{path.stem}{f'.{n}' * (n > 1)}{path.suffix}" for n in count(1))
-        write_atomically(next(p for p in places if not p.exists() or _bytes(p) == data), data)
+        write_atomically(next(p for p in places if not p.exists() or read_whole(p) == data), data)
 
 
-def _bytes(path: Path) -> bytes:
-    """A table may be larger than any text that a user gives."""
+def read_whole(path: Path) -> bytes:
+    """A table or a model may be larger than any text that a user gives."""
     try:
         return path.read_bytes()
     except OSError as error:

@@ -1,18 +1,17 @@
 """One seed's training, with its checkpoints, curve and final model."""
 
 import hashlib
-import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from pyarrow import csv
 
 from gatescope.errors import GatescopeError, warn
-from gatescope.files import read_json, remove, write_atomically, write_json
-from gatescope.models import Subject, save
+from gatescope.files import remove, write_atomically, write_json
+from gatescope.models import Subject
+from gatescope.models.model_file import about
+from gatescope.models.tensor_files import metadata_of
 from gatescope.settings import as_mapping
 from gatescope.studies.checkpoints import (
     Checkpoint,
@@ -23,11 +22,25 @@ from gatescope.studies.checkpoints import (
     saved_state,
     write_checkpoint,
 )
-from gatescope.studies.plan import Ending, Setting, versions
+from gatescope.studies.origin import Origin
+from gatescope.studies.plan import Ending, Setting, best_epoch, versions
+from gatescope.studies.seed_files import (
+    BEST,
+    CURVE,
+    MODEL,
+    STATUS,
+    curve_history,
+    read_curve,
+    save_best,
+    save_model,
+    sealed_status,
+    spare_checkpoint,
+    spare_model,
+    write_sealed_status,
+)
 from gatescope.training import Engine, Progress, Row, State
 
-MODEL, STATUS, CURVE = "model.safetensors", "status.json", "curve.csv"
-_REMEMBERED = "status", "epochs", "dev_accuracy", "dev_loss", "digest"
+_REMEMBERED = "status", "epochs", "dev_accuracy", "dev_loss", "digest", "peak"
 
 
 @dataclass(eq=False, repr=False)
@@ -49,7 +62,13 @@ class Run:
     _state: State | None = None
     _curve: pd.DataFrame | None = None
     _ended: dict[str, Any] | None = None
-    _saved: list[int] = field(default_factory=list)  # the checkpoints that hold `history`
+    _lasting: int = -1  # the last checkpoint that will stay
+    _passing: list[int] = field(default_factory=list)  # those that this command wrote, to drop
+
+    @property
+    def origin(self) -> Origin:
+        more = {"engine": self.engine.name, "tracking": as_mapping(self.setting.tracking)}
+        return Origin(self.setting.spec(self.seed), more)
 
     @property
     def status(self) -> str | None:
@@ -66,8 +85,19 @@ class Run:
         return bool(self._ended or self.history)
 
     @property
+    def peak(self) -> Row:
+        """The `epoch` that was best on dev, and its `dev_accuracy`."""
+        if self._ended:
+            return dict(self._ended["peak"])
+        epoch = best_epoch(self.history, range(len(self.history)))
+        return {"epoch": epoch, "dev_accuracy": self.history[epoch][-1]["dev_accuracy"]}
+
+    @property
     def state(self) -> State:
-        return self._state or read_checkpoint(self._checkpoint(self.epochs)).state
+        if self._state:
+            return self._state
+        assert self.folder is not None
+        return saved_state(self.folder, self.epochs, self.origin)
 
     @property
     def model(self) -> Subject:
@@ -80,11 +110,7 @@ class Run:
         if self._curve is not None:
             return self._curve
         if self._ended and self.folder:
-            # Arrow reads back every bit of a float, which older versions of pandas don't.
-            table = csv.read_csv(self.folder / CURVE, csv.ReadOptions(use_threads=False))
-            return pd.DataFrame(
-                {n: np.array(table[n], int if n == "step" else float) for n in table.column_names}
-            )
+            return read_curve(self.folder)
         return pd.DataFrame([row for rows in self.history for row in rows])
 
     @property
@@ -100,9 +126,9 @@ class Run:
     def checkpoints(self) -> dict[int, Subject]:
         if self.folder is None:
             raise GatescopeError("no checkpoint was kept: give `out`, a folder")
-        spec, kept = self.setting.spec(self.seed), kept_epochs(self.folder)
+        origin, kept = self.origin, kept_epochs(self.folder)
         return {
-            epoch: spec.model(saved_state(self.folder, epoch).weights)
+            epoch: origin.spec.model(saved_state(self.folder, epoch, origin).weights)
             for epoch in kept
             if epoch <= self.epochs
         }
@@ -129,28 +155,37 @@ class Run:
 
     def resume(self) -> None:
         """Take up the saved checkpoints, as far as they are whole and the run needs them."""
-        if self.folder is None or self.status or self._take_up_status():
+        if self.folder is None or self.status:
             return
+        origin = self.origin
+        if status := sealed_status(self.folder, origin, self.ending):
+            self._ended = {key: status[key] for key in _REMEMBERED}
+            return
+        for path in self.folder / MODEL, self.folder / BEST:
+            origin.check(path, metadata_of(path))
         for epoch in kept_epochs(self.folder):
             if self.status:
                 return
             try:
-                held = read_checkpoint(self._checkpoint(epoch)).history
+                state, held, said = read_checkpoint(path := checkpoint_path(self.folder, epoch))
             except DamagedCheckpoint as error:
                 warn(f"{error}: going back to the checkpoint before it")
                 return
+            origin.check_state(path, said, epoch, state)
             known = len(self.history)
-            if epoch + 1 - len(held) > known:
+            if epoch + 1 - len(held) > known:  # some before it were deleted
+                held = curve_history(self.folder, epoch, held[-1][-1])
+            if not held:
                 return
             for rows in held[known - epoch - 1 :]:
                 if self.status:  # it ends at an epoch that was not kept, and is trained to there
                     del self.history[known:]
                     return
                 self.history.append(rows)
-            self._saved.append(epoch)
+            self._lasting = epoch
 
     def reopen(self) -> None:
-        """Before more training: the folder must no longer say how the run ended."""
+        """Before more training."""
         if self.folder is None:
             return
         if (self.folder / MODEL).exists() and not any(self.folder.glob("checkpoints/epoch-*")):
@@ -161,7 +196,6 @@ class Run:
         if self.history and (changed := self.versions.items() - versions().items()):
             was = ", ".join(map(" ".join, sorted(changed)))
             warn(f"{self.folder.parent} was begun with {was}: it may not go on as it would have")
-        remove(self.folder / STATUS)
 
     def record(self, progress: Progress) -> None:
         self.failure = progress.failure
@@ -170,61 +204,46 @@ class Run:
             self.history.append(progress.rows)
 
     def save_checkpoint(self) -> None:
-        """It takes the place and the rows of the one before, unless that one is to be kept."""
+        """It has the rows since the last lasting one. Of the passing ones, only the best waits."""
         if self.folder is None:
             return
-        passing = (
-            [self._saved.pop()] if self._saved and self._saved[-1] % self.checkpoint_every else []
-        )
-        held = self.history[self._saved[-1] + 1 if self._saved else 0 :]
-        spec = self.setting.spec(self.seed)
-        write_checkpoint(self._checkpoint(self.epochs), Checkpoint(self.state, held), spec)
-        self._saved.append(self.epochs)
-        remove(*map(self._checkpoint, passing))
+        remove(self.folder / STATUS)  # the run has not ended as that says
+        path, epoch = checkpoint_path(self.folder, self.epochs), self.epochs
+        # One that was there before this command may be the only copy of a model in use.
+        lasts = path.exists() or not epoch % self.checkpoint_every
+        spare_checkpoint(path, self.state.weights)
+        said = about(self.model) | self.origin.stamp(epoch)
+        write_checkpoint(path, Checkpoint(self.state, self.history[self._lasting + 1 :], said))
+        if self._passing:
+            self._drop_passing(best_epoch(self.history, [*self._passing, epoch]))
+        if lasts:
+            self._lasting = epoch
+        else:
+            self._passing.append(epoch)
 
     def save_results(self) -> None:
         if self.folder is None or self._ended:
             return
         write_atomically(self.folder / CURVE, self.curve.to_csv(index=False))
+        if self.history:
+            save_best(self.folder, self.origin, self.history)
+        self._drop_passing(self.epochs)
         status: dict[str, Any] = {"status": self.status, "epochs": self.epochs}
         status |= {"failure": self.failure, "ending": as_mapping(self.ending)}
         if self.failure:
-            remove(self.folder / MODEL)  # of an earlier epoch, whose checkpoint stays
+            spare_model(self.folder / MODEL, {})
+            remove(self.folder / MODEL)  # of an earlier epoch
+            write_json(self.folder / STATUS, status)
         else:
-            save(self.model, self.folder / MODEL)
+            save_model(self.folder / MODEL, self.model, self.origin, self.epochs)
             status |= {key: self.summary()[key] for key in ("dev_accuracy", "dev_loss")}
-            status |= {"digest": self.digest, "seed": self.seed, "sizes": self._sizes()}
-            status["seal"] = self._seal(status)
+            status |= {"digest": self.digest, "seed": self.seed, "peak": self.peak}
+            write_sealed_status(self.folder, self.origin, status)
             self._ended = {key: status[key] for key in _REMEMBERED}
             self.history = []
         self._state = None
-        write_json(self.folder / STATUS, status)
 
-    def _take_up_status(self) -> bool:
-        """Whether the run has ended as is asked now, and its last files are as it left them."""
+    def _drop_passing(self, but: int) -> None:
         assert self.folder is not None
-        try:
-            status = dict(read_json(self.folder / STATUS))
-            asked = status["ending"] == as_mapping(self.ending) and status["seed"] == self.seed
-            # One that is gone can be replayed, but one that is cut short should be mended.
-            whole = asked and self._sizes().items() <= status["sizes"].items()
-            if whole and status.pop("seal") == self._seal(status):
-                self._ended = {key: status[key] for key in _REMEMBERED}
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            pass  # the checkpoints are the record, and will be read
-        return self._ended is not None
-
-    def _sizes(self) -> dict[str, int]:
-        epochs = kept_epochs(self.folder) if self.folder else []
-        return {str(epoch): self._checkpoint(epoch).stat().st_size for epoch in epochs}
-
-    def _seal(self, status: dict[str, Any]) -> str:
-        assert self.folder is not None
-        digest = hashlib.sha256(json.dumps(status).encode())
-        for path in self._checkpoint(status["epochs"]), self.folder / MODEL, self.folder / CURVE:
-            digest.update(path.read_bytes())
-        return digest.hexdigest()
-
-    def _checkpoint(self, epoch: int) -> Path:
-        assert self.folder is not None
-        return checkpoint_path(self.folder, epoch)
+        remove(*(checkpoint_path(self.folder, epoch) for epoch in self._passing if epoch != but))
+        self._passing = [epoch for epoch in self._passing if epoch == but]

@@ -1,9 +1,9 @@
 """A run folder: the seeds of one setting, under a manifest and a lock."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,24 @@ import numpy as np
 
 from gatescope.analysis.gating.tracking import own_values
 from gatescope.analysis.scores import scores
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, warn
 from gatescope.files import check_format, read_json, remove, write_json
-from gatescope.models.model_file import ARCHITECTURES, OwnModel
+from gatescope.models.model_file import ARCHITECTURES, OwnModel, saved_architecture
+from gatescope.own_code import is_own
 from gatescope.settings import defaults, from_mapping
+from gatescope.studies.checkpoints import kept_epochs
 from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting, versions
 from gatescope.studies.results import check_unused
-from gatescope.studies.run import STATUS, Run
+from gatescope.studies.run import Run
+from gatescope.studies.seed_files import MODEL, STATUS, epoch_of
 from gatescope.tasks import Task, split
-from gatescope.tasks.registry import TASKS
+from gatescope.tasks.identity import RULES, check_unchanged, other_rules, trials_digest
+from gatescope.tasks.registry import TASKS, saved_task
 from gatescope.training import choose_engine
 
 FORMAT = "gatescope-run/1"
 MANIFEST = "run.json"
+_LOSS = "the model's loss"
 
 
 def is_run_folder(folder: Path) -> bool:
@@ -41,6 +46,7 @@ def open_runs(
     checkpoint_every: int = 1,
 ) -> list[Run]:
     """A setting's runs. The caller holds the folder's lock; with no folder, nothing is saved."""
+    check_unchanged(setting.task)
     if folder is not None and is_run_folder(folder):
         chosen = choose_engine(setting.spec(0), saved_engine(folder, setting, engine), device)
     else:
@@ -50,7 +56,8 @@ def open_runs(
                 raise GatescopeError(f"{folder} holds seeds but no {MANIFEST}: use another folder")
             check_unused(folder)
             described = {**setting.describe(), "engine": chosen.name, "versions": versions()}
-            own = {"rules": _rules(setting), "samples": _samples(setting)}
+            rules = _rules(setting) if is_own(setting.task) else None
+            own = {"rules": rules, "samples": _samples(setting, is_own(setting.architecture))}
             write_json(folder / MANIFEST, {"format": FORMAT, **described, **own})
     begun = read_manifest(folder)["versions"] if folder else versions()
     return [
@@ -65,7 +72,11 @@ def saved_runs(
     architecture: OwnModel = None,
 ) -> list[Run]:
     """Every seed in a run folder, as its last command left it, or as far as it has come."""
-    setting = Setting.saved(read_manifest(folder), task, architecture)
+    manifest = read_manifest(folder)
+    try:
+        setting = Setting.saved(manifest, task, architecture)
+    except GatescopeError as error:
+        raise GatescopeError(f"{folder}: {error}") from None
     seeds = sorted(int(p.name[5:]) for p in folder.glob("seed-*") if p.name[5:].isdecimal())
     runs = open_runs(folder, setting, seeds, Ending(MOST_EPOCHS), "auto", "cpu")
     for run in runs:
@@ -75,8 +86,29 @@ def saved_runs(
             raise GatescopeError(f"{ended} is damaged: run `train` again")
         run.ending = from_mapping(Ending, status.get("ending", {"epochs": MOST_EPOCHS}), "ending")
         run.resume()
-        run.failure = status.get("failure")
-    return [run for run in runs if run.begun]
+        run.failure = status.get("failure") or _out_of_reach(run, status.get("epochs"))
+    return [run for run in runs if run.begun or run.failure]
+
+
+def _out_of_reach(run: Run, ended_at: Any) -> str | None:
+    """Why a resumed run is not the one that its files show it to have been, if it is not."""
+    assert run.folder is not None
+    final = epoch_of(run.folder / MODEL)
+    if run.status:
+        if final in (None, run.epochs):
+            return None
+        cause = f"its {STATUS} ends it at epoch {run.epochs}, and its model is of epoch {final}"
+    else:
+        shown = [e for e in (*kept_epochs(run.folder), final, ended_at) if isinstance(e, int)]
+        if run.begun and max(shown) <= run.epochs:
+            return None
+        if not (shown or (run.folder / MODEL).exists()):
+            return None
+        cause = "some of its checkpoints are missing or damaged"
+        cause += f", and the rest do not lead to epoch {max(shown)}" if shown else ""
+    cause += ": restore its files, or run `train` again"
+    warn(f"{run.folder} is left out, since {cause}")
+    return cause
 
 
 def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -93,41 +125,55 @@ def saved_engine(folder: Path, setting: Setting, engine: str) -> str:
     }
     asked = flatten(described) | {"engine": manifest["engine"] if engine == "auto" else engine}
     for key in saved | asked:
-        if saved.get(key) != asked.get(key):
+        if saved.get(key) != asked.get(key) and key != f"task.{RULES}":
             raise GatescopeError(
                 f"{folder} was made with {key} = {saved.get(key)!r}, not {asked.get(key)!r}: "
                 "ask for the same, or use another folder"
             )
-    if manifest.get("rules") not in (None, _rules(setting)):
-        raise GatescopeError(
-            f"{folder} was made with other rules for the task {setting.task.name}, which now "
-            "gives other sequences or answers: restore them, or use another folder"
-        )
-    for name, value in _samples(setting).items():
-        was = manifest.get("samples", {}).get(name, value)
+    _check_rules(folder, manifest, setting)
+    _check_samples(folder, manifest, setting)
+    return str(manifest["engine"])
+
+
+def _check_rules(folder: Path, manifest: Mapping[str, Any], setting: Setting) -> None:
+    was = manifest.get("rules")
+    if not was and is_own(setting.task) and setting.task.name in TASKS:  # it was gatescope's
+        was = _rules(replace(setting, task=saved_task(manifest["task"], {})))
+    if was and was != _rules(setting):
+        raise GatescopeError(f"{folder} was made with {other_rules(setting.task)}")
+
+
+def _check_samples(folder: Path, manifest: Mapping[str, Any], setting: Setting) -> None:
+    saved, model = manifest.get("samples", {}), setting.architecture
+    if (
+        "samples" in manifest
+        and _LOSS not in saved
+        and is_own(model)
+        and model.kind in ARCHITECTURES
+    ):
+        ours = replace(setting, architecture=saved_architecture(manifest["model"]))
+        saved = _samples(ours, True) | saved
+    for name, value in _samples(setting, _LOSS in saved).items():
+        was = saved.get(name, value)
         if not np.isclose(float(value), float(was), rtol=1e-4, atol=1e-6, equal_nan=True):
             raise GatescopeError(
                 f"{folder} was made with other code: before any training, {name} was {was}, and "
                 f"is now {value}. Restore the code, or use another folder"
             )
-    return str(manifest["engine"])
 
 
-def _samples(setting: Setting) -> dict[str, str]:
+def _samples(setting: Setting, of_model: bool) -> dict[str, str]:
     """What a user's model and measures give untrained, since their file too may be edited."""
     found = own_values(setting.untrained(), setting.measures) if setting.measures else {}
-    if type(setting.architecture) not in ARCHITECTURES.values():
+    if of_model:
         model = setting.untrained()
-        found["the model's loss"] = scores(model, model.split("dev"))["loss"]
+        found[_LOSS] = scores(model, model.split("dev"))["loss"]
     return {name: f"{value:.7g}" for name, value in found.items()}
 
 
-def _rules(setting: Setting) -> str | None:
-    """A digest of what a user's task draws, since its file may be edited between commands."""
-    if type(setting.task) in TASKS.values():
-        return None
-    dev = split(setting.task, "dev", data_seed=setting.training.data_seed)
-    return hashlib.sha256(dev.tokens.tobytes() + dev.labels().tobytes()).hexdigest()[:16]
+def _rules(setting: Setting) -> str:
+    """Unlike a model file's digest, a folder's is of the dev split."""
+    return trials_digest(split(setting.task, "dev", data_seed=setting.training.data_seed))
 
 
 @contextmanager

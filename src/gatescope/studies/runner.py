@@ -9,6 +9,7 @@ import pandas as pd
 from gatescope.errors import GatescopeError
 from gatescope.files import check_format, read_json, write_json
 from gatescope.studies import run_folder
+from gatescope.studies.collapse import warn_of_collapse
 from gatescope.studies.coordinator import train_runs
 from gatescope.studies.plan import Ending
 from gatescope.studies.progress import Bars
@@ -49,6 +50,7 @@ def run_study(study: Study, folder: Path, workers: Workers, device: str, bars: B
             searched = {"search": search.assign(chosen=search["setting"] == labels[0])}
             bars.say(f"The search chose {labels[0]}")
         runs = train(labels, study.seeds, study.ending)
+        warn_of_collapse([run for group in runs.values() for run in group])
         results = tabulate(study.name, runs, study.analyses, workers, bars, last_results(folder))
         results.tables |= searched
         results.study = study.document

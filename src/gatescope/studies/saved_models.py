@@ -12,11 +12,13 @@ from gatescope.errors import GatescopeError
 from gatescope.files import read_json
 from gatescope.models import Subject
 from gatescope.models.devices import one_thread
-from gatescope.models.model_file import OwnModel, about, open_tensors, read_model
+from gatescope.models.model_file import OwnModel, read_model
+from gatescope.models.tensor_files import metadata_of, open_tensors
 from gatescope.studies import run_folder
 from gatescope.studies.checkpoints import TO_MEND, kept_epochs, read_checkpoint, saved_state
+from gatescope.studies.origin import Origin, check_settings
 from gatescope.studies.plan import Setting
-from gatescope.studies.run import MODEL, STATUS
+from gatescope.studies.seed_files import MODEL, STATUS, epoch_of
 from gatescope.tasks import Task
 from gatescope.training import Engine, RunSpec, State
 
@@ -32,9 +34,17 @@ def final_file(folder: Path, label: str, seed: int, epochs: int) -> Path | None:
     own = seed_folder(folder, label, seed)
     if not own.is_dir():
         return next(folder.glob(f"models/seed-{seed}.safetensors"), None)
+    file = own / MODEL
+    if run_folder.is_run_folder(own.parent):
+        check_settings(
+            file, metadata_of(file), run_folder.read_manifest(own.parent) | {"seed": seed}
+        )
     with suppress(GatescopeError, KeyError, TypeError):
-        if read_json(own / STATUS)["epochs"] == epochs and (own / MODEL).exists():
-            return own / MODEL
+        ended_at = epoch_of(file)
+        if file.exists() and epochs == (
+            read_json(own / STATUS)["epochs"] if ended_at is None else ended_at
+        ):
+            return file
     return None
 
 
@@ -46,8 +56,8 @@ def states_at(folder: Path, spec: RunSpec, engine: Engine, steps: Collection[int
     if first is None or last is None:
         side = f"before step {min(steps)}" if first is None else f"after step {max(steps)}"
         raise GatescopeError(f"{folder} has no checkpoint at or {side}: {TO_MEND}")
-    state = saved_state(folder, kept[first])
-    end = state if last == first else saved_state(folder, kept[last])
+    state = saved_state(folder, kept[first], Origin(spec))
+    end = state if last == first else saved_state(folder, kept[last], Origin(spec))
     found = {first: state}
     with one_thread():
         for stop in sorted({*steps, last} - {first}):
@@ -63,13 +73,9 @@ def states_at(folder: Path, spec: RunSpec, engine: Engine, steps: Collection[int
 
 
 def load_checkpoint(path: Path, task: Task | Mapping[str, Any] | None, own: OwnModel) -> Subject:
-    read_checkpoint(path)  # for its checksum
+    said = read_checkpoint(path).about or _about_folder(path, task, own)
     with open_tensors(path) as file:
-        said = json.loads(file.metadata()["log"]).get("about")
-        try:
-            return read_model(file, said or _about_folder(path, task, own), task, own, "weights/")
-        except GatescopeError as error:
-            raise GatescopeError(f"{path}: {error}") from None
+        return read_model(path, file, said, task, own, "weights/")
 
 
 def _about_folder(
@@ -78,8 +84,10 @@ def _about_folder(
     """The checkpoints of version 0.1 don't say what they are of."""
     folder = path.resolve().parent.parent.parent
     if not run_folder.is_run_folder(folder):
-        raise GatescopeError("this checkpoint does not name its task: open it in its run folder")
+        raise GatescopeError(f"{path} does not name its task: open it in its run folder")
     manifest = run_folder.read_manifest(folder)
     setting = Setting.saved(manifest, task, own)
-    said = about(setting.task, setting.architecture, setting.training.data_seed)
-    return said | {key: json.dumps(manifest[key]) for key in ("task", "model")}
+    run_folder.saved_engine(folder, setting, "auto")  # it refuses edited code
+    said = {key: manifest[key] for key in ("task", "model")}
+    said |= {"vocabulary": setting.task.vocabulary, "data_seed": setting.training.data_seed}
+    return {key: json.dumps(value) for key, value in said.items()}

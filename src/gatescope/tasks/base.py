@@ -15,6 +15,7 @@ from gatescope.settings import LARGEST_SEED, as_mapping, check_count, defaults
 from gatescope.tasks import text
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.edits import Marker, Pairs
+from gatescope.tasks.identity import RULES
 from gatescope.tasks.pools import Pool
 from gatescope.tasks.promises import check_promises_quickly
 from gatescope.tasks.trials import Trials
@@ -157,7 +158,8 @@ class Task(ABC):
 
     def is_described_by(self, description: Mapping[str, Any]) -> bool:
         """A file from before a setting was added lacks it, and means its default."""
-        return self.describe() == defaults(self) | dict(description)
+        settings = {key: value for key, value in description.items() if key != RULES}
+        return self.describe() == defaults(self) | settings
 
     def sample(self, count: int, seed: int = 0) -> Trials:
         """Draw sequences. Every scored trial is a target."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from gatescope.errors import GatescopeError
 from gatescope.tasks.base import Outcome, Task, Trial
+from gatescope.tasks.identity import check_unchanged
 from gatescope.tasks.pools import Pool, pool_numbers
 from gatescope.tasks.promises import check_promises
 from gatescope.tasks.trials import Trials
@@ -25,6 +26,7 @@ def check_task(task: Task) -> None:
         _check_shape(task)
         _check_steps(task)
         check_promises(task)
+        check_unchanged(task)
         trials = task.sample(_SEQUENCES)
         if not len(trials):
             raise GatescopeError("no trial is scored: `step` must give an Outcome with an answer")

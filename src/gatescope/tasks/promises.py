@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gatescope.errors import GatescopeError
+from gatescope.own_code import is_own
 from gatescope.tasks.drawing import Sampler
+from gatescope.tasks.identity import rules_digest
 from gatescope.tasks.machine import NOTHING, Machine, Outcomes, outcomes
 
 if TYPE_CHECKING:
@@ -47,10 +49,9 @@ def check_promises(task: Task, trials: int = _THOROUGH_TRIALS) -> None:
 
 def check_promises_quickly(task: Task) -> None:
     """Before a user's task is first drawn, since `check_task` may never have seen it."""
-    if not type(task).__module__.startswith("gatescope.") and (
-        task.symbol_pools() or task.sequence_odds()
-    ):
+    if is_own(task):
         _checked_once(task)
+        rules_digest(task)  # notes what it draws now, so that a later change shows
 
 
 @lru_cache(maxsize=64)

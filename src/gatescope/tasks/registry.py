@@ -10,6 +10,7 @@ from gatescope.settings import check_choice, from_mapping
 from gatescope.tasks.base import Task
 from gatescope.tasks.checker import check_task
 from gatescope.tasks.flip_flop import FlipFlop
+from gatescope.tasks.identity import check_rules
 from gatescope.tasks.reference_back import ReferenceBack
 from gatescope.tasks.sir2 import SIR2
 
@@ -47,4 +48,8 @@ def saved_task(description: Mapping[str, Any], asked: Mapping[str, Any]) -> Task
             "with --task FILE.py:CLASS"
         )
     known = {key: value for key, value in description.items() if key in cls.__dataclass_fields__}
-    return make_task({**known, "name": name, **asked})
+    task = make_task({**known, "name": name, **asked})
+    # With other settings it is another task, which is for the caller to refuse by their names.
+    if task.is_described_by({**known, "name": name}):
+        check_rules(task, description)
+    return task

@@ -68,11 +68,11 @@ def _run(view: View, seed: int) -> Any:
 def _final(view: View, shelf: Shelf, setting: Setting, seed: int) -> Frame | None:
     """The model that the tables are about: a run may have been trained further since."""
     folder, epochs = _folder(view, shelf, seed), int(_run(view, seed)["epochs"])
-    with suppress(GatescopeError):  # its checkpoint may still be whole
-        if path := final_file(shelf.folder, view.label, seed, epochs):
+    if path := final_file(shelf.folder, view.label, seed, epochs):
+        with suppress(GatescopeError):  # its checkpoint may still be whole
             weights = load(path, setting.task, setting.architecture).weights
             return Frame(weights, path.relative_to(shelf.folder).as_posix(), True, epochs)
-    state = checkpoint(folder, epochs)
+    state = checkpoint(folder, setting.spec(seed), epochs)
     return Frame(state.weights, f"seed-{seed}.safetensors", epoch=epochs) if state else None
 
 

@@ -1,0 +1,108 @@
+"""Which run a checkpoint or model file is of. Files get copied, so every reader checks."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gatescope.errors import GatescopeError
+from gatescope.models.fingerprint import check_fingerprint
+from gatescope.models.model_file import RUN, saved_logits, with_rules
+from gatescope.models.tensor_files import entry
+from gatescope.own_code import is_own
+from gatescope.settings import as_mapping, defaults
+from gatescope.tasks.identity import has_rules
+from gatescope.training import RunSpec, State
+
+
+class ForeignFile(GatescopeError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path} is of another run: {cause}")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """`more` is what a run's spec leaves out: its engine, and what it tracks."""
+
+    spec: RunSpec
+    more: Mapping[str, Any] = field(default_factory=dict)
+
+    def stamp(self, epoch: int) -> dict[str, str]:
+        """The metadata that a run's file has beside that of any model."""
+        return {RUN: json.dumps(self._run() | {"epoch": epoch})}
+
+    def check(self, path: Path, said: Mapping[str, str], epoch: int | None = None) -> None:
+        """`said` is the file's metadata. An older file is held to as much as it says."""
+        spec = self.spec
+        asked: dict[str, Any] = {
+            "task": spec.task.describe(),
+            "model": spec.architecture.describe(),
+        }
+        asked |= self._run() | ({} if epoch is None else {"epoch": epoch})
+        check_settings(path, said, json.loads(json.dumps(asked)), defaults(spec.task))
+        if "task" in said and not has_rules(spec.task, with_rules(said, spec.task)):
+            raise _foreign(path, f"other rules for the task {spec.task.name}")
+
+    def check_state(self, path: Path, said: Mapping[str, str], epoch: int, state: State) -> None:
+        self.check(path, said, epoch)
+        if RUN not in said:
+            self._check_unstamped(path, epoch, state)
+        try:
+            check_fingerprint(self.spec.model(state.weights), saved_logits(said))
+        except GatescopeError as error:
+            raise ForeignFile(path, error) from None
+
+    def _check_unstamped(self, path: Path, epoch: int, state: State) -> None:
+        """The tensors of an older checkpoint show some of what it does not say."""
+        spec = self.spec
+        shapes = {name: tuple(weight.shape) for name, weight in state.weights.items()}
+        if shapes != spec.architecture.shapes(spec.task):
+            raise _foreign(path, "a model of another size or kind")
+        if state.step != epoch * spec.training.steps_per_epoch:
+            raise _foreign(path, "another epoch, batch_size or number of sequences")
+        if not (epoch or spec.start or is_own(spec.architecture)):
+            first = spec.initial_state().weights
+            if not all(torch.allclose(w, first[n], atol=1e-6) for n, w in state.weights.items()):
+                raise _foreign(path, f"other initial weights than those of seed {spec.seed}")
+
+    def _run(self) -> dict[str, Any]:
+        spec = self.spec
+        start = spec.start and spec.start.describe()
+        training = as_mapping(spec.training)
+        return {"seed": int(spec.seed), "training": training, "start": start, **self.more}
+
+
+def check_settings(
+    path: Path,
+    said: Mapping[str, str],
+    asked: Mapping[str, Any],
+    task_defaults: Mapping[str, Any] | None = None,
+) -> None:
+    try:
+        saved = {key: entry(said, key, dict) for key in ("task", "model") if key in said}
+        if "data_seed" in said:
+            saved["training"] = {"data_seed": entry(said, "data_seed", int)}
+        saved |= entry(said, RUN, dict) if RUN in said else {}
+    except GatescopeError as error:
+        raise GatescopeError(f"{path}: {error}; move it away") from None
+    if "task" in saved:
+        saved["task"] = {**(task_defaults or {}), **saved["task"]}
+    for name, was, wanted in _differences(saved, asked):
+        raise _foreign(path, f"{name} = {was!r}, not {wanted!r}")
+
+
+def _foreign(path: Path, made_with: str) -> ForeignFile:
+    return ForeignFile(path, f"it was made with {made_with}. Move it out, with what came with it")
+
+
+def _differences(
+    saved: Mapping[str, Any], asked: Mapping[str, Any]
+) -> Iterator[tuple[str, Any, Any]]:
+    for key, wanted in asked.items():
+        if isinstance(was := saved.get(key, wanted), dict) and isinstance(wanted, dict):
+            yield from ((f"{key}.{name}", a, b) for name, a, b in _differences(was, wanted))
+        elif was != wanted:
+            yield key, was, wanted
