@@ -45,22 +45,22 @@ def counted(flags: pd.Series) -> str:
 
 def of_the_pool(pooled: pd.DataFrame, fixed: pd.DataFrame) -> Iterator[Test]:
     yield difference("fewer seeds are perfect", pooled["perfect"], fixed["perfect"], -1)
-    first, second = (each.loc[each["perfect"], "gates"] for each in (pooled, fixed))
-    yield difference("more of the perfect ones pass the audit", first, second, 1)
+    first, second = (each.loc[each["perfect"], "passes"] for each in (pooled, fixed))
+    yield difference("more of the perfect ones pass the narrow patches", first, second, 1)
 
 
 def of_the_dose(seeds: pd.DataFrame) -> Iterator[Test]:
     yield trend("fewer seeds become perfect", seeds["pool"], seeds["perfect"], -1)
     perfect = seeds[seeds["perfect"]]
     for predicted, measure, sign in (
-        ("more of the perfect ones pass the audit", "gates", 1),
+        ("more of the perfect ones pass the narrow patches", "passes", 1),
         ("their stores spill less", "spill", -1),
         ("their heads divide the symbols less", "symbol_split", -1),
         ("layer 0 copies the symbol less", "symbol_copied", -1),
     ):
         yield trend(predicted, perfect["pool"], perfect[measure], sign)
-    gates = perfect.loc[perfect["pool"] == seeds["pool"].max(), "gates"]
-    yield every("at 50, every perfect seed passes the audit", gates)
+    gates = perfect.loc[perfect["pool"] == seeds["pool"].max(), "passes"]
+    yield every("at 50, every perfect seed passes the narrow patches", gates)
 
 
 def of_creeping(studies: Mapping[str, pd.DataFrame]) -> Iterator[Test]:

@@ -9,22 +9,32 @@ from doctools.markdown import table
 from doctools.seeds import by_seed, instructive_seeds
 from gatescope.paper import wording
 from gatescope.paper.readings import DEFAULT
-from gatescope.statistics import mean
+from gatescope.statistics.seeds import POSITIVE, UNIT, seed_mean
 from gatescope.studies.results import Results
 
-_VERDICTS = "gates", "partly gates", "does not gate", "inconclusive"
+_PASSES = {
+    "gates": "pass",
+    "partly gates": "partly pass",
+    "does not gate": "fail",
+    "inconclusive": "inconclusive",
+}
 
 
 def overview(studies: Studies) -> str:
     def column(results: Results) -> dict[str, str]:
         ((setting, analysed),) = results.analysed.items()
         described, seeds = results.settings[setting], by_seed(results).set_index("seed")
-        accuracy, verdicts, perfect = seeds["accuracy"], seeds["verdict"], seeds["perfect"]
+        accuracy, verdicts, perfect = seeds["accuracy"], seeds["narrow_verdict"], seeds["perfect"]
         task = described["task"]
         errors = results.tables.get("retest", pd.DataFrame(columns=["errors"]))["errors"]
 
         def counted(found: pd.Series) -> str:
-            return ", ".join(f"{v}: {n}" for v in _VERDICTS if (n := (found == v).sum())) or "none"
+            return (
+                ", ".join(
+                    f"{word}: {n}" for v, word in _PASSES.items() if (n := (found == v).sum())
+                )
+                or "none"
+            )
 
         return {
             "symbols": f"{task['symbols']} "
@@ -37,9 +47,9 @@ def overview(studies: Studies) -> str:
             "test accuracy: lowest, mean, deviation": ", ".join(
                 f"{each:.4f}" for each in (accuracy.min(), accuracy.mean(), accuracy.std())
             ),
-            "audit of the perfect seeds": counted(verdicts[perfect]),
-            "audit of the others": counted(verdicts[~perfect]),
-            "analysed model": f"seed {analysed}: {verdicts[analysed]}",
+            "narrow patches, in the perfect seeds": counted(verdicts[perfect]),
+            "in the others": counted(verdicts[~perfect]),
+            "in the analysed model": f"seed {analysed}: {_PASSES[verdicts[analysed]]}",
             "retest of the perfect seeds, a million answers each": (
                 f"{(errors == 0).sum()} of {len(errors)} make no error; at most {errors.max():,}"
                 if len(errors)
@@ -85,7 +95,8 @@ def follow_up(studies: Studies, measures: Mapping[str, str]) -> str:
 
 def averaged(values: pd.Series) -> str:
     """The mean over the seeds in which it is defined, with its interval."""
-    return _estimate(mean(values.dropna().to_numpy(float))._asdict())
+    within = POSITIVE if values.name == "spill_reach" else UNIT
+    return _estimate(seed_mean(values.dropna().to_numpy(float), within)._asdict())
 
 
 def transitions(studies: Studies) -> str:

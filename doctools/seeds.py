@@ -8,7 +8,7 @@ from gatescope.paper.solution import SEARCHES_FROM
 from gatescope.paper.verdicts import REPLICATED, as_measures, judge
 from gatescope.studies.results import Results
 
-KINDS = "perfect, and gates", "other perfect", "imperfect", "has not learnt"
+KINDS = "perfect, and passes", "other perfect", "imperfect", "has not learnt"
 _KEY = ["setting", "seed"]
 
 
@@ -18,15 +18,23 @@ def by_seed(results: Results) -> pd.DataFrame:
     rows = pd.concat([tables[name] for name in ("audit", "solution") if name in tables])
     wide = rows.pivot(index=_KEY, columns="measure", values="value").drop(columns="accuracy")
     seeds = tables["runs"].join(wide, on=_KEY)
-    seeds = seeds.join(tables["audit"].groupby(_KEY)["verdict"].first(), on=_KEY)
-    perfect, gates = seeds["accuracy"] == 1, seeds["verdict"] == "gates"
-    kind = np.select([perfect & gates, perfect, seeds["learnt"].astype(bool)], KINDS[:3], KINDS[3])
+    seeds = seeds.join(_verdicts(tables["audit"]), on=_KEY)
+    perfect, passes = seeds["accuracy"] == 1, seeds["narrow_verdict"] == "gates"
+    kind = np.select([perfect & passes, perfect, seeds["learnt"].astype(bool)], KINDS[:3], KINDS[3])
     return seeds.assign(
         perfect=perfect,
-        gates=gates,
+        passes=passes,
         kind=pd.Categorical(kind, KINDS),
         pool=[results.settings[label]["task"].get("pool", 0) for label in seeds["setting"]],
     )
+
+
+def _verdicts(audit: pd.DataFrame) -> pd.DataFrame:
+    """The predictions are about the narrow patches. An audit with no whole gates has only those."""
+    first = audit.groupby(_KEY).first()
+    if "whole" not in audit:
+        return first[["verdict"]].set_axis(["narrow_verdict"], axis=1)
+    return first[["verdict", "narrow_verdict"]]
 
 
 def searches(seeds: pd.DataFrame) -> pd.Series:

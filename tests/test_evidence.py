@@ -6,7 +6,7 @@ import pytest
 from plain import forward, interpret, patched, random_model
 
 import gatescope as gs
-from gatescope.analysis.gating.audit import verdict
+from gatescope.analysis.gating.conclusion import verdict
 from gatescope.analysis.gating.markers import score_markers
 from gatescope.analysis.scores import classification
 from gatescope.paper.alternatives import alternatives

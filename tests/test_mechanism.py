@@ -30,7 +30,7 @@ VARIANTS = [
 def test_constructed_models_answer_as_they_were_built_to(task):
     trials = task.sample(100, seed=1)
     heuristic = task.words(task.baselines()["store-heuristic"](trials))
-    for name in "gating", "later-keys":
+    for name in "gating", "later-keys", "values":
         assert gs.predict(gs.constructed(name, task), trials).eval("prediction == answer").all()
     assert (
         gs.predict(gs.constructed("store-heuristic", task), trials)["prediction"] == heuristic
@@ -41,14 +41,15 @@ def test_the_audit_tells_the_perfect_models_apart_and_doubts_the_rest(command):
     table = pd.DataFrame(json.loads(command("calibrate", "--count", 100, "--json").out))
     assert dict(zip(table["model"], table["verdict"], strict=True)) == {
         "gating": "gates",
-        "later-keys": "partly gates",
+        "later-keys": "gates",
+        "values": "partly gates",
         "store-heuristic": "inconclusive",
         "untrained": "inconclusive",
         "constant": "inconclusive",
     }
     values = table.groupby("model")["value"].agg(list)
     assert (values["gating"], values["later-keys"]) == ([1, 1, 1, 1], [1, 0, 0, 1])
-    assert "visible opening" in command("calibrate", "--task", "sir-2").err
+    assert "visible opening" in command("calibrate", "--task", "flip-flop").err
 
 
 @pytest.mark.parametrize("layers", [1, 2, 3])
@@ -123,7 +124,7 @@ def test_the_report_explains_each_seed_and_keeps_its_numbers_in_their_columns(tm
     for finding in (
         "100.0% of the behaviour survives",
         "A store is marked in the next trial's keys",
-        "the audit tells the two perfect constructed models apart",
+        "verdict is right for 6 of 6 models",
         "never left the plateau",
     ):
         assert finding in page

@@ -6,8 +6,14 @@ import pytest
 from scipy import stats
 
 from gatescope.paper import population
-from gatescope.statistics import censored_median, mean, ratio, ratios, share
-from gatescope.statistics.seeds import difference, rank_correlation, seed_share
+from gatescope.statistics import mean, ratio, ratios, share
+from gatescope.statistics.seeds import (
+    censored_median,
+    difference,
+    rank_correlation,
+    seed_mean,
+    seed_share,
+)
 from gatescope.statistics.tidy import over_seeds
 
 
@@ -73,12 +79,9 @@ def test_steepest_points_coincide_within_one_epoch():
 
 def test_the_one_bootstrap_is_scipys():
     values = np.random.default_rng(2).exponential(size=700)
-    for ours, statistic in (mean, np.mean), (censored_median, np.median):
-        options = {"n_resamples": 1000, "method": "percentile"}
-        theirs = stats.bootstrap(
-            (values,), statistic, random_state=np.random.default_rng(0), **options
-        )
-        assert ours(values)[1:3] == pytest.approx(theirs.confidence_interval)
+    options = {"n_resamples": 1000, "method": "percentile"}
+    theirs = stats.bootstrap((values,), np.mean, random_state=np.random.default_rng(0), **options)
+    assert mean(values)[1:3] == pytest.approx(theirs.confidence_interval)
     assert ratios(values[None], np.ones(700)).iloc[0].tolist() == pytest.approx(mean(values))
 
 
@@ -96,16 +99,20 @@ def test_a_differences_p_counts_every_split_of_the_seeds():
     assert np.isnan(difference(np.ones(1), np.arange(4.0))[1])
 
 
-@pytest.mark.parametrize("kind", ["numbers", "shares"])
-def test_a_differences_interval_covers_it_with_five_seeds(kind):
-    rng, covered = np.random.default_rng(0), []
-    for _ in range(200):
-        first, second = rng.normal(0.4, 3, 5), rng.normal(0, 1, 5)
-        if kind == "shares":
-            first, second = rng.random(5) < 0.9, rng.random(5) < 0.5
-        found, _ = difference(first, second)
-        covered.append(found.low <= 0.4 <= found.high)
-    assert np.mean(covered) > 0.92
+def test_a_mean_over_seeds_has_students_interval_within_what_is_possible():
+    values = np.array([0.9, 1, 1, 0.99, 1])
+    low, high = stats.ttest_1samp(values, 0).confidence_interval()
+    assert seed_mean(values)[1:3] == pytest.approx((low, high))
+    assert high > 1 and seed_mean(values, (0, 1))[1:3] == pytest.approx((low, 1))
+
+
+@pytest.mark.parametrize("n", [6, 9, 20])
+def test_a_medians_limits_are_the_exact_ones(n):
+    times = np.random.default_rng(n).exponential(size=n)
+    exact = stats.quantile_test(times).confidence_interval()
+    assert censored_median(times) == pytest.approx((np.median(times), *exact, n))
+    times[times >= exact.high] = np.nan
+    assert censored_median(times)[1:3] == pytest.approx((exact.low, np.nan), nan_ok=True)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from gatescope.reports.figures.decoding import decoding
 from gatescope.reports.figures.traffic import traffic
 from gatescope.reports.phrases import fixed, percent, span
 from gatescope.reports.sections.subjects import analysed_traffic, formatter, title
-from gatescope.statistics import mean
+from gatescope.statistics.seeds import UNIT, seed_mean
 from gatescope.studies.results import Results
 
 PAGE = ROOT / "docs/brain.md"
@@ -55,7 +55,7 @@ def _interval(found: Any, show: Callable[[float], str]) -> str:
     value, low, high = (
         "past the cap" if pd.isna(x) else show(x) for x in (found.value, found.low, found.high)
     )
-    return f"{value} [{low}, {high}]"
+    return value if pd.isna(found.low) else f"{value} [{low}, {high}]"
 
 
 def _column(results: Results, label: str) -> dict[str, str]:
@@ -69,6 +69,9 @@ def _column(results: Results, label: str) -> dict[str, str]:
     sequences = results.study["epochs"] * results.settings[label]["training"]["sequences"]
     cells["Cap, in trials"] = f"{sequences * tables['learning']['trials_per_sequence'].max():,.0f}"
     if "audit" in tables:
+        for name, rows in tables["audit"].dropna(subset="whole").groupby("measure", sort=False):
+            whole = seed_mean(rows["whole"].to_numpy(), UNIT)
+            cells[f"{title(name)}, whole gate"] = _interval(whole, fixed)
         verdicts = tables["audit"].groupby("seed")["verdict"].first()
         cells["Seeds that gate"] = f"{(verdicts == 'gates').sum()} of {len(verdicts)}"
     return cells
@@ -117,7 +120,10 @@ def _stripe_lesions(main: Results) -> str:
         [
             lesion if lesion == "none" else f"the stripes {lesion}",
             found["seed"].nunique(),
-            *(_interval(mean(x.to_numpy()), fixed) for _, x in found.groupby("register")["value"]),
+            *(
+                _interval(seed_mean(x.to_numpy()), fixed)
+                for _, x in found.groupby("register")["value"]
+            ),
         ]
         for lesion, found in table.groupby("lesion", sort=False)
     ]

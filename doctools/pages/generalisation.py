@@ -12,8 +12,8 @@ from doctools.collect import RESULTS, ROOT
 from doctools.markdown import interval
 from gatescope.analysis.generalisation.predictors import predictors
 from gatescope.analysis.scores import baselines
-from gatescope.statistics import Estimate, Tables, censored_median, mean
-from gatescope.statistics.seeds import holm
+from gatescope.statistics import Estimate, Tables
+from gatescope.statistics.seeds import POSITIVE, UNIT, censored_median, holm, seed_mean
 from gatescope.studies.results import Results
 from gatescope.tasks import make_task, split
 
@@ -77,7 +77,7 @@ def _perfect(tables: Tables) -> str:
 
 def _spread(values: pd.Series, digits: int = 3) -> list[str]:
     extremes = f"{values.min():.{digits}f} to {values.max():.{digits}f}"
-    return [interval(mean(values.to_numpy()), digits), extremes]
+    return [interval(seed_mean(values.to_numpy(), POSITIVE), digits), extremes]
 
 
 def _learning(heading: str, settings: Mapping[str, Tables]) -> str:
@@ -89,9 +89,9 @@ def _learning(heading: str, settings: Mapping[str, Tables]) -> str:
         return [
             f"{reached.sum()} of {len(runs)}",
             interval(censored_median(np.where(reached, runs["epochs"], np.nan)), 0, "cap"),
-            interval(mean(runs["accuracy"].to_numpy()), 3),
+            interval(seed_mean(runs["accuracy"].to_numpy(), UNIT), 3),
             f"{simple['store-heuristic_accuracy']:.3f}",
-            *(interval(mean(values), 2) for values in markers),
+            *(interval(seed_mean(values, UNIT), 2) for values in markers),
         ]
 
     header = [heading, "reach criterion", "median epochs", "test accuracy", "store heuristic"]

@@ -1,6 +1,7 @@
 """The reference model's mechanism, the strategies of its fellow seeds, and the head starts."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -80,10 +81,13 @@ def _crossed(strategies: pd.DataFrame) -> str:
 
 
 def _calibration(table: pd.DataFrame) -> str:
+    def scores(row: Any) -> str:
+        return f"{row.value:.2f}" + f" / {row.whole:.2f}" * (row.measure != "accuracy")
+
     return markdown.table(
         ["model", *(name.replace("_", " ") for name in table["measure"].unique()), "verdict"],
         (
-            [f"`{name}`", *map("{:.2f}".format, rows["value"]), rows["verdict"].iloc[0]]
+            [f"`{name}`", *map(scores, rows.itertuples()), rows["verdict"].iloc[0]]
             for name, rows in table.groupby("model", sort=False)
         ),
     )

@@ -1,6 +1,7 @@
 """What the size of the pool does to a model's solution, and where the paper's patches miss."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ from matplotlib.figure import Figure
 from doctools import markdown, predictions, seed_tables
 from doctools.collect import RESULTS, ROOT
 from doctools.seeds import by_seed, searches
+from gatescope.analysis.gating.conclusion import GATES_FROM
 from gatescope.reports.figures import to_svg
 from gatescope.reports.figures.style import BLUE, INK, WIDTH, styled
 from gatescope.reports.sections.solution import LABELS
-from gatescope.statistics import Estimate, mean
-from gatescope.statistics.seeds import seed_share
+from gatescope.statistics import Estimate
+from gatescope.statistics.seeds import UNIT, seed_mean, seed_share
 from gatescope.studies.results import Results
 
 PAGE = ROOT / "docs/solutions.md"
@@ -76,6 +78,7 @@ def drawn() -> dict[Path, str]:
     }
     texts = {
         "dose": _dose_table(seeds["dose"]),
+        "whole_gates": _whole_gates(seeds["dose"], readings),
         "answers": _answers_table(seeds["no-answers"], seeds["dose"]),
         "kinds": _kinds(pd.concat([seeds["pool"], seeds["paper-pool"]])),
         **{name: predictions.tabled(each) for name, each in tests.items()},
@@ -95,12 +98,12 @@ def _counted(flags: pd.Series) -> str:
 def _answers_table(hidden: pd.DataFrame, dose: pd.DataFrame) -> str:
     def row(seeds: pd.DataFrame) -> list[str]:
         creeping = seeds[seeds["kind"] == "imperfect"]
-        flags = seeds["perfect"], seeds.loc[seeds["perfect"], "gates"], searches(creeping)
+        flags = seeds["perfect"], seeds.loc[seeds["perfect"], "passes"], searches(creeping)
         return list(map(_counted, flags))
 
     shown = dose[dose["pool"].isin(hidden["pool"])]
     return markdown.table(
-        ["earlier answers", "perfect", "of those, gate", "search, of the other seeds that learn"],
+        ["earlier answers", "perfect", "of those, pass", "search, of the other seeds that learn"],
         [["shown (`dose`)", *row(shown)], ["hidden", *row(hidden)]],
     )
 
@@ -112,7 +115,7 @@ def _dose_table(seeds: pd.DataFrame) -> str:
             "pool",
             "search, of the seeds that learn",
             "perfect",
-            "of those, gate",
+            "of those, pass",
             *(f"their `{each}`" for each in measures),
         ],
         (
@@ -120,13 +123,33 @@ def _dose_table(seeds: pd.DataFrame) -> str:
                 pool,
                 _counted(searches(found)),
                 _counted(found["perfect"]),
-                _counted(perfect["gates"]),
+                _counted(perfect["passes"]),
                 *(seed_tables.averaged(perfect[each]) for each in measures),
             ]
             for pool, found in seeds.groupby("pool")
             for perfect in [found[found["perfect"]]]
         ),
     )
+
+
+def _whole_gates(dose: pd.DataFrame, studies: dict[str, Results]) -> str:
+    perfect = dose[dose["perfect"]]
+    rows = [
+        [
+            f"`dose`, pool of {pool}",
+            _counted(among["passes"]),
+            _counted(among["verdict"] == "gates"),
+        ]
+        for pool, among in perfect.groupby("pool")
+    ]
+    for name, results in studies.items():
+        among = by_seed(results).query("perfect").set_index("seed")
+        wide = results.tables["mechanism_instead"].query(
+            "patch == 'with the embeddings as a sender'"
+        )
+        least = wide.groupby("seed")["success"].min()[among.index]
+        rows.append([f"`{name}`", _counted(among["passes"]), _counted(least >= GATES_FROM)])
+    return markdown.table(["perfect seeds of", "pass the narrow patches", "gate"], rows)
 
 
 def _kinds(seeds: pd.DataFrame) -> str:
@@ -145,15 +168,15 @@ def _dose_figure(seeds: pd.DataFrame) -> Figure:
     perfect, pools = seeds[seeds["perfect"]], sorted(seeds["pool"].unique())
     panels: dict[str, tuple[pd.DataFrame, str, Callable[[np.ndarray], Estimate]]] = {
         "Share of seeds that are perfect": (seeds, "perfect", seed_share),
-        "Share of those that gate": (perfect, "gates", seed_share),
-        "Share of their stores that spill": (perfect, "spill", mean),
+        "Share of those that pass": (perfect, "passes", seed_share),
+        "Share of their stores that spill": (perfect, "spill", partial(seed_mean, within=UNIT)),
     }
     figure = Figure(figsize=(WIDTH, 2.9), layout="constrained")
     row = figure.subplots(1, len(panels), sharey=True)
     for axes, (title, (among, measure, estimate)) in zip(row, panels.items(), strict=True):
         for pool, values in among.groupby("pool")[measure]:
             x, found = pools.index(pool), estimate(values.to_numpy())
-            if estimate is mean:
+            if estimate is not seed_share:
                 beside = x + np.linspace(0.1, 0.3, len(values))
                 axes.plot(beside, values, "o", color=BLUE, ms=3.5, alpha=0.55, mew=0)
             axes.plot([x, x], [found.low, found.high], color=INK, lw=1)

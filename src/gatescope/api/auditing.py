@@ -41,6 +41,7 @@ def audit(
 ) -> pd.DataFrame:
     """Accuracy and the gating markers on `count` test sequences, a row each, with the verdict.
 
+    `value` is a marker's narrow patch and `whole` the whole gate; `conclusion` sums them up.
     `constant` and `untrained` are what one fixed answer and fresh weights score on the same pairs.
     `count` is 1,000, or 100 for a language model, of which the `top_heads` on dev are patched.
     """

@@ -41,7 +41,8 @@ def drawn_audit(table: pd.DataFrame) -> pd.DataFrame:
     def picture() -> str:
         key = "Bars run from 0 to 1; a tick marks what one constant answer scores."
         bars = "".join(_bar(row) for row in table.itertuples())
-        return f"<b>Verdict: {escape(table['verdict'].iloc[0])}</b>{bars}{_note(key)}"
+        verdict, sentence = (escape(table[name].iloc[0]) for name in ("verdict", "conclusion"))
+        return f"<b>Verdict: {verdict}</b><p>{sentence}</p>{bars}{_note(key)}"
 
     return drawn(table, picture)
 
@@ -106,6 +107,7 @@ def _bar(row: Any) -> str:
     name, marks, text = escape(str(row.Index).replace("_", " ")), "", "no pair"
     if pd.notna(row.value):
         text = f"{row.value:.3f} [{row.low:.3f}, {row.high:.3f}]"
+        text += f", whole gate {row.whole:.3f}" if pd.notna(row.whole) else ""
         place = "position:absolute;height:100%"
         marks = f"<span style='{place};width:{row.value:.1%};background:#56b4e9'></span>"
         if pd.notna(row.constant):

@@ -1,12 +1,14 @@
 """Commands that score one model on the test split."""
 
-from typing import Annotated
+from operator import itemgetter
+from typing import Annotated, Any
 
 import gatescope as gs
 from gatescope.cli import opening, options
 from gatescope.cli.printing import cell, print_json, print_table
 
 _MARKERS = "input_gating", "role_addressing", "output_gating"
+_OF_THE_MODEL = "verdict", "receiver", "narrow_verdict", "conclusion"
 
 
 def audit(
@@ -28,11 +30,27 @@ def audit(
     """Does the model gate? Accuracy, the markers and a verdict."""
     subject = opening.any_model(model, task, shots, words, own_model)
     table = gs.audit(subject, count=count, repair=repair, top_heads=top_heads, device=device)
-    found = {key: table.pop(key).iloc[0] for key in ("verdict", "receiver")}
+    found = {key: table.pop(key).iloc[0] for key in _OF_THE_MODEL}
     absent = [name for name in _MARKERS if name not in table.index]
     if as_json:
         print_json(table.to_dict("index") | dict.fromkeys(absent) | found | table.attrs)
         return
+    _print_scores(table)
+    if absent and len(table) > 1:
+        print(f"\nThis task defines no {' or '.join(absent)}.")
+    if ranked := table.attrs.get("heads"):
+        print("\nAttention to the stored trial:")
+        print_table(
+            ["head", "dev", "test"], ([row["head"], row["dev"], row["value"]] for row in ranked)
+        )
+    if reason := table.attrs["reason"]:
+        print(f"\nVerdict: {found['verdict']}. {reason}")
+    else:
+        where = f" (receiver {found['receiver']})" if subject.heads() else ""
+        print(f"\nVerdict: {found['verdict']}{where}\n{found['conclusion']}")
+
+
+def _print_scores(table: Any) -> None:
     print_table(
         ["measure", "value", "95% interval", "n", "logit diff", "constant", "untrained"],
         (
@@ -47,19 +65,26 @@ def audit(
             for row in table.itertuples()
         ),
     )
-    if absent:
-        lacks = f"This task has no {' or '.join(absent)}"
-        print(f"\n{lacks}: it defines no such marker, as with one register.")
-    if ranked := table.attrs.get("heads"):
-        print("\nAttention to the stored trial:")
+    if len(scored := table.dropna(subset="whole")):
+        print("\nWith each direction of flip counted equally:")
         print_table(
-            ["head", "dev", "test"], ([row["head"], row["dev"], row["value"]] for row in ranked)
+            ["marker", "narrow patch", "whole gate", "95% interval", "its weakest direction"],
+            (
+                [
+                    row.Index,
+                    row.balanced,
+                    row.whole,
+                    f"{cell(row.whole_low)}-{cell(row.whole_high)}",
+                    _weakest(row.Index, table.attrs["directions"]),
+                ]
+                for row in scored.itertuples()
+            ),
         )
-    if reason := table.attrs.get("reason"):
-        print(f"\nVerdict: {found['verdict']}. {reason}")
-    else:
-        where = f" (receiver {found['receiver']})" if subject.heads() else ""
-        print(f"\nVerdict: {found['verdict']}{where}")
+
+
+def _weakest(marker: str, directions: list[dict[str, Any]]) -> str:
+    found = min((row for row in directions if row["measure"] == marker), key=itemgetter("whole"))
+    return f"to {found['answer']}: {cell(found['whole'])} of {found['n']:,} pairs"
 
 
 def generalise(

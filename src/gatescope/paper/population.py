@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from gatescope.statistics import NO_ESTIMATE, Estimate, mean, point
-from gatescope.statistics.seeds import rank_correlation, seed_share
+from gatescope.statistics import NO_ESTIMATE, Estimate, point
+from gatescope.statistics.seeds import UNIT, rank_correlation, seed_mean, seed_share
 
 
 def spread(accuracy: np.ndarray) -> dict[str, Estimate]:
@@ -14,7 +14,7 @@ def spread(accuracy: np.ndarray) -> dict[str, Estimate]:
         "perfect_share": seed_share(accuracy == 1),
         "clearly_imperfect_share": seed_share(accuracy < 0.999),
         "lowest_accuracy": point(accuracy.min(), len(accuracy)),
-        "imperfect_mean": mean(imperfect),
+        "imperfect_mean": seed_mean(imperfect, UNIT),
         "imperfect_deviation": point(deviation, len(imperfect)),
     }
 
@@ -28,8 +28,8 @@ def gating_against_accuracy(accuracy: np.ndarray, gates: np.ndarray) -> dict[str
         "rank_correlation": correlation,
         "p_value": point(p, correlation.n),
         "perfect_on_both_patches": seed_share((gates[perfect] == 1).all(1)),
-        "gating_of_perfect": mean(gating[perfect]),
-        "gating_of_imperfect": mean(gating[~perfect]),
+        "gating_of_perfect": seed_mean(gating[perfect], UNIT),
+        "gating_of_imperfect": seed_mean(gating[~perfect], UNIT),
     }
 
 

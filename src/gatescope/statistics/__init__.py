@@ -1,6 +1,6 @@
 """Every interval and test that several analyses share. `seeds` loads SciPy, so it stands apart."""
 
-from gatescope.statistics.bootstrap import censored_median, mean, ratio, ratios, share
+from gatescope.statistics.bootstrap import mean, ratio, ratios, share
 from gatescope.statistics.estimates import NO_ESTIMATE, Estimate, Tables, as_table, number, point
 
 __all__ = [
@@ -8,7 +8,6 @@ __all__ = [
     "Estimate",
     "Tables",
     "as_table",
-    "censored_median",
     "mean",
     "number",
     "point",

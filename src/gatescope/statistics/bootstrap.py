@@ -11,6 +11,7 @@ from gatescope.statistics.estimates import NO_ESTIMATE, Estimate
 RESAMPLES = 1000
 TAIL = 0.025
 FEWEST_GROUPS = 5  # a bootstrap over fewer is far too narrow, so they get no interval
+_MANY_GROUPS = 100
 _PICKS_AT_ONCE = 250_000
 
 
@@ -36,9 +37,25 @@ def totals(sums: np.ndarray) -> np.ndarray:
 
 
 def limits(resampled: np.ndarray, groups: int) -> np.ndarray:
-    """The low and the high end of the percentile interval."""
-    found = np.quantile(resampled, [TAIL, 1 - TAIL], axis=0)
-    return found if groups >= FEWEST_GROUPS else found * np.nan
+    """The low and the high end of the percentile interval.
+
+    That is too narrow for few groups. There it is stretched about its middle, by as much as
+    Student's interval is wider than the bootstrap's for a mean of normal data.
+    """
+    low, middle, high = np.quantile(resampled, [TAIL, 0.5, 1 - TAIL], axis=0)
+    found = np.array([low, high])
+    if groups >= _MANY_GROUPS:
+        return found
+    if groups < FEWEST_GROUPS:
+        return found * np.nan
+    return middle + (found - middle) * _student(groups) * math.sqrt(groups / (groups - 1))
+
+
+def _student(groups: int) -> float:
+    """Student's critical value, as a multiple of the normal one."""
+    from scipy.special import ndtri, stdtrit
+
+    return float(stdtrit(groups - 1, TAIL) / ndtri(TAIL))
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
@@ -83,25 +100,30 @@ def share(successes: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
 def share_of_counts(successes: np.ndarray, totals: np.ndarray) -> Estimate:
     """A share from each group's counts.
 
-    A bootstrap has no width at 0 or 1, so the interval is never narrower than the exact binomial
-    one for groups that all succeed, or all fail.
+    A bootstrap is too narrow where few groups hold the rarer outcome, so there the interval covers
+    a binomial one too. Nor is it ever narrower than the exact one for groups that all succeed, or
+    all fail.
     """
     successes, totals = successes[totals > 0], totals[totals > 0]
     if not len(totals):
         return NO_ESTIMATE
     value, low, high, _ = ratio(successes, totals)
+    ends, edge = [(low, high)], TAIL ** (1 / len(totals))
     if math.isnan(low):
-        low, high = 0.0, 1.0
-    edge = TAIL ** (1 / len(totals))
-    return Estimate(value, min(low, edge), max(high, 1 - edge), int(totals.sum()))
+        ends = [(0, 1)]
+    elif 0 < min((successes > 0).sum(), (successes < totals).sum()) < _MANY_GROUPS:
+        ends.append(_binomial(successes, totals))
+    lows, highs = zip(*ends, (edge, 1 - edge), strict=True)
+    return Estimate(value, max(float(min(lows)), 0), min(float(max(highs)), 1), int(totals.sum()))
 
 
-def censored_median(times: np.ndarray) -> Estimate:
-    """NaN times count as later than all others, and a result among them is NaN."""
-    if not len(times):
-        return NO_ESTIMATE
-    times = np.nan_to_num(times, nan=1e18)
-    medians = resample(lambda picks: np.median(times[picks], axis=1), len(times))
-    found = np.array([np.median(times), *limits(medians, len(times))])
-    value, low, high = np.where(found < 1e6, found, np.nan).tolist()
-    return Estimate(value, low, high, len(times))
+def _binomial(successes: np.ndarray, totals: np.ndarray) -> tuple[float, float]:
+    """The exact interval for as many independent trials as would vary as these groups do."""
+    from scipy.special import betaincinv
+
+    groups, n = len(totals), totals.sum()
+    value = successes.sum() / n
+    variance = ((successes - value * totals) ** 2).sum() / n**2 * groups / (groups - 1)
+    effective = value * (1 - value) / max(variance, value * (1 - value) / n) / _student(groups) ** 2
+    hits, misses = effective * value, effective * (1 - value)
+    return betaincinv(hits, misses + 1, TAIL), betaincinv(hits + 1, misses, 1 - TAIL)

@@ -4,12 +4,13 @@ import math
 import warnings
 
 import numpy as np
-from scipy.stats import beta, permutation_test, rankdata, sem, t, ttest_ind
+from scipy.stats import beta, binom, norm, permutation_test, rankdata, sem, t, ttest_ind
 
-from gatescope.statistics.bootstrap import TAIL, limits, resample
+from gatescope.statistics.bootstrap import FEWEST_GROUPS, TAIL
 from gatescope.statistics.estimates import NO_ESTIMATE, Estimate, point
 
 PERMUTATIONS = 20_000
+UNIT, POSITIVE = (0.0, 1.0), (0.0, np.inf)  # what a share, and a size, can be
 _SHUFFLES = 9999
 _AT_ONCE = 250
 
@@ -24,14 +25,33 @@ def seed_share(successes: np.ndarray) -> Estimate:
     return Estimate(hits / n, float(low), float(high), n)
 
 
-def seed_mean(values: np.ndarray) -> Estimate:
-    """With Student's interval, if the seeds differ at all. Booleans give a share."""
+def seed_mean(values: np.ndarray, within: tuple[float, float] = (-np.inf, np.inf)) -> Estimate:
+    """With Student's interval, cut to what is possible, if the seeds differ at all.
+
+    Booleans give a share.
+    """
     if values.dtype == bool or not len(values):
         return seed_share(values)
     if not np.ptp(values):
         return point(values[0], len(values))
-    low, high = t.interval(1 - 2 * TAIL, len(values) - 1, values.mean(), sem(values))
-    return Estimate(float(values.mean()), float(low), float(high), len(values))
+    ends = t.interval(1 - 2 * TAIL, len(values) - 1, values.mean(), sem(values))
+    return Estimate(float(values.mean()), *np.clip(ends, *within).tolist(), len(values))
+
+
+def censored_median(times: np.ndarray) -> Estimate:
+    """NaN times count as later than all others, and a result among them is NaN.
+
+    The limits are two of the times, which holds for any distribution. Five times give their whole
+    range, which covers 93.75%, and fewer give none.
+    """
+    if not (n := len(times)):
+        return NO_ESTIMATE
+    ordered = np.sort(times)
+    value = float(ordered[[(n - 1) // 2, n // 2]].mean())
+    if n < FEWEST_GROUPS:
+        return point(value, n)
+    outside = max(int(binom.ppf(TAIL, n, 0.5)) - 1, 0)
+    return Estimate(value, float(ordered[outside]), float(ordered[-1 - outside]), n)
 
 
 def rank_correlation(x: np.ndarray, y: np.ndarray) -> tuple[Estimate, float]:
@@ -40,13 +60,24 @@ def rank_correlation(x: np.ndarray, y: np.ndarray) -> tuple[Estimate, float]:
     if np.isnan(observed):
         return NO_ESTIMATE, np.nan
     rng = np.random.default_rng(0)
-    drawn = resample(lambda picks: _correlations(x[picks], y[picks]), len(x), rng)
-    low, high = limits(drawn[~np.isnan(drawn)], len(x))
+    low, high = _fisher(observed, len(x)) if len(x) >= FEWEST_GROUPS else (np.nan, np.nan)
     ranks, as_strong = _centred_ranks(np.stack([x, y])), 0
     for _ in range(PERMUTATIONS // _AT_ONCE):
         shuffled = rng.permuted(np.tile(ranks[1], (_AT_ONCE, 1)), axis=1)
         as_strong += int((np.abs(shuffled @ ranks[0]) >= abs(ranks[1] @ ranks[0])).sum())
     return Estimate(observed, float(low), float(high), len(x)), (1 + as_strong) / (1 + PERMUTATIONS)
+
+
+def _fisher(correlation: float, n: int) -> tuple[float, float]:
+    """Fisher's interval, with a variance that grows with the correlation.
+
+    Perfect agreement would have no width, so it is taken as that of ranks with one pair swapped.
+    """
+    nearly = 1 - 12 / (n**3 - n)
+    centre = np.clip(correlation, -nearly, nearly)
+    half = norm.isf(TAIL) * math.sqrt((1 + centre**2 / 2) / (n - 3))
+    low, high = np.tanh(np.arctanh(centre) + np.array([-half, half]))
+    return min(low, correlation), max(high, correlation)
 
 
 def _centred_ranks(rows: np.ndarray) -> np.ndarray:

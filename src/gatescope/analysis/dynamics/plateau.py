@@ -5,7 +5,7 @@ import pandas as pd
 
 from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.scores import base_rate_loss
-from gatescope.statistics import censored_median
+from gatescope.statistics.seeds import censored_median
 
 # Heuristics that count stores, in any order, come down to about twice this.
 OVER_AT = 0.2

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from gatescope.statistics import Estimate, Tables, as_table, censored_median, mean, share
+from gatescope.statistics import Estimate, Tables, as_table
+from gatescope.statistics.seeds import UNIT, censored_median, seed_mean, seed_share
 
 
 def side_by_side(tables: Tables) -> pd.DataFrame:
@@ -24,12 +25,12 @@ def _measures(tables: Tables) -> dict[str, Estimate]:
     *epochs, seeds = censored_median(learnt["criterion"].to_numpy())
     value, low, high = (each * per_epoch for each in epochs)
     found = {
-        "accuracy": mean(runs["accuracy"].dropna().to_numpy()),
-        "reached_criterion": share(learnt["criterion"].notna().to_numpy()),
+        "accuracy": seed_mean(runs["accuracy"].dropna().to_numpy(), UNIT),
+        "reached_criterion": seed_share(learnt["criterion"].notna().to_numpy()),
         "trials_to_criterion": Estimate(value, low, high, seeds),
         "rise": censored_median(learnt["rise"].dropna().to_numpy()),
     }
     for name in "audit", "lures":
         for measure, rows in tables[name].groupby("measure", sort=False) if name in tables else ():
-            found.setdefault(str(measure), mean(rows["value"].dropna().to_numpy()))
+            found.setdefault(str(measure), seed_mean(rows["value"].dropna().to_numpy(), UNIT))
     return found

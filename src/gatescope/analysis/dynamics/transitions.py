@@ -10,7 +10,8 @@ from scipy.special import expit
 
 from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.scores import base_rate_loss
-from gatescope.statistics import Tables, censored_median, mean
+from gatescope.statistics import Tables
+from gatescope.statistics.seeds import POSITIVE, censored_median, seed_mean
 
 FLAT_EPOCHS = 0.25
 FLAT_RATE = 0.25  # a flat loss falls by less than this share of itself an epoch
@@ -133,7 +134,7 @@ def summarise_transitions(table: pd.DataFrame) -> pd.DataFrame:
         seen = values[~np.isnan(values)]
         # One gate that comes tens of epochs late would swamp a mean lag.
         median = censored_median(values if measure == "epoch" else seen)
-        estimate = mean(seen) if measure == "width" else median
+        estimate = seed_mean(seen, POSITIVE) if measure == "width" else median
         censored = {"censored": len(values) - len(seen)}
         rows.append({"measure": measure, "curve": name} | estimate._asdict() | censored)
     return pd.DataFrame(rows)

@@ -1,36 +1,32 @@
 """The audit: accuracy, the markers with their controls, and a verdict."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gatescope.analysis.base import Detailed, FinishedRun
+from gatescope.analysis.gating import conclusion, whole
+from gatescope.analysis.gating.flips import Flips
 from gatescope.analysis.gating.heads import observe, suspects
-from gatescope.analysis.gating.markers import best_receiver, score_markers
+from gatescope.analysis.gating.markers import (
+    DEV_PAIRS,
+    best_receiver,
+    count_flips,
+    marker_path,
+    narrow_gates,
+    score_markers,
+)
 from gatescope.analysis.scores import baselines, learnt_accuracy
 from gatescope.models import Subject
-from gatescope.models.constructed import CONSTRUCTED, constructed
+from gatescope.models.constructed import constructed, constructible
 from gatescope.statistics import NO_ESTIMATE, Estimate, as_table, share
 from gatescope.tasks import Task, Trials, split
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
-GATES_FROM = 0.9
-PARTLY_FROM = 0.75
 _FEW_PAIRS = 64
 _COLUMNS = [*Estimate._fields, "logit_diff", "patched_logit_diff", "constant", "untrained"]
-
-
-def verdict(has_learnt: bool, markers: Sequence[float]) -> str:
-    """A marker with no pair is NaN. It can't show gating, and with no other nothing is known."""
-    if not has_learnt or np.isnan(markers).all():
-        return "inconclusive"
-    if all(marker >= GATES_FROM for marker in markers):
-        return "gates"
-    if any(marker >= PARTLY_FROM for marker in markers):
-        return "partly gates"
-    return "does not gate"
+_WHOLE = ["whole", "whole_low", "whole_high"]
+_ADDED = ["balanced", *_WHOLE, "where"]
 
 
 def audit(
@@ -38,47 +34,101 @@ def audit(
 ) -> pd.DataFrame:
     """A row for accuracy and for each marker.
 
+    `attrs` hold each marker's `directions` of flip, and the `reason` if it is inconclusive.
     With `top_heads`, patching is dear. It is done only if the model has learnt, and only in so many
-    heads. Then `attrs` hold the baselines, those heads, and the reason if there are none.
+    heads. Then `attrs` hold the baselines and those heads too.
     """
     model.say(f"Scoring {len(trials.tokens):,} test sequences")
     test, simple = observe(model, trials, attention=bool(top_heads)), baselines(trials)["accuracy"]
     accuracy = share(test.prediction == trials.answer, trials.sequence)
-    needed = learnt_accuracy(trials)
     answers = as_table({"accuracy": accuracy}).set_index("measure")
     answers = answers.assign(logit_diff=float(test.margin.mean()), constant=simple["majority"])
-    receiver = None
-    notes: dict[str, Any] = {"baselines": simple.to_dict(), "heads": [], "reason": None}
-    if top_heads and accuracy.value < needed:
-        markers = as_table(dict.fromkeys(model.task.markers(), NO_ESTIMATE)).set_index("measure")
-        notes["reason"] = (
-            f"The model cannot do the task: it scores {accuracy.value:.3f}, the {simple.idxmax()} "
-            f"baseline scores {simple.max():.3f}, and an audit needs {needed:.3f}. "
-            "No circuit is reported."
-        )
+    if control := model.untrained():
+        answers["untrained"] = (observe(control, trials).prediction == trials.answer).mean()
+    notes: dict[str, Any] = {"baselines": simple.to_dict(), "heads": []} if top_heads else {}
+    receiver, directions, obstacles = None, [], []
+    markers = as_table(dict.fromkeys(model.task.markers(), NO_ESTIMATE)).set_index("measure")
+    if accuracy.value < (needed := learnt_accuracy(trials)):
+        obstacles.append(conclusion.not_learnt(accuracy.value, simple, needed))
+    if top_heads and obstacles:
+        obstacles.append("No circuit is reported.")
     else:
         if top_heads:
             model.say(f"Its accuracy is {accuracy.value:.3f}. Ranking its heads on dev")
             ranked = suspects(model, test).head(top_heads)
             model = model.gated_by(tuple(ranked.index))
             notes["heads"] = ranked.reset_index().to_dict("records")
-        receiver = best_receiver(model, _FEW_PAIRS) if top_heads else best_receiver(model)
-        model.say(f"Patching the keys and queries of {receiver}")
-        markers = score_markers(model, trials, gates := model.gates()[receiver], repair=repair)
-        if control := model.untrained():
-            answers["untrained"] = (observe(control, trials).prediction == trials.answer).mean()
-            markers["untrained"] = score_markers(control, trials, gates, repair=repair).get("value")
-    table = pd.concat([answers, markers]).reindex(columns=_COLUMNS).astype({"n": int})
-    found = verdict(accuracy.value >= needed, table["value"].tolist()[1:])
-    table = table.assign(receiver=receiver, verdict=found)
-    table.attrs = notes if top_heads else {}
+        pairs = _FEW_PAIRS if top_heads else DEV_PAIRS
+        receiver = best_receiver(model, pairs)
+        if not model.task.markers():
+            obstacles.append(conclusion.NO_MARKERS)
+        elif whole.ignores_patches(model):
+            obstacles.append(conclusion.NO_EFFECT)
+        else:
+            model.say(f"Patching the keys and queries of {receiver}")
+            markers, directions = _markers(model, trials, receiver, pairs, repair)
+            if control:
+                gates = narrow_gates(model)[receiver]
+                markers["untrained"] = score_markers(control, trials, gates, repair=repair)["value"]
+    table = _judged(pd.concat([answers, markers]), receiver, " ".join(obstacles))
+    found, sentence = table[["verdict", "conclusion"]].iloc[0]
+    reason = sentence if found == "inconclusive" else None
+    table.attrs = notes | {"directions": directions, "reason": reason}
     return table
+
+
+def _markers(
+    model: Subject, trials: Trials, receiver: str, pairs: int, repair: bool
+) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
+    pairs = min(pairs, max(len(trials.tokens), _FEW_PAIRS))  # a quick look stays quick
+    gates, wide = narrow_gates(model)[receiver], whole.whole_paths(model, pairs)
+    paths = {name: marker_path(marker, gates) for name, marker in model.task.markers().items()}
+    narrow, widened = count_flips(model, trials, [paths, wide], repair=repair)
+    rows = [
+        flips.summary()
+        | {"balanced": flips.balanced().value}
+        | dict(zip(_WHOLE, widened[name].balanced(), strict=False))
+        for name, flips in narrow.items()
+    ]
+    table = pd.DataFrame(rows, index=pd.Index(list(narrow), name="measure"))
+    table["where"] = [
+        whole.place(model, name, wide[name], pairs) if score >= conclusion.PARTLY_FROM else None
+        for name, score in conclusion.best_scores(table).items()
+    ]
+    directions = [
+        {"measure": name} | row
+        for name in narrow
+        for row in _directions(model.task, narrow[name], widened[name])
+    ]
+    return table, directions
+
+
+def _directions(task: Task, narrow: Flips, wide: Flips) -> list[dict[str, Any]]:
+    widened = wide.directions()
+    return [
+        {"answer": task.answers[index], **found._asdict(), "whole": widened[index].value}
+        for index, found in narrow.directions().items()
+    ]
+
+
+def _judged(table: pd.DataFrame, receiver: str | None, obstacle: str) -> pd.DataFrame:
+    table = table.reindex(columns=_COLUMNS + _ADDED).astype({"n": int, "where": object})
+    markers = table.iloc[1:]
+    found = conclusion.verdict(not obstacle, conclusion.best_scores(markers).tolist())
+    # The released columns keep their places.
+    return table[_COLUMNS].assign(
+        receiver=receiver,
+        verdict=found,
+        **table[_ADDED].to_dict("series"),
+        narrow_verdict=conclusion.verdict(not obstacle, markers["balanced"].tolist()),
+        conclusion=obstacle or conclusion.conclusion(found, markers),
+    )
 
 
 def calibration(task: Task, count: int = HELD_OUT_SEQUENCES) -> pd.DataFrame:
     """The audit of every constructed model."""
     test = split(task, "test", count)
-    audits = {name: audit(constructed(name, task), test) for name in CONSTRUCTED}
+    audits = {name: audit(constructed(name, task), test) for name in constructible(task)}
     return pd.concat(audits, names=["model"]).reset_index()
 
 
@@ -86,4 +136,6 @@ class Audit(Detailed):
     name, tables, compared = "audit", ("audit",), True
 
     def measure(self, run: FinishedRun) -> pd.DataFrame:
-        return audit(run.model, run.test).reset_index()
+        table = audit(run.model, run.test).reset_index()
+        table.attrs = {}
+        return table

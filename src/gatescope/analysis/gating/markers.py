@@ -1,24 +1,46 @@
 """The gating markers: does patching one gate make the model give the edited sequence's answer?"""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 
-import numpy as np
 import pandas as pd
 
+from gatescope.analysis.gating.flips import Flips
 from gatescope.analysis.scores import portions
 from gatescope.models import Route, Subject
 from gatescope.patching import Job, Path, Readout, run_jobs
-from gatescope.statistics.bootstrap import share_of_counts
-from gatescope.tasks import Gate, Marker, Pairs, Task, Trials, split
+from gatescope.tasks import Gate, Marker, Pairs, ReferenceBack, Task, Trials, split
 
 Gates = Mapping[Gate, Route]
+DEV_PAIRS = 256
 
 
 def marker_pairs(trials: Trials) -> dict[str, Pairs]:
     """A pair counts if the edit flips the target's right answer and leaves it defined."""
     markers = trials.task.markers()
     return {name: trials.edit(marker.edits).flipping() for name, marker in markers.items()}
+
+
+def sends_embedding(task: Task) -> bool:
+    """On the paper's task the markers send as it does, from attention heads alone."""
+    return not isinstance(task, ReferenceBack)
+
+
+def narrow_gates(model: Subject) -> Mapping[str, Gates]:
+    return with_embedding(model) if sends_embedding(model.task) else model.gates()
+
+
+def with_embedding(model: Subject) -> dict[str, Gates]:
+    """An edited token reaches its own key and query straight from the embedding."""
+    own = ("embed",) if model.heads() and "embed" in model.senders() else ()
+    return {
+        candidate: {
+            gate: Route(tuple(dict.fromkeys([*own, *route.senders])), route.receivers)
+            for gate, route in gates.items()
+        }
+        for candidate, gates in model.gates().items()
+    }
 
 
 def marker_path(marker: Marker, gates: Gates) -> Path:
@@ -29,27 +51,30 @@ def marker_path(marker: Marker, gates: Gates) -> Path:
 def score_markers(
     model: Subject, trials: Trials, gates: Gates, *, repair: bool = False
 ) -> pd.DataFrame:
-    """A row per marker: its success rate, and the mean logit difference before and after.
+    """A row per marker, patched at its own place."""
+    paths = {name: marker_path(marker, gates) for name, marker in model.task.markers().items()}
+    [found] = count_flips(model, trials, [paths], repair=repair)
+    rows = [each.summary() for each in found.values()]
+    return pd.DataFrame(rows, index=pd.Index(list(found), name="measure"))
 
-    Logit differences are signed toward the answer that the patch should bring. `constant` is
-    the best that one fixed answer scores on these pairs.
-    """
-    markers, answers = model.task.markers(), model.task.answer_ids
-    sums: dict[str, list[np.ndarray]] = {name: [] for name in markers}
+
+def count_flips(
+    model: Subject, trials: Trials, patches: Sequence[Mapping[str, Path]], *, repair: bool = False
+) -> list[dict[str, Flips]]:
+    """Each of `patches` has a path for every marker. They are all made on the same pairs."""
+    parts: list[dict[str, list[Flips]]] = [{name: [] for name in each} for each in patches]
     for part in portions(trials):
         pairs = marker_pairs(part)
-        patches = [
-            Job.patching(model, pairs[name], marker_path(marker, gates), repair=repair)
-            for name, marker in markers.items()
+        jobs = [
+            Job.patching(model, pairs[name], path, repair=repair)
+            for paths in patches
+            for name, path in paths.items()
         ]
-        for name, (before, after) in zip(markers, _before_and_after(model, patches), strict=True):
-            wanted = (pairs[name].clean if repair else pairs[name].corrupt).answer
-            columns = [after.prediction == wanted, before.margin(wanted), after.margin(wanted)]
-            columns += [wanted == answer for answer in answers]
-            sequence = pairs[name].clean.sequence
-            sums[name].append(np.array([np.bincount(sequence, column) for column in columns]))
-    rows = [_summary(np.hstack(parts)) for parts in sums.values()]
-    return pd.DataFrame(rows, index=pd.Index(list(markers), name="measure"))
+        readouts = iter(_before_and_after(model, jobs))
+        for name, found in chain.from_iterable(each.items() for each in parts):
+            wanted = pairs[name].clean if repair else pairs[name].corrupt
+            found.append(Flips.of(pairs[name].clean.sequence, wanted.answer, *next(readouts)))
+    return [{name: Flips.joined(found) for name, found in each.items()} for each in parts]
 
 
 def _before_and_after(model: Subject, patches: list[Job]) -> list[tuple[Readout, Readout]]:
@@ -65,22 +90,11 @@ def _identity(trials: Trials) -> Hashable:
     return id(trials.tokens), trials.sequence.tobytes(), trials.trial.tobytes()
 
 
-def _summary(per_sequence: np.ndarray) -> dict[str, float]:
-    successes, before, after, *per_answer = per_sequence
-    estimate = share_of_counts(successes, np.sum(per_answer, axis=0))
-    pairs = estimate.n or np.nan
-    return estimate._asdict() | {
-        "logit_diff": before.sum() / pairs,
-        "patched_logit_diff": after.sum() / pairs,
-        "constant": max(counts.sum() for counts in per_answer) / pairs,
-    }
-
-
-def dev_markers(model: Subject, pairs: int = 256) -> tuple[str, dict[str, float]]:
+def dev_markers(model: Subject, pairs: int = DEV_PAIRS) -> tuple[str, dict[str, float]]:
     """The candidate gates that score best on fixed dev pairs, and their scores."""
-    fixed, markers = _dev_pairs(model.task, model.data_seed, pairs), model.task.markers()
+    fixed, markers = dev_pairs(model.task, model.data_seed, pairs), model.task.markers()
     scored = {}
-    for candidate, gates in model.gates().items():
+    for candidate, gates in narrow_gates(model).items():
         jobs = [Job.patching(model, fixed[n], marker_path(markers[n], gates)) for n in fixed]
         scored[candidate] = {
             name: float((readout.prediction == fixed[name].corrupt.answer).mean())
@@ -89,14 +103,14 @@ def dev_markers(model: Subject, pairs: int = 256) -> tuple[str, dict[str, float]
     return max(scored.items(), key=lambda candidate: sum(candidate[1].values()))
 
 
-def best_receiver(model: Subject, pairs: int = 256) -> str:
+def best_receiver(model: Subject, pairs: int = DEV_PAIRS) -> str:
     """Which of the model's candidate gates to test. Dev decides, where there are several."""
     candidates = list(model.gates())
     return dev_markers(model, pairs)[0] if len(candidates) > 1 else candidates[0]
 
 
 @lru_cache(maxsize=8)
-def _dev_pairs(task: Task, data_seed: int, count: int) -> dict[str, Pairs]:
+def dev_pairs(task: Task, data_seed: int, count: int) -> dict[str, Pairs]:
     """The first pairs of each marker. They share sequences, and so their clean runs."""
     dev = split(task, "dev", data_seed=data_seed)
     pairs = marker_pairs(dev.select(slice(40 * count)))

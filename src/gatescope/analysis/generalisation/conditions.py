@@ -7,8 +7,17 @@ import numpy as np
 import pandas as pd
 
 from gatescope.analysis.base import Detailed, FinishedRun
-from gatescope.analysis.gating.markers import Gates, best_receiver, marker_pairs, marker_path
+from gatescope.analysis.gating.conclusion import NO_EFFECT
+from gatescope.analysis.gating.markers import (
+    Gates,
+    best_receiver,
+    marker_pairs,
+    marker_path,
+    narrow_gates,
+)
+from gatescope.analysis.gating.whole import ignores_patches
 from gatescope.analysis.scores import portions
+from gatescope.errors import warn
 from gatescope.models import Subject
 from gatescope.patching import Job, run_jobs
 from gatescope.statistics import Tables, share
@@ -22,7 +31,10 @@ _MOST_LEVELS = 12
 
 def generalisation(model: Subject, count: int) -> pd.DataFrame:
     """A row per condition and measure, each on `count` sequences that training never drew."""
-    gates = model.gates()[best_receiver(model)]
+    gates: Gates | None = narrow_gates(model)[best_receiver(model)]
+    if ignores_patches(model):
+        warn(NO_EFFECT)
+        gates = None
 
     @cache
     def tested(task: Task) -> tuple[Trials, pd.DataFrame]:
@@ -90,10 +102,10 @@ def levels(values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         )
 
 
-def _successes(model: Subject, trials: Trials, gates: Gates) -> pd.DataFrame:
+def _successes(model: Subject, trials: Trials, gates: Gates | None) -> pd.DataFrame:
     """A row per target: 1 or 0 for its answer and each marker, or NaN where it has no pair."""
-    markers, pairs = model.task.markers(), marker_pairs(trials)
-    jobs = [Job.patching(model, pairs[name], marker_path(markers[name], gates)) for name in pairs]
+    markers, pairs = model.task.markers(), marker_pairs(trials) if gates else {}
+    jobs = [Job.patching(model, pairs[n], marker_path(markers[n], gates or {})) for n in pairs]
     clean, *patched = run_jobs(model, [Job(trials), *jobs])
     columns = {"accuracy": (clean.prediction == trials.answer).astype(float)}
     for (name, each), readout in zip(pairs.items(), patched, strict=True):

@@ -7,7 +7,8 @@ import pandas as pd
 
 from gatescope.analysis.circuits.effects import effects
 from gatescope.analysis.circuits.experiments import Experiment, Places, edit_name
-from gatescope.analysis.gating.audit import GATES_FROM
+from gatescope.analysis.gating.conclusion import GATES_FROM
+from gatescope.analysis.gating.markers import sends_embedding
 from gatescope.models import TransformerModel
 from gatescope.patching.cuts import edges
 from gatescope.tasks import Marker, Pairs
@@ -75,13 +76,14 @@ def instead(model: TransformerModel, index: int, edited: Mapping[str, Pairs]) ->
 def _widened(layer: _Layer, marker: Marker, places: Places) -> dict[str, Experiment]:
     """Each patch includes the one before."""
     side, everywhere = "k" if marker.gate == "write" else "q", places.names
-    cuts = {AS_AUDITED: layer.into(side, everywhere, embed=False)}
+    embed = sends_embedding(layer.model.task)
+    cuts = {AS_AUDITED: layer.into(side, everywhere, embed=embed)}
     if marker.gate == "write":
         at = [name for role in marker.at.split(",") for name in _at_role(places, role)]
         wider = at + _at_role(places, "next")
         cuts = {
-            AS_AUDITED: layer.into("k", at, embed=False),
-            "with the next trial's keys": layer.into("k", wider, embed=False),
+            AS_AUDITED: layer.into("k", at, embed=embed),
+            "with the next trial's keys": layer.into("k", wider, embed=embed),
             "with all later keys": cuts[AS_AUDITED],
         }
     return cuts | {

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gatescope.analysis.gating.markers import best_receiver
+from gatescope.analysis.gating.markers import best_receiver, narrow_gates
 from gatescope.models import Route, Subject
 from gatescope.paper.evidence import outside_paper
 from gatescope.paper.figure3 import figure3
@@ -55,7 +55,7 @@ def _figure3(model: Subject) -> list[Preset]:
 
 
 def _markers(model: Subject) -> list[Preset]:
-    gates, markers = model.gates()[best_receiver(model)], model.task.markers()
+    gates, markers = narrow_gates(model)[best_receiver(model)], model.task.markers()
     examples = marker_examples(model.task)
     clean = next((each.clean for each in examples.values()), None) or plain_example(model.task)
     state = _state(clean, None, gates["write"], list(range(len(clean))))

@@ -7,7 +7,8 @@ from gatescope.reports.blocks import Block, Plot, Row, Section, Table
 from gatescope.reports.measures import marker_scores
 from gatescope.reports.phrases import estimate
 from gatescope.reports.view import View
-from gatescope.statistics import mean, number
+from gatescope.statistics import number
+from gatescope.statistics.seeds import UNIT, seed_mean
 
 _LEAD = (
     "A narrow patch can fail in a model that does gate, if the gate is spread more widely. These "
@@ -97,7 +98,7 @@ def _others(view: View, table: pd.DataFrame) -> Table:
         found = table[table["measure"] == measure].dropna(subset="value")
         if len(found):
             own = found.loc[found["seed"] == view.analysed, "value"].mean()
-            over_seeds = mean(found["value"].to_numpy(), found["seed"].rank().to_numpy(dtype=int))
+            over_seeds = seed_mean(found["value"].to_numpy(), UNIT)
             rows.append(Row([label, number(own), estimate(over_seeds), str(len(found))]))
     columns = ["Share", f"Seed {view.analysed}", "Mean over seeds", "Seeds"]
     fold = "Where the rest of the attention goes, and what else the query knows"

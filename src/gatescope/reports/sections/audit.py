@@ -1,10 +1,12 @@
 """The analysed model's audit, beside its controls."""
 
-from gatescope.analysis.gating.audit import GATES_FROM, PARTLY_FROM
-from gatescope.reports.blocks import Row, Section, Table, Text
+import pandas as pd
+
+from gatescope.analysis.gating.conclusion import GATES_FROM, PARTLY_FROM
+from gatescope.reports.blocks import Block, Row, Section, Table, Text
 from gatescope.reports.phrases import estimate, fixed, words
 from gatescope.reports.view import View
-from gatescope.statistics import number
+from gatescope.statistics import Estimate, number
 
 MEANINGS = {
     "gates": f"gates: every marker is {GATES_FROM} or more",
@@ -15,6 +17,10 @@ MEANINGS = {
         "and 100%, or no marker could be scored"
     ),
 }
+NARROW_ONLY = (
+    "This audit made the narrow patches alone, which miss a gate that lies in other tokens: "
+    "run the study again to add the whole gates."
+)
 _COLUMNS = (
     "Measure",
     "Score",
@@ -51,7 +57,31 @@ def section(view: View) -> Section | None:
         "edited sequence's answer; its logit differences are signed toward that answer. The "
         "controls show chance: one fixed answer, and the same architecture with fresh weights."
     )
-    finding = Text(
-        f"Over the whole test split, seed {view.analysed} {MEANINGS.get(verdict, verdict)}."
+    whole = audit.dropna(subset="whole") if "whole" in audit else audit[:0]
+    blocks: list[Block] = [Table(_COLUMNS, rows, note), *[_whole(whole)] * bool(len(whole))]
+    if pd.isna(sentence := audit.iloc[0].get("conclusion")):
+        finding = (
+            f"Over the whole test split, seed {view.analysed} {MEANINGS[verdict]}. {NARROW_ONLY}"
+        )
+    else:
+        finding = f"This is seed {view.analysed}, over the whole test split. {sentence}"
+    return Section("audit", "Audit", [Text(finding), *blocks])
+
+
+def _whole(markers: pd.DataFrame) -> Table:
+    rows = [
+        Row(
+            [
+                words(row.measure).capitalize(),
+                number(row.balanced),
+                estimate(Estimate(row.whole, row.whole_low, row.whole_high, row.n)),
+            ]
+        )
+        for row in markers.itertuples()
+    ]
+    note = (
+        "The narrow patch is made at the marker's own tokens, and the whole gate's at every token. "
+        "Here each direction of flip counts equally, so a constant answer scores 0.5 at most. "
+        "The verdict takes the better of the two."
     )
-    return Section("audit", "Audit", [finding, Table(_COLUMNS, rows, note)])
+    return Table(["Marker", "Narrow patch", "Whole gate"], rows, note)

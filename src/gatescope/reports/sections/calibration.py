@@ -1,15 +1,21 @@
 """The audit of models whose mechanisms are known."""
 
-from gatescope.reports.blocks import Row, Section, Table, Text, badge
-from gatescope.reports.phrases import estimate, words
-from gatescope.reports.view import View
+import math
+from typing import Any
 
+from gatescope.reports.blocks import Row, Section, Table, Text, badge
+from gatescope.reports.phrases import words
+from gatescope.reports.view import View
+from gatescope.statistics import number
+
+# What each was built to do, and so the verdict that is right.
 _TRUTHS = {
-    "gating": "Built to gate as the paper says",
-    "later-keys": "Built to keep a store in the next trial's keys",
-    "store-heuristic": "Built to follow the store heuristic",
-    "untrained": "Untrained",
-    "constant": "A constant answer",
+    "gating": ("Built to gate as the paper says", "gates"),
+    "later-keys": ("Built to keep a store in the next trial's keys", "gates"),
+    "values": ("Built to gate its input by values, and not by keys", "partly gates"),
+    "store-heuristic": ("Built to follow the store heuristic", "inconclusive"),
+    "untrained": ("Untrained", "inconclusive"),
+    "constant": ("A constant answer", "inconclusive"),
 }
 
 
@@ -19,15 +25,13 @@ def section(view: View) -> Section | None:
     models = list(table.groupby("model", sort=False))
     verdicts = {name: own["verdict"].iloc[0] for name, own in models}
     rows = [
-        Row([_TRUTHS[name], *map(estimate, own.itertuples()), badge(verdicts[name])])
+        Row([_TRUTHS[name][0], *map(_scores, own.itertuples()), badge(verdicts[name])])
         for name, own in models
     ]
-    perfect = verdicts.pop("gating"), verdicts.pop("later-keys")
-    apart = "tells" if perfect[0] == "gates" != perfect[1] else "does not tell"
-    unsure = list(verdicts.values()).count("inconclusive")
+    right = sum(verdict == _TRUTHS[name][1] for name, verdict in verdicts.items())
     finding = (
-        f"On this task the audit {apart} the two perfect constructed models apart, and calls "
-        f"{'all' if unsure == len(verdicts) else f'only {unsure}'} of the others inconclusive."
+        f"On this task the audit's verdict is right for {right} of {len(models)} models whose "
+        "mechanisms are known."
     )
     columns = [
         "Model",
@@ -38,3 +42,8 @@ def section(view: View) -> Section | None:
     return Section(
         "calibration", "Can the audit be trusted?", [Text(finding), Table(columns, rows, note)]
     )
+
+
+def _scores(row: Any) -> str:
+    whole = getattr(row, "whole", math.nan)
+    return number(row.value) + f"; whole gate {number(whole)}" * (not math.isnan(whole))

@@ -3,7 +3,7 @@
 from gatescope.paper import wording
 from gatescope.reports.blocks import Cell, Row, Section, Table, badge
 from gatescope.reports.phrases import count
-from gatescope.reports.sections.audit import MEANINGS
+from gatescope.reports.sections.audit import MEANINGS, NARROW_ONLY
 from gatescope.reports.view import View
 
 
@@ -36,7 +36,7 @@ def _audited(view: View) -> Section | None:
     lead = (
         f"The audit judged {count(len(verdicts), 'seed')} on test. Each of its markers asks "
         "whether patching one gate makes a model give an edited sequence's answer."
-    )
+    ) + f" {NARROW_ONLY}" * ("whole" not in view.tables["audit"])
     return Section("verdicts", "Verdicts", [table], lead)
 
 

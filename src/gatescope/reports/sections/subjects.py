@@ -11,7 +11,7 @@ from gatescope.reports.blocks import Block, Cell, Plot, Row, Section, Table
 from gatescope.reports.figures.decoding import decoding
 from gatescope.reports.figures.traffic import traffic
 from gatescope.reports.phrases import estimate, fixed, listing, percent, words
-from gatescope.statistics import mean
+from gatescope.statistics.seeds import UNIT, seed_mean
 from gatescope.studies.results import Results
 
 _MOST_DRAWN = 6
@@ -48,7 +48,7 @@ def section(results: Results) -> Section | None:
 
 def _means(table: pd.DataFrame, by: str, heading: str) -> Table:
     rows = [
-        Row([setting, name, estimate(mean(own["value"].dropna().to_numpy()), percent)])
+        Row([setting, name, estimate(seed_mean(own["value"].dropna().to_numpy(), UNIT), percent)])
         for (setting, name), own in table.groupby(["setting", by], sort=False)
     ]
     return Table(["Setting", by.capitalize(), heading], rows, "Intervals resample seeds.")

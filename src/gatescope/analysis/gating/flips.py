@@ -1,0 +1,64 @@
+"""How often a patch brings the wanted answer: over all pairs, and for each direction of flip."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gatescope.patching import Readout
+from gatescope.statistics import NO_ESTIMATE, Estimate
+from gatescope.statistics.bootstrap import share_of_counts
+
+
+class Flips(NamedTuple):
+    """Sums for each sequence, on the last axis. `asked` and `brought` have a row per answer.
+
+    `margins` are the logit differences before and after, signed toward the wanted answer.
+    """
+
+    asked: np.ndarray
+    brought: np.ndarray
+    margins: np.ndarray
+
+    @classmethod
+    def of(
+        cls, sequence: np.ndarray, wanted: np.ndarray, before: Readout, after: Readout
+    ) -> "Flips":
+        asked = wanted == after.task.answer_ids[:, None]
+        rows = (
+            asked,
+            asked & (after.prediction == wanted),
+            [x.margin(wanted) for x in (before, after)],
+        )
+        return cls(*(np.array([np.bincount(sequence, row) for row in each]) for each in rows))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Flips"]) -> "Flips":
+        return cls(*map(np.hstack, zip(*parts, strict=True)))
+
+    def summary(self) -> dict[str, float]:
+        """`constant` is the best that one fixed answer scores on these pairs."""
+        estimate = share_of_counts(self.brought.sum(0), self.asked.sum(0))
+        pairs = estimate.n or np.nan
+        before, after = self.margins.sum(1) / pairs
+        return estimate._asdict() | {
+            "logit_diff": before,
+            "patched_logit_diff": after,
+            "constant": self.asked.sum(1).max() / pairs,
+        }
+
+    def directions(self) -> dict[int, Estimate]:
+        """By the wanted answer's place among the task's answers."""
+        wanted = np.flatnonzero(self.asked.sum(1)).tolist()
+        return {each: share_of_counts(self.brought[each], self.asked[each]) for each in wanted}
+
+    def balanced(self) -> Estimate:
+        """The mean over directions, so that one fixed answer scores 0.5 at most. It needs two.
+
+        The directions share their sequences, so their limits are averaged: that holds however
+        their errors are correlated.
+        """
+        directions = np.array(list(self.directions().values()))
+        if len(directions) < 2:
+            return NO_ESTIMATE
+        return Estimate(*directions[:, :3].mean(0).tolist(), int(directions[:, 3].sum()))

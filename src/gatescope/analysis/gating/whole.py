@@ -1,0 +1,122 @@
+"""The whole gate: a marker's receivers at every token. Where it sits is found on dev."""
+
+import re
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from gatescope.analysis.gating.markers import Gates, dev_pairs, marker_path, with_embedding
+from gatescope.models import Route, Subject
+from gatescope.patching import Job, Path, run_jobs
+from gatescope.tasks import Marker, Pairs
+from gatescope.tasks.machine import NOTHING
+
+_KEPT = 0.9
+_ALL_BUT_PERFECT = 0.98
+_PROBED = 8
+
+
+def whole_paths(model: Subject, pairs: int) -> dict[str, Path]:
+    """For each marker, the first candidate that is all but perfect on dev, or else the best."""
+    fixed, paths = dev_pairs(model.task, model.data_seed, pairs), {}
+    for name, marker in model.task.markers().items():
+        options = [marker_path(replace(marker, at="all"), gates) for gates in _candidates(model)]
+        paths[name], best = options[0], 0.0
+        for path in options if name in fixed and len(options) > 1 else ():
+            if (score := _score(model, Job.patching(model, fixed[name], path))) > best:
+                paths[name], best = path, score
+            if best >= _ALL_BUT_PERFECT:
+                break
+    return paths
+
+
+def _candidates(model: Subject) -> list[Gates]:
+    """Where one token is both the cue and what is stored, layer 0 can gate, or all layers."""
+    candidates = list(with_embedding(model).values())
+    layers = [name[:-2] for name in model.receivers() if re.fullmatch(r"L\d+\.k", name)]
+    for some in (layers[:1], layers) if layers and "embed" in model.senders() else ():
+        keys, queries = (Route(("embed",), tuple(f"{x}.{side}" for x in some)) for side in "kq")
+        if (gates := {"write": keys, "read": queries}) not in candidates:
+            candidates.append(cast(Gates, gates))
+    return candidates
+
+
+def _score(model: Subject, job: Job) -> float:
+    """The mean over the directions of flip."""
+    assert job.source is not None
+    wanted = job.source.answer
+    brought = run_jobs(model, [job])[0].prediction == wanted
+    return float(np.mean([brought[wanted == each].mean() for each in np.unique(wanted)]))
+
+
+def place(model: Subject, name: str, whole: Path, pairs: int) -> str:
+    """The receivers, and a short run of tokens that keeps most of the whole gate's score.
+
+    The run is cut from the marked trial and the one after it: from its end, and then its start.
+    """
+    marker, width = model.task.markers()[name], model.task.width
+    receivers = _in_words(whole.receivers)
+    if (fixed := dev_pairs(model.task, model.data_seed, pairs).get(name)) is None:
+        return receivers
+    needed = _KEPT * _score(model, Job.patching(model, fixed, whole))
+    marked = Job.patching(model, fixed, replace(whole, at=marker.at))
+
+    def suffices(first: int, last: int) -> bool:
+        [leg] = marked.legs
+        leg = replace(leg, positions=_run_of(leg.positions, range(first, last + 1), fixed))
+        return _score(model, replace(marked, legs=(leg,))) >= needed
+
+    first, last = 0, 2 * width - 1
+    if not suffices(first, last):
+        return f"{receivers}, spread over several trials"
+    while last > first and suffices(first, last - 1):
+        last -= 1
+    while first < last and suffices(first + 1, last):
+        first += 1
+    fields = [list(model.task.fields)[offset % width] for offset in (first, last)]
+    start, end = (_trial(marker) if offset < width else "next trial's" for offset in (first, last))
+    if first == last:
+        return f"{receivers}, at the {start} {fields[0]}"
+    end = "" if start == end else f"the {end} "
+    return f"{receivers}, from the {start} {fields[0]} to {end}{fields[1]}"
+
+
+def _run_of(marked: np.ndarray, offsets: range, pairs: Pairs) -> np.ndarray:
+    """The distinct tokens at these offsets from the start of each marked trial, padded."""
+    width = pairs.clean.task.width
+    starts = np.where(marked == NOTHING, pairs.clean.tokens.shape[1], marked // width * width)
+    positions = np.sort((starts[:, :, None] + offsets).reshape(len(marked), -1))
+    repeats = np.diff(positions, prepend=NOTHING) == 0
+    padded = np.where(repeats | (positions > pairs.clean.query[:, None]), NOTHING, positions)
+    return -np.sort(-padded)[:, : max((padded != NOTHING).sum(1).max(), 1)]
+
+
+def _in_words(receivers: tuple[str, ...]) -> str:
+    sides = {name[-2:] for name in receivers}
+    if sides not in ({".k"}, {".q"}):
+        return " and ".join(receivers)
+    owners = ", ".join(re.sub(r"^L(\d+)$", r"layer \1", name[:-2]) for name in receivers)
+    return f"the {'keys' if sides == {'.k'} else 'queries'} of {owners}"
+
+
+def _trial(marker: Marker) -> str:
+    roles = dict.fromkeys(role.strip().partition(".")[0] for role in marker.at.split(","))
+    if not all(role[:1].isalpha() and role != "all" for role in roles):
+        return "marked trial's"
+    return " and ".join(roles) + (" trials'" if len(roles) > 1 else " trial's")
+
+
+def ignores_patches(model: Subject) -> bool:
+    """Whether its answers follow its input, and yet no patch of any gate moves a logit at all."""
+    if not model.unlike_plain():
+        return False
+    trials = model.split("dev", _PROBED)
+    others = replace(trials, tokens=np.roll(trials.tokens, 1, axis=0))
+    for route in (route for gates in _candidates(model) for route in gates.values()):
+        path = Path(route.senders, route.receivers)
+        jobs = [Job.patching(model, Pairs(trials, source), path) for source in (trials, others)]
+        unmoved, moved = (each.logits for each in run_jobs(model, jobs))
+        if not np.array_equal(unmoved, moved):
+            return False
+    return bool(np.ptp(unmoved, axis=0).any())
