@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import monotonic
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -70,6 +70,19 @@ def counting(label: str, total: float) -> Iterator[Callable[[float], None]]:
         count.erase()
 
 
+@contextmanager
+def stages(label: str, *costs: float) -> Iterator[Callable[..., Any]]:
+    """Gives a function that makes a call, as the next of stages with these relative costs."""
+    coming = iter(costs)
+    with counting(label, sum(costs)) as begin:
+
+        def stage(call: Callable[..., T], *arguments: Any) -> T:
+            begin(next(coming))
+            return call(*arguments)
+
+        yield stage
+
+
 @dataclass(frozen=True)
 class Steps(Generic[T]):
     """Loop over this in place of `items`, which take about as long as each other.
@@ -90,8 +103,8 @@ class Steps(Generic[T]):
 
 
 @contextmanager
-def quiet() -> Iterator[None]:
-    before, _open.quiet = _open.quiet, True
+def quiet(wanted: bool = True) -> Iterator[None]:
+    before, _open.quiet = _open.quiet, _open.quiet or wanted
     try:
         yield
     finally:

@@ -22,9 +22,11 @@ from gatescope.language.prompts import Plain, Prompts
 from gatescope.language.running import Runner
 from gatescope.language.words import trace
 from gatescope.models import Route, Site, Subject, Trace, sites
+from gatescope.models.names import chosen, takes_any_site
 from gatescope.patching import Job, Readout
-from gatescope.patching.jobs import RunsJobs, check_fit, sharing
+from gatescope.patching.jobs import RUNNING, RunsJobs, check_fit, sharing
 from gatescope.tasks import Gate, Pairs, Trials
+from gatescope.waiting import Steps, quiet
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,17 +72,19 @@ class LanguageModel(Subject, RunsJobs):
     def run_jobs(self, jobs: Sequence[Job], attention: bool) -> list[Readout]:
         runners: dict[Script, Runner] = {}  # kept, so that the task's prompt is run once
         readouts: dict[int, Readout] = {}
-        for group in sharing(jobs):
-            script = self._script(jobs[group[0]].base)
-            if script not in runners:
-                runners[script] = self._runner(script, attention)
-            found = runners[script].run([jobs[index] for index in group])
-            readouts |= zip(group, found, strict=True)
+        with quiet(not self.progress):
+            for group in Steps(sharing(jobs), RUNNING):
+                script = self._script(jobs[group[0]].base)
+                if script not in runners:
+                    runners[script] = self._runner(script, attention)
+                found = runners[script].run([jobs[index] for index in group])
+                readouts |= zip(group, found, strict=True)
         return [readouts[index] for index in range(len(jobs))]
 
     def runner(self, trials: Trials, attention: bool = False) -> Runner:
         return self._runner(self._script(trials), attention)
 
+    @takes_any_site
     def run(
         self,
         tokens: Int[Tensor, "batch position"],
@@ -121,7 +125,7 @@ class LanguageModel(Subject, RunsJobs):
         return gates
 
     def gated_by(self, heads: tuple[str, ...]) -> LanguageModel:
-        return replace(self, suspects=heads)
+        return replace(self, suspects=tuple(chosen("head", heads, self.heads())))
 
     def say(self, message: str) -> None:
         if self.progress:

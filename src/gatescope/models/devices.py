@@ -40,3 +40,13 @@ def one_thread() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def without_cudnn() -> Iterator[None]:
+    """cuDNN rounds an LSTM's products to tf32, and a patched run's plain products would differ."""
+    before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = before

@@ -12,6 +12,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from gatescope.models.devices import without_cudnn
+from gatescope.models.names import chosen, takes_any_site
 from gatescope.models.subject import Architecture, Route, Site, Subject, Trace, Traffic, Weights
 from gatescope.settings import check_count
 from gatescope.tasks import Gate, Task
@@ -71,6 +73,7 @@ class LSTMModel(Subject):
 
     architecture: LSTM
 
+    @takes_any_site
     def run(
         self,
         tokens: Int[Tensor, "batch position"],
@@ -91,8 +94,9 @@ class LSTMModel(Subject):
         inputs = torch.nn.functional.one_hot(tokens.T, len(w_x)).to(w_x.dtype)
         weights = w_x.T.contiguous(), w_h.T.contiguous(), bias, torch.zeros_like(bias)
         training = torch.is_grad_enabled()
-        hidden = torch.lstm(inputs, (start, start), weights, True, 1, 0, training, False, False)[0]
-        return hidden.transpose(0, 1)
+        with without_cudnn():
+            run = torch.lstm(inputs, (start, start), weights, True, 1, 0, training, False, False)
+        return run[0].transpose(0, 1)
 
     def _drive(self, tokens: Tensor, hidden: Tensor) -> Float[Tensor, "batch position gates"]:
         before = torch.nn.functional.pad(hidden[:, :-1], (0, 0, 1, 0))
@@ -154,7 +158,7 @@ class LSTMModel(Subject):
 
     def without(self, parts: Collection[str]) -> Subject:
         """Nothing hears from these cells."""
-        cells = [self.removable().index(name) for name in parts]
+        cells = [self.removable().index(name) for name in chosen("part", parts, self.removable())]
         cut = {name: self.weights[name].clone() for name in ("lstm.W_h", "unembed.W_U")}
         for weight in cut.values():
             weight[cells] = 0

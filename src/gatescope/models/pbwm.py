@@ -14,6 +14,7 @@ from torch import Tensor
 
 from gatescope.errors import GatescopeError
 from gatescope.models.cues import cues_of
+from gatescope.models.names import chosen, takes_any_site
 from gatescope.models.stripes import SIDES, Episode
 from gatescope.models.subject import Architecture, Route, Site, Subject, Trace, Traffic, Weights
 from gatescope.settings import check_count, check_number
@@ -81,6 +82,7 @@ class PBWMLikeModel(Subject):
 
     architecture: PBWMLike
 
+    @takes_any_site
     def run(
         self,
         tokens: Int[Tensor, "batch position"],
@@ -145,6 +147,7 @@ class PBWMLikeModel(Subject):
     def without(self, parts: Collection[str]) -> Subject:
         """Both gates of these stripes stay shut, so any other stripe is read in their place."""
         cut = {f"{side}.nogo": self.weights[f"{side}.nogo"].clone() for side in SIDES}
+        parts = chosen("part", parts, self.removable())
         for weight in cut.values():
             weight[:, [self.removable().index(name) for name in parts]] = _NEVER
         return replace(self, weights=self.weights | cut)

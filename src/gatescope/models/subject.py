@@ -148,7 +148,8 @@ class Subject(ABC):
     ) -> Trace:
         """Run, adding each of `changes` to the input of the receiver part that it names.
 
-        `record` names sender parts, and "attention" for the patterns.
+        `record` names sender parts, and "attention" for the patterns. The built-in models also take
+        any other site, such as a whole layer.
         """
 
     def untrained(self) -> Subject | None:

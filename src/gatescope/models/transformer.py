@@ -14,6 +14,7 @@ from torch import Tensor
 
 from gatescope.errors import GatescopeError
 from gatescope.models import sites
+from gatescope.models.names import chosen, takes_any_site
 from gatescope.models.subject import Architecture, Route, Site, Subject, Trace, Traffic, Weights
 from gatescope.settings import check_choice, check_count, check_number, defaults
 from gatescope.tasks import Gate, Task
@@ -126,6 +127,7 @@ def sinusoids(positions: int, width: int) -> np.ndarray:
 class TransformerModel(Subject):
     architecture: Transformer
 
+    @takes_any_site
     def run(
         self,
         tokens: Int[Tensor, "batch position"],
@@ -225,7 +227,7 @@ class TransformerModel(Subject):
 
     def without(self, parts: Collection[str]) -> Subject:
         """These heads write nothing."""
-        weights = dict(self.weights)
+        weights, parts = dict(self.weights), chosen("part", parts, self.removable())
         for layer in self._layers():
             weights[f"blocks.{layer}.attn.W_O"] = cut = self.weight(layer, "W_O").clone()
             cut[[head for head, name in enumerate(self.layer_heads(layer)) if name in parts]] = 0

@@ -18,6 +18,9 @@ from gatescope.patching.paths import Leg, Path, resolve
 from gatescope.patching.plain import Answers, PlainRun
 from gatescope.patching.shortcut import Shortcut, ShortcutRun, shortcut_fits
 from gatescope.tasks import Pairs, Task, Trials
+from gatescope.waiting import Steps
+
+RUNNING = "Running the model"
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +95,7 @@ def run_jobs(model: Subject, jobs: Sequence[Job], *, attention: bool = False) ->
         check_fit(model, job.base)
     readouts = [_empty_readout(model, job.base, attention) for job in jobs]
     with torch.no_grad():
-        for group in sharing(jobs):
+        for group in Steps(sharing(jobs), RUNNING):
             _run_sharing(model, [jobs[i] for i in group], [readouts[i] for i in group], attention)
     if not all(np.isfinite(readout.logits).all() for readout in readouts):
         raise GatescopeError("the model's logits overflow: its weights are too large")
@@ -124,7 +127,7 @@ def _run_sharing(model: Subject, jobs: list[Job], readouts: list[Readout], atten
     length, budget = tokens.shape[1], scores_per_batch(model)
     fast = Shortcut(cast(TransformerModel, model), length) if shortcut_fits(model, legs) else None
     used = np.unique(np.concatenate([job.base.sequence for job in jobs]))
-    for rows in batches(used, budget // length**2):
+    for rows in Steps(batches(used, budget // length**2), RUNNING):
         run: PlainRun | ShortcutRun
         if fast:
             run = ShortcutRun(fast, tensor(tokens[rows]), attention)
