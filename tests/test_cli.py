@@ -1,5 +1,10 @@
+import contextlib
 import json
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import typer.main
@@ -7,8 +12,10 @@ from plain import FIGURE3, FIGURE3_B, interpret
 
 import gatescope as gs
 from gatescope import cli
+from gatescope.cli import printing
 
 TINY = ["--sequences", 128, "--d-model", 8, "--trials", 4, "--epochs", 1, "--workers", 1]
+DIVERGING = ["--batch-size", 8, "--lr", 1e30]
 PATCH = ["patch", "reference", "--clean", FIGURE3, "--corrupt", FIGURE3_B]
 
 
@@ -35,6 +42,57 @@ def test_generate(command):
     assert len(json.loads(command("generate", "--count", 2, "--json").out)) == 2
 
 
+def test_a_flag_may_be_repeated_with_the_same_value(command):
+    twice = "--count 1 --count 1 --trials 2 --set trials=2 --set trials=2 --json --json"
+    found = json.loads(command("generate", *twice.split()).out)
+    assert found == gs.generate(gs.ReferenceBack(trials=2), 1)
+
+
+@pytest.mark.parametrize("line", ["generate --count 5000", "generate --count 1", "--help"])
+def test_a_reader_that_leaves_early_is_no_failure(line):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "wb") as closed:
+        assert written_to(closed, line) == (0, "")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("line", ["generate --count 5000", "check --json", "--help"])
+def test_a_full_disk_is_named(line):
+    with Path("/dev/full").open("wb") as full:
+        code, said = written_to(full, line)
+    assert code == 2
+    assert re.fullmatch(r"error: cannot write to standard output \(No space left.*\n", said)
+
+
+def written_to(out, line):
+    arguments = [sys.executable, "-m", "gatescope", *line.split()]
+    done = subprocess.run(arguments, stdout=out, stderr=subprocess.PIPE, text=True, timeout=600)
+    return done.returncode, done.stderr
+
+
+def test_closed_pipes_change_neither_the_work_nor_its_status(command, monkeypatch, tmp_path):
+    with contextlib.ExitStack() as stack:
+        for name in "stdout", "stderr":
+            reading, writing = os.pipe()
+            os.close(reading)
+            monkeypatch.setattr(sys, name, stack.enter_context(os.fdopen(writing, "w")))
+        assert command("train", "--out", tmp_path / "a", *TINY).code == 0
+        assert command("train", "--out", tmp_path / "b", *TINY, *DIVERGING).code == 1
+        monkeypatch.undo()
+    assert (tmp_path / "a/seed-0/model.safetensors").exists()
+
+
+def test_a_long_table_looks_the_same_without_rich_s_layout(capsys, monkeypatch):
+    table = ["name", "a long header"], [["\N{CJK UNIFIED IDEOGRAPH-4E00}", 0.5], ["longest", None]]
+    printing.print_table(*table)
+    short = capsys.readouterr().out
+    monkeypatch.setattr(printing, "_MOST_FOLDED_ROWS", 1)
+    monkeypatch.delattr("rich.table.Table.add_row")
+    printing.print_table(*table)
+    assert capsys.readouterr().out == short
+
+
 def test_baselines(command):
     found = json.loads(command("baselines", "--json").out)
     assert list(found) == ["majority", "store-heuristic"]
@@ -53,7 +111,7 @@ def test_train_then_audit_then_report(command, tmp_path):
 
 
 def test_a_failed_run_exits_with_1(command, tmp_path):
-    done = command("train", "--out", tmp_path, *TINY, "--batch-size", 8, "--lr", 1e30)
+    done = command("train", "--out", tmp_path, *TINY, *DIVERGING)
     assert done.code == 1
     assert "diverged" in done.err
 
@@ -99,7 +157,7 @@ def test_one_register_has_one_marker_and_says_so(command, tmp_path):
     command("train", "--out", tmp_path, "--registers", 1, *TINY)
     model = tmp_path / "seed-0/model.safetensors"
     assert json.loads(command("audit", model, "--json").out)["output_gating"] is None
-    assert "has no role_addressing or output_gating" in command("audit", model).out
+    assert "no role_addressing or output_gating" in command("audit", model).out
 
 
 def assert_refused(done, cause):
@@ -134,6 +192,14 @@ def test_bad_sequences_exit_with_2(command, tmp_path, text, cause):
             for line in ("audit", "decode", "lesion", "activations --out a", "compare --plot a.svg")
         ),
         ("predict reference absent", "cannot read absent"),
+        ("generate --trials 2 --set trials=4", "--trials 2 and --set trials=4 disagree"),
+        ("generate --task sir-2 --set name=flip-flop", "--task sir-2 and --set name=flip-flop"),
+        ("generate --count 1 --count=2", "--count is given twice, as '1' and as '2'"),
+        ("generate --set same-rate=0.1 --set same_rate=0.2", "--set same_rate is given twice"),
+        ("train --out new --out other", "--out is given twice"),
+        ("train --out new --model-set heads=1 --model-set heads=2", "heads is given twice"),
+        ("audit hf:. --word store=a --word store=b", "--word store is given twice"),
+        ("behaviour junk --column rt=a --column RT=b", "--column rt is given twice"),
         ("generate --count 0", "count must be"),
         ("generate --seed -1", "seed must be"),
         ("generate --symbols 1", "symbols must be"),

@@ -27,6 +27,8 @@ from gatescope.cli import (
     subjects,
     training,
 )
+from gatescope.cli.repeats import StrictCommand
+from gatescope.cli.streams import guarded_streams
 from gatescope.cli.task_flags import with_task_options
 from gatescope.errors import GatescopeError
 from gatescope.settings import ONE_THREAD
@@ -87,7 +89,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in chain(*_GROUPS.values()):
-    app.command(_name(command))(with_task_options(command))
+    app.command(_name(command), cls=StrictCommand)(with_task_options(command))
 
 
 def _print_version(asked: bool) -> None:
@@ -113,7 +115,8 @@ def main() -> None:
     for variable, value in ONE_THREAD.items():
         os.environ.setdefault(variable, value)
     try:
-        app(prog_name="gatescope")
+        with guarded_streams():
+            app(prog_name="gatescope")
     except GatescopeError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

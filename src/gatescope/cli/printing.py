@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+_MOST_FOLDED_ROWS = 1000  # rich fits a table to the terminal, and takes a second for so many
+
 
 def print_json(document: Any) -> None:
     print(json.dumps(_plain(document), allow_nan=False))
@@ -24,16 +26,22 @@ def _plain(value: Any) -> Any:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     from rich import box
+    from rich.cells import cell_len, set_cell_size
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name in header:
-        table.add_column(Text(name), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(cell(value)) for value in row))
-    Console(width=None if sys.stdout.isatty() else 400).print(table)
+    cells = [[cell(value) for value in row] for row in rows]
+    long = len(cells) > _MOST_FOLDED_ROWS
+    widths = [max(map(cell_len, each)) for each in zip(header, *cells, strict=False)]
+    for index, name in enumerate(header):
+        table.add_column(Text(name), overflow="fold", width=widths[index] if long else None)
+    for row in [] if long else cells:
+        table.add_row(*map(Text, row))
+    Console(width=None if sys.stdout.isatty() and not long else 400).print(table)
+    for row in cells if long else []:
+        print("   ".join(map(set_cell_size, row, widths)))
 
 
 def print_frame(table: Any) -> None:

@@ -19,7 +19,7 @@ def generate(
     if as_json:
         print_json(sequences)
     else:
-        print("\n".join(sequences))
+        print(*sequences, sep="\n")
 
 
 def check(task: options.TaskSettings = options.NO_TASK, as_json: options.Json = False) -> None:

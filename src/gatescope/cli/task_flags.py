@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from gatescope.cli.options import assigned, given, whole
+from gatescope.errors import GatescopeError
 
 
 def with_task_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -42,4 +43,11 @@ def _task_settings(
     ] = None,
 ) -> dict[str, Any]:
     settings = given(name=name, registers=registers, symbols=symbols, trials=trials)
-    return settings | assigned("--set", others)
+    for key, value in assigned("--set", others).items():
+        if key in settings and settings[key] != value:
+            flag = "task" if key == "name" else key
+            raise GatescopeError(
+                f"--{flag} {settings[key]} and --set {key}={value} disagree: drop one"
+            )
+        settings[key] = value
+    return settings

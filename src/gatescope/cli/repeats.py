@@ -1,0 +1,46 @@
+"""Refuses a flag that is given twice in conflict, where the parser would keep the last."""
+
+from collections.abc import Iterable
+from copy import copy
+from typing import Any
+
+from typer.core import TyperCommand
+
+from gatescope.errors import GatescopeError
+
+# These may be repeated, with one value for each key.
+_KEYED = "--set", "--model-set", "--word", "--column"
+
+
+class StrictCommand(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        every = self._every_value(ctx, list(args))
+        rest = super().parse_args(ctx, args)
+        for option in self.params:
+            flag, values = option.opts[0], every.get(option.name)
+            if flag in _KEYED:
+                _check_agree((f"{flag} {_key(flag, v)}", v.partition("=")[2]) for v in values or ())
+            elif flag.startswith("-") and not option.multiple and isinstance(values, list):
+                _check_agree((flag, str(value)) for value in values)
+        return rest
+
+    def _every_value(self, ctx: Any, args: list[str]) -> dict[Any, Any]:
+        gathering = copy(self)
+        gathering.params = [copy(each) for each in self.params]
+        for each in gathering.params:
+            each.multiple = True
+        return gathering.make_parser(ctx).parse_args(args)[0]
+
+
+def _key(flag: str, written: str) -> str:
+    key = written.partition("=")[0].strip().replace("-", "_")
+    return key if flag.endswith("set") else key.lower()
+
+
+def _check_agree(given: Iterable[tuple[str, str]]) -> None:
+    first: dict[str, str] = {}
+    for name, value in given:
+        if first.setdefault(name, value) != value:
+            raise GatescopeError(
+                f"{name} is given twice, as {first[name]!r} and as {value!r}: drop one"
+            )
