@@ -8,8 +8,16 @@ import pytest
 import torch
 
 import gatescope as gs
-from gatescope.models import Transformer
-from gatescope.training import RunSpec, Training, choose_engine, stacked, train_epoch
+from gatescope.models import Transformer, TransformerModel
+from gatescope.training import (
+    RunSpec,
+    Training,
+    autograd,
+    choose_engine,
+    memory,
+    stacked,
+    train_epoch,
+)
 from gatescope.training.autograd import AutogradEngine
 from gatescope.training.stacked import Stack, StackedEngine
 
@@ -27,6 +35,12 @@ MODELS = {
 class Custom(Transformer):
     def build(self, task, weights):
         return super().build(task, weights).without(["L0H0"])
+
+
+@pytest.fixture(autouse=True)
+def no_stack_is_kept():
+    yield
+    stacked._stack.cache_clear()
 
 
 def runs(model=MODELS["default"], training=TRAINING):
@@ -78,8 +92,48 @@ def test_a_batch_may_exceed_the_data():
 def test_seeds_that_do_not_fit_at_once_take_turns(monkeypatch):
     specs, states = runs()
     together = StackedEngine().advance(specs, states, 3)
-    monkeypatch.setattr(stacked, "_MOST_CPU_BYTES", 2 * stacked._bytes_per_seed(specs[0], 3))
+    monkeypatch.setattr(memory, "_CPU_BYTES", 2 * stacked._bytes_per_seed(specs[0], 3))
     assert_same_runs(StackedEngine().advance(specs, states, 3), together)
+
+
+@pytest.mark.parametrize("engine", [StackedEngine, AutogradEngine])
+def test_a_batch_that_does_not_fit_at_once_goes_in_parts(engine, monkeypatch):
+    specs, states = runs()
+    whole, sizes, run = engine().advance(specs, states, 3), [], TransformerModel.run
+
+    def counted(self, tokens):
+        sizes.append(len(tokens))
+        return run(self, tokens)
+
+    monkeypatch.setattr(TransformerModel, "run", counted)
+    stacked._stack.cache_clear()
+    monkeypatch.setattr(autograd, "fused_fits", lambda model: False)
+    monkeypatch.setattr(memory, "_CPU_BYTES", 7 * memory.sequence_bytes(MODELS["default"], TASK))
+    assert_same_runs(engine().advance(specs, states, 3), whole)
+    assert sizes[:3] == [7, 7, 2]
+
+
+def test_the_memory_of_a_sequence_is_not_underrated_and_has_a_limit():
+    task, model = gs.FlipFlop(), Transformer(layers=4, heads=8)
+    patterns = 4 * 4 * 8 * 512**2
+    assert patterns < memory.sequence_bytes(model, task) < 2 * patterns
+    assert memory.sequences_at_once(model, task, "cpu") == 9
+    spec = RunSpec(gs.FlipFlop(2048), replace(model, layers=8), Training(batch_size=1), 0)
+    with pytest.raises(gs.GatescopeError, match=r"one sequence would take .* limit is 4,096 MB"):
+        choose_engine(spec)
+
+
+def test_a_step_is_set_up_for_its_graph_once_for_all_calls(monkeypatch):
+    """With the CPU standing in for a GPU. Each `_Replayed` captures one graph."""
+    made = []
+    monkeypatch.setattr(stacked, "_Replayed", lambda step, device: made.append(device) or step)
+    specs, states = runs(MODELS["sinusoidal"])
+    for seeds in slice(2), slice(1, 3), slice(2):
+        found = StackedEngine("cpu:0").advance(specs[seeds], states[seeds], 2)
+        assert_same_runs(found, AutogradEngine().advance(specs[seeds], states[seeds], 2))
+        states[seeds] = [state for state, _ in found]
+        states = [replace(state, step=2) for state in states]
+    assert made == ["cpu:0"]
 
 
 def test_a_diverging_seed_leaves_the_others_alone():
@@ -110,7 +164,8 @@ def test_train_resumes_exactly_and_agrees_with_autograd(tmp_path):
 def test_a_step_stays_on_its_device_and_reads_nothing_back(model):
     """Tensors on `meta` hold no values, so whatever a CUDA graph forbids fails there too."""
     specs, states = runs(model)
-    stack = Stack(specs[0], states, "meta")
+    stack = Stack(specs[0], len(states), "meta")
+    stack.load(states)
     stack.step()
     assert stack.losses.is_meta
 

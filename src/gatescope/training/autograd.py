@@ -1,5 +1,6 @@
 """The plain engine: any subject, one run at a time, through PyTorch's autograd and AdamW."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,15 +12,26 @@ from gatescope.models import Subject, Weights
 from gatescope.models.devices import as_ids
 from gatescope.training.engine import SerialEngine
 from gatescope.training.fused import fused_fits, loss_in_parts
+from gatescope.training.memory import sequences_at_once
 from gatescope.training.spec import BETAS, EPSILON, RunSpec, State
 
 
-def loss_of(model: Subject, tokens: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy over the whole vocabulary, averaged over the scored positions."""
+def loss_of(model: Subject, tokens: Tensor, labels: Tensor, count: Tensor | None = None) -> Tensor:
+    """Cross-entropy over the whole vocabulary, averaged over the scored positions.
+
+    For a part of a batch, `count` is how many the whole batch has.
+    """
     log_odds = model.run(tokens).logits.log_softmax(-1)
     scored = labels >= 0
     picked = log_odds.gather(-1, labels.clamp(min=0).unsqueeze(-1)).squeeze(-1)
-    return -torch.where(scored, picked, 0).sum() / scored.sum().clamp(min=1)
+    count = scored.sum() if count is None else count
+    return -torch.where(scored, picked, 0).sum() / count.clamp(min=1)
+
+
+def _plain_parts(model: Subject, tokens: Tensor, labels: Tensor) -> Iterator[Tensor]:
+    size = sequences_at_once(model.architecture, model.task, model.device.type)
+    for part in zip(tokens.split(size), labels.split(size), strict=True):
+        yield loss_of(model, *part, (labels >= 0).sum())
 
 
 class AutogradEngine(SerialEngine):
@@ -34,8 +46,8 @@ class AutogradEngine(SerialEngine):
         leaves = {name: weight.detach().requires_grad_() for name, weight in model.weights.items()}
         batch = (as_ids(each, model.device) for each in (tokens, labels))
         model, loss = replace(model, weights=leaves), 0.0
+        parts = loss_in_parts(model, *batch) if fused_fits(model) else _plain_parts(model, *batch)
         with torch.enable_grad():
-            parts = loss_in_parts(model, *batch) if fused_fits(model) else [loss_of(model, *batch)]
             for part in parts:
                 part.backward(inputs=list(leaves.values()))
                 loss += part.item()

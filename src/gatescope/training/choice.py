@@ -6,6 +6,7 @@ from gatescope.models.devices import check_device
 from gatescope.settings import check_choice
 from gatescope.training.autograd import AutogradEngine
 from gatescope.training.engine import Engine
+from gatescope.training.memory import MOST_SEQUENCE_BYTES, sequence_bytes
 from gatescope.training.reward import RewardEngine
 from gatescope.training.spec import RunSpec
 from gatescope.training.stacked import StackedEngine
@@ -28,18 +29,24 @@ def choose_engine(spec: RunSpec, name: str = "auto", device: str = "cpu") -> Eng
     engine = ENGINES[name](device)
     if reason := engine.refuses(spec):
         raise GatescopeError(f"the {name} engine can't train this run, as {reason}: {remedy}")
-    if name != TablesEngine.name and (scores := _attention_scores(spec)) > MOST_SCORES:
-        raise GatescopeError(
-            f"a training step would hold {scores:,} attention scores, and the limit is "
-            f"{MOST_SCORES:,}: lower the batch size"
-        )
+    if name != TablesEngine.name:
+        _check_size(spec)
     return engine
 
 
-def _attention_scores(spec: RunSpec) -> int:
+def _check_size(spec: RunSpec) -> None:
     model, batch = spec.architecture, min(spec.training.batch_size, spec.training.sequences)
+    if (needed := sequence_bytes(model, spec.task)) > MOST_SEQUENCE_BYTES:
+        raise GatescopeError(
+            f"training on one sequence would take {needed >> 20:,} MB, and the limit is "
+            f"{MOST_SEQUENCE_BYTES >> 20:,} MB: use fewer trials, layers or heads"
+        )
     heads = model.layers * model.heads if isinstance(model, Transformer) else 0
-    return batch * heads * spec.task.context**2
+    if (scores := batch * heads * spec.task.context**2) > MOST_SCORES:
+        raise GatescopeError(
+            f"a training step would compute {scores:,} attention scores, and the limit is "
+            f"{MOST_SCORES:,}: lower the batch size"
+        )
 
 
 def _fastest(spec: RunSpec, device: str) -> str:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 
 from gatescope.models import Subject, TransformerModel
+from gatescope.training.memory import sequences_at_once
 
 # A whole batch's activations leave the cache. Worse, the allocator may hand them back to the
 # system after each step, and then every page of the next step is a fault.
@@ -40,6 +41,7 @@ def loss_in_parts(
     scored = labels >= 0
     asked, count = scored.any(0).nonzero()[:, 0], scored.sum().clamp(min=1)
     size = max(_TOKENS_AT_ONCE // tokens.shape[1], 1)
+    size = min(size, sequences_at_once(model.architecture, model.task, "cpu"))
     for part, answers in zip(tokens.split(size), labels[:, asked].split(size), strict=True):
         logits = _logits(model, part, asked).flatten(0, 1)
         yield cross_entropy(logits, answers.flatten(), ignore_index=-1, reduction="sum") / count

@@ -7,22 +7,21 @@ seeds over the model's plain `run`, and on CUDA the whole step is replayed from 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from threading import get_ident
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from gatescope.models import Subject, Transformer, Weights
+from gatescope.models import Subject, Weights
 from gatescope.models.devices import as_ids
 from gatescope.training.autograd import loss_of
 from gatescope.training.engine import Engine
+from gatescope.training.memory import budget, sequence_bytes, sequences_at_once
 from gatescope.training.spec import BETAS, EPSILON, RunSpec, State, Training
 
-# Constants rather than the free memory, so that the same command always stacks the same seeds.
-_MOST_CPU_BYTES = 2**29
-_MOST_GPU_BYTES = 2**32
 _UNCAPTURED_STEPS = 3
 
 
@@ -38,8 +37,7 @@ class StackedEngine(Engine):
     def advance(
         self, specs: Sequence[RunSpec], states: Sequence[State], steps: int
     ) -> list[tuple[State, np.ndarray]]:
-        budget = _MOST_CPU_BYTES if self.device == "cpu" else _MOST_GPU_BYTES
-        size = max(budget // _bytes_per_seed(specs[0], steps), 1)
+        size = max(budget(self.device) // _bytes_per_seed(specs[0], steps), 1)
         parts = [slice(first, first + size) for first in range(0, len(specs), size)]
         return [run for part in parts for run in self._advance(specs[part], states[part], steps)]
 
@@ -49,9 +47,9 @@ class StackedEngine(Engine):
         leaves = {
             name: each.detach()[None].requires_grad_() for name, each in model.weights.items()
         }
-        batch = (as_ids(each, model.device)[None] for each in (tokens, labels))
+        inputs, wanted = (as_ids(each, model.device)[None] for each in (tokens, labels))
         with torch.enable_grad():
-            loss = _losses(model, leaves, *batch).sum()
+            loss = _losses(model, leaves, inputs, wanted, (wanted >= 0).sum((1, 2))).sum()
         gradients = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)
         return loss.item(), {name: each[0] for name, each in zip(leaves, gradients, strict=True)}
 
@@ -59,18 +57,18 @@ class StackedEngine(Engine):
         self, specs: Sequence[RunSpec], states: Sequence[State], count: int
     ) -> list[tuple[State, np.ndarray]]:
         steps = range(states[0].step, states[0].step + count)
-        stack = Stack(specs[0], states, self.device)
+        stack, step = _stack(replace(specs[0], seed=0), len(specs), self.device, get_ident())
+        stack.load(states)
         rows = torch.as_tensor(_rows(specs, steps), device=self.device)
         factors = torch.as_tensor(_factors(specs[0].training, steps), device=self.device)
         losses = torch.empty(count, len(specs), device=self.device)
-        step = stack.step if self.device == "cpu" else _Replayed(stack.step, self.device)
         for index in range(count):
             stack.rows.copy_(rows[index])
             stack.factors.copy_(factors[index])
             step()
             losses[index].copy_(stack.losses)
         curves = losses.cpu().numpy().T.astype(np.float64)
-        return list(zip(stack.states(steps.stop), curves, strict=True))
+        return list(zip(stack.states(states, steps.stop), curves, strict=True))
 
 
 class Stack:
@@ -79,43 +77,49 @@ class Stack:
     `step` works in place on tensors of fixed shape and never reads a value back, as a graph needs.
     """
 
-    def __init__(self, spec: RunSpec, states: Sequence[State], device: str) -> None:
-        self._before, self._model = states, spec.model(states[0].weights)
-        frozen, weights = spec.frozen(), states[0].weights
+    def __init__(self, spec: RunSpec, seeds: int, device: str) -> None:
+        frozen, weights = spec.frozen(), spec.initial_state().weights
+        self._model, zeros = spec.model(weights), partial(torch.zeros, device=device)
         self._shapes = {name: each.shape for name, each in weights.items() if name not in frozen}
-        self._frozen = {
-            name: torch.stack([state.weights[name] for state in states]).to(device)
-            for name in frozen
-        }
-        self._weights = self._join([state.weights for state in states]).to(device)
-        self._first = self._join([state.first_moments for state in states]).to(device)
-        self._second = self._join([state.second_moments for state in states]).to(device)
+        self._frozen = {name: zeros(seeds, *weights[name].shape) for name in frozen}
+        size = sum(shape.numel() for shape in self._shapes.values())
+        self._weights, self._first, self._second = (zeros(seeds, size) for _ in range(3))
         self._tokens, self._labels = _data_on(replace(spec, seed=0), device)
-        shape = len(states), _batch_size(spec.training)
-        self.rows = torch.zeros(shape, dtype=torch.long, device=device)
-        self.factors = torch.zeros(3, device=device)
-        self.losses = torch.zeros(len(states), device=device)
+        self._at_once = sequences_at_once(spec.architecture, spec.task, device)
+        self.rows = zeros(seeds, _batch_size(spec.training), dtype=torch.long)
+        self.factors, self.losses = zeros(3), zeros(seeds)
+
+    def load(self, states: Sequence[State]) -> None:
+        self._weights.copy_(self._join([state.weights for state in states]))
+        self._first.copy_(self._join([state.first_moments for state in states]))
+        self._second.copy_(self._join([state.second_moments for state in states]))
+        for name, held in self._frozen.items():
+            held.copy_(torch.stack([state.weights[name] for state in states]))
 
     def step(self) -> None:
         """One AdamW step on the sequences in `rows`, where -1 pads a smaller batch."""
         rows = self.rows.clamp(min=0)
         tokens = self._tokens[rows].long()
         labels = self._labels[rows].long().masked_fill(self.rows[:, :, None] < 0, -1)
-        with torch.enable_grad():
-            leaf = self._weights.detach().requires_grad_()
-            losses = _losses(self._model, self._split(leaf) | self._frozen, tokens, labels)
-            # No seed's loss depends on another's row, so even a NaN stays in its own.
-            (gradient,) = torch.autograd.grad(losses.sum(), leaf)
+        counts, gradient = (labels >= 0).sum((1, 2)), torch.zeros_like(self._weights)
+        self.losses.zero_()
+        for part in zip(*(each.split(self._at_once, 1) for each in (tokens, labels)), strict=True):
+            with torch.enable_grad():
+                leaf = self._weights.detach().requires_grad_()
+                weights = self._split(leaf) | self._frozen
+                losses = _losses(self._model, weights, part[0], part[1], counts)
+                # No seed's loss depends on another's row, so even a NaN stays in its own.
+                gradient += torch.autograd.grad(losses.sum(), leaf)[0]
+            self.losses += losses.detach()
         decay, step_size, correction = self.factors.unbind()
         self._first.lerp_(gradient, 1 - BETAS[0])
         self._second.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
         denominator = (self._second.sqrt() / correction).add_(EPSILON)
         self._weights.mul_(decay).sub_(step_size * self._first / denominator)
-        self.losses.copy_(losses.detach())
 
-    def states(self, step: int) -> list[State]:
+    def states(self, before: Sequence[State], step: int) -> list[State]:
         groups = [self._split(each.cpu()) for each in (self._weights, self._first, self._second)]
-        states = [state.copy(step) for state in self._before]
+        states = [state.copy(step) for state in before]
         for seed, state in enumerate(states):
             targets = state.weights, state.first_moments, state.second_moments
             for target, group in zip(targets, groups, strict=True):
@@ -161,6 +165,13 @@ class _Replayed:
             self._graph.replay()
 
 
+@lru_cache(maxsize=1)
+def _stack(spec: RunSpec, seeds: int, device: str, thread: int) -> tuple[Stack, Callable[[], None]]:
+    """Kept, since an epoch is many calls and capturing a graph is slow. Threads can't share one."""
+    stack = Stack(spec, seeds, device)
+    return stack, stack.step if device == "cpu" else _Replayed(stack.step, device)
+
+
 @cache
 def _side_stream(device: str) -> torch.cuda.Stream:
     """One per device, since cuBLAS keeps a workspace for every stream that it has seen."""
@@ -172,11 +183,12 @@ def _losses(
     weights: Weights,
     tokens: Int[Tensor, "seed batch position"],
     labels: Int[Tensor, "seed batch position"],
+    counts: Int[Tensor, " seed"],
 ) -> Float[Tensor, " seed"]:
-    def of_one(weights: Weights, tokens: Tensor, labels: Tensor) -> Tensor:
-        return loss_of(replace(model, weights=weights), tokens, labels)
+    def of_one(weights: Weights, tokens: Tensor, labels: Tensor, count: Tensor) -> Tensor:
+        return loss_of(replace(model, weights=weights), tokens, labels, count)
 
-    return torch.func.vmap(of_one)(weights, tokens, labels)
+    return torch.func.vmap(of_one)(weights, tokens, labels, counts)
 
 
 @lru_cache(maxsize=1)
@@ -205,10 +217,7 @@ def _factors(training: Training, steps: range) -> np.ndarray:
 
 
 def _bytes_per_seed(spec: RunSpec, steps: int) -> int:
-    """Roughly: what the backward pass keeps and makes, the optimiser's rows, and the batches."""
+    """Roughly: a batch's activations, the rows of every batch, and the optimiser's rows."""
     model, task = spec.architecture, spec.task
-    assert isinstance(model, Transformer)
-    per_layer = model.heads * (task.context + 6 * model.d_head) + 4 * model.d_model
-    per_position = (model.layers + 2) * per_layer + 4 * len(task.vocabulary)
     weights = sum(math.prod(shape) for shape in model.shapes(task).values())
-    return 4 * (_batch_size(spec.training) * (task.context * per_position + steps) + 8 * weights)
+    return _batch_size(spec.training) * (sequence_bytes(model, task) + 4 * steps) + 32 * weights
