@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -210,6 +210,9 @@ def test_a_bridge_that_computes_something_else_is_refused(dtype):
         ({}, {"unembed.bias": torch.ones(9) / 0}, "not finite"),
         ({}, {"unembed.bias": torch.ones(9).int()}, "not floating point"),
         ({"n_layers": "two"}, {}, "n_layers must be a whole number"),
+        ({"attn_scale": 1e-40}, {}, "attn_scale, 1e-40, makes the queries too large"),
+        ({"attn_scale": float("nan")}, {}, "attn_scale must be a number"),
+        ({"attn_scale": 10**400}, {}, "attn_scale must be a number"),
         ({"attn_scale": "big"}, {}, "attn_scale must be a number"),
         ({"gatescope": {"format": "gatescope-lens/2"}}, {}, "upgrade"),
         ({"gatescope": {"format": "gatescope-lens/1"}}, {}, "is damaged"),
@@ -224,6 +227,28 @@ def test_damaged_files(config, tensors, message, command, tmp_path):
     assert done.code == 2
     assert message in done.err
     assert not (tmp_path / "mine").exists()
+
+
+def test_bfloat16_files_are_read_without_the_reader_that_spoils_a_ctrl_c(tmp_path, monkeypatch):
+    state = {name: each.bfloat16() for name, each in native().state_dict().items()}
+    write(tmp_path, NATIVE, state)
+    monkeypatch.delattr(safetensors.torch, "safe_open")
+    assert gs.from_lens(tmp_path).weights["embed.W_E"].equal(state["embed.weight"].float())
+
+
+@dataclass(frozen=True)
+class Inverted(gs.ReferenceBack):
+    def step(self, state, trial):
+        state, outcome = super().step(state, trial)
+        return state, outcome._replace(answer={"same": "diff", "diff": "same"}.get(outcome.answer))
+
+
+def test_an_export_remembers_the_rules_of_a_task_of_one_s_own(tmp_path):
+    gs.to_lens(random_model(Inverted()), tmp_path)
+    assert gs.from_lens(tmp_path, Inverted()).task == Inverted()
+    for other in None, gs.ReferenceBack():
+        with pytest.raises(gs.GatescopeError, match="has other rules"):
+            gs.from_lens(tmp_path, other)
 
 
 def test_nothing_is_overwritten_or_unpickled(reference, command, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import warnings
 import pytest
 import safetensors.torch
 import torch
+import transformers
 from language_models import (
     ANSWERS,
     CLEAN,
@@ -61,6 +62,9 @@ MISTAKES = {
     "not train or save": lambda m: gs.save(m, "never-written"),
     "cannot hold a model of the kind 'language model'": gs.to_lens,
     "a whole run of 20,000": lambda m: m.run(torch.tensor(m.task.sample(20_000).tokens)),
+    "unknown receiver 'L9.k'": lambda m: m.run(torch.zeros(1, 4).long(), {"L9.k": 0}),
+    "unknown sender 'MLP9'": lambda m: m.run(torch.zeros(1, 4).long(), record=["MLP9"]),
+    "unknown head 'L9H0'": lambda m: m.gated_by(("L9H0",)),
     "not for a language model": gs.generalise,
     "index 6 is past the prompts of pair 2, which end at 1": lambda m: gs.patch(
         m, m.pairs(CLEAN, CORRUPT, ANSWERS), "L0", "L1.v", ["6,0"]
@@ -105,6 +109,47 @@ def test_folders_that_cannot_be_trusted_or_read(command, tmp_path):
         assert message in refusal()
     for option in "--shots", "--top-heads":
         assert "for a language model" in command("audit", "reference", option, 1).err
+
+
+def test_the_hub_is_not_asked_to_convert_bin_weights(tmp_path, monkeypatch):
+    """A folder stands in for the hub. The conversion would start in `from_pretrained`."""
+    name = saved(tmp_path, random_network().float(), tokenizer_of(UNEVEN))
+    (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
+    asked = []
+    monkeypatch.setattr(
+        transformers.AutoModelForCausalLM, "from_pretrained", lambda *a, **_: asked.append(a)
+    )
+    with pytest.raises(gs.GatescopeError, match=r"never unpickles \.bin weights"):
+        gs.load(name)
+    assert not asked
+
+
+def test_sharded_safetensors_are_read(tmp_path):
+    random_network().float().save_pretrained(tmp_path, max_shard_size="20KB")
+    assert not (tmp_path / "model.safetensors").exists()
+    assert gs.language_model(tmp_path, tokenizer_of(UNEVEN)).architecture.layers == 3
+
+
+@pytest.mark.parametrize("lifted", [slice(None), slice(-1)], ids=["all", "all but one"])
+@torch.no_grad()
+def test_large_logits_hide_no_hook(lifted):
+    """As in Pythia, whose logits are near 1,000, but for those of tokens that never occur."""
+    network = random_network(tie_word_embeddings=False).float()
+    network.transformer.ln_f.weight[0], network.transformer.ln_f.bias[0] = 0, 1
+    network.lm_head.weight[lifted, 0] = 1000
+    tiny(network)
+    network.transformer.h[2].mlp.register_forward_hook(lambda _, __, output: 1.05 * output)
+    with pytest.raises(gs.GatescopeError, match="remove its hooks"):
+        tiny(network)
+
+
+def test_a_layer_s_name_stands_for_its_heads():
+    model = tiny()
+    tokens = torch.tensor(model.task.sample(2).tokens).long()
+    change = model.run(tokens, record=["L0"]).sent["L0"].flip(0)
+    by_heads = model.run(tokens, {f"L1H{head}.k": change for head in range(4)}).logits
+    assert model.run(tokens, {"L1.k": change}).logits.equal(by_heads)
+    assert not model.run(tokens).logits.equal(by_heads)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

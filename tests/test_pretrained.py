@@ -87,3 +87,17 @@ def test_the_recorded_name_movers_repeat():
     recorded = pd.read_csv(RESULTS / "name-movers.csv", index_col="head")
     found = EXAMPLE["name_movers"](gs.language_model(GPT2), 96)
     pd.testing.assert_frame_equal(found.loc[recorded.index], recorded, atol=1e-3)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("layer", range(6))
+def test_no_silenced_head_of_pythia_passes_for_the_plain_model(layer):
+    name = "EleutherAI/pythia-70m"
+    network = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    gs.language_model(network, tokenizer)
+    for kept in 1 - torch.eye(8).repeat_interleave(64, 1):
+        output = network.gpt_neox.layers[layer].attention.dense
+        hook = output.register_forward_pre_hook(lambda _, given, kept=kept: given[0] * kept)
+        with hook, pytest.raises(gs.GatescopeError, match="remove its hooks"):
+            gs.language_model(network, tokenizer)

@@ -6,6 +6,7 @@ from typing import Any, cast
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject, Transformer, TransformerModel, make_architecture
 from gatescope.settings import LARGEST_SEED, check_count
+from gatescope.tasks.identity import recorded
 
 Config = Mapping[str, Any]
 
@@ -52,7 +53,7 @@ def config_of(model: TransformerModel) -> dict[str, Any]:
         "default_prepend_bos": False,
         OURS: {
             "format": FORMAT,
-            "task": task.describe(),
+            "task": recorded(task),
             "model": shape.describe(),
             "vocabulary": list(task.vocabulary),
             "data_seed": int(model.data_seed),
@@ -110,6 +111,6 @@ def own_entry(config: Config, key: str, kind: type, default: Any) -> Any:
 def number(config: Config, key: str) -> float:
     """A setting that is off when it is absent or not positive."""
     value = config.get(key) or -1
-    if not isinstance(value, int | float):
-        raise GatescopeError(f"the config's {key} must be a number, not {value!r}")
+    if isinstance(value, bool) or not (isinstance(value, int | float) and abs(value) < 1e38):
+        raise GatescopeError(f"the config's {key} must be a number under 1e38, not {value!r}")
     return value

@@ -76,8 +76,9 @@ def _find(path: Path, usual: Path) -> Path:
 
 def _read_tensors(path: Path) -> Weights:
     try:
-        return safetensors.torch.load_file(path)
-    except (safetensors.SafetensorError, OSError) as error:
+        # From bytes: `load_file` can turn a Ctrl-C into a ValueError, and NumPy has no bfloat16.
+        return safetensors.torch.load(path.read_bytes())
+    except (safetensors.SafetensorError, OSError, KeyError) as error:
         raise GatescopeError(
             f"{path.name} is damaged or not a safetensors file ({error}): save it again"
         ) from None

@@ -13,6 +13,7 @@ from gatescope.exchange.tensors import weights_of
 from gatescope.files import check_format
 from gatescope.models import Subject
 from gatescope.tasks import Task, make_task
+from gatescope.tasks.identity import check_rules
 from gatescope.tasks.registry import saved_task
 
 AskedTask = Task | Mapping[str, Any] | None
@@ -29,9 +30,11 @@ def imported(
         check_format(config[configs.OURS], configs.FORMAT, f"the config's {configs.OURS} entry")
     configs.check_representable(config)
     architecture = configs.architecture_of(config)
+    noted = configs.own_entry(config, "task", dict, None)
     if not isinstance(task, Task):
-        noted = configs.own_entry(config, "task", dict, None)
         task = make_task(task or {}) if noted is None else saved_task(noted, task or {})
+    elif noted and task.is_described_by(noted):
+        check_rules(task, noted)
     architecture.check_fits(task)
     if vocabulary is None:
         vocabulary = configs.own_entry(config, "vocabulary", list, task.vocabulary)

@@ -65,6 +65,11 @@ def weights_of(state: Mapping[str, Tensor], config: Config, shape: Transformer) 
             for kind, tensor in zip("Wb", pair, strict=True):
                 if side == "Q" and scale > 0:
                     tensor = tensor * (math.sqrt(shape.d_head) / scale)
+                    if not tensor.isfinite().all():
+                        raise GatescopeError(
+                            f"the config's attn_scale, {scale:g}, makes the queries too large for "
+                            f"float32: it is usually the square root of d_head"
+                        )
                 if kind == "W" or tensor.any():
                     weights[f"{block}{kind}_{side}"] = tensor.repeat_interleave(
                         shape.heads // heads, 0

@@ -69,6 +69,7 @@ def _fetch_network(transformers: Any, name: str) -> Any:
             count = models.from_config(config, trust_remote_code=False).num_parameters()
         if count > MOST_WEIGHTS:
             raise GatescopeError(f"{name} has {count:,} weights; the limit is {MOST_WEIGHTS:,}")
+        _check_has_safetensors(transformers.utils, name, described.get("transformers_weights"))
         network, loading = models.from_pretrained(
             name,
             dtype=torch.float32,
@@ -85,6 +86,16 @@ def _fetch_network(transformers: Any, name: str) -> Any:
             "config.json, or load the model yourself and give it to gs.language_model"
         )
     return network
+
+
+def _check_has_safetensors(utils: Any, name: str, own_file: str | None) -> None:
+    """Without them, transformers would ask the hub to convert the model, in public."""
+    files = [own_file] if own_file else [utils.SAFE_WEIGHTS_NAME, utils.SAFE_WEIGHTS_INDEX_NAME]
+    if not any(".safetensors" in file and utils.has_file(name, file) for file in files):
+        raise GatescopeError(
+            f"{name} has no model.safetensors, and gatescope never unpickles .bin weights: if you "
+            "trust them, load the model yourself and give it to gs.language_model"
+        )
 
 
 @contextmanager

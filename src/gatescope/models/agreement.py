@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gatescope.errors import GatescopeError
 
-_TOLERANCE = 1e-3
+_OF_SPREAD, _OF_SIZE = 1e-3, 2e-5
 
 
 @contextmanager
@@ -43,6 +43,12 @@ def in_float32(network: nn.Module) -> Iterator[None]:
 
 
 def disagreement(ours: Tensor, theirs: Tensor) -> float | None:
-    """The largest gap between the logits, if it is more than rounding explains."""
-    gap = float((ours - theirs).abs().max())
-    return None if gap <= _TOLERANCE * max(float(theirs.abs().max()), 1) else gap
+    """The largest gap between the logits, if it is more than rounding explains.
+
+    What all tokens share changes no answer, so the logits are centred. Their spread is a median,
+    since a token that training never showed may lie hundreds below the rest.
+    """
+    gaps, spreads = (x - x.median(-1, keepdim=True).values for x in (ours - theirs, theirs))
+    gap, spread = float(gaps.abs().max()), float(spreads.abs().median(-1).values.max())
+    allowed = _OF_SPREAD * max(spread, 1) + _OF_SIZE * float(theirs.abs().max())
+    return None if gap <= allowed else gap
