@@ -1,16 +1,20 @@
 """The circuit analyses, on models whose paths are known and against plain patching."""
 
 import json
+import weakref
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 import gatescope as gs
 from gatescope import statistics
 from gatescope.analysis.circuits import effects as circuit_map
+from gatescope.analysis.circuits import search
 from gatescope.analysis.circuits.experiments import (
+    Batch,
     Places,
     edited_pairs,
     one_each,
@@ -146,6 +150,30 @@ def test_batches_change_nothing(reference, monkeypatch):
     monkeypatch.setattr(cuts, "scores_per_batch", lambda _: 5 * 48**2)
     parts = circuit_map.ablations(reference, trials, trials, by_place=False)
     np.testing.assert_allclose(parts["logit_diff_lost"], whole["logit_diff_lost"], atol=1e-4)
+
+
+def test_what_does_not_fit_in_memory_is_made_again_or_in_turns(reference, monkeypatch):
+    trials = reference.task.sample(12, seed=3)
+    edited = dict([next(iter(edited_pairs(trials).items()))])
+
+    def found():
+        senders = circuit_map.activation_effects(reference, edited, by_place=False)
+        return senders, search.find_circuit(reference, trials, 0.2)
+
+    monkeypatch.setattr(cuts, "scores_per_batch", lambda _: 6 * 48**2)
+    whole, alive, most, prepare = found(), weakref.WeakSet(), [], Batch.__init__
+
+    def counted(self, *arguments):
+        prepare(self, *arguments)
+        alive.add(self)
+        most.append(len(alive))
+
+    monkeypatch.setattr(Batch, "__init__", counted)
+    monkeypatch.setattr(search, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(circuit_map, "_LOGITS_AT_ONCE", 2 * 12 * 9)
+    for ours, right in zip(found(), whole, strict=True):
+        pd.testing.assert_frame_equal(ours, right)
+    assert max(most) == 2 and len(most) > 29  # the second batch, for each of the edges
 
 
 def test_a_mean_ablation_of_the_embeddings_leaves_only_position(reference):

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor
 
 from gatescope.errors import GatescopeError
@@ -13,8 +11,9 @@ from gatescope.language.decoder import Decoder, Pass
 from gatescope.language.patch import Patch, aligned
 from gatescope.language.pieces import Pieces, Script
 from gatescope.patching import Job, Readout
-from gatescope.patching.jobs import batches
+from gatescope.patching.jobs import RUNNING, batches
 from gatescope.tasks import Trials
+from gatescope.waiting import Steps
 
 _NUMBERS_PER_BATCH = 2**25
 _FEWEST_PIECES = 256  # fewer would spend their time on fetching the weights
@@ -49,10 +48,8 @@ class Runner:
         return [self.script.readout(job.base, *found) for job, *found in parts]
 
     def batches(self, rows: np.ndarray) -> Iterable[np.ndarray]:
-        parts, console = batches(rows, self.batch), Console(stderr=True)
-        if self.progress and len(parts) > 1 and (console.is_terminal or console.is_jupyter):
-            return track(parts, "", console=console, transient=True, refresh_per_second=2)
-        return parts
+        parts = batches(rows, self.batch)
+        return Steps(parts, RUNNING) if self.progress else parts
 
     def whole(self, tokens: np.ndarray) -> tuple[Pieces, Pass]:
         pieces = self.script.spell(tokens)

@@ -34,10 +34,11 @@ def indivisible(sites: Mapping[str, Site]) -> dict[str, Site]:
 
 
 def edges(model: Subject) -> list[Edge]:
+    senders = indivisible(model.senders())
     return [
         Edge(sender, receiver)
         for receiver, late in indivisible(model.receivers()).items()
-        for sender, early in indivisible(model.senders()).items()
+        for sender, early in senders.items()
         if early.depth < late.depth
     ]
 

@@ -16,6 +16,7 @@ from gatescope.studies.run import Run
 from gatescope.studies.runner import check_study
 from gatescope.studies.study_file import Study
 from gatescope.training import Engine, choose_engine
+from gatescope.waiting import Steps
 
 _TIMED_STEPS = 4
 _TIMED_SEQUENCES = 1000  # where a step is one sequence, and far cheaper than a call
@@ -30,7 +31,7 @@ def estimate(study: Study, folder: Path | None, workers: int, device: str) -> pd
     """
     check_study(study, folder, device)
     search_rows, main_rows = [], []
-    for label, setting in study.settings.items():
+    for label, setting in Steps(study.settings.items(), "Timing each setting"):
         engine = choose_engine(setting.spec(0), study.engine, device)
         cost = partial(
             _cost,

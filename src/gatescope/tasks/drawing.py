@@ -16,6 +16,7 @@ import numpy as np
 from gatescope.errors import GatescopeError
 from gatescope.tasks.machine import Machine, distinct_rows, show_answers
 from gatescope.tasks.pools import rename_at_random
+from gatescope.waiting import Steps
 
 if TYPE_CHECKING:
     from gatescope.tasks.base import Task, Trial
@@ -114,7 +115,7 @@ class Sampler:
             edges = np.cumsum([each.weight for each in self.versions])
             version = np.searchsorted(edges / edges[-1], uniform(), side="right")
         trials = np.empty((count, task.length, task.width), dtype=np.int16)
-        for index in range(task.length):
+        for index in Steps(range(task.length), "Drawing sequences"):
             trial, situation = trials[:, index], states * len(self.versions) + version
             for place in range(task.width):
                 trial[:, place] = self._field(situation, index, trial[:, :place], uniform())

@@ -5,6 +5,7 @@ sequence whatever their sizes, and a larger split begins with the smaller one.
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -15,6 +16,7 @@ from gatescope.tasks.base import Task
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.promises import check_promises_quickly
 from gatescope.tasks.trials import Trials
+from gatescope.waiting import counting
 
 HELD_OUT_SEQUENCES = 1000
 _TENTHS = {"train": range(8), "dev": range(8, 9), "test": range(9, 10)}
@@ -31,22 +33,11 @@ def split(task: Task, name: str, count: int = HELD_OUT_SEQUENCES, data_seed: int
 
 
 def _split(task: Task, name: str, count: int, data_seed: int) -> Trials:
-    sampler, seed = Sampler(task), [data_seed, 1 + list(_TENTHS).index(name)]
-    parts, found, seen, last_kept = [], 0, 0, 0
-    while found < count:
-        # Enough, nearly always, for what is missing; but a batch at most.
-        missing = int(count - found)
-        size = (missing + 4 * math.isqrt(missing) + 4) * 10 // len(_TENTHS[name])
-        size = min(max(size, seen), _BATCH - seen % _BATCH)
-        drawn = sampler.rows(seed, _BATCH, seen, size)
-        parts.append(drawn[np.isin(_tenth(drawn, data_seed), _TENTHS[name])])
-        found, seen = found + len(parts[-1]), seen + size
-        last_kept = seen if len(parts[-1]) else last_kept
-        if seen - last_kept >= _BATCH:
-            raise GatescopeError(
-                f"the task has too few distinct sequences for a {name} split: use more trials"
-            )
-    trials = Trials.of(task, np.concatenate(parts)[:count])
+    # Answering a sequence takes about half as long as drawing one.
+    with counting(f"Drawing the {name} split", count * (10 / len(_TENTHS[name]) + 0.5)) as begin:
+        tokens = _draw(task, name, count, data_seed, begin)
+        begin(count / 2)
+        trials = Trials.of(task, tokens)
     if not len(trials):
         raise GatescopeError(f"no trial of the {name} split is scored")
     for shared in trials.tokens, trials.sequence, trials.trial, *trials.outcomes:
@@ -55,6 +46,28 @@ def _split(task: Task, name: str, count: int, data_seed: int) -> Trials:
 
 
 _remembered_split = lru_cache(maxsize=16)(_split)
+
+
+def _draw(
+    task: Task, name: str, count: int, data_seed: int, begin: Callable[[float], None]
+) -> np.ndarray:
+    sampler, seed = Sampler(task), [data_seed, 1 + list(_TENTHS).index(name)]
+    parts, found, seen, last_kept = [], 0, 0, 0
+    while found < count:
+        # Enough, nearly always, for what is missing; but a batch at most.
+        missing = int(count - found)
+        size = (missing + 4 * math.isqrt(missing) + 4) * 10 // len(_TENTHS[name])
+        size = min(max(size, seen), _BATCH - seen % _BATCH)
+        begin(size)
+        drawn = sampler.rows(seed, _BATCH, seen, size)
+        parts.append(drawn[np.isin(_tenth(drawn, data_seed), _TENTHS[name])])
+        found, seen = found + len(parts[-1]), seen + size
+        last_kept = seen if len(parts[-1]) else last_kept
+        if seen - last_kept >= _BATCH:
+            raise GatescopeError(
+                f"the task has too few distinct sequences for a {name} split: use more trials"
+            )
+    return np.concatenate(parts)[:count]
 
 
 def _tenth(tokens: np.ndarray, data_seed: int) -> np.ndarray:

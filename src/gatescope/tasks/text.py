@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import chain, cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,50 +13,71 @@ from gatescope.errors import GatescopeError, unknown
 from gatescope.tasks.edits import Pairs
 from gatescope.tasks.pools import pooled_places
 from gatescope.tasks.trials import Trials
+from gatescope.waiting import Steps
 
 if TYPE_CHECKING:
     from gatescope.tasks.base import Task
 
+_REMEMBERED_WORDS = 4096
 
-def read_tokens(task: Task, sequence: str) -> list[int]:
-    """The ids of one sequence, which ends with its last answer or just before it."""
-    words = [token for word in _split(sequence) for token in task.split_word(word)]
-    if not words:
-        raise GatescopeError("the sequence is empty")
-    spellings = {token.casefold(): token for token in task.vocabulary} | dict(task.aliases)
-    fields = list(task.fields.items())
-    shape = "a trial is: " + " ".join(task.fields)
-    tokens = []
-    for index, word in enumerate(words):
-        token = spellings.get(word.casefold())
-        if token is None:
+
+class _Reader:
+    """Works out each spelling once, however many lines have it."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._tokens_in = task, lru_cache(_REMEMBERED_WORDS)(task.split_word)
+        self._spellings = {each.casefold(): each for each in task.vocabulary} | dict(task.aliases)
+        self._known: list[dict[str, int]] = [{} for _ in task.fields]
+        self._shape = "a trial is: " + " ".join(task.fields)
+
+    def ids(self, written: list[str]) -> list[int]:
+        task, words = self._task, list(chain.from_iterable(map(self._tokens_in, written)))
+        if not words:
+            raise GatescopeError("the sequence is empty")
+        try:
+            ids = list(map(dict.__getitem__, cycle(self._known), words))
+        except KeyError:
+            ids = [self._learn(index, word) for index, word in enumerate(words)]
+        if len(ids) > task.context:
+            raise GatescopeError(
+                f"the sequence has {len(ids)} tokens, and the model's context is {task.context}: "
+                "shorten it, or train with more trials"
+            )
+        if len(ids) % task.width not in (0, task.width - 1):
+            missing = list(task.fields)[len(ids) % task.width]
+            raise GatescopeError(
+                f"malformed trial: the last one stops before its {missing} ({self._shape})"
+            )
+        return ids
+
+    def _learn(self, index: int, word: str) -> int:
+        task, place = self._task, index % self._task.width
+        if word in self._known[place]:
+            return self._known[place][word]
+        if (token := self._spellings.get(word.casefold())) is None:
             raise GatescopeError(f"at index {index}, {unknown('token', word, task.vocabulary)}")
-        field, options = fields[index % task.width]
+        field, options = list(task.fields.items())[place]
         if token not in options:
             raise GatescopeError(
                 f"malformed trial: {word!r} at index {index} stands where the {field} should "
-                f"({shape})"
+                f"({self._shape})"
             )
-        tokens.append(token)
-    if len(tokens) > task.context:
-        raise GatescopeError(
-            f"the sequence has {len(tokens)} tokens, and the model's context is {task.context}: "
-            "shorten it, or train with more trials"
-        )
-    if len(tokens) % task.width not in (0, task.width - 1):
-        missing = fields[len(tokens) % task.width][0]
-        raise GatescopeError(f"malformed trial: the last one stops before its {missing} ({shape})")
-    return task.ids(tokens).tolist()
+        return self._known[place].setdefault(word, task.vocabulary.index(token))
+
+
+def read_tokens(task: Task, sequence: str) -> list[int]:
+    """The ids of one sequence, which ends with its last answer or just before it."""
+    return _Reader(task).ids(_split(sequence))
 
 
 def read_lines(task: Task, lines: Iterable[str], source: str) -> Trials:
     """One sequence a line. Blank lines, and those that start with #, are skipped."""
-    sequences = []
-    for number, line in enumerate(lines, start=1):
+    sequences, reader = [], _Reader(task)
+    for number, line in enumerate(Steps(list(lines), f"Reading {source}"), start=1):
         words = _split(line)
         if words and not words[0].startswith("#"):
             try:
-                sequences.append(read_tokens(task, line))
+                sequences.append(reader.ids(words))
             except GatescopeError as error:
                 raise GatescopeError(f"{source}, line {number}: {error}") from None
     if not sequences:
@@ -86,10 +108,11 @@ def as_trials(task: Task, sequences: list[list[int]]) -> Trials:
         np.tile(padding, (len(sequences), 1)),
         np.resize(pooled_places(task), len(padding)),
     )
-    has_pool = pooled.any()
+    last_pooled = np.flatnonzero(pooled).max(initial=-1)
     for row, sequence in zip(tokens, sequences, strict=True):
         row[: len(sequence)] = sequence
-        if has_pool:  # an edit picks among a row's symbols, so padding must bring no new one
+        # An edit picks among a row's symbols, so padding must bring no new one.
+        if len(sequence) <= last_pooled:
             rest = slice(len(sequence), len(row))
             fitting = task.allowed[rest, sequence] & pooled[rest, None]
             np.copyto(row[rest], row[fitting.argmax(1)], where=fitting.any(1))
@@ -98,4 +121,4 @@ def as_trials(task: Task, sequences: list[list[int]]) -> Trials:
 
 def _split(sequence: str) -> list[str]:
     # Spreadsheets add the quotes and semicolons.
-    return re.findall(r'[^\s,;"]+', sequence)
+    return sequence.replace(",", " ").replace(";", " ").replace('"', " ").split()

@@ -9,8 +9,10 @@ from gatescope.analysis.circuits import effects
 from gatescope.analysis.circuits.experiments import edited_pairs
 from gatescope.analysis.circuits.search import THRESHOLD, find_circuit, survival
 from gatescope.models import Subject
+from gatescope.patching import cuts
 from gatescope.statistics import Tables
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
+from gatescope.waiting import stages
 
 SEQUENCES = 256
 _LEAST_SAVED = 0.005  # most of a map's thousands of rows are zero
@@ -26,15 +28,17 @@ class Circuit(NamedTuple):
 
 def circuit(model: Subject, count: int = SEQUENCES, threshold: float = THRESHOLD) -> Circuit:
     dev, test = (model.split(name, count) for name in ("dev", "test"))
-    edited, edges = edited_pairs(test), find_circuit(model, dev, threshold)
-    whole_test = model.split("test", max(count, HELD_OUT_SEQUENCES))
-    return Circuit(
-        effects.path_effects(model, edited),
-        effects.activation_effects(model, edited),
-        effects.ablations(model, test, dev),
-        edges,
-        survival(model, edges, whole_test),
-    )
+    edited, whole = edited_pairs(test), model.split("test", max(count, HELD_OUT_SEQUENCES))
+    paths, senders = len(cuts.edges(model)), len(cuts.indivisible(model.senders()))
+    # Rough costs, in units of one edge's paths for one edit.
+    edits, surviving = len(edited), 8 * len(whole.tokens) / count
+    costs = edits * paths, 3 * edits * senders, 10 * senders, 4 * paths, surviving
+    with stages("Finding the circuit", *costs) as stage:
+        by_path = stage(effects.path_effects, model, edited)
+        by_sender = stage(effects.activation_effects, model, edited)
+        ablations = stage(effects.ablations, model, test, dev)
+        edges = stage(find_circuit, model, dev, threshold)
+        return Circuit(by_path, by_sender, ablations, edges, stage(survival, model, edges, whole))
 
 
 class Circuits(Detailed):

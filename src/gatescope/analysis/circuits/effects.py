@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 
 from gatescope.analysis.circuits.experiments import (
+    PATCHING,
     Experiment,
     Places,
     one_each,
@@ -15,18 +16,21 @@ from gatescope.analysis.circuits.experiments import (
 )
 from gatescope.analysis.scores import read
 from gatescope.models import Subject
+from gatescope.patching import Readout
 from gatescope.patching.cuts import Outputs, batches, edges, indivisible, outputs
 from gatescope.statistics import ratios
 from gatescope.tasks import Pairs, Trials
+from gatescope.waiting import Steps, counting
 
 NOTABLE = 0.05
 EVERYWHERE = "all"
+_LOGITS_AT_ONCE = 2**25
 
 
 def path_effects(model: Subject, edited: Mapping[str, Pairs]) -> pd.DataFrame:
     """A row per edit, sender, receiver and place."""
     tables = []
-    for edit, pairs in edited.items():
+    for edit, pairs in Steps(edited.items(), PATCHING):
         places = Places.by_role(pairs.clean)
         paths = [(e, at) for e in edges(model) for at in places.reaching(model, e.receiver)]
         labels = pd.DataFrame({"edit": edit, **edge._asdict(), "at": at} for edge, at in paths)
@@ -40,7 +44,7 @@ def activation_effects(
 ) -> pd.DataFrame:
     """A row per edit, sender and place. Every receiver hears the corrupt output."""
     tables = []
-    for edit, pairs in edited.items():
+    for edit, pairs in Steps(edited.items(), PATCHING):
         places = Places.by_role(pairs.clean)
         cuts = _whole_senders(model, places, by_place)
         labels = pd.DataFrame({"edit": edit, "sender": sender, "at": at} for sender, at in cuts)
@@ -56,14 +60,21 @@ def effects(
     `success` is the share of pairs that it gives the corrupt sequence's right answer.
     """
     source, rows = pairs.corrupt.tokens[pairs.corrupt.sequence], np.arange(len(pairs))
-    clean, *patched = run_experiments(model, pairs.clean, places, source, [{}, *experiments])
     wanted, was = pairs.corrupt.answer, pairs.clean.answer
-    before, whole, *after = (
-        each.logits[rows, wanted].astype(float) - each.logits[rows, was]
-        for each in (clean, read(model, pairs.corrupt), *patched)
-    )
-    table = ratios(np.array(after) - before, whole - before)
-    return table.assign(success=[(each.prediction == wanted).mean() for each in patched])
+
+    def lead(readout: Readout) -> np.ndarray:
+        return readout.logits[rows, wanted].astype(float) - readout.logits[rows, was]
+
+    size, tables = max(_LOGITS_AT_ONCE // len(pairs) // len(model.task.vocabulary), 1), []
+    with counting(PATCHING, len(experiments) + 1) as begin:
+        begin(1)
+        whole = lead(read(model, pairs.corrupt))
+        for first in range(0, len(experiments), size):
+            begin(len(some := experiments[first : first + size]))
+            clean, *patched = run_experiments(model, pairs.clean, places, source, [{}, *some])
+            table = ratios(np.array(list(map(lead, patched))) - lead(clean), whole - lead(clean))
+            tables.append(table.assign(success=[(e.prediction == wanted).mean() for e in patched]))
+    return pd.concat(tables, ignore_index=True)
 
 
 def ablations(
@@ -78,7 +89,7 @@ def ablations(
     cuts = _whole_senders(model, places, by_place)
     means = {} if dev is None else {"mean": _mean_outputs(model, dev)}
     sources: dict[str, np.ndarray | Outputs] = {**means, "resample": resampled(trials)}
-    for kind, source in sources.items():
+    for kind, source in Steps(sources.items(), PATCHING):
         readouts = run_experiments(model, trials, places, source, [{}, *cuts.values()])
         right = np.array([each.prediction == trials.answer for each in readouts], dtype=float)
         margins = np.array([each.margin(trials.answer).mean() for each in readouts])
@@ -96,8 +107,9 @@ def _whole_senders(
     model: Subject, places: Places, by_place: bool
 ) -> dict[tuple[str, str], Experiment]:
     cuts: dict[tuple[str, str], Experiment] = {}
+    every = edges(model)
     for sender in indivisible(model.senders()):
-        own = [edge for edge in edges(model) if edge.sender == sender]
+        own = [edge for edge in every if edge.sender == sender]
         reach = {at for edge in own for at in places.reaching(model, edge.receiver)}
         cuts[sender, EVERYWHERE] = dict.fromkeys(own, places.names)
         for at in places.names if by_place else ():

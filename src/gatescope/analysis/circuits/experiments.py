@@ -12,11 +12,13 @@ from gatescope.patching.cuts import Edge, Outputs, batches, cut_run, outputs
 from gatescope.statistics.bootstrap import FEWEST_GROUPS
 from gatescope.tasks import Edit, Pairs, Task, Trials
 from gatescope.tasks.machine import NOTHING
+from gatescope.waiting import counting
 
 Experiment = Mapping[Edge, Collection[str]]
 """The edges to cut, each with its places."""
 
 REST = "rest"
+PATCHING = "Patching"
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +91,12 @@ class Batch:
         }
         self._uncut = self._run.logits({}, {})
 
+    @property
+    def nbytes(self) -> int:
+        """Roughly: two runs' outputs, the streams between the layers, and a causal mask."""
+        sent = sum(each.nbytes for each in self._run.clean.values())
+        return 3 * sent + self._run.tokens.shape[1] ** 2
+
     def logits(self, experiment: Experiment) -> np.ndarray:
         cuts = {
             edge: torch.as_tensor(
@@ -109,10 +117,14 @@ def run_experiments(
     experiments: Sequence[Experiment],
 ) -> list[Readout]:
     parts: list[list[np.ndarray]] = [[] for _ in experiments]
-    for rows in batches(model, trials):
-        batch = Batch(model, trials, places, source, rows)
-        for found, experiment in zip(parts, experiments, strict=True):
-            found.append(batch.logits(experiment))
+    # Those in early layers come first and cost most, which would spoil the estimate of the time.
+    mixed = np.random.default_rng(0).permutation(len(experiments))
+    with counting(PATCHING, len(trials) * len(experiments)) as begin:
+        for rows in batches(model, trials):
+            batch, size = Batch(model, trials, places, source, rows), len(trials.trial[rows])
+            for index in mixed:
+                begin(size)
+                parts[index].append(batch.logits(experiments[index]))
     no_attention = np.empty((len(trials), 0, 0))
     return [Readout(model.task, np.concatenate(each), no_attention) for each in parts]
 

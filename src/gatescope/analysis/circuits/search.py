@@ -4,12 +4,15 @@ The pruning is that of Conmy et al. 2023 (arXiv 2304.14997), over edges at place
 """
 
 from collections.abc import Mapping
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
 from gatescope.analysis.circuits.experiments import (
+    PATCHING,
     Batch,
     Experiment,
     Places,
@@ -18,11 +21,13 @@ from gatescope.analysis.circuits.experiments import (
     run_experiments,
 )
 from gatescope.models import Subject
-from gatescope.patching.cuts import Edge, batches, edges
+from gatescope.patching.cuts import Edge, batches, edges, indivisible
 from gatescope.statistics import as_table, ratio, share
 from gatescope.tasks import Trials
+from gatescope.waiting import Steps
 
 THRESHOLD = 0.005
+_KEPT_BYTES = 2**30  # the runs beyond these are made again for every edge
 
 Circuit = Mapping[Edge, list[str]]
 
@@ -35,20 +40,23 @@ def find_circuit(model: Subject, dev: Trials, threshold: float = THRESHOLD) -> p
     """
     dev = dev.select(one_each(dev))
     places, answers = Places.by_field(dev), model.task.answer_ids
-    prepared = [Batch(model, dev, places, resampled(dev), rows) for rows in batches(model, dev)]
+    prepare, parts = partial(Batch, model, dev, places, resampled(dev)), list(batches(model, dev))
+    prepared = [prepare(parts[0])]
+    prepared += map(prepare, parts[1 : _KEPT_BYTES // prepared[0].nbytes])
 
     def probabilities(kept: Circuit) -> np.ndarray:
         cuts = _all_else(model, places, kept)
-        return softmax(np.concatenate([batch.logits(cuts)[:, answers] for batch in prepared]), 1)
+        every = Steps(chain(prepared, map(prepare, parts[len(prepared) :])), PATCHING, len(parts))
+        return softmax(np.concatenate([batch.logits(cuts)[:, answers] for batch in every]), 1)
 
     def distance(kept: Circuit) -> float:
         return float(np.abs(probabilities(kept) - whole).sum(1).mean() / 2)
 
     kept = {edge: places.reaching(model, edge.receiver) for edge in reversed(edges(model))}
     whole, reached, costs = probabilities(kept), 0.0, {}
-    for singly in False, True:
-        for edge in kept:
-            for gone in [[at] for at in kept[edge]] if singly else [kept[edge]]:
+    for singly in Steps((False, True), PATCHING):
+        for edge in Steps([edge for edge in kept if kept[edge]], PATCHING):
+            for gone in Steps([[at] for at in kept[edge]] if singly else [kept[edge]], PATCHING):
                 trial = kept | {edge: [at for at in kept[edge] if at not in gone]}
                 if (further := distance(trial)) - reached < threshold:
                     kept[edge], reached = trial[edge], further
@@ -85,8 +93,9 @@ def survival(model: Subject, circuit: pd.DataFrame, trials: Trials) -> pd.DataFr
 
 
 def _all_else(model: Subject, places: Places, kept: Circuit) -> Experiment:
+    reaching = {name: places.reaching(model, name) for name in indivisible(model.receivers())}
     cut = {
-        edge: [at for at in places.reaching(model, edge.receiver) if at not in kept.get(edge, ())]
+        edge: [at for at in reaching[edge.receiver] if at not in kept.get(edge, ())]
         for edge in edges(model)
     }
     return {edge: names for edge, names in cut.items() if names}

@@ -11,6 +11,7 @@ from gatescope.tasks import Task, Trials, split
 from gatescope.tasks.base import Trial
 from gatescope.tasks.enumeration import Moves
 from gatescope.tasks.pools import renamings
+from gatescope.waiting import Steps
 
 Case = tuple[Trial, ...]
 
@@ -37,7 +38,7 @@ def shortest_errors(model: Subject, count: int) -> tuple[pd.DataFrame, int]:
     sources = dict.fromkeys([task, *(each.task for each in task.conditions().values())])
     shortened = {
         _shorten(model, moves, case): moves.task
-        for moves in map(Moves, sources)
+        for moves in Steps(list(map(Moves, sources)), "Looking for the shortest errors")
         for case in _sampled_errors(model, moves.task, count)
     }
     order = sorted(shortened, key=lambda case: (len(case), case))

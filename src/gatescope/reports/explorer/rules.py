@@ -17,6 +17,7 @@ from gatescope.reports.explorer.standard_states import Standardiser
 from gatescope.reports.memory import Memory, walk
 from gatescope.tasks import Task
 from gatescope.tasks.base import Trial
+from gatescope.waiting import Steps, counting
 
 MOST_CELLS = 300_000
 BYTES_PER_CELL = 7  # two 16-bit numbers in base64, and a share of its state's contents
@@ -41,7 +42,7 @@ def rule_table(
     numbers = {state: number for number, state in enumerate(rows)}
     kinds: dict[tuple[Any, ...], int] = {}
     following, outcomes = [], []
-    for state, row in rows.items():
+    for state, row in Steps(rows.items(), "Listing the task's rules"):
         for trial in itertools.product(*standard.fields(row.remembered)):
             after, outcome = task.step(state, trial)
             after, _, kept = standard.of(after, (*row.trials, trial))
@@ -87,11 +88,13 @@ def _rows(
     for tokens in examples:
         for state, trials in _along(task, tokens):
             reach(state, trials, len(trials))
-    while waiting and cells[-1] <= most_cells and len(rows) <= UNLISTED:
-        state, row = waiting.popleft()
-        if row is rows[state] and row.depth + 1 < task.length:
-            for trial in itertools.product(*standard.fields(row.remembered)):
-                reach(task.step(state, trial)[0], (*row.trials, trial), row.depth + 1)
+    with counting("Listing the task's states", most_cells) as begin:
+        while waiting and cells[-1] <= most_cells and len(rows) <= UNLISTED:
+            (state, row), before = waiting.popleft(), cells[-1]
+            if row is rows[state] and row.depth + 1 < task.length:
+                for trial in itertools.product(*standard.fields(row.remembered)):
+                    reach(task.step(state, trial)[0], (*row.trials, trial), row.depth + 1)
+            begin(cells[-1] - before)
     fitting = min(sum(total <= most_cells for total in cells[1:]), UNLISTED)
     return dict(itertools.islice(rows.items(), fitting)), fitting == len(rows)
 

@@ -1,0 +1,122 @@
+"""Progress and estimates, by a clock of our own; and work that must not grow."""
+
+import itertools
+import json
+import re
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+import gatescope as gs
+from gatescope import waiting
+from gatescope.studies.workers import attempt
+from gatescope.tasks.drawing import Sampler
+from gatescope.tasks.text import read_lines
+from gatescope.waiting import Steps, stages
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(waiting, "QUICK_SECONDS", 3.0)
+    monkeypatch.setattr(waiting, "monotonic", lambda: now[0])
+    return now
+
+
+def work(clock, steps, seconds=1.0):
+    for _ in Steps(range(steps), "Working"):
+        clock[0] += seconds
+
+
+def test_quick_work_is_silent(clock, capsys):
+    work(clock, 100, 0.029)
+    assert capsys.readouterr() == ("", "")
+
+
+def test_slow_work_says_early_how_long_it_will_take_and_then_a_line_now_and_then(clock, capsys):
+    work(clock, 300)
+    out, err = capsys.readouterr()
+    assert err.splitlines()[::9] == [
+        "Working: 1%, about 5 minutes left",
+        "Working: 91%, about 30 seconds left",
+    ]
+    assert (out, len(err.splitlines())) == ("", 10)
+
+
+def test_inner_counts_refine_the_outermost_one(clock, capsys):
+    with stages("All", 1, 119) as stage:
+        stage(work, clock, 60)
+    assert capsys.readouterr().err.splitlines()[0] == "All: 0%, about 2 hours left"
+
+
+def test_a_terminal_gets_one_line_which_is_erased(clock, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    work(clock, 5)
+    drawn = "Working: 60%, about 5 seconds left", "Working: 80%, about 5 seconds left", " " * 34
+    assert capsys.readouterr().err == "\r".join(drawn) + "\r"
+
+
+def test_a_study_s_work_is_silent_even_in_this_process(clock, capsys):
+    assert attempt(lambda: work(clock, 300)) is None
+    assert capsys.readouterr().err == ""
+
+
+def test_a_failure_leaves_no_count_open(clock, capsys):
+    def fail():
+        steps = Steps([0], "Failed")
+        for each in steps:
+            raise KeyError(each)
+
+    with pytest.raises(KeyError) as kept:
+        fail()
+    work(clock, 5)
+    assert kept and capsys.readouterr().err.startswith("Working: 60%")
+
+
+SLOW = {
+    "circuit small --count 8": "Finding the circuit",
+    "explore small": "Listing the task's rules",
+    "generate --count 100 --trials 100": "Drawing sequences",
+    "baselines --count 1001": "Drawing the test split",
+    "predict reference lines": "Reading lines",
+    "activations small --count 8 --out out": "",
+    "audit small --count 8": "",
+    "mechanism small --count 8": "",
+    "generalise small --count 8": "",
+}
+
+
+@pytest.mark.parametrize("line", SLOW)
+def test_on_a_slow_machine_commands_show_progress(line, command, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    task = gs.ReferenceBack(trials=2)
+    gs.save(gs.constructed("untrained", task), "small")
+    (tmp_path / "lines").write_text("\n".join(gs.generate(count=5)))
+    monkeypatch.setattr(waiting, "QUICK_SECONDS", 3.0)
+    monkeypatch.setattr(waiting, "monotonic", itertools.count(step=20).__next__)
+    done = command(*line.split(), "--json")
+    assert json.loads(done.out)
+    assert re.search(rf"{SLOW[line]}: \d+%, about \d+ \w+ left", done.err)
+
+
+def test_a_small_split_draws_few_sequences_and_the_same_ones(monkeypatch):
+    drawn, rows = [], Sampler.rows
+    monkeypatch.setattr(Sampler, "rows", lambda *given: drawn.append(given[-1]) or rows(*given))
+    few = gs.ReferenceBack().split("test", 5, data_seed=4321)
+    assert sum(drawn) == 170
+    assert few.text() == gs.ReferenceBack().split("test", 1300, data_seed=4321).text()[:5]
+
+
+def test_reading_many_lines_looks_at_each_spelling_once():
+    looked = []
+
+    @dataclass(frozen=True)
+    class Counting(gs.ReferenceBack):
+        def split_word(self, word):
+            looked.append(word)
+            return [word]
+
+    sample = gs.ReferenceBack().sample(200)
+    assert (read_lines(Counting(), sample.text(), "the text").tokens == sample.tokens).all()
+    assert sorted(looked) == sorted(sample.task.vocabulary)
