@@ -1,6 +1,10 @@
 """Files as labs really save them give the clean file's costs, or a message that names the cause."""
 
+import bz2
+import gzip
 import io
+import lzma
+import pickle
 import random
 import re
 import warnings
@@ -13,7 +17,7 @@ from simulated import HEADER, PUBLISHED, as_text, simulate
 
 import gatescope as gs
 from gatescope import files
-from gatescope.people import sheets
+from gatescope.people import formats
 
 ROWS = simulate(people=2)
 CLEAN = as_text(ROWS)
@@ -100,6 +104,19 @@ SAME = {
         trial_type=lambda row: row["trial_type"] == "reference",
         match=lambda row: int(row["match"] == "same"),
     ).replace("trial_type,match,correct,rt", "reference,is_same,ifcorrect,RT"),
+    "invisible marks": CLEAN.replace(",", "\u200e,\u202b").replace("p01", "p\xad01", 9),
+    "a label on every line, headers too": person("p01")
+    + "".join(f"p02,{line}\n" for line in person("p02", HEADER[1:]).split()),
+    "a short export above a wider one": as_text(ROWS[:60])
+    + as_text(ROWS[60:], ["register", *HEADER[::-1]]),
+    "joined exports with other names": person("p01")
+    + person("p02", HEADER[::-1]).replace("rt,correct", "key.rt,key.corr"),
+    "joined exports in xlsx": workbook(data=person("p01") + person("p02", HEADER[::-1])),
+    "a group that is named for practice": recoded(
+        group=lambda row: "practice_first" if row["participant"] == "p01" else "control"
+    ),
+    "a session's clock": recoded(session_time=lambda row: row["trial"]),
+    **{each.__name__: each.compress(CLEAN.encode()) for each in (gzip, bz2, lzma)},
     "xlsx with a title and notes": workbook(notes="Run in May", data="Study 2\n\n" + CLEAN),
     **{f"misses as {code!r}": missing(code) for code in ("", "NA", "None", "null", 0, -1, "[]")},
 }
@@ -140,8 +157,23 @@ ASKED = {
     ),
     "sittings": (
         recoded([*ROWS, *({**row, "day": 2} for row in ROWS)], day=lambda row: row.get("day", 1)),
-        "block '1' of 'p01' comes back",
+        "--column 'session=day'",
         {"columns": {"session": "day"}},
+    ),
+    "sittings under a name that says nothing": (
+        recoded([*ROWS, *({**row, "T": 2} for row in ROWS)], T=lambda row: row.get("T", 1)),
+        "block '1' of 'p01' comes back",
+        {"columns": {"session": "T"}},
+    ),
+    "practice among other words": (
+        with_practice(list=lambda row: "main_a" if row["block"] else "refback_practice_a"),
+        "--skip 'list=refback_practice_a'",
+        {"skip": {"list": "refback_practice_a"}},
+    ),
+    "E-Prime's practice mode": (
+        with_practice(**{"PracticeMode[Block]": lambda row: "No" if row["block"] else "Yes"}),
+        "--skip 'PracticeMode[Block]=Yes'",
+        {"skip": {"PracticeMode[Block]": "yes"}},
     ),
     "numbers that skip": (
         recoded(trial=lambda row: 2 * row["trial"]),
@@ -154,7 +186,13 @@ REFUSED = {
     "is empty": "\n , \n",
     "no trials below": CLEAN.split()[0],
     "line 2 has 7 cells": CLEAN.replace(".", ","),
-    "line 3: a quote": CLEAN.replace("p01", '"p01', 2).replace('"', "", 1),
+    "a quote is never closed": CLEAN.replace("p01", '"p01', 2).replace('"', "", 1),
+    "line 242: a quote is misplaced": CLEAN + 'p02,2,"refer',
+    "line 2 has 9 cells": recoded(text=lambda _: "a;b").replace(",", ";").replace("\n", ";\n"),
+    "row.names = FALSE": CLEAN.replace("\np", "\n1,p"),
+    "line 122 is a header with another separator": person("p01") + person("p02").replace(",", ";"),
+    "below the header at line 122, has no column for rt": person("p01")
+    + person("p02").replace(",rt", ",lag"),
     "commas, semicolons or tabs": CLEAN.replace(",", " "),
     "neither seconds nor milliseconds": recoded(rt=lambda row: row["rt"] * 1e6),
     "small whole numbers": recoded(rt=lambda row: round(row["rt"])),
@@ -164,7 +202,13 @@ REFUSED = {
     "lines 2 and 242 are both trial 1": as_text([*ROWS, ROWS[0]], NUMBERED),
     "no response: 236": recoded(rt=lambda _: ""),
     "nobody has": as_text(ROWS[:3]),
-    "looks like JSON": '[{"rt": 751}]',
+    "looks like JSON": '[{"rt": 751}]\n[{"rt": 807}]',
+    "a MATLAB file: save its trials there with writetable": b"MATLAB 5.0 MAT-file, Platform\0\xff",
+    "an SPSS file": b"$FL2@(#) IBM SPSS STATISTICS\0\xff",
+    ".psydat": pickle.dumps(ROWS),
+    "an archive: unpack it": b"data.csv".ljust(257, b"\0") + b"ustar",
+    "is damaged ('EOFError": gzip.compress(CLEAN.encode())[:300],
+    "an R file that cannot be read": b"RDX3\nX\n\0\0\0\3",
     "E-DataAid": "*** Header Start ***\nVersionPersist: 1".encode("utf-16"),
     "old or password-protected": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
     "damaged or not xlsx": workbook(data=CLEAN)[:900],
@@ -179,6 +223,11 @@ WARNED = {
     "taken as one: 'p01 = P01'": [CLEAN.replace("p01", "P01", 7)],
     "kept apart: '7 / 007'": [CLEAN.replace("p01", "7").replace("p02", "007")],
     "others' as ms": [as_text([*ROWS[:120], *IN_MS[120:]])],
+    "--skip 'phase=training'": [
+        recoded(phase=lambda row: "training" if row["block"] == 1 else "test")
+    ],
+    "--skip 'practice=yes'": [recoded(practice=lambda _: "yes")],
+    "line 33 is below another header": [as_text(ROWS[:30]) + as_text(ROWS[30:])],
     "under another name": [person("p01"), person("p01").replace("p01", "p02")],
 }
 
@@ -260,9 +309,11 @@ def test_sizes_are_checked_before_reading(score, tmp_path, monkeypatch):
         large.truncate(files.MOST_TEXT_BYTES + 1)
     with pytest.raises(gs.GatescopeError, match="over 256 MB"):
         gs.behaviour(tmp_path / "large.csv")
-    monkeypatch.setattr(sheets, "MOST_TEXT_BYTES", 20_000)
+    monkeypatch.setattr(formats, "MOST_TEXT_BYTES", 20_000)
     with pytest.raises(gs.GatescopeError, match="unpacks to over"):
         score(workbook(data=CLEAN))
+    with pytest.raises(gs.GatescopeError, match="unpacks to over"):
+        score(gzip.compress(CLEAN.encode() * 9))
 
 
 def damaged(data, rng):

@@ -46,7 +46,7 @@ def behaviour(
     plot: Location | None = None,
     out: Location | None = None,
 ) -> Behaviour:
-    """Score people's reference-back trials: CSV, TSV or xlsx files, or a table.
+    """Score people's reference-back trials: CSV, TSV, xlsx, R or JSON files, or a table.
 
     `columns` maps roles to a lab's names, and `codes` meanings to its values. `only`, `skip` and
     `exclude` map a column to a value or a list. `min_rt` and `max_rt` are in milliseconds.

@@ -18,7 +18,8 @@ def _repeatable(flag: str, metavar: str, help: str) -> Any:
 
 def behaviour(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="CSV, TSV or xlsx; a row per trial.")
+        list[Path],
+        typer.Argument(metavar="FILE...", help="CSV, TSV, xlsx, R or JSON; a row per trial."),
     ],
     columns: Annotated[
         Repeated,
@@ -47,7 +48,9 @@ def behaviour(
         Repeated,
         _repeatable("--exclude", "COLUMN=VALUES", "Unscored trials that still define switches."),
     ] = None,
-    sheets: Annotated[Repeated, _repeatable("--sheet", "NAME", "A sheet, or * for all.")] = None,
+    sheets: Annotated[
+        Repeated, _repeatable("--sheet", "NAME", "A sheet or R data frame; * for all.")
+    ] = None,
     rt_unit: Annotated[str | None, typer.Option(metavar="s|ms", help="The files' unit.")] = None,
     decimal: Annotated[str | None, typer.Option(metavar=".|,", help="Their decimal mark.")] = None,
     name_pattern: Annotated[

@@ -1,6 +1,7 @@
 """What a lab's codes for trial type, match and correctness mean."""
 
 import numpy as np
+import pandas as pd
 
 from gatescope.errors import GatescopeError
 from gatescope.people.options import CODES, Layout, spellings
@@ -41,6 +42,7 @@ def correctness(rows: Rows, match: np.ndarray, answered: np.ndarray, layout: Lay
     """`correct`, `error`, `miss`, or "" where the file doesn't say."""
     if "correct" in rows.roles:
         found = decoded(rows, "correct", layout, answered)
+        found = np.where(_timed_out(rows, found, layout), "miss", found)
     else:
         given = decoded(rows, "response", layout, answered)
         judged = np.where(given == match, "correct", "error")
@@ -48,6 +50,16 @@ def correctness(rows: Rows, match: np.ndarray, answered: np.ndarray, layout: Lay
             (given == "miss") | (given == ""), "miss", np.where(match == "", "", judged)
         )
     return np.where(answered, found, "miss").astype(object)
+
+
+def _timed_out(rows: Rows, found: np.ndarray, layout: Layout) -> np.ndarray:
+    """OpenSesame logs a timeout as an error at the deadline, and only its empty response tells."""
+    nothing = ABSENT | spellings(layout.codes.get("miss", CODES["miss"].split()))
+    silent = rows.read("answer", lambda text: folded(text) in nothing, bool)
+    # A column that is empty on a person's right answers too is about something else.
+    on_right = pd.Series(silent, dtype=float).where(found == "correct")
+    telling = on_right.groupby(rows.text("participant")).transform("mean").to_numpy() < 0.5
+    return silent & telling & (found != "correct")
 
 
 def _codes(role: str, name: str, layout: Layout) -> dict[str, str]:

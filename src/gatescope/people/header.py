@@ -1,12 +1,14 @@
 """Which column holds what. Where two might, the user is asked."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gatescope.errors import GatescopeError
-from gatescope.people.options import COLUMNS, Layout
-from gatescope.people.words import bare, folded, listed, quoted
+from gatescope.people.likely import Sample, likely, spelt_like
+from gatescope.people.options import CODES, COLUMNS, Layout
+from gatescope.people.words import bare, folded, listed, printable, quoted
 
+SEPARATORS = ",;\t|"
 NEEDED = "trial_type", "match", "correct", "rt"
 # PsychoPy and E-Prime put the component's name in front: `key_resp.rt`, `Probe.ACC`.
 _ENDINGS = {"rt": (".rt",), "correct": (".corr", ".acc")}
@@ -16,6 +18,11 @@ _SUSPECTS = {
     "block": re.compile(r"block|^run(nr|no|num|number)?$"),
 }
 _NAMES = {role: [bare(name) for name in names.split()] for role, names in COLUMNS.items()}
+_CODES = {code for codes in CODES.values() for code in codes.split()}
+# E-Prime adds the level to a name that is logged at several: `Probe.RT[Trial]`.
+_LEVEL = re.compile(r"\[(session|block|trial|subtrial|loglevel\d+)\]$")
+_NUMBER = re.compile(r" ?-?[0-9][0-9.,]*")
+_MOST_LISTED = 40
 
 
 def named(header: Sequence[str], name: str) -> list[int]:
@@ -32,13 +39,14 @@ def candidates(header: Sequence[str], layout: Layout) -> dict[str, list[int]]:
     """For each role, the columns that may hold it."""
     chosen = {role: named(header, str(name or "")) for role, name in layout.columns.items()}
     taken = {index for indices in chosen.values() for index in indices}
-    free = {index: bare(name) for index, name in enumerate(header) if name and index not in taken}
+    free = {i: _LEVEL.sub("", folded(n)) for i, n in enumerate(header) if n and i not in taken}
+    spelt = {index: bare(name) for index, name in free.items()}
     for role in COLUMNS.keys() - chosen.keys():
-        own = [index for index, name in free.items() if name == _NAMES[role][0]]
+        own = [index for index in free if spelt[index] == _NAMES[role][0]]
         chosen[role] = own or [
             index
             for index, name in free.items()
-            if name in _NAMES[role] or folded(header[index]).endswith(_ENDINGS.get(role, ()))
+            if spelt[index] in _NAMES[role] or name.endswith(_ENDINGS.get(role, ()))
         ]
     return {role: chosen[role] for role in COLUMNS if chosen[role]}
 
@@ -49,25 +57,56 @@ def likeness(cells: Sequence[str], layout: Layout) -> tuple[int, int]:
     return len(candidates(filled, layout)), len(filled)
 
 
+def header_test(header: Sequence[str], layout: Layout) -> Callable[[list[str]], bool]:
+    """Tells whether a row is a header too, with these columns or others, in any order."""
+    found = candidates(header, layout)
+    own = {header[index] for role in ("trial_type", "rt") for index in found.get(role, [])[:1]}
+    # Values such as `reference` and `correct` are names too, and so tell nothing.
+    known = {*map(bare, header), *(name for each in _NAMES.values() for name in each)} - _CODES
+    telling = {*map(bare, own), *_NAMES["trial_type"], *_NAMES["rt"]} - _CODES - {""}
+
+    def is_header(cells: list[str]) -> bool:
+        if len(own) == 2 and own.issubset(cells) and telling.intersection(map(bare, own)):
+            return True
+        if any(map(_NUMBER.fullmatch, cells)):
+            return False
+        names = set(map(bare, re.split(f"[{SEPARATORS}]", ",".join(cells)))) - {""}
+        return len(names) >= len(NEEDED) and len(names & known) > 1 and bool(names & telling)
+
+    return is_header
+
+
 def lacking(found: dict[str, list[int]]) -> list[str]:
     """Correctness also follows from a response."""
     present = {*found, "correct"} if "response" in found else set(found)
     return [role for role in NEEDED if role not in present]
 
 
-def columns_of(header: Sequence[str], layout: Layout, source: str) -> dict[str, int]:
+def columns_of(
+    header: Sequence[str], layout: Layout, source: str, sample: Sample
+) -> dict[str, int]:
+    """Beside the roles, `answer` and `count` are a response and a trial's number that only hint."""
     found = candidates(header, layout)
     for role, name in layout.columns.items():
         if name and role not in found:
-            raise _no_column(header, source, quoted(str(name)), f"correct --column {role}=")
+            guesses = {role: spelt_like(str(name), header) or likely(role, header, sample)}
+            raise _no_column(
+                header, source, quoted(str(name)), f"correct --column {role}=", guesses
+            )
     if absent := lacking(found):
         options = " ".join(f"--column {role}=NAME" for role in absent)
-        raise _no_column(header, source, f"for {', '.join(absent)}", f"name yours with {options}")
+        spare = ["" if [index] in found.values() else name for index, name in enumerate(header)]
+        guesses = {role: likely(role, spare, sample) for role in absent}
+        raise _no_column(
+            header, source, f"for {', '.join(absent)}", f"name yours with {options}", guesses
+        )
+    hints = {"answer": _answers(header, found, layout), "count": found.get("trial", [])}
     for unused, instead in ("response", "correct"), ("order", "trial"):
         if instead in found:
             # What the user named wins over what was merely found.
             asked = unused in layout.columns and instead not in layout.columns and unused in found
             found.pop(instead if asked else unused, None)
+    found |= {hint: indices for hint, indices in hints.items() if len(indices) == 1}
     for role, indices in found.items():
         if len(indices) > 1:
             which = " or ".join(f"{quoted(header[i])} (#{i + 1})" for i in indices[:8])
@@ -86,10 +125,19 @@ def columns_of(header: Sequence[str], layout: Layout, source: str) -> dict[str, 
     return {role: indices[0] for role, indices in found.items()}
 
 
+def _answers(header: Sequence[str], found: dict[str, list[int]], layout: Layout) -> list[int]:
+    """OpenSesame's `response_time_probe` goes with `response_probe`; `response` is the latest."""
+    timer = folded(header[found["rt"][0]])
+    if timer.startswith("response_time_") and "response" not in layout.columns:
+        return named(header, timer.replace("_time", "", 1)) or found.get("response", [])
+    return found.get("response", [])
+
+
 def filter_column(header: Sequence[str], name: str, roles: dict[str, int], source: str) -> int:
     found = named(header, name) or ([roles[name]] if name in roles else [])
     if not found:
-        raise _no_column(header, source, quoted(name), "correct --only, --skip or --exclude")
+        remedy, guesses = "correct --only, --skip or --exclude", {name: spelt_like(name, header)}
+        raise _no_column(header, source, quoted(name), remedy, guesses)
     if len(found) > 1:
         raise GatescopeError(
             f"{source} has {len(found)} columns called {quoted(name)}: "
@@ -98,10 +146,13 @@ def filter_column(header: Sequence[str], name: str, roles: dict[str, int], sourc
     return found[0]
 
 
-def _no_column(header: Sequence[str], source: str, which: str, remedy: str) -> GatescopeError:
+def _no_column(
+    header: Sequence[str], source: str, which: str, remedy: str, guesses: dict[str, list[str]]
+) -> GatescopeError:
     names = [name for name in header if name.strip()]
     if len(names) == 1:
-        remedy = "separate columns with commas, semicolons or tabs"
-    return GatescopeError(
-        f"{source} has no column {which}: {remedy}. Its header seems to be {listed(names, 40)}"
-    )
+        remedy, guesses = "separate columns with commas, semicolons or tabs", {}
+    said = [f"Likely for {printable(key)}: {listed(each)}" for key, each in guesses.items() if each]
+    if len(names) <= _MOST_LISTED or not all(guesses.values()):
+        said.append(f"Its header seems to be {listed(names, _MOST_LISTED)}")
+    return GatescopeError(". ".join([f"{source} has no column {which}: {remedy}", *said]))

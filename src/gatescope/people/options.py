@@ -12,7 +12,7 @@ from gatescope.settings import check_choice, check_flag, check_number
 # Each role's own name comes first. The others are names that can hardly mean anything else.
 COLUMNS = {
     "participant": "participant participantid participantnr subject subjectid subjectnr subj",
-    "session": "session",
+    "session": "session sessionnr sessionno sessionnum sessionnumber",
     "block": "block blocknr blockno blocknum blocknumber blocks.thisn",
     "trial": "trial trialnr trialno trialnum trialnumber trials.thisn",
     "order": "trialindex",

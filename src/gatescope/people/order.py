@@ -1,9 +1,11 @@
 """Trials in the order in which they were run, each knowing whether the one before it is there."""
 
+import shlex
+
 import pandas as pd
 
 from gatescope.errors import GatescopeError, warn
-from gatescope.people.words import quoted
+from gatescope.people.words import printable, quoted
 
 _PERSON = ["file", "participant", "session"]
 _FEWEST_TO_TELL_A_COPY = 8
@@ -21,6 +23,7 @@ def in_order(trials: pd.DataFrame) -> pd.DataFrame:
     first = trials["run"].diff() != 0
     _check_distinct(trials, ~first & (trials["place"].diff() == 0))
     _check_copies(trials)
+    first |= _restarts(trials)
     for row in early.head(1).itertuples():
         role = "order" if pd.isna(row.trial) else "trial"
         warn(
@@ -29,8 +32,20 @@ def in_order(trials: pd.DataFrame) -> pd.DataFrame:
         )
     for row in trials[~trials["run"].duplicated(keep=False)].head(1).itertuples():
         warn(f"{row.file}, line {row.line} is alone in its block: is it labelled rightly?")
+    joined = ~first & (trials["export"].diff() > 0) & trials["trial"].isna()
+    for row in trials[joined].head(1).itertuples():
+        warn(
+            f"{row.file}, line {row.line} is below another header, yet is taken to follow the "
+            "trial above. If it begins another block, sitting or person, give it a file of its own"
+        )
     follows = ~first & ~(trials["trial"].diff() > 1) & (trials["trial_type"].shift() != "")
     return trials.assign(first=first, follows=follows).drop(columns=["run", "place"])
+
+
+def _restarts(trials: pd.DataFrame) -> pd.Series:
+    """Sorted by a clock, a count that mostly rises by one still shows where a block began anew."""
+    steps = trials.groupby("run")["count"].diff()
+    return (steps <= 0) & ((steps == 1).groupby(trials["run"]).transform("mean") > 0.75)
 
 
 def _check_unbroken(unnumbered: pd.DataFrame) -> None:
@@ -50,9 +65,11 @@ def _check_distinct(trials: pd.DataFrame, repeated: pd.Series) -> None:
     if repeated.any():
         at = int(repeated.to_numpy().argmax())
         earlier, row = trials.iloc[at - 1], trials.iloc[at]
+        clock = shlex.quote(f"order={printable(row['clock']) or 'NAME'}")
         raise GatescopeError(
             f"{row['file']}, lines {earlier['line']} and {row['line']} are both trial "
-            f"{row['place']:g} of one block of {quoted(row['participant'])}. Tell them apart with "
+            f"{row['place']:g} of one block of {quoted(row['participant'])}. If the block was "
+            f"restarted, sort by a time with --column {clock}. Otherwise tell them apart with "
             "--column block=NAME, session=NAME or participant=NAME, leave out rows that are not "
             "trials with --only COLUMN=VALUE, or remove the copy"
         )

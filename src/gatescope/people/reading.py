@@ -11,11 +11,15 @@ import pandas as pd
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.people.codes import correctness, decoded
+from gatescope.people.doubts import clock
+from gatescope.people.formats import open_sheets
 from gatescope.people.options import Layout, spellings
-from gatescope.people.rows import Rows, read_rows
-from gatescope.people.sheets import MOST_ROWS, Sheet, open_sheets, text_sheet
+from gatescope.people.rows import Rows
+from gatescope.people.selection import read_rows
+from gatescope.people.sheets import MOST_ROWS, Sheet, exports, table_sheet
 from gatescope.people.times import milliseconds, number
 from gatescope.people.words import ABSENT, bare, folded, listed, printable, quoted
+from gatescope.waiting import Steps
 
 MOST_FILES = 10_000
 MOST_PEOPLE = 100_000
@@ -31,7 +35,8 @@ def read_trials(files: Sequence[Path] | pd.DataFrame, layout: Layout) -> pd.Data
     without: dict[str, list[str]] = {role: [] for role in _WITHOUT if role not in layout.columns}
     filters = layout.only, layout.skip, layout.exclude
     unmet = {(name, value) for each in filters for name in each for value in spellings(each[name])}
-    for sheet, name in _sheets(files, layout):
+    sheets = _sheets(files, layout)
+    for sheet, name in ((each, name) for whole, name in sheets for each in exports(whole, layout)):
         rows, reasons = read_rows(sheet, layout)
         if (total := total + len(reasons)) > MOST_ROWS:
             raise GatescopeError(f"the files have over {MOST_ROWS:,} rows: score fewer at once")
@@ -59,6 +64,7 @@ def read_trials(files: Sequence[Path] | pd.DataFrame, layout: Layout) -> pd.Data
                 "which --only, --skip or --exclude names"
             )
     table = pd.concat(parts).rename_axis("line").reset_index()
+    table["export"] = (table["reason"] == "repeated header").cumsum()
     table["participant"] = _one_spelling(table["participant"])
     return table
 
@@ -73,8 +79,7 @@ def _is_spelt_otherwise(value: str, given: list[set[str]], unmet: set[str]) -> b
 def _sheets(files: Sequence[Path] | pd.DataFrame, layout: Layout) -> Iterator[tuple[Sheet, str]]:
     """Each sheet, with the name of its person should it have no column for that."""
     if isinstance(files, pd.DataFrame):
-        text = files.to_csv(index=any(files.index.names), decimal=layout.decimal or ".")
-        yield text_sheet(text, "the table", layout), "table"
+        yield table_sheet(files, "the table", layout), "table"
         return
     if not 0 < len(files) <= MOST_FILES:
         raise GatescopeError(f"give from 1 to {MOST_FILES:,} files, not {len(files):,}")
@@ -83,13 +88,17 @@ def _sheets(files: Sequence[Path] | pd.DataFrame, layout: Layout) -> Iterator[tu
         if (whole := Path(os.path.realpath(path))) in distinct:
             warn(f"{printable(str(path))} is given twice, and read once")
         distinct.setdefault(whole, path)
-    stems = Counter(path.stem.casefold() for path in distinct.values())
-    for path in distinct.values():
+    stems = Counter(_stem(path).casefold() for path in distinct.values())
+    for path in Steps(distinct.values(), "Reading files"):
         for sheet in open_sheets(path, layout):
-            name = path.stem if stems[path.stem.casefold()] == 1 else str(path)
+            name = _stem(path) if stems[_stem(path).casefold()] == 1 else str(path)
             if layout.name_pattern:
                 name = str(path)
             yield sheet, f"{name}:{sheet.title}" if sheet.title else name
+
+
+def _stem(path: Path) -> str:
+    return Path(re.sub(r"(?i)(?<=.)\.(gz|bz2|xz)$", "", path.name)).stem
 
 
 def _trials(rows: Rows, name: str, layout: Layout) -> pd.DataFrame:
@@ -110,13 +119,15 @@ def _trials(rows: Rows, name: str, layout: Layout) -> pd.DataFrame:
                 f"{role}=NAME, or go by the order of the rows with --column {role}=",
             )
     times = milliseconds(rows, people, layout)
+    outcome = correctness(rows, match, ~np.isnan(times), layout)
     table |= {
         "match": match,
-        "rt": times,
-        "outcome": correctness(rows, match, ~np.isnan(times), layout),
+        "rt": np.where(outcome == "miss", np.nan, times),
+        "outcome": outcome,
+        "count": rows.read("count", number, float),
         "excluded": rows.matching_any(layout.exclude),
     }
-    return pd.DataFrame(table, rows.cells.index)
+    return pd.DataFrame(table, rows.cells.index).assign(clock=clock(rows))
 
 
 def _label(text: str) -> str:

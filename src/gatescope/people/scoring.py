@@ -114,6 +114,21 @@ def _warn_of_doubts(trials: pd.DataFrame, names: list[str], times: Sums, errors:
             f"{row.file}, line {row.line}: {row.rt:,.0f} ms is over ten times this person's median "
             f"({len(slow):,} such in all). It is scored, unless --max-rt or --code no_rt= says not"
         )
+    _warn_of_deadlines(trials)
+
+
+def _warn_of_deadlines(trials: pd.DataFrame) -> None:
+    """With no response to go by, timeouts show only as errors that pile up at the longest time."""
+    rt, person = trials["rt"], trials["participant"]
+    slowest_right = rt.where(trials["outcome"] == "correct").groupby(person).transform("max")
+    late = (rt > slowest_right) & (rt > 0.98 * rt.groupby(person).transform("max"))
+    late &= trials["reason"] == "error"
+    for row in trials[late & (late.groupby(person).transform("sum") >= 5)].head(1).itertuples():
+        warn(
+            f"{row.file}, line {row.line}: several of this person's errors take about "
+            f"{row.rt:,.0f} ms, and nothing takes longer. If they are timeouts, name the keys' "
+            "column with --column response=NAME --column correct=NAME, or use --max-rt"
+        )
 
 
 def _counted(reason: pd.Series) -> dict[str, int]:

@@ -1,172 +1,121 @@
-"""A file as numbered rows of text: CSV, TSV, or the sheets of an xlsx workbook."""
+"""Numbered rows of text under a header, and the exports that were joined into them."""
 
-import csv
-import io
-import warnings
-import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import islice
-from pathlib import Path
-from typing import Any, NamedTuple
+from itertools import chain, groupby, islice
+from typing import NamedTuple
 
-from gatescope.errors import GatescopeError, unknown
-from gatescope.files import MOST_TEXT_BYTES, decode, read_bytes
-from gatescope.people.header import candidates, lacking, likeness
+import pandas as pd
+
+from gatescope.errors import GatescopeError
+from gatescope.people.header import SEPARATORS, header_test, likeness
 from gatescope.people.options import Layout
-from gatescope.people.words import listed, printable, quoted
+from gatescope.people.quoting import Row, rough_rows, rows_from
+from gatescope.people.words import bare, visible
 
 MOST_ROWS = 2_000_000
 MOST_CELLS = 50_000_000
 MOST_COLUMNS = 16_384
 HEADER_WITHIN = 100  # rows from the top
 _HEADER_CHARACTERS = 2**18
-_SEPARATORS = ",;\t|"
-_SAVE_AS = "save it as CSV or xlsx"
-
-Row = tuple[int, list[str]]
 
 
 class Sheet(NamedTuple):
-    """`rows` are those below the header, each with its line. `title` tells one of several."""
+    """`rows` are those below the header, each with its line. `title` tells one of several.
+
+    An export that is joined on below another `starts` with its own header, at that line.
+    """
 
     source: str
     header: list[str]
     rows: Iterable[Row]
     title: str = ""
-
-
-def open_sheets(path: Path, layout: Layout) -> list[Sheet]:
-    source = printable(str(path))
-    if path.is_dir():
-        raise GatescopeError(f"{source} is a folder: name its files, as in {source}/*.csv")
-    data = read_bytes(path)
-    if data.startswith(b"PK\3\4"):
-        return _workbook(data, source, layout)
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise GatescopeError(f"{source} is an old or password-protected Office file: {_SAVE_AS}")
-    return [text_sheet(decode(data, source), source, layout)]
+    starts: int | None = None
 
 
 def text_sheet(text: str, source: str, layout: Layout) -> Sheet:
+    text = visible(text)
+    check_size(source, max(map(text.count, "\r\n")), max(map(text.count, SEPARATORS)))
     top = text[:_HEADER_CHARACTERS]
-    if top.lstrip()[:2] in ("[{", '{"', "[\n", "{\n", "[\r", "{\r"):
-        raise GatescopeError(f"{source} looks like JSON: {_SAVE_AS}")
-    if "*** Header Start ***" in top[:100]:
-        raise GatescopeError(f"{source} is an E-Prime log: export it as text with E-DataAid")
-    _check_size(source, max(map(text.count, "\r\n")), max(map(text.count, _SEPARATORS)))
-    tops = {mark: list(islice(_records(top, mark, source), HEADER_WITHIN)) for mark in _SEPARATORS}
-    headers = {mark: _header(rows, layout, source) for mark, rows in tops.items()}
+    tops = {mark: list(islice(rough_rows(top, mark), HEADER_WITHIN)) for mark in SEPARATORS}
+    headers = {mark: header_row(rows, layout, source) for mark, rows in tops.items()}
     mark = max(headers, key=lambda mark: likeness(headers[mark][1], layout))
     line, header = headers[mark]
-    return Sheet(source, header, islice(_records(text, mark, source, line), 1, None))
+    rows = rows_from(text, mark, line, source, header_test(header, layout))
+    return Sheet(source, header, islice(rows, 1, None))
 
 
-def _records(text: str, mark: str, source: str, first: int | None = None) -> Iterator[Row]:
-    """From the line `first` on, quotes must be right: an open one would swallow trials."""
-    above, done = (first or 1) - 1, 0
-    lines = islice(io.StringIO(text, newline=""), above, None)
-    reader = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=first is not None)
-    while True:
-        # jsPsych can put a whole image in one cell.
-        usual = csv.field_size_limit(MOST_TEXT_BYTES)
-        try:
-            cells = next(reader, None)
-        except csv.Error as error:
-            raise GatescopeError(
-                f"{source}, line {above + done + 1}: a quote is misplaced or never closed "
-                f"({printable(str(error))}): mend or remove it"
-            ) from None
-        finally:
-            csv.field_size_limit(usual)
-        if cells is None:
-            return
-        yield above + done + 1, cells
-        done = reader.line_num
+def table_sheet(table: pd.DataFrame, source: str, layout: Layout) -> Sheet:
+    text = table.to_csv(index=any(table.index.names), decimal=layout.decimal or ".")
+    return text_sheet(text, source, layout)
 
 
-def _header(top: list[Row], layout: Layout, source: str) -> Row:
+def header_row(top: list[Row], layout: Layout, source: str) -> Row:
+    """The likeliest row, unless a header stands above it: that of the first of several exports."""
     if any(len(cells) > MOST_COLUMNS for _, cells in top):
         raise GatescopeError(f"{source} has over {MOST_COLUMNS:,} columns: keep those to score")
     if not any(cell.strip() for _, cells in top for cell in cells):
-        raise GatescopeError(f"{source} is empty: it needs a header, and a row for each trial")
-    return max(top, key=lambda row: likeness(row[1], layout))
+        raise empty(source)
+    best = max(top, key=lambda row: likeness(row[1], layout))
+    is_header = header_test(best[1], layout)
+    return next((row for row in top[: top.index(best)] if is_header(row[1])), best)
 
 
-def _check_size(source: str, rows: int, cells: int) -> None:
+def exports(sheet: Sheet, layout: Layout) -> Iterator[Sheet]:
+    """A sheet for each stretch of rows that has other columns. Read each before the next."""
+    header = None
+    for (starts, header), rows in groupby(_under_headers(sheet, layout), lambda each: each[0]):
+        yield Sheet(sheet.source, header, (row for _, row in rows), sheet.title, starts)
+    if header is None:
+        yield sheet
+
+
+def _under_headers(
+    sheet: Sheet, layout: Layout
+) -> Iterator[tuple[tuple[int | None, list[str]], Row]]:
+    starts, header, is_header = None, sheet.header, header_test(sheet.header, layout)
+    rows = chain(sheet.rows, [(0, [])])
+    line, cells = next(rows)
+    for below in rows:
+        if is_header(cells):
+            names = _without_labels(cells, header, below[1])
+            if list(map(bare, names)) != list(map(bare, header)):
+                starts, header = line, names
+                _check_places(sheet, header, f"{sheet.source}, line {line}", layout)
+        # E-Prime puts the file's name above each header.
+        is_title = len(cells) == 1 and is_header(below[1])
+        yield (starts, header), (line, [] if is_title else cells)
+        line, cells = below
+
+
+def _without_labels(cells: list[str], header: list[str], below: list[str]) -> list[str]:
+    """A label that was put on every line of an export, such as its person, is on its header too."""
+    names, known = list(cells), {"", *map(bare, header)}
+    for index, (cell, name, value) in enumerate(zip(cells, header, below, strict=False)):
+        if cell == value and bare(cell) not in known:
+            names[index] = name
+    return names
+
+
+def _check_places(sheet: Sheet, header: list[str], where: str, layout: Layout) -> None:
+    if sum(map(bool, header)) == 1:
+        raise GatescopeError(f"{where} is a header with another separator: save both exports alike")
+    for name in map(str, (*layout.columns.values(), *layout.only, *layout.skip, *layout.exclude)):
+        if name[:1] == "#" and name[1:].isdecimal():
+            place = slice(int(name[1:]) - 1, int(name[1:]))
+            if list(map(bare, header[place])) != list(map(bare, sheet.header[place])):
+                raise GatescopeError(
+                    f"{where} is a header with another column at {name}: "
+                    "give the column by its name, or score the exports apart"
+                )
+
+
+def empty(source: str) -> GatescopeError:
+    return GatescopeError(f"{source} is empty: it needs a header, and a row for each trial")
+
+
+def check_size(source: str, rows: int, cells: int) -> None:
     if rows > MOST_ROWS or cells > MOST_CELLS:
         raise GatescopeError(
             f"{source} has over {MOST_ROWS:,} rows or {MOST_CELLS:,} cells: "
             "split it, or drop the columns that are not scored"
         )
-
-
-def _check_unpacked(source: str, size: int) -> None:
-    if size > MOST_TEXT_BYTES:
-        raise GatescopeError(f"{source} unpacks to over {MOST_TEXT_BYTES >> 20} MB: split it")
-
-
-def _workbook(data: bytes, source: str, layout: Layout) -> list[Sheet]:
-    import openpyxl
-
-    with _reading_workbook(source):
-        parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
-        _check_unpacked(source, sum(part.file_size for part in parts))
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        pages = {page.title: page for page in book.worksheets}
-        for title in layout.sheets:
-            if title not in (*pages, "*"):
-                raise unknown(f"sheet of {source}", title, pages)
-        named = [title for title in pages if title in layout.sheets]
-        sheets = []
-        for title in named or pages:
-            where = f"{source}, sheet {quoted(title)}"
-            top = list(islice(_cells(pages[title], where, layout), HEADER_WITHIN))
-            if named or any(any(cells) for _, cells in top):
-                line, header = _header(top, layout, where)
-                sheets.append((Sheet(where, header, (), title), line))
-        if not sheets:
-            raise GatescopeError(f"{source} is empty: it needs a header, and a row for each trial")
-        if not named:
-            fit = [each for each in sheets if not lacking(candidates(each[0].header, layout))]
-            sheets = fit or [max(sheets, key=lambda each: likeness(each[0].header, layout))]
-        if len(sheets) > 1 and not layout.sheets:
-            raise GatescopeError(
-                f"{source} has trials in the sheets {listed(each.title for each, _ in sheets)}: "
-                "choose with --sheet NAME, or take them all with --sheet '*'"
-            )
-        whole = []
-        for (where, header, _, title), line in sheets:
-            rows = list(islice(_cells(pages[title], where, layout), line, None))
-            # Notes beside the table shift nothing here, as they might in a CSV.
-            header += [""] * (max((len(cells) for _, cells in rows), default=0) - len(header))
-            whole.append(Sheet(where, header, rows, title if len(sheets) > 1 else ""))
-        return whole
-
-
-def _cells(page: Any, source: str, layout: Layout) -> Iterator[Row]:
-    def text(value: object) -> str:
-        if isinstance(value, float):
-            return str(value).replace(".", layout.decimal or ".")
-        return "" if value is None else str(value)
-
-    page.reset_dimensions()  # some programs declare a wrong size, and rows would be lost
-    cells = characters = 0
-    for line, values in enumerate(page.iter_rows(values_only=True), start=1):
-        row = [text(value) for value in values]
-        cells, characters = cells + len(row), characters + sum(map(len, row))
-        _check_size(source, line, cells)
-        _check_unpacked(source, characters)
-        yield line, row
-
-
-@contextmanager
-def _reading_workbook(source: str) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of styles and other things not read
-            yield
-    except GatescopeError:
-        raise
-    except Exception as error:  # openpyxl lets out whatever zip, zlib and XML raise
-        cause = quoted(f"{type(error).__name__}: {error}")
-        raise GatescopeError(f"{source} is damaged or not xlsx ({cause}): {_SAVE_AS}") from None

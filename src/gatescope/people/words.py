@@ -8,11 +8,17 @@ ABSENT = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "und
 ABSENT |= {".", "-", "--", "[]"}
 
 _WHOLE = re.compile(r"-?\d{1,15}[.,]0+|\d(?:[.,]\d{1,17})?e\+\d\d")
+# Marks of direction, byte order and joining, which come with pasted or right-to-left text.
+_INVISIBLE = re.compile("[\xad\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufeff]")
+
+
+def visible(text: str) -> str:
+    return text if text.isascii() else _INVISIBLE.sub("", text)
 
 
 def folded(text: str) -> str:
     """One spelling for `Same`, ` same `, and for `1` and `1.0`. `007` is not `7`."""
-    text = unicodedata.normalize("NFKC", text).strip(" \t\r\n\0\ufeff\u200b").casefold()
+    text = unicodedata.normalize("NFKC", visible(text)).strip(" \t\r\n\0").casefold()
     if _WHOLE.fullmatch(text) and (value := float(text.replace(",", "."))).is_integer():
         return str(int(value))
     return text.replace("\N{MINUS SIGN}", "-")

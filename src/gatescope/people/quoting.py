@@ -1,0 +1,115 @@
+"""Text as rows of cells, with quotes as each lab program writes them.
+
+A row is standard CSV if it can be. Another reading counts only if it gives a cell for each column.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from gatescope.errors import GatescopeError
+from gatescope.files import MOST_TEXT_BYTES
+
+Row = tuple[int, list[str]]
+
+_LONGEST_ODD_ROW = 2**16
+_LINE_END = re.compile(r"\r\n?|\n")
+# What is between a quoted cell's outer quotes. A comma stands for the file's separator.
+_MANNERS = (
+    r'(?:\\"|[^"])*',  # OpenSesame and R's write.table put a backslash before a quote
+    r'[^"]*(?:"[^"]*"[^"]*)*?',  # PsychoPy escapes nothing, but quotes mostly come in pairs
+    r'.*?(?!", )',  # and where they don't, a comma of the text has a space after it
+    r'(?![^",]*"[^",]*,).*?(?!", )',  # it adds no quotes to `"f" or j`, which has no comma
+    r'[^",]*',  # E-Prime quotes nothing
+)
+
+
+def rough_rows(text: str, mark: str) -> Iterator[Row]:
+    """Good enough to find the header by."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True)
+    line = 1
+    while (cells := _next(reader)) is not None:
+        yield line, cells
+        line = reader.line_num + 1
+
+
+def rows_from(
+    text: str, mark: str, line: int, source: str, is_header: Callable[[list[str]], bool]
+) -> Iterator[Row]:
+    """The rows from the header's `line` on. A quote that is left open never swallows trials."""
+    stream = io.StringIO(text, newline="")
+    start = sum(map(len, islice(stream, line - 1)))
+    header: list[str] = []
+    reader = csv.reader(stream, delimiter=mark, skipinitialspace=True, strict=True)
+    while start < len(text):
+        cells = None
+        with suppress(csv.Error):
+            cells = _next(reader)
+        end = stream.tell()
+        row = text[start:end]
+        if cells and header and '"' in row and _is_torn(cells, row, mark, header):
+            cells = None
+        if cells is None or (header and '"' in row and _is_doubtful(cells, row, mark, len(header))):
+            cells, end = _in_another_manner(text, start, mark, len(header)) or (cells, end)
+            stream.seek(end)
+        if cells is None:
+            raise GatescopeError(
+                f"{source}, line {line}: a quote is misplaced or never closed: mend or remove it"
+            )
+        if not header or (len(cells) != len(header) and is_header(cells)):
+            header = cells
+        yield line, cells
+        start, line = end, line + len(_LINE_END.findall(text, start, end))
+
+
+def _next(reader: Iterator[list[str]]) -> list[str] | None:
+    usual = csv.field_size_limit(MOST_TEXT_BYTES)  # jsPsych can put a whole image in one cell
+    try:
+        return next(reader, None)
+    finally:
+        csv.field_size_limit(usual)
+
+
+def _is_torn(cells: list[str], row: str, mark: str, header: list[str]) -> bool:
+    """The cells don't fit the header, and a closing quote is left that closes none of them."""
+    # PsychoPy ends its header with a separator, and leaves no cell out of a row.
+    if not header[-1] and len(cells) < len(header) - 1:
+        return True
+    if len(cells) == len(header) or (len(cells) == 1 and row.count('"') % 2 == 0):
+        return False
+    inside = rf"[^{re.escape(mark)}\r\n]"
+    unquoted = re.sub(f'(?<!{inside}) *"[^"]*(""[^"]*)*"', "", row)
+    return bool(re.search(f'"(?!{inside})', unquoted))
+
+
+def _is_doubtful(cells: list[str], row: str, mark: str, width: int) -> bool:
+    """Stray quotes can make valid CSV by chance, which cuts a cell, or joins cells or rows."""
+    number = rf'{re.escape(mark)}"?[0-9]'
+    further_lines = _LINE_END.split(row)[1:]
+    return (
+        (len(cells) != width and '\\"' in row)
+        or (len(cells) < width and cells[-1] == "")  # so it was not just cut short
+        or (mark == "\t" and any(mark in cell for cell in cells))
+        or any(each.count(mark) >= width - 1 and re.search(number, each) for each in further_lines)
+    )
+
+
+def _in_another_manner(
+    text: str, start: int, mark: str, width: int
+) -> tuple[list[str], int] | None:
+    """The row's cells, and where it ends."""
+    window = text[start : start + _LONGEST_ODD_ROW] + "\n" * (start + _LONGEST_ODD_ROW >= len(text))
+    for inner in _MANNERS:
+        cell = rf'(?:"({inner})"|([^,\r\n]*))(,|\r\n?|\n)'.replace(",", re.escape(mark))
+        cells = []
+        for found in islice(re.finditer(cell, window, re.DOTALL), width):
+            cells.append(found[1] or found[2] or "")
+            if found[3] != mark:
+                holds_a_row = any(c.count(mark) >= width - 1 and _LINE_END.search(c) for c in cells)
+                if len(cells) == width and not holds_a_row:
+                    return cells, min(start + found.end(), len(text))
+                break
+    return None
