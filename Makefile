@@ -3,10 +3,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# On Linux, `cpu` saves the gigabytes of CUDA libraries that `cuda` brings.
+TORCH ?= cpu
 PRESET ?= pool-quick
 OUT ?= runs/$(PRESET)
 
-.PHONY: replicate test lint verify bench docs
+.PHONY: replicate test lint verify oldest bench docs
 
 replicate: $(VENV)/.core
 	$(BIN)/gatescope replicate --preset $(PRESET) --out $(OUT)
@@ -23,6 +25,17 @@ lint: $(VENV)/.dev
 verify: lint test
 	$(BIN)/pytest -m full --numprocesses 2 --durations 3
 
+# The tests, on the lowest version of each dependency that pyproject.toml allows, except PyTorch.
+oldest:
+	$(PYTHON) -m venv --clear build/oldest
+	sh scripts/install-torch $(TORCH) build/oldest/bin/python
+	grep -oE '"[a-z][][a-z-]*>=[0-9.]+' pyproject.toml | grep -vE 'torch|hatchling' \
+		| sed -E 's/"//; s/\[.*\]//; s/>=/==/' > build/oldest/lowest.txt
+	grep ^torch== constraints.txt >> build/oldest/lowest.txt
+	build/oldest/bin/python -m pip install --quiet --constraint build/oldest/lowest.txt \
+		--editable ".[dev,lens,cluster]"
+	build/oldest/bin/pytest --numprocesses 2 --dist loadfile
+
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks --write-docs
@@ -32,6 +45,7 @@ docs: $(VENV)/.core
 
 $(VENV)/.core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
+	sh scripts/install-torch $(TORCH) $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import sync_playwright
 
+BROWSERS = "chromium", "chromium-browser", "google-chrome"
 _READ = """root => Object.fromEntries([...root.querySelectorAll(".card[data-run]")].map(card => {
   const rows = root.querySelectorAll(`tbody[data-run="${card.dataset.run}"] [data-head]`);
   const shares = row => [...row.querySelectorAll("td")].map(cell => Number(cell.dataset.value));
@@ -20,7 +21,7 @@ _READ = """root => Object.fromEntries([...root.querySelectorAll(".card[data-run]
 
 @contextmanager
 def chromium():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    path = next(filter(None, map(shutil.which, BROWSERS)), None)
     if not path and not os.environ.get("CI"):
         pytest.skip("chromium is not on PATH")
     assert path, "CI must have chromium"

@@ -12,9 +12,6 @@ jobs:
   ci:
     runs-on: ubuntu-latest
     timeout-minutes: 30
-    env:
-      # PyPI's build of torch for Linux brings gigabytes of CUDA libraries.
-      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
