@@ -87,6 +87,18 @@ def test_a_model_that_transformer_lens_made(settings, tmp_path):
         (tmp_path / "made/model").unlink()
 
 
+def test_only_a_key_that_is_unknown_and_switched_on_gives_a_warning(tmp_path):
+    bridge = native()
+    config = bridge.cfg.to_dict() | {"alibi": True, "not_on": False}
+    with pytest.warns(gs.GatescopeWarning, match="the config sets alibi, which gatescope"):
+        gs.from_lens(write(tmp_path, config, bridge.state_dict()))
+
+
+def test_constructed_models_pass_the_check_of_the_logits():
+    model = gs.constructed("gating")  # its scores are in the thousands, and round coarsely
+    assert_same_tensors(gs.from_lens(gs.to_lens(model)), model)
+
+
 def test_another_order_of_tokens_and_a_longer_context(command, tmp_path):
     bridge, task = native(d_vocab=10), gs.ReferenceBack(symbols=4, trials=5)
     write(tmp_path, bridge.cfg.to_dict(), bridge.state_dict())

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, warn
 from gatescope.models import Subject, Transformer, TransformerModel, make_architecture
 from gatescope.settings import LARGEST_SEED, check_count
 from gatescope.tasks.identity import recorded
@@ -28,6 +28,18 @@ _FEATURES = {
     "scale_attn_by_inverse_layer_idx": ("attention scaled by depth", False, False),
 }
 _CAPS = {"attn_scores_soft_cap": "capped attention", "output_logits_soft_cap": "capped logits"}
+# The keys that are read elsewhere, and those that change nothing in a model that we accept.
+_ACCOUNTED_FOR = """
+    n_layers n_heads d_model d_head n_ctx d_vocab d_vocab_out n_key_value_heads attn_scale
+    d_mlp act_fn gated_mlp parallel_attn_mlp eps layer_norm_folding rotary_base rotary_dim
+    window_size attn_types NTK_by_parts_low_freq_factor NTK_by_parts_high_freq_factor
+    NTK_by_parts_factor NTK_original_ctx_len yarn_factor yarn_attention_factor yarn_beta_fast
+    yarn_beta_slow yarn_original_max_position_embeddings device n_devices dtype attn_implementation
+    seed init_mode init_weights initializer_range n_params architecture original_architecture
+    model_name from_checkpoint checkpoint_index checkpoint_label_type checkpoint_value
+    tokenizer_name tokenizer_prepends_bos default_prepend_bos default_padding_side use_attn_result
+    use_split_qkv_input use_attn_in use_hook_mlp_in use_hook_tokens tie_word_embeddings
+"""
 
 
 def exportable(model: Subject) -> TransformerModel:
@@ -74,6 +86,15 @@ def check_representable(config: Config) -> None:
         raise GatescopeError(
             f"gatescope's Transformer cannot represent {'; '.join(found)}. Import an "
             "attention-only model with no norm, or open a pretrained language model as hf:NAME"
+        )
+
+
+def warn_of_unknown_keys(config: Config) -> None:
+    known = {OURS, *_FEATURES, *_CAPS, *_ACCOUNTED_FOR.split()}
+    if unknown := [key for key, value in config.items() if value and key not in known]:
+        warn(
+            f"the config sets {', '.join(unknown)[:200]}, which gatescope does not know and leaves "
+            "out: if that changes what the model computes, no result for it holds"
         )
 
 

@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 
 from gatescope.errors import GatescopeError
-from gatescope.exchange.config import OURS, config_of, exportable
+from gatescope.exchange.config import OURS, config_of, exportable, warn_of_unknown_keys
 from gatescope.exchange.importing import AskedTask, imported
 from gatescope.exchange.tensors import state_of
 from gatescope.files import read_json, write_atomically, write_json
@@ -42,9 +42,11 @@ def read_folder(path: Path, task: AskedTask, vocabulary: Sequence[str] | None) -
                 f"this is a Hugging Face model ({config['model_type']}), not one of "
                 f"TransformerLens's: open it as hf:{config_file.parent}"
             )
-        return imported(config, lambda: _read_tensors(tensor_file), task, vocabulary)[0]
+        model, _ = imported(config, lambda: _read_tensors(tensor_file), task, vocabulary)
     except GatescopeError as error:
         raise GatescopeError(f"{path}: {error}") from None
+    warn_of_unknown_keys(config)  # a live bridge's logits are compared instead
+    return model
 
 
 def find_files(path: Path) -> tuple[Path, Path]:
