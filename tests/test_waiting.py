@@ -50,6 +50,13 @@ def test_inner_counts_refine_the_outermost_one(clock, capsys):
     assert capsys.readouterr().err.splitlines()[0] == "All: 0%, about 2 hours left"
 
 
+def test_a_single_step_leaves_the_word_to_what_is_inside_it(clock, capsys):
+    for _ in Steps([0], "All"):
+        work(clock, 5)
+        work(clock, 10)
+    assert re.findall(r"\w+: \d+%", capsys.readouterr().err) == ["Working: 60%", "Working: 30%"]
+
+
 def test_a_terminal_gets_one_line_which_is_erased(clock, capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     work(clock, 5)

@@ -96,6 +96,9 @@ class Steps(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         total = len(cast(Sized, self.items)) if self.total is None else self.total
+        if total == 1:  # it would stand at 99% through all but the first of its inner counts
+            yield from self.items
+            return
         with counting(self.label, total) as begin:
             for item in self.items:
                 begin(1)
