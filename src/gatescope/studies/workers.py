@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from gatescope.errors import GatescopeError
 from gatescope.models.devices import one_thread
 from gatescope.settings import ONE_THREAD, check_count
+from gatescope.studies.termination import Termination, spared_hang_ups
 
 KEPT_DYING = "its worker kept dying, perhaps for lack of memory"
 _ATTEMPTS = 4
@@ -46,12 +47,17 @@ class Workers:
         self._executor: Any = None
         self._waiting: deque[_Work] = deque()
         self._running: dict[Future, _Work] = {}
+        self._termination = Termination()
 
     def __enter__(self) -> "Workers":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._shut_down()
+        self._termination.hold()
+        try:
+            self._shut_down()
+        finally:
+            self._termination.release()
 
     def submit(self, key: Any, call: Callable[[], Any]) -> None:
         self._waiting.append(_Work(key, call))
@@ -78,11 +84,13 @@ class Workers:
 
     def _start_waiting(self) -> None:
         if self._executor is None:
+            self._termination.catch()
             # loky would take a worker's cached training data for a leak, and restart it.
             environment = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
-            self._executor = loky.ProcessPoolExecutor(
-                self.count, env=environment, initializer=_follow, initargs=(os.getpid(),)
-            )
+            with spared_hang_ups():
+                self._executor = loky.ProcessPoolExecutor(
+                    self.count, env=environment, initializer=_follow, initargs=(os.getpid(),)
+                )
         while self._waiting and len(self._running) < 2 * self.count:
             # A last attempt runs alone, so that no call fails for another's fault.
             together = [self._waiting[0], *self._running.values()]
