@@ -7,8 +7,10 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ from studying import SMALL, assert_same_study, wait_for
 
 import gatescope as gs
 from gatescope.studies import cluster
+from gatescope.studies.cluster import ClusterWorkers
 from gatescope.studies.study_file import read_study
 
 distributed = pytest.importorskip("distributed")
@@ -38,16 +41,19 @@ def dask(folder, *arguments):
             process.kill()
 
 
+@contextmanager
+def scheduler(folder):
+    with dask(folder, "scheduler", "--port", "0", "--scheduler-file", "s.json") as process:
+        text = wait_for(lambda: (folder / "s.json").exists() and (folder / "s.json").read_text())
+        yield json.loads(text)["address"], process
+
+
 @pytest.fixture(scope="module")
 def pool(tmp_path_factory):
     """A scheduler's address, and two workers. One has two threads, as Dask's often do."""
     folder = tmp_path_factory.mktemp("elsewhere")
     with ExitStack() as running:
-        running.enter_context(
-            dask(folder, "scheduler", "--port", "0", "--scheduler-file", "s.json")
-        )
-        text = wait_for(lambda: (folder / "s.json").exists() and (folder / "s.json").read_text())
-        address = json.loads(text)["address"]
+        address, _ = running.enter_context(scheduler(folder))
         workers = [
             running.enter_context(dask(folder, "worker", address, "--no-nanny", "--nthreads", n))
             for n in "12"
@@ -92,12 +98,35 @@ def test_a_users_analysis_measure_and_model_are_shipped(pool, tmp_path):
     assert all(table.equals(local[name]) for name, table in tables.items())
 
 
-def test_a_worker_with_other_versions_is_refused(pool, tmp_path, monkeypatch):
-    (tmp_path / "study.toml").write_text(SMALL)
-    ours = cluster.versions() | {"torch": "2.0"}
+class Fatal:
+    """It stands for code from another Python, which crashes whatever unpickles it."""
+
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+@pytest.mark.parametrize(
+    ("name", "ours", "cause"),
+    [
+        ("torch", "2.0+cpu", r"a worker has torch [\d.]+, and this machine 2\.0:"),
+        ("python", "3.9.1", r"a worker has Python 3\.\d+, and this machine 3\.9:"),
+    ],
+)
+def test_a_worker_with_other_versions_is_refused_in_time(pool, monkeypatch, name, ours, cause):
+    monkeypatch.setattr(cluster, "versions", partial(dict, cluster.versions() | {name: ours}))
+    with ClusterWorkers(pool[0], print) as workers, pytest.raises(gs.GatescopeError, match=cause):
+        workers.submit("key", Fatal())
+        list(workers.results())
+
+
+def test_another_build_of_torch_or_patch_of_python_is_accepted(pool, monkeypatch):
+    ours = cluster.versions()
+    ours["torch"] = ours["torch"].partition("+")[0] + "+other"
+    ours["python"] = ours["python"].rpartition(".")[0] + ".99"
     monkeypatch.setattr(cluster, "versions", lambda: ours)
-    with pytest.raises(gs.GatescopeError, match=r"a worker has torch .*, and this machine 2\.0"):
-        gs.study(tmp_path / "study.toml", tmp_path / "out", scheduler=pool[0], progress=False)
+    with ClusterWorkers(pool[0], print) as workers:
+        workers.submit("key", partial(int, "7"))
+        assert list(workers.results()) == [("key", 7)]
 
 
 def test_killing_a_worker_midway_changes_nothing(pool, tmp_path, command, monkeypatch):
@@ -130,65 +159,92 @@ def test_a_scheduler_that_does_not_answer_is_named(tmp_path, command, monkeypatc
     assert done.code == 2 and f"cannot reach a Dask scheduler at {address}" in done.err
 
 
-def test_the_job_script_of_the_docs(tmp_path, command):
-    table = re.search(r"```toml\n(.*?)```", (DOCS / "clusters.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "study.toml").write_text(table)
-    script = command("study", tmp_path / "study.toml", "--job-script").out
-    for line in "-p short", "-t 08:00:00", "--cpus-per-task=16", "--mem=32G", "--constraint=avx2":
-        assert f"#SBATCH {line}\n" in script
-    *_, module, threads, _, _, worker = script.strip().splitlines()
-    assert (module, threads) == ("module load python/3.12", "export OMP_NUM_THREADS=1")
-    assert worker.startswith(f"{sys.executable} -m distributed.cli.dask_worker")
-    assert "--nthreads 1 " in worker and "--nworkers 16" in worker
-
-
 @pytest.fixture
-def sbatch(tmp_path, monkeypatch):
-    """Puts a stand-in for SLURM's two commands on the path."""
-
-    def install(body):
-        for name, text in ("sbatch", body), ("scancel", "kill -- -$1"):
-            (tmp_path / name).write_text(f"#!/bin/bash\n{text}\n")
-            (tmp_path / name).chmod(0o755)
-        monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-        loopback = socket.if_indextoname(1)
-        table = f"[cluster]\njobs = 1\nprocesses = 1\ninterface = '{loopback}'"
-        (tmp_path / "study.toml").write_text(f"{SMALL}{table}")
-        return tmp_path / "study.toml"
-
-    yield install
-    with suppress(OSError):
-        os.killpg(int((tmp_path / "job").read_text()), signal.SIGKILL)
+def near(monkeypatch):
+    """A scheduler and one worker in this process, for a study that has little patience."""
+    monkeypatch.setattr(cluster, "_LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0.2)
+    options = {"processes": False, "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    with distributed.LocalCluster(n_workers=1, host="127.0.0.1", **options) as near:
+        yield near
 
 
-def test_the_job_script_starts_workers_that_do_the_study(sbatch, tmp_path):
-    file = sbatch(
-        '[ "$1" = --test-only ] && exit\n'
-        f'set -m; bash -c "$(cat $1)" >/dev/null 2>&1 &\necho $! >{tmp_path}/job\n'
-        'echo "Submitted batch job $!"'
+def stopped(near, fault, said=None):
+    """The error that comes of a fault between two calls."""
+    with (
+        ClusterWorkers(near.scheduler_address, [].append if said is None else said.append) as pool,
+        pytest.raises(gs.GatescopeError) as error,
+    ):
+        pool.submit("first", int)
+        wait_for(lambda: not pool._done.empty())
+        assert list(pool.results()) == [("first", 0)]
+        fault()
+        pool.submit("second", int)
+        list(pool.results())
+    return str(error.value)
+
+
+def test_a_study_with_no_worker_says_so_and_then_stops(near):
+    said = []
+    assert "there has been no worker" in stopped(
+        near, partial(near.sync, near.workers[0].close), said
     )
-    gs.study(file, tmp_path / "local", workers=1, progress=False)
-    assert not (tmp_path / "job").exists()
-    gs.study(file, tmp_path / "slurm", progress=False)
-    assert (tmp_path / "job").exists()
-    assert_same_study(tmp_path / "local", tmp_path / "slurm")
+    assert len(said) == 1 and "for a worker to join" in said[0]
 
 
-def test_a_refusal_by_sbatch_is_passed_on(sbatch, tmp_path):
-    with pytest.raises(gs.GatescopeError, match="invalid partition"):
-        gs.study(sbatch("echo invalid partition >&2; exit 1"), tmp_path / "out", progress=False)
+def test_a_worker_that_dask_has_paused_is_not_waited_for(near):
+    def pause():
+        worker = near.workers[0]
+        worker.memory_manager.memory_limit = 1
+        wait_for(lambda: worker.status.name == "paused")
+
+    assert "the workers have given no result" in stopped(near, pause)
 
 
-@pytest.mark.parametrize(
-    ("table", "cause"),
-    [
-        ("processes = 2", "'jobs' is missing"),
-        ("jobs = 1\nwalltime = 04:00:00", "cluster.walltime must be text"),
-        ("jobs = 1\nmemory = 'plenty'", "cannot read cluster.memory"),
-        ("jobs = 1\nsetup = 'module load x'", "list of lines"),
-    ],
-)
-def test_a_bad_table_is_refused(tmp_path, table, cause):
-    (tmp_path / "study.toml").write_text(f"{SMALL}[cluster]\n{table}")
-    with pytest.raises(gs.GatescopeError, match=cause):
-        gs.job_script(tmp_path / "study.toml")
+def test_a_result_that_cannot_be_fetched_is_not_waited_for(near):
+    """As behind a firewall that lets workers call the scheduler, but not be called."""
+
+    async def unanswered(comm, **_):
+        await comm.read()
+
+    fault = partial(near.workers[0].handlers.update, get_data=unanswered)
+    assert "the scheduler can reach their ports" in stopped(near, fault)
+
+
+@pytest.mark.full
+def test_a_worker_that_lacks_gatescope_is_named(tmp_path):
+    (tmp_path / "gatescope.py").write_text("raise ImportError('no gatescope')")
+    with (
+        scheduler(tmp_path) as (address, _),
+        dask(tmp_path, "worker", address, "--no-nanny"),
+        pytest.raises(gs.GatescopeError, match=r"on a worker: no gatescope\. Install it there"),
+        ClusterWorkers(address, print) as pool,
+    ):
+        pool.submit("key", int)
+        list(pool.results())
+
+
+def test_a_call_that_outlasts_all_patience_is_waited_for(near, tmp_path, monkeypatch):
+    def release():
+        monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 600)
+        (tmp_path / "go").touch()
+
+    with ClusterWorkers(near.scheduler_address, print) as pool:
+        pool.submit("long", partial(wait_for, (tmp_path / "go").exists))
+        wait_for(pool._look)
+        threading.Timer(0.6, release).start()
+        assert list(pool.results()) == [("long", True)]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_scheduler_that_dies_or_freezes_is_named(tmp_path, monkeypatch, number):
+    with (
+        scheduler(tmp_path) as (address, process),
+        pytest.raises(gs.GatescopeError, match="the scheduler is gone"),
+        ClusterWorkers(address, print) as pool,
+    ):
+        pool.submit("key", int)
+        monkeypatch.setattr(cluster, "_ANSWER_SECONDS", 1)
+        process.send_signal(number)
+        list(pool.results())

@@ -59,8 +59,9 @@ def estimate(
     """Check a study file, and estimate the time and disk that its training still needs."""
     planned = read_study(Path(file))
     if workers is None and planned.cluster:
-        workers = planned.cluster.jobs * planned.cluster.processes
-    count = worker_count(workers, planned.most_runs, device)
+        count = min(planned.cluster.jobs * planned.cluster.processes, planned.most_runs)
+    else:
+        count = worker_count(workers, planned.most_runs, device)
     return estimating.estimate(planned, None if out is None else Path(out), count, device)
 
 

@@ -1,14 +1,15 @@
 """Dask workers, from a running scheduler or started through SLURM. They only ever get values."""
 
+import asyncio
+import logging
 import pickle
-import shutil
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from queue import Empty, SimpleQueue
+from time import monotonic
 from typing import Any
 
 import cloudpickle
@@ -16,100 +17,19 @@ from threadpoolctl import threadpool_limits
 
 from gatescope.errors import GatescopeError
 from gatescope.extras import cluster_module
-from gatescope.settings import ONE_THREAD, check_count
 from gatescope.studies.plan import versions
+from gatescope.studies.slurm import Slurm
+from gatescope.studies.slurm_jobs import SlurmJobs
 from gatescope.studies.workers import KEPT_DYING, Workers, attempt
 
 _CONNECT_SECONDS = 15
-_QUIET_SECONDS = 30
-_MUST_MATCH = "gatescope", "torch", "numpy", "numba"
+_LOOK_SECONDS = 1
+_PATIENCE_SECONDS = _ANSWER_SECONDS = 600
+_RESUME = "run the study again to resume"
+_GONE = f"the scheduler is gone: {_RESUME}"
 
 # A process has one kernel workspace and one thread count, whatever threads Dask gives it.
 _ONE_AT_A_TIME = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Slurm:
-    """A study's `[cluster]` table. `processes` and `memory` are those of one job."""
-
-    jobs: int
-    processes: int = 8
-    memory: str = ""
-    walltime: str = "04:00:00"
-    queue: str = ""
-    account: str = ""
-    interface: str = ""
-    python: str = ""
-    setup: list[str] = field(default_factory=list)
-    directives: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        check_count("cluster.jobs", self.jobs, 1, 1000)
-        check_count("cluster.processes", self.processes, 1, 1024)
-        for name in "memory", "walltime", "queue", "account", "interface", "python":
-            if not isinstance(value := getattr(self, name), str):
-                raise GatescopeError(f"cluster.{name} must be text in quotes, not {value!r}")
-        for name in "setup", "directives":
-            lines = getattr(self, name)
-            if not (isinstance(lines, list) and all(isinstance(line, str) for line in lines)):
-                raise GatescopeError(f"cluster.{name} must be a list of lines, not {lines!r}")
-
-    def job_script(self) -> str:
-        options, job = self._options(), cluster_module("dask_jobqueue.slurm").SLURMJob
-        try:
-            return str(job("SCHEDULER", name="NAME", **options).job_script())
-        except ValueError as error:
-            raise GatescopeError(f"cannot write the job script: {error}") from None
-
-    def start(self) -> Any:
-        self._try_script()
-        try:
-            cluster = cluster_module("dask_jobqueue").SLURMCluster(
-                scheduler_options={"dashboard": False, "dashboard_address": None}, **self._options()
-            )
-        except (ValueError, RuntimeError) as error:
-            raise GatescopeError(f"cannot start the cluster: {error}") from None
-        cluster.scale(jobs=self.jobs)
-        return cluster
-
-    def _try_script(self) -> None:
-        """dask-jobqueue would only log a refusal, and then wait for workers."""
-        script = self.job_script()
-        if shutil.which("sbatch") is None:
-            raise GatescopeError(
-                "the study has a [cluster] table, but sbatch is not here: run it on the cluster, "
-                "or give --workers N to run it on this machine"
-            )
-        line = ["sbatch", "--test-only"]
-        tried = subprocess.run(line, input=script, capture_output=True, text=True)
-        if tried.returncode:
-            raise GatescopeError(f"sbatch refuses the job: {' '.join(tried.stderr.split())}")
-
-    def _options(self) -> dict[str, Any]:
-        memory = self.memory or f"{2 * self.processes}GiB"
-        try:
-            cluster_module("dask.utils").parse_bytes(memory)
-        except ValueError:
-            raise GatescopeError(
-                f'cannot read cluster.memory {memory!r}: write it as "16GB"'
-            ) from None
-        return {
-            # One thread each. By default, dask-jobqueue makes fewer processes with more threads.
-            "cores": self.processes,
-            "processes": self.processes,
-            "memory": memory,
-            "walltime": self.walltime,
-            "queue": self.queue or None,
-            "account": self.account or None,
-            "interface": self.interface or None,
-            "python": self.python or sys.executable,
-            "job_name": "gatescope",
-            "job_script_prologue": [
-                *self.setup,
-                *(f"export {k}={v}" for k, v in ONE_THREAD.items()),
-            ],
-            "job_extra_directives": self.directives,
-        }
 
 
 class ClusterWorkers(Workers):
@@ -118,14 +38,23 @@ class ClusterWorkers(Workers):
     def __init__(self, where: str | Slurm, say: Callable[[str], None]) -> None:
         super().__init__(1)
         self._where, self._say, self._opened = where, say, ExitStack()
-        self._done: SimpleQueue[Any] = SimpleQueue()
-        self._keys: dict[Any, Any] = {}
+        self._done: SimpleQueue[Future] = SimpleQueue()
+        self._keys: dict[Future, Any] = {}
         self._client: Any = None
+        self._jobs: SlurmJobs | None = None
+        self._looked, self._present = 0.0, -1
 
     def submit(self, key: Any, call: Callable[[], Any]) -> None:
         client = self._client or self._connect()
-        # As bytes, so that the scheduler need not unpickle a user's task.
-        future = client.submit(_work, cloudpickle.dumps(call), self._versions, pure=False)
+        if client.status != "running":
+            raise GatescopeError(_GONE)
+        remote = client.submit(pickle.loads, pickle.dumps(_Parcel(call)), pure=False)
+
+        async def fetch() -> bytes:
+            return await client.gather(remote, asynchronous=True)
+
+        # In the background, since it never returns if the result is lost and no worker is left.
+        future = asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop)
         self._keys[future] = key
         future.add_done_callback(self._done.put)
 
@@ -139,47 +68,110 @@ class ClusterWorkers(Workers):
                 result = GatescopeError(KEPT_DYING)
             except ImportError as error:
                 raise GatescopeError(f"on a worker: {error}. Install it there") from None
-            except (distributed.CancelledError, OSError):
-                raise GatescopeError(
-                    "the scheduler is gone: run the study again to resume"
-                ) from None
+            except (CancelledError, OSError):
+                raise GatescopeError(_GONE) from None
             yield self._keys.pop(future), result
 
-    def _next_done(self) -> Any:
+    def _next_done(self) -> Future:
+        """It waits while a call is being made or a job is in the queue, and else only so long."""
+        hopeful = monotonic()
         while True:
-            present = len(self._client.nthreads())
-            self.count = max(present, 1)
-            try:
-                return self._done.get(timeout=_QUIET_SECONDS)
-            except Empty:
-                if not present:
-                    self._say(
-                        "There is no worker. If none is still to come, as when the jobs are past "
-                        "their wall time, press Ctrl-C and run the study again to resume."
-                    )
+            if monotonic() >= self._looked + _LOOK_SECONDS and self._look():
+                hopeful = self._looked
+            with suppress(Empty):
+                return self._done.get(timeout=_LOOK_SECONDS)
+            if self._jobs and self._jobs.over and not self._present:
+                raise GatescopeError(
+                    f"{self._jobs.account()}\nNo job is left. Mend the cause, and {_RESUME}"
+                )
+            if self._looked > hopeful + _PATIENCE_SECONDS:
+                raise self._stalled()
+
+    def _look(self) -> bool:
+        """Whether there is something to wait for."""
+        client = self._client
+        if client.status != "running":
+            raise GatescopeError(_GONE)
+        answer = client.sync(client.scheduler.identity, callback_timeout=_ANSWER_SECONDS)
+        workers = answer["workers"].values()
+        if self._jobs:
+            self._jobs.look()
+        elif self._present and not workers:
+            self._say(f"Waiting up to {_PATIENCE_SECONDS // 60} minutes for a worker to join")
+        self._present, self.count, self._looked = len(workers), max(len(workers), 1), monotonic()
+        busy = any(each["metrics"].get("task_counts", {}).get("executing") for each in workers)
+        return busy or bool(self._jobs and self._jobs.queued)
+
+    def _stalled(self) -> GatescopeError:
+        if self._present:
+            cause = "the workers have given no result"
+            remedy = "the scheduler can reach their ports and that they have memory enough"
+        else:
+            cause, remedy = "there has been no worker", "workers start and can reach the scheduler"
+        lines = [self._jobs.account()] if self._jobs else []
+        lines += [
+            f"{cause} for {_PATIENCE_SECONDS // 60} minutes: see that {remedy}, and {_RESUME}"
+        ]
+        return GatescopeError("\n".join(filter(None, lines)))
 
     def _connect(self) -> Any:
         """On first need, so that a study that is refused submits no job."""
         where, distributed = self._where, cluster_module("distributed")
-        if isinstance(where, Slurm):
-            where = self._opened.enter_context(where.start())
+        self._termination.catch()
+        address = self._start_jobs(where) if isinstance(where, Slurm) else where
         try:
-            client = distributed.Client(where, timeout=_CONNECT_SECONDS, set_as_default=False)
+            client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            self._opened.callback(client.close)
+            self._client = client
+            self._look()
         except (OSError, ValueError) as error:
-            raise GatescopeError(f"cannot reach a Dask scheduler at {where}: {error}") from None
-        self._opened.callback(client.close)
-        self._client, self._versions = client, {name: versions()[name] for name in _MUST_MATCH}
-        self.count = max(len(client.nthreads()), 1)
+            raise GatescopeError(f"cannot reach a Dask scheduler at {address}: {error}") from None
         return client
+
+    def _start_jobs(self, table: Slurm) -> str:
+        distributed, jobs = cluster_module("distributed"), SlurmJobs(self._say)
+        options = {"interface": table.interface or None, "dashboard": False}
+        options["dashboard_address"] = "127.0.0.1:0"  # Dask serves HTTP whatever it is told
+        try:
+            cluster = distributed.SpecCluster(
+                scheduler={"cls": distributed.Scheduler, "options": options},
+                silence_logs=logging.CRITICAL,
+            )
+        except (ValueError, RuntimeError) as error:
+            raise GatescopeError(f"cannot start the cluster: {error}") from None
+        self._opened.enter_context(cluster)
+        self._jobs = jobs
+        jobs.submit(table.job_script(cluster.scheduler_address), table.jobs)
+        return str(cluster.scheduler_address)
 
     def _shut_down(self) -> None:
         self._keys.clear()
-        self._opened.close()
+        with self._opened:
+            if self._jobs:  # first, since closing the rest can take long
+                self._jobs.cancel()
+
+
+@dataclass
+class _Parcel:
+    """Unpickling it does the work. Left to Dask, that would kill a worker that lacks gatescope."""
+
+    call: Callable[[], Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As bytes again, so that nothing of a user's is unpickled before versions are compared.
+        return _work, (cloudpickle.dumps(self.call), _must_match())
+
+
+def _must_match() -> dict[str, str]:
+    """Pickled code holds within a minor version of Python. `+cpu` only names a build."""
+    own = versions()
+    python = {"Python": ".".join(own["python"].split(".")[:2])}
+    return {n: own[n].partition("+")[0] for n in ("gatescope", "torch", "numpy", "numba")} | python
 
 
 def _work(call: bytes, expected: Mapping[str, str]) -> bytes:
     for name, version in expected.items():
-        if (own := versions()[name]) != version:
+        if (own := _must_match()[name]) != version:
             raise GatescopeError(
                 f"a worker has {name} {own}, and this machine {version}: install the same there"
             )

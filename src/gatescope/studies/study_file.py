@@ -20,9 +20,9 @@ from gatescope.models import make_architecture
 from gatescope.own_code import own_object
 from gatescope.settings import check_choice, check_count, from_mapping, parse_seeds
 from gatescope.studies.analyses import choose_analyses
-from gatescope.studies.cluster import Slurm
 from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting
 from gatescope.studies.run_folder import flatten
+from gatescope.studies.slurm import Slurm
 from gatescope.tasks import make_task
 from gatescope.training import Training
 from gatescope.training.head_start import StartFrom

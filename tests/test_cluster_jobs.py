@@ -1,0 +1,206 @@
+"""Job scripts, and what a study makes of SLURM's answers. test_slurm.py has a real SLURM."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from studying import SMALL, assert_same_study
+
+import gatescope as gs
+from gatescope.studies import cluster, slurm_jobs
+from gatescope.studies.slurm import Slurm
+from gatescope.studies.slurm_jobs import SlurmJobs
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def test_the_job_script_of_the_docs(tmp_path, command):
+    table = re.search(r"```toml\n(.*?)```", (DOCS / "clusters.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "study.toml").write_text(table)
+    script = command("study", tmp_path / "study.toml", "--job-script").out
+    for line in "-p short", "-t 08:00:00", "--cpus-per-task=16", "--mem=32G", "--constraint=avx2":
+        assert f"#SBATCH {line}\n" in script
+    *_, module, threads, _, _, worker = script.strip().splitlines()
+    assert (module, threads) == ("module load python/3.12", "export OMP_NUM_THREADS=1")
+    assert worker.startswith(f"{sys.executable} -m distributed.cli.dask_worker")
+    assert "--nthreads 1 --nworkers 16 --memory-limit 0" in worker
+
+
+@pytest.mark.parametrize(
+    ("keys", "asked"),
+    [
+        ({"memory": "4000"}, "--mem=4000M"),
+        *(({"memory": each}, "--mem=16G") for each in ("16G", "16GB", "16 GiB", "16g", "16384")),
+        ({"memory": "2.5G"}, "--mem=2560M"),
+        ({"memory": "4096000K"}, "--mem=4000M"),
+        ({"memory": "1T"}, "--mem=1024G"),
+        ({"memory": "0"}, "--mem=0G"),
+        *(({"directives": [each]}, each) for each in ("--mem-per-cpu=2G", "--mem-per-gpu 9G")),
+        ({"directives": ["#SBATCH --mem=9G"]}, "--mem=9G"),
+    ],
+)
+def test_memory_is_asked_for_once_and_as_slurm_means_it(keys, asked):
+    assert re.findall("#SBATCH (--mem.*)", Slurm(1, **keys).job_script()) == [asked]
+
+
+def test_memory_that_a_directive_overrides_is_named():
+    with pytest.warns(gs.GatescopeWarning, match="memory is not used"):
+        script = Slurm(1, memory="16G", directives=["--mem=9G"]).job_script()
+    assert re.findall("--mem=.*", script) == ["--mem=9G"]
+
+
+@pytest.mark.parametrize(
+    "python",
+    [
+        "{home}/my lab's (new)/python",
+        "~/my lab's (new)/python",
+        "$HOME/my lab's (new)/python",
+        '"{home}/my lab\'s (new)/python"',
+        "env A=1 ~/my*/python",
+    ],
+)
+def test_the_script_finds_a_python_whose_path_is_awkward(tmp_path, python):
+    (file := tmp_path / "my lab's (new)/python").parent.mkdir()
+    file.write_text('#!/bin/sh\necho "$2"')
+    file.chmod(0o755)
+    line = ["bash", "-c", Slurm(1, python=python.format(home=tmp_path)).job_script()]
+    ran = subprocess.check_output(line, env=os.environ | {"HOME": str(tmp_path)}, text=True)
+    assert ran == "distributed.cli.dask_worker\n"
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("processes = 2", "'jobs' is missing"),
+        ("jobs = 1\nwalltime = 04:00:00", "cluster.walltime must be text"),
+        ("jobs = 1\nwalltime = '8h'", "cannot read cluster.walltime"),
+        ("jobs = 1\nmemory = 'plenty'", "cannot read cluster.memory"),
+        ("jobs = 1\nmemory = '16'", "'16' is 16 MB to SLURM, too little"),
+        ("jobs = 1\nmemory = '16G'\ndirectives = ['--mem-per-cpu=2G']", "not both"),
+        ("jobs = 1\nsetup = 'module load x'", "list of lines"),
+    ],
+)
+@pytest.mark.parametrize("flag", ["--job-script", "--dry-run"])
+def test_a_bad_table_is_refused(tmp_path, command, table, cause, flag):
+    (tmp_path / "study.toml").write_text(f"{SMALL}[cluster]\n{table}")
+    done = command("study", tmp_path / "study.toml", flag)
+    assert done.code == 2 and cause in done.err
+
+
+@pytest.fixture
+def answers(tmp_path, monkeypatch):
+    """Puts stand-ins for SLURM's commands on the path. Jobs are numbered from 1."""
+
+    def install(**bodies):
+        for name, body in bodies.items():
+            (tmp_path / name).write_text(f"#!/bin/bash\n{body}\n")
+            (tmp_path / name).chmod(0o755)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr(slurm_jobs, "_MOST_SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(cluster, "_LOOK_SECONDS", 0.02)
+    install(sbatch="echo >>count; echo Submitted batch job $(wc -l <count)", scontrol="exit 1")
+    install(scancel='echo "$@" >cancelled')
+    return install
+
+
+def study(jobs=1):
+    pytest.importorskip("distributed")
+    table = f"[cluster]\njobs = {jobs}\nprocesses = 1\ninterface = '{socket.if_indextoname(1)}'"
+    Path("study.toml").write_text(SMALL + table)
+    return gs.study("study.toml", "out")
+
+
+@pytest.mark.parametrize(
+    ("squeue", "cause"),
+    [
+        (
+            "echo '1|OUT_OF_MEMORY|None|a'",
+            "job 1 ran out of memory.*ends:\n    why\nNo job is left",
+        ),
+        ("echo Invalid job id specified >&2; exit 1", "job 1 is no longer known.*No job is left"),
+        ("echo '1|PENDING|QOSMaxCpuPerJobLimit|a'", "job 1 can never start.*No job is left"),
+        ("echo '1|PENDING|JobHeldAdmin|a'", r"job 1 is pending \(JobHeldAdmin\).*been no worker"),
+        ("echo '1|RUNNING|None|a'", "job 1 is running.*ends:\n    why\nthere has been no worker"),
+        ("echo no controller >&2; exit 1", "squeue fails: no controller\nthere has been no worker"),
+    ],
+)
+def test_a_job_that_gives_no_worker_stops_the_study(answers, monkeypatch, squeue, cause):
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0)
+    answers(squeue=squeue)
+    log = "Traceback (most recent call last):\n  File\n    code\nwhy\n1 - nanny - INFO - Closing\n"
+    Path("slurm-1.out").write_text(log)
+    with pytest.raises(gs.GatescopeError, match=f"(?s){cause}"):
+        study()
+    assert Path("cancelled").read_text() == "--quiet 1\n"
+
+
+def test_a_job_in_the_queue_is_waited_for_beyond_all_patience(answers, monkeypatch, capsys):
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0)
+    answers(
+        squeue="echo >>looks; echo '1|FAILED|None|a'\n"
+        "(($(wc -l <looks) < 9)) && echo '2|PENDING|Priority|a' || echo '2|TIMEOUT|None|a'"
+    )
+    with pytest.raises(gs.GatescopeError, match="job 2 ran out of time"):
+        study(jobs=2)
+    assert capsys.readouterr().err.splitlines()[1:] == [
+        "Submitted to SLURM: job 1, 2",
+        "Going on with the other jobs, since job 1 failed",
+        "Waiting in SLURM's queue (Priority)",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sbatch", "squeue"),
+    [
+        ("echo 7", "echo '7|PENDING|PartitionTimeLimit|short,long'"),
+        ("echo 7", "echo '7_1|FAILED|None|a'; echo '7_[2-4]|PENDING|Resources|a'"),
+        ("echo 7", "[ $SQUEUE_PARTITION ] || echo '7|CONFIGURING|None|a'"),
+        (
+            "echo 24 hours left; echo Submitted batch job 7 on cluster far",
+            "[ $SLURM_CLUSTERS = far ] && echo 'CLUSTER: far' && echo '7|PENDING|Priority|a'",
+        ),
+    ],
+)
+def test_a_job_that_may_yet_start_is_not_given_up(answers, monkeypatch, sbatch, squeue):
+    monkeypatch.setenv("SQUEUE_PARTITION", "other")
+    answers(sbatch=sbatch, squeue=squeue)
+    jobs = SlurmJobs(print)
+    jobs.submit("", 1)
+    jobs.look()
+    assert jobs.queued and not jobs.over
+
+
+def test_a_refusal_by_sbatch_is_passed_on(answers):
+    answers(sbatch="[ -e once ] && echo over the limit >&2 && exit 1; touch once; echo 7")
+    with pytest.warns(gs.GatescopeWarning, match="going on with 1 of 3 jobs.*over the limit"):
+        SlurmJobs(print).submit("", 3)
+    with pytest.raises(gs.GatescopeError, match="sbatch refuses the job: over the limit"):
+        SlurmJobs(print).submit("", 3)
+
+
+def test_jobs_that_cannot_be_cancelled_are_named(answers):
+    answers(scancel="echo no controller >&2; exit 1")
+    jobs = SlurmJobs(print)
+    jobs.submit("", 2)
+    with pytest.warns(gs.GatescopeWarning, match=r"no controller\): run scancel 1 2"):
+        jobs.cancel()
+
+
+def test_the_job_script_starts_workers_that_do_the_study(answers, tmp_path, monkeypatch):
+    monkeypatch.setattr("gatescope.api.studies.write_report", lambda *_: None)
+    answers(
+        sbatch='set -m; bash -c "$(cat $1)" >/dev/null 2>&1 &\necho $! | tee job',
+        squeue='echo "$(cat job)|RUNNING|None|a"',
+        scancel="kill -KILL -- -$2",
+    )
+    study()
+    Path("job").unlink()
+    gs.study("study.toml", "local", workers=1, progress=False)
+    assert not Path("job").exists()
+    assert_same_study(tmp_path / "local", tmp_path / "out")
