@@ -52,7 +52,7 @@ def rows_from(
         row = text[start:end]
         if cells and header and '"' in row and _is_torn(cells, row, mark, header):
             cells = None
-        if cells is None or (header and '"' in row and _is_doubtful(cells, row, mark, len(header))):
+        if cells is None or (header and '"' in row and _is_doubtful(cells, row, mark, header)):
             cells, end = _in_another_manner(text, start, mark, len(header)) or (cells, end)
             stream.seek(end)
         if cells is None:
@@ -85,13 +85,13 @@ def _is_torn(cells: list[str], row: str, mark: str, header: list[str]) -> bool:
     return bool(re.search(f'"(?!{inside})', unquoted))
 
 
-def _is_doubtful(cells: list[str], row: str, mark: str, width: int) -> bool:
+def _is_doubtful(cells: list[str], row: str, mark: str, header: list[str]) -> bool:
     """Stray quotes can make valid CSV by chance, which cuts a cell, or joins cells or rows."""
-    number = rf'{re.escape(mark)}"?[0-9]'
+    width, number = len(header), rf'{re.escape(mark)}"?[0-9]'
     further_lines = _LINE_END.split(row)[1:]
     return (
         (len(cells) != width and '\\"' in row)
-        or (len(cells) < width and cells[-1] == "")  # so it was not just cut short
+        or (len(cells) < width and cells[-1] == header[-1] == "")  # not just cut short
         or (mark == "\t" and any(mark in cell for cell in cells))
         or any(each.count(mark) >= width - 1 and re.search(number, each) for each in further_lines)
     )
@@ -101,15 +101,15 @@ def _in_another_manner(
     text: str, start: int, mark: str, width: int
 ) -> tuple[list[str], int] | None:
     """The row's cells, and where it ends."""
-    window = text[start : start + _LONGEST_ODD_ROW] + "\n" * (start + _LONGEST_ODD_ROW >= len(text))
+    window = text[start : start + _LONGEST_ODD_ROW]
     for inner in _MANNERS:
-        cell = rf'(?:"({inner})"|([^,\r\n]*))(,|\r\n?|\n)'.replace(",", re.escape(mark))
+        cell = rf'(?:"({inner})"|([^,\r\n]*))(,|\r\n?|\n|\Z)'.replace(",", re.escape(mark))
         cells = []
         for found in islice(re.finditer(cell, window, re.DOTALL), width):
             cells.append(found[1] or found[2] or "")
             if found[3] != mark:
                 holds_a_row = any(c.count(mark) >= width - 1 and _LINE_END.search(c) for c in cells)
-                if len(cells) == width and not holds_a_row:
-                    return cells, min(start + found.end(), len(text))
+                if len(cells) == width and not holds_a_row and found.end() < _LONGEST_ODD_ROW:
+                    return cells, start + found.end()
                 break
     return None
