@@ -12,6 +12,7 @@ from plain import assert_same_tensors
 
 import gatescope as gs
 from gatescope.analysis.gating import tracking
+from gatescope.reports.explorer.snapshots import checkpoint
 from gatescope.studies.checkpoints import kept_epochs
 from gatescope.training import Training
 
@@ -92,6 +93,16 @@ def test_a_seed_that_belongs_is_taken_up(made, tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_a_dry_run_counts_the_seeds_of_the_folders_own_engine(tmp_path, monkeypatch):
+    monkeypatch.setattr("gatescope.studies.estimate._epoch_seconds", lambda *_: 1)
+    monkeypatch.setattr("gatescope.api.studies.write_report", lambda *_: None)
+    file, text = tmp_path / "study.toml", "seeds = 0\nanalyses = []\ntracking.pairs = 0\n"
+    file.write_text(f"{text}task.trials = 3\nepochs = 0\nengine = 'autograd'")
+    gs.study(file, tmp_path / "out", workers=1, progress=False)
+    file.write_text(f"{text}task.trials = 3\nepochs = 2")
+    assert gs.estimate(file, tmp_path / "out")["epochs"].tolist() == [2]
+
+
 def test_a_finished_studys_results_notice_a_foreign_seed(tmp_path):
     study = Path(shutil.copytree(RELEASED / "version-1/study", tmp_path / "study"))
     shutil.rmtree(seed := study / "runs/lstm/seed-0")
@@ -100,6 +111,9 @@ def test_a_finished_studys_results_notice_a_foreign_seed(tmp_path):
         delete(seed, *last)
         with pytest.raises(gs.GatescopeError, match=r"of another run.*task\.trials = 3, not 4"):
             gs.results(study).model(setting="lstm")
+    shutil.copytree(RELEASED / "version-1-identity/stamped/plain/seed-0", seed, dirs_exist_ok=True)
+    with pytest.raises(gs.GatescopeError, match="of another run"):
+        checkpoint(seed, 2)  # as the report's explorer reads it
 
 
 @pytest.mark.parametrize("folder", ["version-1/train", "version-1-identity/unstamped/plain"])
@@ -186,7 +200,7 @@ def clean():
 
 @pytest.mark.filterwarnings("ignore::gatescope.GatescopeWarning")
 @pytest.mark.parametrize(
-    "case", [pytest.param(n, marks=[pytest.mark.full] * (n >= 12)) for n in range(200)]
+    "case", [pytest.param(n, marks=[pytest.mark.full] * (n >= 8)) for n in range(200)]
 )
 def test_any_copying_and_deleting_gives_the_clean_result_or_its_cause(case, made, run, clean):
     rng = random.Random(case)

@@ -18,11 +18,6 @@ from gatescope.tasks.identity import has_rules
 from gatescope.training import RunSpec, State
 
 
-class ForeignFile(GatescopeError):
-    def __init__(self, path: Path, cause: object) -> None:
-        super().__init__(f"{path} is of another run: {cause}")
-
-
 @dataclass(frozen=True)
 class Origin:
     """`more` is what a run's spec leaves out: its engine, and what it tracks."""
@@ -53,7 +48,7 @@ class Origin:
         try:
             check_fingerprint(self.spec.model(state.weights), saved_logits(said))
         except GatescopeError as error:
-            raise ForeignFile(path, error) from None
+            raise GatescopeError(f"{path} is of another run: {error}") from None
 
     def _check_unstamped(self, path: Path, epoch: int, state: State) -> None:
         """The tensors of an older checkpoint show some of what it does not say."""
@@ -94,8 +89,11 @@ def check_settings(
         raise _foreign(path, f"{name} = {was!r}, not {wanted!r}")
 
 
-def _foreign(path: Path, made_with: str) -> ForeignFile:
-    return ForeignFile(path, f"it was made with {made_with}. Move it out, with what came with it")
+def _foreign(path: Path, made_with: str) -> GatescopeError:
+    return GatescopeError(
+        f"{path} is of another run: it was made with {made_with}. Move it out of this folder, "
+        "with any file that was copied along with it"
+    )
 
 
 def _differences(

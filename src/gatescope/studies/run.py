@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from gatescope.studies.seed_files import (
     MODEL,
     STATUS,
     curve_history,
+    folder_engine,
     read_curve,
     save_best,
     save_model,
@@ -65,9 +67,10 @@ class Run:
     _lasting: int = -1  # the last checkpoint that will stay
     _passing: list[int] = field(default_factory=list)  # those that this command wrote, to drop
 
-    @property
+    @cached_property
     def origin(self) -> Origin:
-        more = {"engine": self.engine.name, "tracking": as_mapping(self.setting.tracking)}
+        engine = folder_engine(self.folder) or self.engine.name  # a dry run may time another
+        more = {"engine": engine, "tracking": as_mapping(self.setting.tracking)}
         return Origin(self.setting.spec(self.seed), more)
 
     @property

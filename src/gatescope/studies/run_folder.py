@@ -21,14 +21,13 @@ from gatescope.studies.checkpoints import kept_epochs
 from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting, versions
 from gatescope.studies.results import check_unused
 from gatescope.studies.run import Run
-from gatescope.studies.seed_files import MODEL, STATUS, epoch_of
+from gatescope.studies.seed_files import MANIFEST, MODEL, STATUS, epoch_of
 from gatescope.tasks import Task, split
 from gatescope.tasks.identity import RULES, check_unchanged, other_rules, trials_digest
 from gatescope.tasks.registry import TASKS, saved_task
 from gatescope.training import choose_engine
 
 FORMAT = "gatescope-run/1"
-MANIFEST = "run.json"
 _LOSS = "the model's loss"
 
 
@@ -85,30 +84,31 @@ def saved_runs(
         if not (isinstance(status, dict) and isinstance(status.get("ending", {}), dict)):
             raise GatescopeError(f"{ended} is damaged: run `train` again")
         run.ending = from_mapping(Ending, status.get("ending", {"epochs": MOST_EPOCHS}), "ending")
-        run.resume()
-        run.failure = status.get("failure") or _out_of_reach(run, status.get("epochs"))
+        lacking = _resume(run, status.get("epochs"))
+        run.failure = status.get("failure") or lacking
+        if run.failure and run.failure == lacking:
+            warn(f"{run.folder} is left out, since {lacking}")
     return [run for run in runs if run.begun or run.failure]
 
 
-def _out_of_reach(run: Run, ended_at: Any) -> str | None:
-    """Why a resumed run is not the one that its files show it to have been, if it is not."""
+def _resume(run: Run, ended_at: Any) -> str | None:
+    """Gives the reason, if it can't be brought as far as its files show that it came."""
     assert run.folder is not None
-    final = epoch_of(run.folder / MODEL)
+    final = epoch_of(run.folder / MODEL)  # before resuming, since another command may be training
+    shown = [e for e in (*kept_epochs(run.folder), final, ended_at) if isinstance(e, int)]
+    run.resume()
     if run.status:
         if final in (None, run.epochs):
             return None
         cause = f"its {STATUS} ends it at epoch {run.epochs}, and its model is of epoch {final}"
     else:
-        shown = [e for e in (*kept_epochs(run.folder), final, ended_at) if isinstance(e, int)]
-        if run.begun and max(shown) <= run.epochs:
+        if run.begun and max(shown, default=0) <= run.epochs:
             return None
         if not (shown or (run.folder / MODEL).exists()):
             return None
         cause = "some of its checkpoints are missing or damaged"
         cause += f", and the rest do not lead to epoch {max(shown)}" if shown else ""
-    cause += ": restore its files, or run `train` again"
-    warn(f"{run.folder} is left out, since {cause}")
-    return cause
+    return f"{cause}: restore its files, or run `train` again"
 
 
 def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

@@ -34,18 +34,19 @@ def final_file(folder: Path, label: str, seed: int, epochs: int) -> Path | None:
     own = seed_folder(folder, label, seed)
     if not own.is_dir():
         return next(folder.glob(f"models/seed-{seed}.safetensors"), None)
-    file = own / MODEL
-    if run_folder.is_run_folder(own.parent):
-        check_settings(
-            file, metadata_of(file), run_folder.read_manifest(own.parent) | {"seed": seed}
-        )
+    check_belongs(file := own / MODEL, metadata_of(file), own)
     with suppress(GatescopeError, KeyError, TypeError):
-        ended_at = epoch_of(file)
-        if file.exists() and epochs == (
-            read_json(own / STATUS)["epochs"] if ended_at is None else ended_at
-        ):
+        ended_there = read_json(own / STATUS)["epochs"] == epochs
+        if ended_there and file.exists() and epoch_of(file) in (None, epochs):
             return file
     return None
+
+
+def check_belongs(path: Path, said: Mapping[str, str], folder: Path, **place: int) -> None:
+    """To this seed's folder, by its name and the manifest alone: it needs no user's code."""
+    if run_folder.is_run_folder(folder.parent):
+        place["seed"] = int(folder.name.removeprefix("seed-"))
+        check_settings(path, said, run_folder.read_manifest(folder.parent) | place)
 
 
 def states_at(folder: Path, spec: RunSpec, engine: Engine, steps: Collection[int]) -> list[State]:

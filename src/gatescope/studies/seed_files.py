@@ -33,7 +33,13 @@ from gatescope.tasks.identity import recorded
 from gatescope.training import Row
 
 MODEL, BEST, STATUS, CURVE = "model.safetensors", "best.safetensors", "status.json", "curve.csv"
-EARLIER = "earlier"
+EARLIER, MANIFEST = "earlier", "run.json"
+
+
+def folder_engine(folder: Path | None) -> str | None:
+    """That of the run folder in which this seed's folder lies."""
+    manifest = folder and folder.parent / MANIFEST
+    return read_json(manifest)["engine"] if manifest and manifest.exists() else None
 
 
 def read_curve(folder: Path) -> pd.DataFrame:

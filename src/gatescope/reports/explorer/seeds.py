@@ -72,7 +72,7 @@ def _final(view: View, shelf: Shelf, setting: Setting, seed: int) -> Frame | Non
         with suppress(GatescopeError):  # its checkpoint may still be whole
             weights = load(path, setting.task, setting.architecture).weights
             return Frame(weights, path.relative_to(shelf.folder).as_posix(), True, epochs)
-    state = checkpoint(folder, setting.spec(seed), epochs)
+    state = checkpoint(folder, epochs)
     return Frame(state.weights, f"seed-{seed}.safetensors", epoch=epochs) if state else None
 
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from gatescope.errors import GatescopeError
 from gatescope.reports.explorer.packing import Frame
-from gatescope.studies.checkpoints import kept_epochs, saved_state
-from gatescope.studies.origin import ForeignFile, Origin
-from gatescope.studies.saved_models import states_at
+from gatescope.studies.checkpoints import checkpoint_path, kept_epochs, read_checkpoint
+from gatescope.studies.saved_models import check_belongs, states_at
 from gatescope.training import Engine, RunSpec, State
 
 MOST_CHECKPOINTS = 20
@@ -18,13 +17,13 @@ MOST_REPLAYED = 3  # epochs
 PARTS = 8  # of a replayed epoch
 
 
-def checkpoint(folder: Path, spec: RunSpec, epoch: int) -> State | None:
+def checkpoint(folder: Path, epoch: int) -> State | None:
     try:
-        return saved_state(folder, epoch, Origin(spec))
-    except ForeignFile:
-        raise
+        state, _, said = read_checkpoint(path := checkpoint_path(folder, epoch))
     except GatescopeError:
         return None
+    check_belongs(path, said, folder, epoch=epoch)
+    return state
 
 
 def transition_epochs(centre: float, width: float) -> list[int]:
@@ -47,10 +46,10 @@ def snapshots(
     spread = np.linspace(0, 1, room + 1)[:-1] ** 2 * len(saved)
     wanted = saved if len(saved) <= room else [saved[int(index)] for index in spread]
     kept = list(dict.fromkeys([0, *fine, *(epoch + 1 for epoch in fine), *wanted]))
-    found = {e: checkpoint(folder, spec, e) for e in [e for e in kept if e in saved][:most]}
+    found = {epoch: checkpoint(folder, epoch) for epoch in [e for e in kept if e in saved][:most]}
     states = [state for state in found.values() if state]
     for epoch in fine:
-        before, after = found.get(epoch), checkpoint(folder, spec, epoch + 1)
+        before, after = found.get(epoch), checkpoint(folder, epoch + 1)
         if engine and before and after and len(states) + PARTS - 1 <= most:
             states += _between(folder, spec, engine, epoch)
     return [
