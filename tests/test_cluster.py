@@ -109,7 +109,7 @@ class Fatal:
     ("name", "ours", "cause"),
     [
         ("torch", "2.0+cpu", r"a worker has torch [\d.]+, and this machine 2\.0:"),
-        ("python", "3.9.1", r"a worker has Python 3\.\d+, and this machine 3\.9:"),
+        ("python", "3.9.1", r"a worker has python 3\.\d+, and this machine 3\.9:"),
     ],
 )
 def test_a_worker_with_other_versions_is_refused_in_time(pool, monkeypatch, name, ours, cause):

@@ -165,7 +165,7 @@ class _Parcel:
 def _must_match() -> dict[str, str]:
     """Pickled code holds within a minor version of Python. `+cpu` only names a build."""
     own = versions()
-    python = {"Python": ".".join(own["python"].split(".")[:2])}
+    python = {"python": ".".join(own["python"].split(".")[:2])}
     return {n: own[n].partition("+")[0] for n in ("gatescope", "torch", "numpy", "numba")} | python
 
 
