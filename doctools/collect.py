@@ -12,11 +12,11 @@ SHIPPED = ROOT / "src/gatescope/models"
 
 # Tables that no page uses, and that are large for it.
 _LEFT_OUT = {
-    "brain": ("baselines",),
+    "brain": ("baselines", "comparisons"),
     "brain-capacity": ("baselines", "curves"),
     "brain-lesions": ("baselines", "curves", "settings"),
     "brain-rates": ("baselines", "curves", "settings", "learning"),
-    "dose": ("baselines",),
+    "dose": ("baselines", "comparisons"),
     "no-answers": ("baselines",),
 }
 
@@ -29,11 +29,11 @@ def study_files() -> dict[str, Path]:
 def collect(name: str, folder: Path) -> None:
     results, target = Results.load(folder), RESULTS / name
     results.tables = {k: t for k, t in results.tables.items() if k not in _LEFT_OUT.get(name, ())}
+    shutil.rmtree(target, ignore_errors=True)
     results.save(target, csv=False)
     if name in study_files():
         return
     (setting,) = results.analysed
-    shutil.rmtree(target / "models", ignore_errors=True)
     (target / "models").mkdir()
     kept = {target / f"models/seed-{seed}": seed for seed in instructive_seeds(results)}
     kept |= {SHIPPED / model: seed for model, seed in shipped_seeds(name, results).items()}

@@ -6,9 +6,10 @@ import pytest
 import torch
 
 import gatescope as gs
-from gatescope import cli
+from gatescope import cli, waiting
 
 torch.set_num_threads(1)
+waiting.QUICK_SECONDS = float("inf")  # what a test prints must not depend on the machine's speed
 
 
 @pytest.fixture(scope="session")

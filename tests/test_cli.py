@@ -42,6 +42,14 @@ def test_generate(command):
     assert len(json.loads(command("generate", "--count", 2, "--json").out)) == 2
 
 
+def test_a_flag_that_is_overridden_or_unused_gets_a_warning(command):
+    with pytest.warns(UserWarning, match="--count is given more than once: the last, 2, is used"):
+        assert len(command("generate", "--count", 1, "--count=2").out.splitlines()) == 2
+    for flag, mode in ("--out", "--job-script"), ("--scheduler", "--dry-run"):
+        with pytest.warns(UserWarning, match=f"{flag} has no effect with {mode}"):
+            command("study", "absent.toml", flag, "a", mode)
+
+
 def test_a_flag_may_be_repeated_with_the_same_value(command):
     twice = "--count 1 --count 1 --trials 2 --set trials=2 --set trials=2 --json --json"
     found = json.loads(command("generate", *twice.split()).out)
@@ -194,9 +202,7 @@ def test_bad_sequences_exit_with_2(command, tmp_path, text, cause):
         ("predict reference absent", "cannot read absent"),
         ("generate --trials 2 --set trials=4", "--trials 2 and --set trials=4 disagree"),
         ("generate --task sir-2 --set name=flip-flop", "--task sir-2 and --set name=flip-flop"),
-        ("generate --count 1 --count=2", "--count is given twice, as '1' and as '2'"),
         ("generate --set same-rate=0.1 --set same_rate=0.2", "--set same_rate is given twice"),
-        ("train --out new --out other", "--out is given twice"),
         ("train --out new --model-set heads=1 --model-set heads=2", "heads is given twice"),
         ("audit hf:. --word store=a --word store=b", "--word store is given twice"),
         ("behaviour junk --column rt=a --column RT=b", "--column rt is given twice"),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from gatescope.analysis.gating.flips import Flips
 from gatescope.people import estimates
 from gatescope.people.contrasts import CELLS, weighted
 from gatescope.statistics import mean, ratio, ratios, seeds, share
@@ -74,6 +75,12 @@ def share_of_whole_sequences(rng, n):
     return share(np.repeat(rng.random(n) < truth, 4), np.arange(4 * n) // 4), truth
 
 
+def mean_over_directions(rng, n):
+    """Both directions succeed or fail together in a sequence, which is the worst case."""
+    brought = np.tile(rng.random(n) < 0.7, (2, 1)) * 3.0
+    return Flips(np.full((2, n), 3.0), brought, np.zeros((2, n))).balanced(), 0.7
+
+
 def statistic_of_totals(rng, n):
     """As for a baseline's precision."""
     sums = rng.normal([3, 6], 1, (n, 2))
@@ -108,7 +115,7 @@ KINDS = [
     *(seed_mean, seed_share, median, rank_correlation, difference_of_means, difference_of_shares),
     *(mean_of_trials, ratio_of_sums, many_ratios, share_of_trials, share_of_whole_sequences),
     *(statistic_of_totals, cost_within_a_person, cost_in_errors, cost_over_people),
-    cost_over_sequences,
+    *(cost_over_sequences, mean_over_directions),
 ]
 
 

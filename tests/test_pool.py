@@ -184,8 +184,10 @@ def test_figure3_runs_as_printed(command):
 
 
 def test_the_audit_tells_the_constructed_models_apart():
-    found = gs.calibrate(replace(POOL, trials=4), count=60).groupby("model")["verdict"].first()
-    assert found["gating"] == "gates" != found["later-keys"]
+    found = gs.calibrate(replace(POOL, trials=4), count=60).groupby("model").first()
+    found, narrow = found["verdict"], found["narrow_verdict"]
+    assert narrow["gating"] == "gates" != narrow["later-keys"]
+    assert found["later-keys"] == "gates" != found["values"]
     assert found["untrained"] == found["constant"] == "inconclusive"
 
 

@@ -94,7 +94,7 @@ def test_a_seed_that_belongs_is_taken_up(made, tmp_path):
 
 
 def test_a_dry_run_counts_the_seeds_of_the_folders_own_engine(tmp_path, monkeypatch):
-    monkeypatch.setattr("gatescope.studies.estimate._epoch_seconds", lambda *_: 1)
+    monkeypatch.setattr("gatescope.studies.timing.epoch_seconds", lambda *_: 1)
     monkeypatch.setattr("gatescope.api.studies.write_report", lambda *_: None)
     file, text = tmp_path / "study.toml", "seeds = 0\nanalyses = []\ntracking.pairs = 0\n"
     file.write_text(f"{text}task.trials = 3\nepochs = 0\nengine = 'autograd'")

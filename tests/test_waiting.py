@@ -10,6 +10,7 @@ import pytest
 
 import gatescope as gs
 from gatescope import waiting
+from gatescope.studies import coordinator, timing
 from gatescope.studies.workers import attempt
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.text import read_lines
@@ -89,8 +90,10 @@ SLOW = {
     "predict reference lines": "Reading lines",
     "activations small --count 8 --out out": "",
     "audit small --count 8": "",
-    "mechanism small --count 8": "",
-    "generalise small --count 8": "",
+    "mechanism small --count 8": "Explaining the model",
+    "generalise small --count 8": "Testing each condition",
+    "lesion small --count 8": "Lesioning",
+    "decode small --count 30": "Decoding",
 }
 
 
@@ -115,6 +118,14 @@ def test_a_small_split_draws_few_sequences_and_the_same_ones(monkeypatch):
     assert few.text() == gs.ReferenceBack().split("test", 1300, data_seed=4321).text()[:5]
 
 
+@pytest.mark.parametrize("use", [lambda model: gs.audit(model, count=5), gs.compare])
+def test_a_quick_look_at_a_long_task_draws_few_sequences(use, monkeypatch):
+    drawn, rows = [], Sampler.rows
+    monkeypatch.setattr(Sampler, "rows", lambda *given: drawn.append(given[-1]) or rows(*given))
+    use(gs.constructed("untrained", gs.ReferenceBack(trials=61)))
+    assert 0 < sum(drawn) < 2000  # a whole split takes over 11,000
+
+
 def test_reading_many_lines_looks_at_each_spelling_once():
     looked = []
 
@@ -127,3 +138,17 @@ def test_reading_many_lines_looks_at_each_spelling_once():
     sample = gs.ReferenceBack().sample(200)
     assert (read_lines(Counting(), sample.text(), "the text").tokens == sample.tokens).all()
     assert sorted(looked) == sorted(sample.task.vocabulary)
+
+
+@pytest.mark.parametrize(("seconds", "said"), [(1.0, "about 7 minutes"), (0.01, None)])
+def test_training_says_first_if_it_will_take_minutes(seconds, said, monkeypatch, command, tmp_path):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(timing, "_seconds", lambda call: call() and seconds)
+    monkeypatch.setattr(coordinator, "_submit", stop)
+    # 10 epochs of 42 steps, each of the 256 sequences that are timed.
+    asked = "--sequences", 42 * 256, "--epochs", 10, "--trials", 10, "--model", "lstm"
+    monkeypatch.setattr(timing, "_FEW_TOKENS", 0)
+    printed = command("train", "--out", tmp_path / "out", "--workers", 1, *asked).err
+    assert said in printed if said else "would take" not in printed

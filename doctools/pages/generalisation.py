@@ -140,7 +140,7 @@ def _predictors(studies: Mapping[str, Tables]) -> str:
                 row.n,
                 interval(Estimate(row.value, row.low, row.high, row.n), 2),
                 f"{row.p:.3f}",
-                f"{corrected:.2f}",
+                f"{corrected:.3f}",
             ]
             for row, corrected in zip(found.itertuples(), holm(found["p"].to_numpy()), strict=True)
         ),

@@ -30,7 +30,7 @@ class _Count:
         if now < self.due or not 0 < self.share < 1 or not sys.stderr:
             return
         left = (now - self.began) * (1 / self.share - 1)
-        line = f"{self.label}: {int(100 * self.share)}%, about {_duration(left)} left"
+        line = f"{self.label}: {int(100 * self.share)}%, about {duration(left)} left"
         redraws = sys.stderr.isatty()
         self.due = now + (_SECONDS_BETWEEN_REDRAWS if redraws else _SECONDS_BETWEEN_LINES)
         print(line.ljust(self.drawn), end="\r" if redraws else "\n", file=sys.stderr, flush=True)
@@ -114,7 +114,7 @@ def quiet(wanted: bool = True) -> Iterator[None]:
         _open.quiet = before
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{5 * math.ceil(seconds / 5)} seconds"
     return f"{round(seconds / 60)} minutes" if seconds < 5400 else f"{round(seconds / 3600)} hours"

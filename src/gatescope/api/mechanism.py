@@ -78,7 +78,7 @@ def score_parts(
 
 
 def calibrate(task: Task | None = None, *, count: int = HELD_OUT_SEQUENCES) -> pd.DataFrame:
-    """The audit of five models whose mechanisms are known. A row per model and measure."""
+    """The audit of models whose mechanisms are known. A row per model and measure."""
     return calibration(task or ReferenceBack(), count)
 
 

@@ -112,7 +112,7 @@ def calibrate(
     task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
-    """Audit five models whose mechanisms are known."""
+    """Audit models whose mechanisms are known."""
     table = gs.calibrate(options.chosen_task(task), count=count)
     if as_json:
         print_json(table.to_dict("records"))

@@ -1,4 +1,4 @@
-"""Refuses a flag that is given twice in conflict, where the parser would keep the last."""
+"""A flag that is given twice in conflict. The parser would keep the last, and say nothing."""
 
 from collections.abc import Iterable
 from copy import copy
@@ -6,7 +6,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, warn
 
 # These may be repeated, with one value for each key.
 _KEYED = "--set", "--model-set", "--word", "--column"
@@ -21,7 +21,9 @@ class StrictCommand(TyperCommand):
             if flag in _KEYED:
                 _check_agree((f"{flag} {_key(flag, v)}", v.partition("=")[2]) for v in values or ())
             elif flag.startswith("-") and not option.multiple and isinstance(values, list):
-                _check_agree((flag, str(value)) for value in values)
+                # Scripts override a flag in this way, so it is no error.
+                if len(set(map(str, values))) > 1:
+                    warn(f"{flag} is given more than once: the last, {values[-1]}, is used")
         return rest
 
     def _every_value(self, ctx: Any, args: list[str]) -> dict[Any, Any]:

@@ -11,7 +11,7 @@ import gatescope as gs
 from gatescope.cli import options
 from gatescope.cli.printing import print_frame, print_json, print_table
 from gatescope.cli.training import exit_if_any_failed
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, warn
 
 if TYPE_CHECKING:
     from gatescope.studies.results import Results
@@ -57,6 +57,12 @@ def study(
     as_json: options.Json = False,
 ) -> None:
     """Run a grid of settings and seeds, with its analyses."""
+    unused: dict[str, object] = {"--scheduler": scheduler} if dry_run or job_script else {}
+    if job_script:
+        unused |= {"--out": out, "--workers": workers, "--dry-run": dry_run or None}
+        unused |= {"--device": None if device == "cpu" else device}
+    for flag in options.given(**unused):
+        warn(f"{flag} has no effect with {'--job-script' if job_script else '--dry-run'}")
     if job_script:
         script = gs.job_script(file)
         print(json.dumps({"job_script": script}) if as_json else script)

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from gatescope.studies.progress import Bars
 from gatescope.studies.run import Run
+from gatescope.studies.timing import forecast
 from gatescope.studies.workers import Workers
 from gatescope.training import Engine, Probe, Progress, RunSpec, begin, train_epoch
 
@@ -27,7 +28,10 @@ def train_runs(runs: Sequence[Run], workers: Workers, bars: Bars) -> None:
     for engine in {team[0].engine.name: team[0].engine for team in waiting}.values():
         engine.prepare()
 
-    with bars.training([run for team in waiting for run in team]) as show:
+    untrained = [run for team in waiting for run in team]
+    with bars.training(untrained) as show:
+        if bars.shown and (sentence := forecast(untrained, workers.count)):
+            bars.say(sentence)
         going = _top_up(waiting, 0, workers)
         for team, result in workers.results():
             for index, run in enumerate(team):

@@ -1,16 +1,13 @@
 """What a study would cost, from timing a few steps. It writes nothing."""
 
 import math
-import time
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from gatescope.models.devices import one_thread
+from gatescope.studies import timing
 from gatescope.studies.plan import Ending, Setting
 from gatescope.studies.run import Run
 from gatescope.studies.runner import check_study
@@ -18,8 +15,6 @@ from gatescope.studies.study_file import Study
 from gatescope.training import Engine, choose_engine
 from gatescope.waiting import Steps
 
-_TIMED_STEPS = 4
-_TIMED_SEQUENCES = 1000  # where a step is one sequence, and far cheaper than a call
 _BYTES_PER_WEIGHT = 3 * 4  # with its two moments
 _BYTES_OF_LOG = 4000
 
@@ -37,7 +32,7 @@ def estimate(study: Study, folder: Path | None, workers: int, device: str) -> pd
             _cost,
             setting,
             engine,
-            _epoch_seconds(setting, engine),
+            timing.epoch_seconds(setting, engine),
             study.checkpoint_every,
             folder and folder / "runs" / label,
         )
@@ -76,26 +71,3 @@ def _cost(
         "seconds": epochs * epoch_seconds,
         "megabytes": kept * (weights * _BYTES_PER_WEIGHT + _BYTES_OF_LOG) / 1e6,
     }
-
-
-def _epoch_seconds(setting: Setting, engine: Engine) -> float:
-    training = setting.training
-    steps = _TIMED_SEQUENCES if setting.architecture.learns_from_reward else _TIMED_STEPS
-    few = min(training.sequences, steps * training.batch_size)
-    spec = replace(setting.spec(0), training=replace(training, sequences=few))
-    state = spec.initial_state()
-    model = spec.model(state.weights).to(engine.device)
-    step = _seconds(partial(engine.advance, [spec], [state], steps)) / steps
-    tracking = sum(
-        _seconds(partial(probe.measure, model)) * min(probe.per_epoch, training.steps_per_epoch)
-        for probe in setting.probes()
-    )
-    return step * training.steps_per_epoch + tracking
-
-
-def _seconds(call: Callable[[], object]) -> float:
-    with one_thread():
-        call()  # the first call compiles, and fills caches
-        start = time.perf_counter()
-        call()
-        return time.perf_counter() - start

@@ -13,6 +13,7 @@ import numpy as np
 
 from gatescope.errors import GatescopeError
 from gatescope.tasks.pools import with_stand_ins
+from gatescope.waiting import Steps
 
 if TYPE_CHECKING:
     from gatescope.tasks.base import Task
@@ -71,7 +72,7 @@ class Machine:
         trials = tokens.reshape(len(tokens), tokens.shape[1] // width, width)
         states = np.zeros(len(tokens), dtype=np.int64)
         result = np.empty((len(Outcomes._fields), *trials.shape[:2]), dtype=np.int16)
-        for index in range(trials.shape[1]):
+        for index in Steps(range(trials.shape[1]), "Applying the task's rules"):
             states, result[:, :, index] = self.step(states, trials[:, index])
         return result
 

@@ -1,5 +1,7 @@
 """The audit: accuracy, the markers with their controls, and a verdict."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -19,9 +21,11 @@ from gatescope.analysis.gating.markers import (
 from gatescope.analysis.scores import baselines, learnt_accuracy
 from gatescope.models import Subject
 from gatescope.models.constructed import constructed, constructible
+from gatescope.patching import Path
 from gatescope.statistics import NO_ESTIMATE, Estimate, as_table, share
 from gatescope.tasks import Task, Trials, split
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
+from gatescope.waiting import stages
 
 _FEW_PAIRS = 64
 _COLUMNS = [*Estimate._fields, "logit_diff", "patched_logit_diff", "constant", "untrained"]
@@ -66,10 +70,7 @@ def audit(
             obstacles.append(conclusion.NO_EFFECT)
         else:
             model.say(f"Patching the keys and queries of {receiver}")
-            markers, directions = _markers(model, trials, receiver, pairs, repair)
-            if control:
-                gates = narrow_gates(model)[receiver]
-                markers["untrained"] = score_markers(control, trials, gates, repair=repair)["value"]
+            markers, directions = _markers(model, control, trials, receiver, pairs, repair)
     table = _judged(pd.concat([answers, markers]), receiver, " ".join(obstacles))
     found, sentence = table[["verdict", "conclusion"]].iloc[0]
     reason = sentence if found == "inconclusive" else None
@@ -78,29 +79,45 @@ def audit(
 
 
 def _markers(
-    model: Subject, trials: Trials, receiver: str, pairs: int, repair: bool
+    model: Subject, control: Subject | None, trials: Trials, receiver: str, pairs: int, repair: bool
 ) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
     pairs = min(pairs, max(len(trials.tokens), _FEW_PAIRS))  # a quick look stays quick
-    gates, wide = narrow_gates(model)[receiver], whole.whole_paths(model, pairs)
+    gates = narrow_gates(model)[receiver]
     paths = {name: marker_path(marker, gates) for name, marker in model.task.markers().items()}
-    narrow, widened = count_flips(model, trials, [paths, wide], repair=repair)
-    rows = [
-        flips.summary()
-        | {"balanced": flips.balanced().value}
-        | dict(zip(_WHOLE, widened[name].balanced(), strict=False))
-        for name, flips in narrow.items()
-    ]
-    table = pd.DataFrame(rows, index=pd.Index(list(narrow), name="measure"))
-    table["where"] = [
-        whole.place(model, name, wide[name], pairs) if score >= conclusion.PARTLY_FROM else None
-        for name, score in conclusion.best_scores(table).items()
-    ]
+    on_dev, on_test = pairs, len(trials.tokens)
+    with stages("Patching the gates", on_dev, 3 * on_test, on_dev, on_test) as stage:
+        wide = stage(whole.whole_paths, model, pairs)
+        narrow, widened = stage(partial(count_flips, repair=repair), model, trials, [paths, wide])
+        table = _scores(narrow, widened)
+        table["where"] = stage(_places, model, conclusion.best_scores(table), wide, pairs)
+        if control:
+            untrained = stage(partial(score_markers, repair=repair), control, trials, gates)
+            table["untrained"] = untrained["value"]
     directions = [
         {"measure": name} | row
         for name in narrow
         for row in _directions(model.task, narrow[name], widened[name])
     ]
     return table, directions
+
+
+def _scores(narrow: Mapping[str, Flips], widened: Mapping[str, Flips]) -> pd.DataFrame:
+    rows = [
+        flips.summary()
+        | {"balanced": flips.balanced().value}
+        | dict(zip(_WHOLE, widened[name].balanced(), strict=False))
+        for name, flips in narrow.items()
+    ]
+    return pd.DataFrame(rows, index=pd.Index(list(narrow), name="measure"))
+
+
+def _places(
+    model: Subject, scores: pd.Series, wide: Mapping[str, Path], pairs: int
+) -> list[str | None]:
+    return [
+        whole.place(model, name, wide[name], pairs) if score >= conclusion.PARTLY_FROM else None
+        for name, score in scores.items()
+    ]
 
 
 def _directions(task: Task, narrow: Flips, wide: Flips) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from gatescope.analysis.scores import portions
 from gatescope.models import Route, Subject
 from gatescope.patching import Job, Path, Readout, run_jobs
 from gatescope.tasks import Gate, Marker, Pairs, ReferenceBack, Task, Trials, split
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
 Gates = Mapping[Gate, Route]
 DEV_PAIRS = 256
@@ -112,6 +113,10 @@ def best_receiver(model: Subject, pairs: int = DEV_PAIRS) -> str:
 @lru_cache(maxsize=8)
 def dev_pairs(task: Task, data_seed: int, count: int) -> dict[str, Pairs]:
     """The first pairs of each marker. They share sequences, and so their clean runs."""
-    dev = split(task, "dev", data_seed=data_seed)
+    # A larger split begins with the smaller one, and in a large task each sequence is dear.
+    each = len(split(task, "dev", 8, data_seed)) / 8
+    dev = split(task, "dev", min(int(48 * count / each) + 1, HELD_OUT_SEQUENCES), data_seed)
+    if len(dev) < 40 * count:
+        dev = split(task, "dev", data_seed=data_seed)
     pairs = marker_pairs(dev.select(slice(40 * count)))
     return {name: each.select(slice(count)) for name, each in pairs.items() if len(each)}

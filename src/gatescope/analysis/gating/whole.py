@@ -9,6 +9,7 @@ import numpy as np
 from gatescope.analysis.gating.markers import Gates, dev_pairs, marker_path, with_embedding
 from gatescope.models import Route, Subject
 from gatescope.patching import Job, Path, run_jobs
+from gatescope.patching.jobs import RunsJobs
 from gatescope.tasks import Marker, Pairs
 from gatescope.tasks.machine import NOTHING
 
@@ -109,7 +110,7 @@ def _trial(marker: Marker) -> str:
 
 def ignores_patches(model: Subject) -> bool:
     """Whether its answers follow its input, and yet no patch of any gate moves a logit at all."""
-    if not model.unlike_plain():
+    if not model.unlike_plain() or isinstance(model, RunsJobs):  # those are the package's own
         return False
     trials = model.split("dev", _PROBED)
     others = replace(trials, tokens=np.roll(trials.tokens, 1, axis=0))

@@ -25,6 +25,7 @@ from gatescope.tasks import Condition, Task, Trials, split
 from gatescope.tasks.machine import NOTHING
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 from gatescope.tasks.trials import last_true
+from gatescope.waiting import Steps, counting
 
 _MOST_LEVELS = 12
 
@@ -38,10 +39,15 @@ def generalisation(model: Subject, count: int) -> pd.DataFrame:
 
     @cache
     def tested(task: Task) -> tuple[Trials, pd.DataFrame]:
-        trials = split(task, "test", count, model.data_seed)
-        return trials, pd.concat([_successes(model, part, gates) for part in portions(trials)])
+        with counting("Testing", 2) as begin:
+            begin(1)
+            trials = split(task, "test", count, model.data_seed)
+            begin(1)
+            return trials, pd.concat([_successes(model, part, gates) for part in portions(trials)])
 
-    rows = []
+    rows, others = [], (each.task for each in _meaningful(model.task).values())
+    for task in Steps(dict.fromkeys([model.task, *others]), "Testing each condition"):
+        tested(task)
     for group, level, task, keep in _conditions(model.task, lambda task: tested(task)[0]):
         trials, successes = tested(task)
         for measure in successes if keep.any() else ():

@@ -18,6 +18,7 @@ from gatescope.models import Subject, TransformerModel
 from gatescope.models.constructed import can_construct
 from gatescope.statistics import Tables
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
+from gatescope.waiting import stages
 
 
 class Mechanism(NamedTuple):
@@ -35,15 +36,19 @@ def mechanism(model: TransformerModel, count: int = HELD_OUT_SEQUENCES) -> Mecha
     test = model.split("test", count)
     layer = int(best_receiver(model)[1:])
     edited, carried = edited_pairs(test), carriers(model, layer, dev)
-    heads, by_route = strategies.heads(model, test, edited, carried), routes(model, layer, edited)
     right = read(model, test).prediction == test.answer
     learnt = bool(right.mean() >= learnt_accuracy(test))
+    with stages("Explaining the model", len(model.heads()), 4, 2, 6) as stage:
+        heads = stage(strategies.heads, model, test, edited, carried)
+        by_route, widened = (stage(each, model, layer, edited) for each in (routes, instead))
+        leads, recency = stage(contests, model, layer, test, carried, right)
     return Mechanism(
         pd.DataFrame([{"learnt": learnt} | strategies.strategy(model, layer, heads, by_route)]),
         heads,
         by_route,
-        instead(model, layer, edited),
-        *contests(model, layer, test, carried, right),
+        widened,
+        leads,
+        recency,
         mistakes(test, ~right),
     )
 

@@ -20,6 +20,7 @@ from gatescope.statistics import mean, ratios, share
 from gatescope.tasks import Trials
 from gatescope.tasks.machine import NOTHING
 from gatescope.tasks.trials import last_true
+from gatescope.waiting import Steps
 
 HOLDS_FROM = 0.95
 _NAMED_FROM = 0.1
@@ -103,7 +104,7 @@ def _leads(
 ) -> dict[tuple[str, str], np.ndarray]:
     """Targets by query parts by key parts; NaN where either trial has no carrier in sight."""
     found: dict[tuple[str, str], list[np.ndarray]] = {}
-    for rows in batches(model, trials):
+    for rows in Steps(list(batches(model, trials)), "Splitting scores"):
         some = trials.select(rows)
         parts, rivals = split_scores(model, layer, some).parts, _rivals(some)
         for index, (head, (shift, *_)) in enumerate(carried.items()):

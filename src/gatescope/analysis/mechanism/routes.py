@@ -12,6 +12,7 @@ from gatescope.analysis.gating.markers import sends_embedding
 from gatescope.models import TransformerModel
 from gatescope.patching.cuts import edges
 from gatescope.tasks import Marker, Pairs
+from gatescope.waiting import Steps
 
 AS_AUDITED = "as audited"
 
@@ -41,7 +42,7 @@ class _Layer:
 def routes(model: TransformerModel, index: int, edited: Mapping[str, Pairs]) -> pd.DataFrame:
     """A row per edit and route into the layer or past it, from every earlier sender."""
     layer, tables = _Layer(model, index), []
-    for edit, pairs in edited.items():
+    for edit, pairs in Steps(edited.items(), "Patching"):
         places = Places.by_role(pairs.clean, target=False)
         cuts = {
             "queries": layer.into("q", places.names),
@@ -61,7 +62,7 @@ def routes(model: TransformerModel, index: int, edited: Mapping[str, Pairs]) -> 
 def instead(model: TransformerModel, index: int, edited: Mapping[str, Pairs]) -> pd.DataFrame:
     """Each marker's patch, widened step by step. `enough` marks the first to reach 0.9."""
     tables = []
-    for name, marker in model.task.markers().items():
+    for name, marker in Steps(model.task.markers().items(), "Patching"):
         if (pairs := edited.get(edit_name(model.task, name))) is None:
             continue
         places = Places.by_role(pairs.clean, target=False)

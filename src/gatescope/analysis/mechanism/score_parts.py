@@ -18,6 +18,7 @@ from gatescope.models import TransformerModel
 from gatescope.models.devices import as_ids
 from gatescope.patching.cuts import batches
 from gatescope.tasks import Task, Trials
+from gatescope.waiting import Steps
 
 POSITION = "position"
 
@@ -56,7 +57,7 @@ def split_scores(model: TransformerModel, scoring: int, trials: Trials) -> Split
 def score_table(model: TransformerModel, layer: int, trials: Trials) -> pd.DataFrame:
     """A row per target, head and token up to the query, with a column `QUERY*KEY` for each part."""
     names, tables = part_names(model.task), []
-    for rows in batches(model, trials):
+    for rows in Steps(list(batches(model, trials)), "Splitting scores"):
         some = trials.select(rows)
         parts, attention = split_scores(model, layer, some)
         seen = np.arange(attention.shape[2]) <= some.query[:, None, None]

@@ -1,6 +1,7 @@
 """A Transformer's strategy in words: what each head carries, and by which routes."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from gatescope.analysis.mechanism.leads import Carriers
 from gatescope.models import TransformerModel
 from gatescope.tasks import Pairs, Trials
 from gatescope.tasks.contents import item_place
+from gatescope.waiting import stages
 
 MOSTLY = 0.75
 SOME = 0.25
@@ -29,8 +31,10 @@ def heads(
     carried: Mapping[str, Carriers],
 ) -> pd.DataFrame:
     """A row per head: the accuracy lost without it, the edits that it carries, where it reads."""
-    lost = ablations(model, trials, by_place=False).query("sender != 'embed'").reset_index()
-    passed = activation_effects(model, edited, by_place=False)
+    with stages("Patching heads", 1, len(edited)) as stage:
+        lost = stage(partial(ablations, by_place=False), model, trials)
+        passed = stage(partial(activation_effects, by_place=False), model, edited)
+    lost = lost.query("sender != 'embed'").reset_index()
     passed, names = passed[passed["value"] >= SOME], lost["sender"].rename("head")
     return pd.concat([names, lost[["value", "low", "high", "n"]]], axis=1).assign(
         carries=[", ".join(passed.loc[passed["sender"] == head, "edit"]) for head in names],

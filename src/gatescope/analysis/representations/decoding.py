@@ -10,6 +10,7 @@ from gatescope.analysis.representations.recording import Recording, record
 from gatescope.errors import GatescopeError
 from gatescope.statistics import share
 from gatescope.tasks import Pool
+from gatescope.waiting import Steps
 
 FOLDS = 5
 FEWEST_SEQUENCES = 20
@@ -31,13 +32,13 @@ def decode(recording: Recording, seed: int = 0, pools: Sequence[Pool] = ()) -> p
     }
     variables = dict(_variables(events))
     own = _own_symbols(events["sequence"], variables, pools)
-    for variable, labels in variables.items():
+    for variable, labels in Steps(variables.items(), "Decoding"):
         kept = labels.notna().to_numpy()
         (classes, names), sequence = pd.factorize(labels[kept]), events["sequence"].to_numpy()[kept]
         if len(np.unique(sequence)) < FEWEST_SEQUENCES or not classes.any():
             continue
         permuted = _control(classes, names, events[kept], own, np.random.default_rng(seed))
-        for site, values in sites.items():
+        for site, values in Steps(sites.items(), "Decoding"):
             right = cross_validated(values[kept], np.stack([classes, permuted], 1), sequence)
             real, control = (share(column, sequence) for column in right.T)
             controls = {"shuffled": control.value, "shuffled_high": control.high}

@@ -13,6 +13,7 @@ from gatescope.statistics import share
 from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents
 from gatescope.tasks.machine import NOTHING
+from gatescope.waiting import Steps
 
 DEDICATED_FROM = 0.9
 _DEV_SEQUENCES = 100
@@ -22,7 +23,7 @@ Lesions = Mapping[str, Sequence[str]]
 
 def dedicated(model: Subject) -> dict[str, list[str]]:
     """For each register, the parts that hold its contents on DEDICATED_FROM of dev trials."""
-    dev = model.split("dev").tokens[:_DEV_SEQUENCES]
+    dev = model.split("dev", _DEV_SEQUENCES).tokens
     held = []
     for tokens in as_ids(dev, model.device):
         found = model.traffic(tokens)
@@ -48,7 +49,7 @@ def lesions(model: Subject, trials: Trials, chosen: Lesions) -> pd.DataFrame:
     names = sorted(set(register) - {None}, key=lambda name: (len(name), name))
     masks = {"all": np.ones(len(trials), dtype=bool)} | {name: register == name for name in names}
     rows = []
-    for lesion, parts in {"none": (), **chosen}.items():
+    for lesion, parts in Steps({"none": (), **chosen}.items(), "Lesioning"):
         right = read(model.without(parts) if parts else model, trials).prediction == trials.answer
         rows += [
             {"lesion": lesion, "parts": ",".join(parts), "register": name}

@@ -27,8 +27,8 @@ def shown_sequence(model: Subject, text: str | None = None) -> Trials:
     """The text, with its last answer if it lacks one; or a test sequence in which much changes."""
     task = model.task
     if text is None:
-        test = model.split("test")
-        tokens = test.tokens[:_CANDIDATES, : _USUAL_TRIALS * task.width]
+        test = model.split("test", _CANDIDATES)
+        tokens = test.tokens[:, : _USUAL_TRIALS * task.width]
         changes = sum((np.diff(each) != 0).sum(1) for each in contents(task, tokens)[0].values())
         return Trials.of(task, tokens[[np.argmax(changes)]])
     parsed = task.parse(text)

@@ -16,7 +16,7 @@ from gatescope.studies.results import Results
 
 _MOST_DRAWN = 6
 _NOTE = (
-    f"Intervals resample seeds. The criterion is {CRITERION:.0%} on dev. Trials to criterion is a "
+    f"Intervals are over seeds. The criterion is {CRITERION:.0%} on dev. Trials to criterion is a "
     "median in which a seed that never got there counts as last; n/a falls among such seeds. The "
     f"rise is the time to close from {RISE[0]:.0%} to {RISE[1]:.0%} of the gap between the best "
     "baseline and 100%, as a share of the time until it was over: lower is sharper."
@@ -51,7 +51,7 @@ def _means(table: pd.DataFrame, by: str, heading: str) -> Table:
         Row([setting, name, estimate(seed_mean(own["value"].dropna().to_numpy(), UNIT), percent)])
         for (setting, name), own in table.groupby(["setting", by], sort=False)
     ]
-    return Table(["Setting", by.capitalize(), heading], rows, "Intervals resample seeds.")
+    return Table(["Setting", by.capitalize(), heading], rows, "Intervals are over seeds.")
 
 
 def _writing(rows: pd.DataFrame) -> str:
