@@ -20,10 +20,8 @@ class StrictCommand(TyperCommand):
             flag, values = option.opts[0], every.get(option.name)
             if flag in _KEYED:
                 _check_agree((f"{flag} {_key(flag, v)}", v.partition("=")[2]) for v in values or ())
-            elif flag.startswith("-") and not option.multiple and isinstance(values, list):
-                # Scripts override a flag in this way, so it is no error.
-                if len(set(map(str, values))) > 1:
-                    warn(f"{flag} is given more than once: the last, {values[-1]}, is used")
+            elif not option.multiple and isinstance(values, list) and flag.startswith("-"):
+                _warn_if_overridden(flag, values)
         return rest
 
     def _every_value(self, ctx: Any, args: list[str]) -> dict[Any, Any]:
@@ -32,6 +30,12 @@ class StrictCommand(TyperCommand):
         for each in gathering.params:
             each.multiple = True
         return gathering.make_parser(ctx).parse_args(args)[0]
+
+
+def _warn_if_overridden(flag: str, values: list[Any]) -> None:
+    """Scripts override a flag in this way, so it is no error."""
+    if len(set(map(str, values))) > 1:
+        warn(f"{flag} is given more than once: the last, {values[-1]}, is used")
 
 
 def _key(flag: str, written: str) -> str:

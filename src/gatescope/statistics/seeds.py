@@ -35,7 +35,8 @@ def seed_mean(values: np.ndarray, within: tuple[float, float] = (-np.inf, np.inf
     if not np.ptp(values):
         return point(values[0], len(values))
     ends = t.interval(1 - 2 * TAIL, len(values) - 1, values.mean(), sem(values))
-    return Estimate(float(values.mean()), *np.clip(ends, *within).tolist(), len(values))
+    low, high = np.clip(ends, *within).tolist()
+    return Estimate(float(values.mean()), low, high, len(values))
 
 
 def censored_median(times: np.ndarray) -> Estimate:

@@ -50,7 +50,8 @@ def audit(
     if control := model.untrained():
         answers["untrained"] = (observe(control, trials).prediction == trials.answer).mean()
     notes: dict[str, Any] = {"baselines": simple.to_dict(), "heads": []} if top_heads else {}
-    receiver, directions, obstacles = None, [], []
+    receiver, obstacles = None, []
+    directions: list[dict[str, Any]] = []
     markers = as_table(dict.fromkeys(model.task.markers(), NO_ESTIMATE)).set_index("measure")
     if accuracy.value < (needed := learnt_accuracy(trials)):
         obstacles.append(conclusion.not_learnt(accuracy.value, simple, needed))

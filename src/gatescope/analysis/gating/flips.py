@@ -61,4 +61,5 @@ class Flips(NamedTuple):
         directions = np.array(list(self.directions().values()))
         if len(directions) < 2:
             return NO_ESTIMATE
-        return Estimate(*directions[:, :3].mean(0).tolist(), int(directions[:, 3].sum()))
+        value, low, high, _ = directions.mean(0).tolist()
+        return Estimate(value, low, high, int(self.asked.sum()))
