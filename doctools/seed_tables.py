@@ -8,8 +8,8 @@ from doctools.claim_tables import Studies, tally
 from doctools.markdown import table
 from doctools.seeds import by_seed, instructive_seeds
 from gatescope.paper import wording
+from gatescope.paper.population import solution_mean
 from gatescope.paper.readings import DEFAULT
-from gatescope.statistics.seeds import POSITIVE, UNIT, seed_mean
 from gatescope.studies.results import Results
 
 _PASSES = {
@@ -95,8 +95,7 @@ def follow_up(studies: Studies, measures: Mapping[str, str]) -> str:
 
 def averaged(values: pd.Series) -> str:
     """The mean over the seeds in which it is defined, with its interval."""
-    within = POSITIVE if values.name == "spill_reach" else UNIT
-    return _estimate(seed_mean(values.dropna().to_numpy(float), within)._asdict())
+    return _estimate(solution_mean(values)._asdict())
 
 
 def transitions(studies: Studies) -> str:

@@ -8,10 +8,12 @@ import pytest
 import torch
 
 import gatescope as gs
+from gatescope.analysis.gating.conclusion import scores
 from gatescope.analysis.gating.markers import dev_markers, marker_pairs
 from gatescope.analysis.gating.whole import whole_paths
 from gatescope.models import TransformerModel
 from gatescope.models.constructed import _Wiring
+from gatescope.studies.run_folder import saved_runs
 
 SHORT = gs.ReferenceBack(trials=5)
 MANY_SYMBOLS = gs.ReferenceBack(symbols=30, trials=3)
@@ -30,6 +32,12 @@ def as_own(kind, model):
 class Deaf(TransformerModel):
     def run(self, tokens, changes=None, record=()):
         return super().run(tokens, None, record)
+
+
+class DeafKeys(TransformerModel):
+    def run(self, tokens, changes=None, record=()):
+        kept = {name: each for name, each in (changes or {}).items() if name.endswith(".q")}
+        return super().run(tokens, kept, record)
 
 
 class Brittle(TransformerModel):
@@ -130,6 +138,8 @@ def test_flips_in_one_direction_show_nothing():
     markers, found = audited(gs.constructed("gating", MANY_SYMBOLS), count=3)
     assert set(markers["constant"]) == set(markers["value"]) == {1}
     assert found["verdict"] == "inconclusive" and "one answer only" in found["conclusion"]
+    failing = audited(gs.constructed("values", MANY_SYMBOLS), count=3)[0]
+    assert scores(failing).fillna(-1).tolist() == [0, -1, -1]
 
 
 def test_the_whole_gate_is_the_public_patch_at_every_token(reference):
@@ -148,6 +158,38 @@ def test_a_subject_that_ignores_patches_gets_no_markers():
     assert found["conclusion"].startswith("Patches have no effect")
     with pytest.warns(UserWarning, match="Patches have no effect"):
         assert set(gs.generalise(model, count=5).conditions["measure"]) == {"accuracy"}
+
+
+def test_nor_do_the_markers_of_one_gate_that_it_ignores():
+    markers, found = audited(as_own(DeafKeys, gs.constructed("gating", SHORT)), 20)
+    assert markers["value"].fillna(-1).tolist() == [-1, -1, 1]
+    assert found["verdict"] == "inconclusive"
+    assert "gates of input_gating, role_addressing," in found["conclusion"]
+
+
+def test_a_gate_away_from_the_markers_place_is_not_said_to_be_there():
+    @dataclass(frozen=True)
+    class Astray(gs.ReferenceBack):
+        def markers(self):
+            return {"input_gating": replace(super().markers()["input_gating"], at="target")}
+
+    model = replace(gs.constructed("gating", SHORT), task=Astray(trials=5))
+    markers, found = audited(model)
+    assert found["verdict"] == "gates" and "but not within the target" in markers["where"].item()
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_a_folder_goes_on_tracking_its_markers_as_it_began(older, tmp_path, recwarn):
+    task, donor = gs.SIR2(trials=6), gs.constructed("gating", gs.SIR2(trials=6))
+    asked = {"out": tmp_path, "model": donor.architecture, "sequences": 8, "workers": 1}
+    gs.train(task, epochs=0, **asked)
+    if older:
+        manifest = json.loads((tmp_path / "run.json").read_text())
+        del manifest["tracks_embedding"]
+        (tmp_path / "run.json").write_text(json.dumps(manifest))
+    [run] = saved_runs(tmp_path)
+    assert (run.setting.probes()[1].measure(donor)["output_gating"] == 1) != older
+    assert any("may understate gating" in str(each.message) for each in recwarn) == older
 
 
 def test_a_subject_that_ignores_its_weights_has_no_untrained_control():

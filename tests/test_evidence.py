@@ -197,7 +197,9 @@ def test_a_deeper_model_has_its_receiving_layer_found_on_dev(reference):
         (True, [0.9, 0.9, 1], "gates"),
         (True, [0.899, 1, 1], "partly gates"),
         (True, [0.75, 0, 0], "partly gates"),
-        (True, [1, np.nan], "partly gates"),
+        (True, [1, np.nan], "inconclusive"),
+        (True, [0, np.nan], "inconclusive"),
+        (True, [1, 0, np.nan], "partly gates"),
         (True, [0.749, 0.5, 0], "does not gate"),
     ],
 )

@@ -66,7 +66,7 @@ def baseline_estimates(trials: Trials) -> dict[str, Estimate]:
         counts = _counts(trials, strategy(trials))
         drawn = _from_counts(totals(counts))
         for score, value in _from_counts(counts.sum(0)).items():
-            low, high = limits(drawn[score], len(counts)).tolist()
+            low, high = limits(drawn[score], len(counts)).clip(0, 1).tolist()
             found[f"{name}_{score}"] = Estimate(float(value), low, high, len(trials))
     return found
 

@@ -117,13 +117,18 @@ def calibrate(
     if as_json:
         print_json(table.to_dict("records"))
         return
+    print("Each marker's narrow patch / its whole gate:")
     print_table(
         ["model", *table["measure"].unique(), "verdict"],
         (
-            [name, *rows["value"], rows["verdict"].iloc[0]]
+            [name, *map(_narrow_and_whole, rows.itertuples()), rows["verdict"].iloc[0]]
             for name, rows in table.groupby("model", sort=False)
         ),
     )
+
+
+def _narrow_and_whole(row: Any) -> str:
+    return " / ".join(f"{x:.2f}" for x in (row.value, row.whole) if x == x)
 
 
 def _print_tables(found: Any) -> None:

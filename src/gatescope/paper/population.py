@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gatescope.statistics import NO_ESTIMATE, Estimate, point
-from gatescope.statistics.seeds import UNIT, rank_correlation, seed_mean, seed_share
+from gatescope.statistics.seeds import POSITIVE, UNIT, rank_correlation, seed_mean, seed_share
 
 
 def spread(accuracy: np.ndarray) -> dict[str, Estimate]:
@@ -40,3 +40,12 @@ def coinciding(transitions: pd.DataFrame, by: str = "steepest") -> Estimate:
         return NO_ESTIMATE
     times = transitions.pivot(index="seed", columns="curve", values=by)[curves].to_numpy()
     return seed_share(np.ptp(times, axis=1) <= 1 + 1e-9)
+
+
+def solution_mean(values: pd.Series) -> Estimate:
+    """Of a named measure of `solution`, over the seeds in which it is defined."""
+    name = str(values.name)
+    # Shares of an effect may lie outside 0 to 1.
+    of_effect = name.removeprefix("symbol_") in ("matched", "read", "copied", "searched")
+    within = POSITIVE if name == "spill_reach" else (-np.inf, np.inf) if of_effect else UNIT
+    return seed_mean(values.dropna().to_numpy(float), within)

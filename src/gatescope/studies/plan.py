@@ -38,6 +38,7 @@ class Setting:
     tracking: Tracking = field(default_factory=Tracking)
     start: HeadStart | None = None
     measures: tuple[Measure, ...] = field(default=(), compare=False)
+    heads_only: bool = field(default=False, compare=False)  # how an older folder tracks markers
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "training", self.spec(0).training)
@@ -66,7 +67,7 @@ class Setting:
         return spec.model(spec.initial_state().weights)
 
     def probes(self) -> list[Probe]:
-        return self.tracking.probes(self.measures)
+        return self.tracking.probes(self.measures, heads_only=self.heads_only)
 
     def spec(self, seed: int) -> RunSpec:
         return RunSpec(self.task, self.architecture, self.training, seed, self.start)

@@ -10,6 +10,7 @@ from typing import Any
 import filelock
 import numpy as np
 
+from gatescope.analysis.gating.markers import sends_embedding
 from gatescope.analysis.gating.tracking import own_values
 from gatescope.analysis.scores import scores
 from gatescope.errors import GatescopeError, warn
@@ -28,6 +29,7 @@ from gatescope.tasks.registry import TASKS, saved_task
 from gatescope.training import choose_engine
 
 FORMAT = "gatescope-run/1"
+_EMBED = "tracks_embedding"
 _LOSS = "the model's loss"
 
 
@@ -48,6 +50,7 @@ def open_runs(
     check_unchanged(setting.task)
     if folder is not None and is_run_folder(folder):
         chosen = choose_engine(setting.spec(0), saved_engine(folder, setting, engine), device)
+        setting = _tracked_as_begun(folder, setting)
     else:
         chosen = choose_engine(setting.spec(0), engine, device)
         if folder is not None:
@@ -57,12 +60,24 @@ def open_runs(
             described = {**setting.describe(), "engine": chosen.name, "versions": versions()}
             rules = _rules(setting) if is_own(setting.task) else None
             own = {"rules": rules, "samples": _samples(setting, is_own(setting.architecture))}
-            write_json(folder / MANIFEST, {"format": FORMAT, **described, **own})
+            write_json(folder / MANIFEST, {"format": FORMAT, **described, **own, _EMBED: True})
     begun = read_manifest(folder)["versions"] if folder else versions()
     return [
         Run(setting, s, ending, chosen, folder and folder / f"seed-{s}", begun, checkpoint_every)
         for s in seeds
     ]
+
+
+def _tracked_as_begun(folder: Path, setting: Setting) -> Setting:
+    """A change of senders in the middle of a curve would pass for a gate being learnt."""
+    if _EMBED in read_manifest(folder) or not sends_embedding(setting.task):
+        return setting
+    if setting.tracking.pairs and setting.task.markers() and setting.untrained().heads():
+        warn(
+            f"{folder} tracks its markers without the embedding as a sender, as when it was begun. "
+            "Its curves may understate gating: trust the audit, or train into a new folder"
+        )
+    return replace(setting, heads_only=True)
 
 
 def saved_runs(

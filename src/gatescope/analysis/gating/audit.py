@@ -67,11 +67,13 @@ def audit(
         receiver = best_receiver(model, pairs)
         if not model.task.markers():
             obstacles.append(conclusion.NO_MARKERS)
-        elif whole.ignores_patches(model):
-            obstacles.append(conclusion.NO_EFFECT)
         else:
             model.say(f"Patching the keys and queries of {receiver}")
             markers, directions = _markers(model, control, trials, receiver, pairs, repair)
+        if dead := whole.untestable(model):
+            obstacles.append(conclusion.NO_EFFECT.format(", ".join(dead)))
+            markers = markers.drop(dead).reindex(markers.index).fillna({"n": 0})
+            directions = [row for row in directions if row["measure"] not in dead]
     table = _judged(pd.concat([answers, markers]), receiver, " ".join(obstacles))
     found, sentence = table[["verdict", "conclusion"]].iloc[0]
     reason = sentence if found == "inconclusive" else None
@@ -90,7 +92,7 @@ def _markers(
         wide = stage(whole.whole_paths, model, pairs)
         narrow, widened = stage(partial(count_flips, repair=repair), model, trials, [paths, wide])
         table = _scores(narrow, widened)
-        table["where"] = stage(_places, model, conclusion.best_scores(table), wide, pairs)
+        table["where"] = stage(_places, model, conclusion.scores(table), wide, pairs)
         if control:
             untrained = stage(partial(score_markers, repair=repair), control, trials, gates)
             table["untrained"] = untrained["value"]
@@ -132,13 +134,15 @@ def _directions(task: Task, narrow: Flips, wide: Flips) -> list[dict[str, Any]]:
 def _judged(table: pd.DataFrame, receiver: str | None, obstacle: str) -> pd.DataFrame:
     table = table.reindex(columns=_COLUMNS + _ADDED).astype({"n": int, "where": object})
     markers = table.iloc[1:]
-    found = conclusion.verdict(not obstacle, conclusion.best_scores(markers).tolist())
+    found = conclusion.verdict(not obstacle, conclusion.scores(markers).tolist())
     # The released columns keep their places.
     return table[_COLUMNS].assign(
         receiver=receiver,
         verdict=found,
         **table[_ADDED].to_dict("series"),
-        narrow_verdict=conclusion.verdict(not obstacle, markers["balanced"].tolist()),
+        narrow_verdict=conclusion.verdict(
+            not obstacle, conclusion.scores(markers, ["balanced"]).tolist()
+        ),
         conclusion=obstacle or conclusion.conclusion(found, markers),
     )
 

@@ -9,25 +9,30 @@ GATES_FROM = 0.9
 PARTLY_FROM = 0.75
 NO_MARKERS = "The task defines no markers, so there is no gate to test: give it a markers()."
 NO_EFFECT = (
-    "Patches have no effect on this model, so its gates can't be tested: see that its `run` adds "
-    "`changes` to the receivers, and records its senders."
+    "Patches have no effect on the gates of {}, which can't be tested: see that the model's `run` "
+    "adds `changes` to the receivers, and records its senders."
 )
 
 
 def verdict(has_learnt: bool, markers: Sequence[float]) -> str:
-    """A marker with no score is NaN. It can't show gating, and with no other nothing is known."""
-    if not has_learnt or np.isnan(markers).all():
-        return "inconclusive"
-    if all(marker >= GATES_FROM for marker in markers):
+    """A marker with no score is NaN. Then there is a verdict only if no score would alter it."""
+    found = {_verdict(np.nan_to_num(markers, nan=extreme)) for extreme in (0, 1)}
+    return found.pop() if has_learnt and len(markers) and len(found) == 1 else "inconclusive"
+
+
+def _verdict(markers: np.ndarray) -> str:
+    if (markers >= GATES_FROM).all():
         return "gates"
-    if any(marker >= PARTLY_FROM for marker in markers):
-        return "partly gates"
-    return "does not gate"
+    return "partly gates" if (markers >= PARTLY_FROM).any() else "does not gate"
 
 
-def best_scores(markers: pd.DataFrame) -> pd.Series:
-    """A gate that shows in the narrow patch is there, whatever other tokens add."""
-    return markers[["balanced", "whole"]].max(axis=1)
+def scores(markers: pd.DataFrame, of: Sequence[str] = ("balanced", "whole")) -> pd.Series:
+    """The better of these patches: a gate that shows in one is there.
+
+    Where every pair wants the same answer, a constant one would pass, so only a failure counts.
+    """
+    best = markers[list(of)].max(axis=1)
+    return best.mask((markers["constant"] == 1) & (best >= PARTLY_FROM))
 
 
 def not_learnt(accuracy: float, baselines: pd.Series, needed: float) -> str:
@@ -40,14 +45,15 @@ def not_learnt(accuracy: float, baselines: pd.Series, needed: float) -> str:
 def conclusion(found: str, markers: pd.DataFrame) -> str:
     """Markers of which the same is true are named together."""
     facts: dict[tuple[str, str], list[str]] = {}
-    for (name, row), score in zip(markers.iterrows(), best_scores(markers), strict=True):
+    for (name, row), score in zip(markers.iterrows(), scores(markers), strict=True):
         facts.setdefault(_fact(row, score), []).append(str(name).replace("_", " "))
-    opening = "No gate could be tested" if found == "inconclusive" else f"The model {found}"
+    opening = "No verdict can be given" if found == "inconclusive" else f"The model {found}"
     clauses = (
         f"{' and '.join(names)} {verb}{'s' * (len(names) == 1)} {rest}"
         for (verb, rest), names in facts.items()
     )
-    return f"{opening}: {'; '.join(clauses)}."
+    more = " More sequences may settle it." * (found == "inconclusive")
+    return f"{opening}: {'; '.join(clauses)}.{more}"
 
 
 def _fact(marker: pd.Series, score: float) -> tuple[str, str]:

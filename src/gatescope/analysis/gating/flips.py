@@ -53,13 +53,13 @@ class Flips(NamedTuple):
         return {each: share_of_counts(self.brought[each], self.asked[each]) for each in wanted}
 
     def balanced(self) -> Estimate:
-        """The mean over directions, so that one fixed answer scores 0.5 at most. It needs two.
+        """The mean over directions, in which one fixed answer scores 0.5 at most, if there are two.
 
         The directions share their sequences, so their limits are averaged: that holds however
         their errors are correlated.
         """
         directions = np.array(list(self.directions().values()))
-        if len(directions) < 2:
+        if not len(directions):
             return NO_ESTIMATE
         value, low, high, _ = directions.mean(0).tolist()
         return Estimate(value, low, high, int(self.asked.sum()))

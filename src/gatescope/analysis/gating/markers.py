@@ -91,11 +91,13 @@ def _identity(trials: Trials) -> Hashable:
     return id(trials.tokens), trials.sequence.tobytes(), trials.trial.tobytes()
 
 
-def dev_markers(model: Subject, pairs: int = DEV_PAIRS) -> tuple[str, dict[str, float]]:
+def dev_markers(
+    model: Subject, pairs: int = DEV_PAIRS, *, heads_only: bool = False
+) -> tuple[str, dict[str, float]]:
     """The candidate gates that score best on fixed dev pairs, and their scores."""
     fixed, markers = dev_pairs(model.task, model.data_seed, pairs), model.task.markers()
     scored = {}
-    for candidate, gates in narrow_gates(model).items():
+    for candidate, gates in (model.gates() if heads_only else narrow_gates(model)).items():
         jobs = [Job.patching(model, fixed[n], marker_path(markers[n], gates)) for n in fixed]
         scored[candidate] = {
             name: float((readout.prediction == fixed[name].corrupt.answer).mean())

@@ -10,7 +10,7 @@ from gatescope.analysis.gating.markers import Gates, dev_pairs, marker_path, wit
 from gatescope.models import Route, Subject
 from gatescope.patching import Job, Path, run_jobs
 from gatescope.patching.jobs import RunsJobs
-from gatescope.tasks import Marker, Pairs
+from gatescope.tasks import Gate, Marker, Pairs
 from gatescope.tasks.machine import NOTHING
 
 _KEPT = 0.9
@@ -70,7 +70,7 @@ def place(model: Subject, name: str, whole: Path, pairs: int) -> str:
 
     first, last = 0, 2 * width - 1
     if not suffices(first, last):
-        return f"{receivers}, spread over several trials"
+        return f"{receivers}, but not within the {_trial(marker)} tokens and the next trial's"
     while last > first and suffices(first, last - 1):
         last -= 1
     while first < last and suffices(first + 1, last):
@@ -108,14 +108,20 @@ def _trial(marker: Marker) -> str:
     return " and ".join(roles) + (" trials'" if len(roles) > 1 else " trial's")
 
 
-def ignores_patches(model: Subject) -> bool:
-    """Whether its answers follow its input, and yet no patch of any gate moves a logit at all."""
+def untestable(model: Subject) -> list[str]:
+    """The markers whose gate no patch reaches, in a model whose answers do follow its input."""
     if not model.unlike_plain() or isinstance(model, RunsJobs):  # those are the package's own
-        return False
+        return []
+    markers = model.task.markers()
+    dead = {gate for gate in {each.gate for each in markers.values()} if _is_dead(model, gate)}
+    return [name for name, marker in markers.items() if marker.gate in dead]
+
+
+def _is_dead(model: Subject, gate: Gate) -> bool:
     trials = model.split("dev", _PROBED)
     others = replace(trials, tokens=np.roll(trials.tokens, 1, axis=0))
-    for route in (route for gates in _candidates(model) for route in gates.values()):
-        path = Path(route.senders, route.receivers)
+    for gates in _candidates(model):
+        path = Path(gates[gate].senders, gates[gate].receivers)
         jobs = [Job.patching(model, Pairs(trials, source), path) for source in (trials, others)]
         unmoved, moved = (each.logits for each in run_jobs(model, jobs))
         if not np.array_equal(unmoved, moved):

@@ -15,7 +15,7 @@ from gatescope.analysis.gating.markers import (
     marker_path,
     narrow_gates,
 )
-from gatescope.analysis.gating.whole import ignores_patches
+from gatescope.analysis.gating.whole import untestable
 from gatescope.analysis.scores import portions
 from gatescope.errors import warn
 from gatescope.models import Subject
@@ -32,10 +32,9 @@ _MOST_LEVELS = 12
 
 def generalisation(model: Subject, count: int) -> pd.DataFrame:
     """A row per condition and measure, each on `count` sequences that training never drew."""
-    gates: Gates | None = narrow_gates(model)[best_receiver(model)]
-    if ignores_patches(model):
-        warn(NO_EFFECT)
-        gates = None
+    gates = narrow_gates(model)[best_receiver(model)]
+    if dead := untestable(model):
+        warn(NO_EFFECT.format(", ".join(dead)))
 
     @cache
     def tested(task: Task) -> tuple[Trials, pd.DataFrame]:
@@ -50,7 +49,7 @@ def generalisation(model: Subject, count: int) -> pd.DataFrame:
         tested(task)
     for group, level, task, keep in _conditions(model.task, lambda task: tested(task)[0]):
         trials, successes = tested(task)
-        for measure in successes if keep.any() else ():
+        for measure in successes.columns.drop(dead) if keep.any() else ():
             values = successes[measure].to_numpy()
             counted = keep & ~np.isnan(values)
             estimate = share(values[counted], trials.sequence[counted])
@@ -108,10 +107,10 @@ def levels(values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         )
 
 
-def _successes(model: Subject, trials: Trials, gates: Gates | None) -> pd.DataFrame:
+def _successes(model: Subject, trials: Trials, gates: Gates) -> pd.DataFrame:
     """A row per target: 1 or 0 for its answer and each marker, or NaN where it has no pair."""
-    markers, pairs = model.task.markers(), marker_pairs(trials) if gates else {}
-    jobs = [Job.patching(model, pairs[n], marker_path(markers[n], gates or {})) for n in pairs]
+    markers, pairs = model.task.markers(), marker_pairs(trials)
+    jobs = [Job.patching(model, pairs[n], marker_path(markers[n], gates)) for n in pairs]
     clean, *patched = run_jobs(model, [Job(trials), *jobs])
     columns = {"accuracy": (clean.prediction == trials.answer).astype(float)}
     for (name, each), readout in zip(pairs.items(), patched, strict=True):

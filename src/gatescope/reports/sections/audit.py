@@ -14,7 +14,7 @@ MEANINGS = {
     "does not gate": f"does not gate: no marker reaches {PARTLY_FROM}",
     "inconclusive": (
         "gives an inconclusive audit: it closes less than half the gap between the best baseline "
-        "and 100%, or no marker could be scored"
+        "and 100%, or a marker that would decide has no score"
     ),
 }
 NARROW_ONLY = (

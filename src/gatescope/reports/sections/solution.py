@@ -2,11 +2,11 @@
 
 import pandas as pd
 
+from gatescope.paper.population import solution_mean
 from gatescope.paper.solution import SEARCHES_FROM
 from gatescope.reports.blocks import Cell, Row, Section, Table, Text
 from gatescope.reports.phrases import count, estimate, fixed
 from gatescope.reports.view import View
-from gatescope.statistics.seeds import seed_mean
 
 LABELS = {
     "spill": "of the key patches that can work, the share that must reach past the stored trial",
@@ -59,4 +59,4 @@ def section(view: View) -> Section | None:
 
 
 def _mean(values: pd.Series) -> Cell:
-    return estimate(seed_mean(values.dropna().to_numpy()), fixed)
+    return estimate(solution_mean(values), fixed)
