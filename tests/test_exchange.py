@@ -269,10 +269,13 @@ def test_nothing_is_overwritten_or_unpickled(reference, command, tmp_path, monke
     torch.save(reference.weights, "weights.pt")
     for _ in range(2):
         assert command("export", "reference", "--out", "lens").code == 0
+    Path("lens/model.safetensors").unlink()  # as if interrupted
+    assert command("export", "reference", "--out", "lens").code == 0
     Path("hub").mkdir()
     write(Path("hub"), {"model_type": "gpt2"}, {})
     for line, message in {
         "export reference --out run": "is not from an export",
+        "export replica --out lens": "a model with other weights",
         "export reference --out hub": "is not from an export",
         "export reference --out weights.pt": "cannot write",
         "import lens --out lens/model.safetensors": "would be lost",

@@ -46,7 +46,7 @@ def test_a_layer_sends_the_sum_of_its_heads():
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.kind)
 def test_other_names_are_refused(kind):
     model = built(kind)
-    with pytest.raises(gs.GatescopeError, match="unknown receiver 'nonsense'"):
+    with pytest.raises(gs.GatescopeError, match=r"unknown receiver 'nonsense'.*a wrapper must"):
         model.run(TOKENS, {"nonsense": torch.zeros(1)})
     with pytest.raises(gs.GatescopeError, match="unknown sender 'nonsense'"):
         model.run(TOKENS, record=["nonsense"])

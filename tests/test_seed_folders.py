@@ -258,6 +258,15 @@ def test_a_collapse_is_told_and_the_best_model_is_kept(every, first, collapsing,
         assert_same_tensors(gs.load(tmp_path / f"seed-0/{name}.safetensors"), collapsing[epoch])
 
 
+def test_the_best_of_the_kept_epochs_is_not_called_the_best(collapsing, tmp_path):
+    train(epochs=4, out=tmp_path)
+    for name in "best", "checkpoints/epoch-0002":
+        (tmp_path / f"seed-0/{name}.safetensors").unlink()
+    with pytest.warns(gs.GatescopeWarning, match=r"1\.00 at epoch 2 .*--stop-at\.$"):
+        train(epochs=6, out=tmp_path)
+    assert_same_tensors(gs.load(tmp_path / "seed-0/best.safetensors"), collapsing[3])
+
+
 def test_the_best_model_outlasts_an_interruption(collapsing, tmp_path, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt

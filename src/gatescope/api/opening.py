@@ -36,7 +36,13 @@ def load(
             from gatescope.studies.saved_models import load_checkpoint  # slow to import
 
             return load_checkpoint(Path(path), task, model)
-        return models.load(path if isinstance(path, str) else Path(path), task, model)
+        found = models.load(path if isinstance(path, str) else Path(path), task, model)
+        seed_folder = Path(path).resolve().parent
+        if said and "logits" not in said and (seed_folder.parent / "run.json").exists():
+            from gatescope.studies.saved_models import check_older_file
+
+            check_older_file(Path(path), said, found, seed_folder)
+        return found
     if model is not None:
         raise GatescopeError(f"{path} brings its own architecture: give none")
     task = task if isinstance(task, Task) else make_task(task or {})

@@ -16,6 +16,7 @@ from gatescope.errors import GatescopeError, unknown, warn
 from gatescope.files import Location, read_json
 from gatescope.models import Architecture, Subject
 from gatescope.models.model_file import ARCHITECTURES, OwnModel
+from gatescope.own_code import is_own
 from gatescope.reports.page import figures_of
 from gatescope.reports.view import views
 from gatescope.settings import check_count, check_number, defaults, seeds_text
@@ -138,7 +139,7 @@ def results(folder: Location, *, task: TaskGiven = None, model: OwnModel = None)
     folder = Path(folder)
     task = {"name": task} if isinstance(task, str) else task
     saved = folder_results(folder, task, model)
-    return opened(saved, folder, own_tasks(saved, task), _own_models(saved, model))
+    return opened(saved, folder, own_tasks(saved, task, folder), _own_models(saved, model))
 
 
 def folder_results(folder: Path, task: TaskGiven, model: OwnModel = None) -> saving.Results:
@@ -182,16 +183,22 @@ def saved_results(folder: Path) -> saving.Results:
     return saved
 
 
-def own_tasks(saved: saving.Results, task: TaskGiven) -> dict[str, Task]:
+def own_tasks(
+    saved: saving.Results, task: TaskGiven, folder: Path | None = None
+) -> dict[str, Task]:
     """A user's task, for each setting that is of it."""
     described = {label: setting["task"] for label, setting in saved.settings.items()}
+    own = {
+        label: each
+        for label, each in described.items()
+        if each["name"] not in TASKS or RULES in each or (task and _notes_rules(folder, label))
+    }
     if isinstance(task, Task):
-        made = dict.fromkeys(described, task)
+        made = dict.fromkeys(own if is_own(task) and own else described, task)
     elif task and names_file(task.get("name")):
         made = {
             label: saved_task({key: each[key] for key in each if key != RULES}, task)
-            for label, each in described.items()
-            if each["name"] not in TASKS or RULES in each
+            for label, each in own.items()
         }
     else:
         return {}
@@ -200,6 +207,13 @@ def own_tasks(saved: saving.Results, task: TaskGiven) -> dict[str, Task]:
     for label in () if same else alike:  # two of a study's tasks may differ only in their rules
         check_rules(alike[label], described[label])
     return same
+
+
+def _notes_rules(folder: Path | None, label: str) -> bool:
+    """In older results, only the run folder tells a subclass from the task whose name it has."""
+    if folder is None or not run_folder.is_run_folder(runs := seed_folder(folder, label, 0).parent):
+        return False
+    return bool(run_folder.read_manifest(runs).get("rules"))
 
 
 def _own_models(saved: saving.Results, model: OwnModel) -> dict[str, OwnModel]:

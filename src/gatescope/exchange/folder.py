@@ -27,8 +27,21 @@ def write_folder(model: Subject, folder: Path) -> None:
                 f"{present[0]} is there, and is not from an export: choose another folder"
             )
     state = {name: tensor.to("cpu", torch.float32) for name, tensor in state_of(model).items()}
+    if tensors.exists() and _holds_others(tensors, state):
+        raise GatescopeError(
+            f"{folder} holds the export of a model with other weights, which would be lost: "
+            "choose another folder, or delete that one"
+        )
     write_json(config, config_of(model))  # first, so that an interrupted export can be repeated
     write_atomically(tensors, safetensors.torch.save(state))
+
+
+def _holds_others(path: Path, state: Weights) -> bool:
+    try:
+        held = _read_tensors(path)
+    except GatescopeError:  # a damaged export is mended
+        return False
+    return safetensors.torch.save(held) != safetensors.torch.save(state)
 
 
 def read_folder(path: Path, task: AskedTask, vocabulary: Sequence[str] | None) -> Subject:

@@ -13,7 +13,7 @@ from gatescope.exchange.tensors import weights_of
 from gatescope.files import check_format
 from gatescope.models import Subject
 from gatescope.tasks import Task, make_task
-from gatescope.tasks.identity import check_rules
+from gatescope.tasks.identity import check_class_rules
 from gatescope.tasks.registry import saved_task
 
 AskedTask = Task | Mapping[str, Any] | None
@@ -31,10 +31,11 @@ def imported(
     configs.check_representable(config)
     architecture = configs.architecture_of(config)
     noted = configs.own_entry(config, "task", dict, None)
+    its_tokens = configs.own_entry(config, "vocabulary", list, ()) if vocabulary is None else ()
     if not isinstance(task, Task):
-        task = make_task(task or {}) if noted is None else saved_task(noted, task or {})
-    elif noted and task.is_described_by(noted):
-        check_rules(task, noted)
+        task = make_task(task or {}) if noted is None else saved_task(noted, task or {}, its_tokens)
+    elif noted:
+        check_class_rules(task, noted, its_tokens)
     architecture.check_fits(task)
     if vocabulary is None:
         vocabulary = configs.own_entry(config, "vocabulary", list, task.vocabulary)

@@ -1,6 +1,9 @@
 """A few logits of a user's model, by which its file knows the code that it was saved with."""
 
+import random
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -9,40 +12,73 @@ from gatescope.errors import GatescopeError
 from gatescope.models.subject import Subject
 from gatescope.own_code import is_own
 
-_SEQUENCES, _KEPT = 4, 32  # saved logits are of these, so they can never change
-_TOLERANCE = 1e-3  # of the largest, since processors round differently
+_SEQUENCES, _KEPT = 4, 64  # saved logits are of these, so they can never change
 
 
 def fingerprint(model: Subject) -> list[float] | None:
     """None for one of gatescope's models, and for one that does not repeat itself."""
     if not (is_own(model) or is_own(model.architecture)):
         return None
-    logits = _some_logits(model)
-    return logits.round(6).tolist() if _agree(logits, _some_logits(model)) else None
+    logits = answer_logits(model)
+    return None if logits is None else logits.round(6).tolist()
+
+
+def has_fingerprint(model: Subject, saved: list[float] | None) -> bool:
+    if saved is None or (logits := answer_logits(model)) is None:
+        return True
+    # Processors round differently, by the size of a sum's terms. A mask's -1e9 is no such term.
+    size = min(np.abs(logits[np.isfinite(logits)]).max(initial=0), 10)
+    return len(saved) == len(logits) and np.allclose(saved, logits, 1e-4, 1e-5 + 1e-3 * size, True)
 
 
 def check_fingerprint(model: Subject, saved: list[float] | None) -> None:
-    if saved is None or _agree(np.array(saved), _some_logits(model)):
-        return
+    if not has_fingerprint(model, saved):
+        raise GatescopeError(f"it was made with {other_code(model)}")
+
+
+def other_code(model: Subject) -> str:
     if is_own(model.architecture):
-        raise GatescopeError(
-            f"it was made with other code for the model {model.architecture.kind}, whose weights "
+        return (
+            f"other code for the model {model.architecture.kind}, whose weights "
             "now give other logits: restore the code, or train again in another folder"
         )
-    raise GatescopeError(
-        f"it was made with a model of your own, which is called {model.architecture.kind} but "
+    return (
+        f"a model of your own, which is called {model.architecture.kind} but "
         "gives other logits than gatescope's: give its architecture again, in Python as model="
     )
 
 
-def _some_logits(model: Subject) -> np.ndarray:
-    as_saved = {name: w.detach().to("cpu", torch.float32) for name, w in model.weights.items()}
-    tokens = torch.tensor(model.task.sample(_SEQUENCES).tokens).long()
-    with torch.no_grad():
-        logits = replace(model, weights=as_saved).run(tokens).logits.double().flatten().numpy()
-    return logits[np.arange(1, _KEPT + 1) * (len(logits) - 1) // _KEPT]
+def answer_logits(model: Subject) -> np.ndarray | None:
+    """Every answer's, at some scored positions. None if the model does not repeat itself."""
+    trials, answers = model.task.sample(_SEQUENCES), np.sort(model.task.answer_ids)
+    logits = _steady_logits(model, torch.tensor(trials.tokens).long())
+    if logits is None:
+        return None
+    # A task may score so few trials that these sequences have none.
+    scored = logits[trials.sequence, trials.query] if len(trials) else logits[:, -2]
+    count = min(max(_KEPT // len(answers), 2), len(scored))
+    return scored[np.arange(1, count + 1) * len(scored) // count - 1][:, answers].flatten()
 
 
-def _agree(one: np.ndarray, other: np.ndarray) -> bool:
-    room = 1e-5 + _TOLERANCE * np.abs(other[np.isfinite(other)]).max(initial=0)
-    return one.shape == other.shape and np.allclose(one, other, 0, room, equal_nan=True)
+def _steady_logits(model: Subject, tokens: torch.Tensor) -> np.ndarray | None:
+    """Two runs of a model that is rarely random may well agree, so its draws are watched too."""
+    before = _random_states()
+    try:
+        for precision in torch.float32, torch.float64:
+            # A model that runs in neither on the CPU can still be trained and saved.
+            with suppress(Exception), torch.no_grad():
+                saved = {n: w.float().to("cpu", precision) for n, w in model.weights.items()}
+                copy = replace(model, weights=saved)
+                one, other = (copy.run(tokens).logits.double().numpy().copy() for _ in range(2))
+                steady = _random_states() == before and np.array_equal(one, other, True)
+                return one if steady else None
+        return None
+    finally:  # so that saving changes no later draw
+        torch.set_rng_state(torch.tensor(before[0], dtype=torch.uint8))
+        np.random.set_state(before[1])
+        random.setstate(before[2])
+
+
+def _random_states() -> tuple[Any, ...]:
+    name, keys, *rest = cast(Any, np.random.get_state())
+    return torch.get_rng_state().tolist(), (name, keys.tolist(), *rest), random.getstate()

@@ -14,7 +14,7 @@ import torch
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.files import check_format, write_atomically
-from gatescope.models.fingerprint import check_fingerprint, fingerprint
+from gatescope.models.fingerprint import check_fingerprint, fingerprint, has_fingerprint
 from gatescope.models.lstm import LSTM
 from gatescope.models.pbwm import PBWMLike
 from gatescope.models.subject import Architecture, Subject
@@ -68,7 +68,24 @@ def make_architecture(description: Mapping[str, Any], folder: Path | None = None
 
 def save(model: Subject, path: str | Path) -> None:
     """Write a model file."""
+    architecture = model.architecture
+    if isinstance(architecture, Architecture) and (is_own(model) or is_own(architecture)):
+        _check_rebuilt(model, architecture)
     write_model(model, Path(path), {})
+
+
+def _check_rebuilt(model: Subject, architecture: Architecture) -> None:
+    """`load` has only the architecture and the weights."""
+    shapes, weights = architecture.shapes(model.task), model.weights
+    shapes |= {n: shape for n, shape in architecture.optional_shapes().items() if n in weights}
+    if shapes != {name: tuple(w.shape) for name, w in weights.items()} or not has_fingerprint(
+        architecture.build(model.task, weights), fingerprint(model)
+    ):
+        raise GatescopeError(
+            f"cannot save this {architecture.kind}, since its architecture builds another model "
+            "from its weights, and a file holds nothing else: keep all of its state, such as a "
+            "lesion, in the weights that `initial_weights` names, and let `build` give its class"
+        )
 
 
 def write_model(model: Subject, path: Path, more: Mapping[str, str]) -> None:
@@ -145,18 +162,19 @@ def read_model(
     """From an open safetensors file, in which the weights' names begin with `prefix`."""
     try:
         its_task, its_model = entry(metadata, "task", dict), entry(metadata, "model", dict)
+        vocabulary = entry(metadata, "vocabulary", list)
         if not isinstance(task, Task):
-            task = saved_task(its_task, task or {})
+            task = saved_task(its_task, task or {}, vocabulary)
         architecture = saved_architecture(its_model, own)
         _check_same("task", task.describe(), defaults(task) | its_task)
         _check_same("model", architecture.describe(), its_model)
         check_unchanged(task)
-        check_rules(task, with_rules(metadata, task))
+        check_rules(task, with_rules(metadata, task), vocabulary)
         architecture.check_fits(task)
 
         shapes = architecture.shapes(task), architecture.optional_shapes()
         weights = read_weights(file, prefix, *shapes)
-        if (order := _token_order(entry(metadata, "vocabulary", list), task)) != sorted(order):
+        if (order := _token_order(vocabulary, task)) != sorted(order):
             weights = architecture.reorder_tokens(weights, order)
         data_seed = entry({"data_seed": "0", **metadata}, "data_seed", int)
         model = dataclasses.replace(architecture.build(task, weights), data_seed=data_seed)

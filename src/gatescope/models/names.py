@@ -48,7 +48,7 @@ def _changed(model: Subject, changes: Mapping[str, Tensor]) -> dict[str, Tensor]
     known, by_part = _parts(model.receivers()), dict[str, Tensor]()
     for name, change in changes.items():
         if name not in known:
-            raise unknown("receiver", name, known)
+            raise _unknown("receiver", name, known)
         for part in known[name]:
             by_part[part] = by_part[part] + change if part in by_part else change
     return by_part
@@ -63,8 +63,14 @@ def _recorded(model: Subject, record: Collection[str]) -> dict[str, tuple[str, .
                 f"as {next(iter(known))}"
             )
         if name not in known:
-            raise unknown("sender", name, known)
+            raise _unknown("sender", name, known)
     return {name: known[name] for name in names}
+
+
+def _unknown(kind: str, name: str, known: Collection[str]) -> GatescopeError:
+    return GatescopeError(
+        f"{unknown(kind, name, known)} (a wrapper must pass on only the inner model's names)"
+    )
 
 
 def _parts(sites: Mapping[str, Site]) -> dict[str, tuple[str, ...]]:

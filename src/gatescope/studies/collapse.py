@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gatescope.errors import warn
 from gatescope.studies.run import Run
-from gatescope.studies.seed_files import BEST
+from gatescope.studies.seed_files import BEST, epoch_of
 
 LEAST_FALL = 0.1  # of dev accuracy
 
@@ -26,8 +26,9 @@ def warn_of_collapse(runs: Sequence[Run]) -> None:
         remedy = f"Lower the learning rate, as with --lr {run.setting.training.lr / 3:.1g}"
     if run.folder is None:
         best = " With `out`, the best model on dev is saved too"
-    else:
-        best = f" Its best model on dev is {run.folder / BEST}" * (run.folder / BEST).exists()
+    else:  # the peak's weights may not have been kept
+        is_peak = epoch_of(run.folder / BEST) == run.peak["epoch"]
+        best = f" Its best model on dev is {run.folder / BEST}" * is_peak
     warn(
         f"{run.folder or f'seed {run.seed}'} fell from a dev accuracy of "
         f"{run.peak['dev_accuracy']:.2f} at epoch {run.peak['epoch']} to "

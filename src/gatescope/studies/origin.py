@@ -14,7 +14,7 @@ from gatescope.models.model_file import RUN, saved_logits, with_rules
 from gatescope.models.tensor_files import entry
 from gatescope.own_code import is_own
 from gatescope.settings import as_mapping, defaults
-from gatescope.tasks.identity import has_rules
+from gatescope.tasks.identity import has_rules, is_reordered
 from gatescope.training import RunSpec, State
 
 
@@ -39,7 +39,9 @@ class Origin:
         asked |= self._run() | ({} if epoch is None else {"epoch": epoch})
         check_settings(path, said, json.loads(json.dumps(asked)), defaults(spec.task))
         if "task" in said and not has_rules(spec.task, with_rules(said, spec.task)):
-            raise _foreign(path, f"other rules for the task {spec.task.name}")
+            reordered = is_reordered(spec.task, entry(said, "vocabulary", list))
+            other = "another order of tokens" if reordered else "other rules"
+            raise _foreign(path, f"{other} for the task {spec.task.name}")
 
     def check_state(self, path: Path, said: Mapping[str, str], epoch: int, state: State) -> None:
         self.check(path, said, epoch)

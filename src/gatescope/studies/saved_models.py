@@ -4,22 +4,26 @@ import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import torch
 
+from gatescope.analysis.scores import scores
 from gatescope.errors import GatescopeError
 from gatescope.files import read_json
-from gatescope.models import Subject
+from gatescope.models import Architecture, Subject
 from gatescope.models.devices import one_thread
+from gatescope.models.fingerprint import answer_logits, other_code
 from gatescope.models.model_file import OwnModel, read_model
-from gatescope.models.tensor_files import metadata_of, open_tensors
+from gatescope.models.tensor_files import entry, metadata_of, open_tensors
 from gatescope.studies import run_folder
 from gatescope.studies.checkpoints import TO_MEND, kept_epochs, read_checkpoint, saved_state
 from gatescope.studies.origin import Origin, check_settings
 from gatescope.studies.plan import Setting
-from gatescope.studies.seed_files import MODEL, STATUS, epoch_of
+from gatescope.studies.seed_files import MODEL, STATUS, epoch_of, read_curve
 from gatescope.tasks import Task
+from gatescope.tasks.identity import is_reordered, other_rules, trials_digest
 from gatescope.training import Engine, RunSpec, State
 
 
@@ -76,7 +80,40 @@ def states_at(folder: Path, spec: RunSpec, engine: Engine, steps: Collection[int
 def load_checkpoint(path: Path, task: Task | Mapping[str, Any] | None, own: OwnModel) -> Subject:
     said = read_checkpoint(path).about or _about_folder(path, task, own)
     with open_tensors(path) as file:
-        return read_model(path, file, said, task, own, "weights/")
+        model = read_model(path, file, said, task, own, "weights/")
+    check_older_file(path, said, model, path.resolve().parent.parent)
+    return model
+
+
+def check_older_file(path: Path, said: Mapping[str, str], model: Subject, folder: Path) -> None:
+    """One without `logits` does not know a user's code, but the manifest above its seed does."""
+    # A task with its tokens in another order draws other sequences, whatever its rules.
+    if "logits" in said or is_reordered(model.task, entry(said, "vocabulary", list)):
+        return
+    try:
+        manifest = run_folder.read_manifest(folder.parent)
+        check_settings(path, said, manifest)
+    except GatescopeError:  # it lies in no run folder of its own
+        return
+    if manifest.get("rules") and manifest["rules"] != trials_digest(model.split("dev")):
+        raise GatescopeError(f"{path}: it was made with {other_rules(model.task)}")
+    if manifest.get("samples") and _may_be_other_code(model, folder):
+        try:
+            setting = Setting.saved(manifest, model.task, cast(Architecture, model.architecture))
+            run_folder.saved_engine(folder.parent, setting, "auto")
+        except GatescopeError:
+            raise GatescopeError(f"{path}: it was made with {other_code(model)}") from None
+
+
+def _may_be_other_code(model: Subject, folder: Path) -> bool:
+    """Not if it is random, nor if its dev loss is on the curve: it may only begin otherwise."""
+    if answer_logits(model) is None:
+        return False
+    loss, again = (scores(model, model.split("dev"))["loss"] for _ in range(2))
+    with suppress(OSError, ValueError, KeyError):
+        if np.isclose(read_curve(folder)["dev_loss"], loss, 1e-5).any():
+            return False
+    return loss == again
 
 
 def _about_folder(

@@ -147,7 +147,8 @@ def _checkpoints_weights(folder: Path, likeliest: int | None) -> Iterator[Weight
 
 
 def _same(one: Weights, other: Weights) -> bool:
-    return one.keys() == other.keys() and all(one[name].equal(other[name]) for name in one)
+    """In the precision of the first: a model file has float32, whatever it was trained in."""
+    return one.keys() == other.keys() and all(w.equal(other[n].to(w.dtype)) for n, w in one.items())
 
 
 def _set_aside(path: Path, seed_folder: Path) -> None:

@@ -6,14 +6,15 @@ The digest is of sequences and answers, so a comment or another Python does not 
 from __future__ import annotations
 
 import hashlib
-import inspect
-from collections.abc import Mapping
-from dataclasses import fields
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from gatescope.errors import GatescopeError
 from gatescope.own_code import is_own
+from gatescope.settings import defaults
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.trials import Trials
 
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 
 RULES = "rules-digest"  # beside a task's settings in a file; no setting can have this name
 _TRIALS = 12_000  # saved digests are of this many, so it can never change
-_first_digests: dict[Task, str] = {}
+# With each digest, what the last few instances that gave it kept apart from their settings.
+_first_digests: dict[Task, tuple[str, deque[dict[str, Any]]]] = {}
 
 
 def recorded(task: Task) -> dict[str, Any]:
@@ -32,10 +34,19 @@ def recorded(task: Task) -> dict[str, Any]:
 
 def rules_digest(task: Task) -> str:
     """As they were when it was first drawn, since its data is remembered from then on."""
-    _check_no_hidden_setting(task)
     if task not in _first_digests:
-        _first_digests[task] = _present_digest(task)
-    return _first_digests[task]
+        _first_digests[task] = _present_digest(task), deque([_kept_apart(task)], 8)
+    (first, alike), kept = _first_digests[task], _kept_apart(task)
+    if all(_differing(kept, each) for each in alike):
+        if _present_digest(task) != first:
+            raise GatescopeError(
+                f"{type(task).__name__} keeps {', '.join(_differing(kept, alike[0]))} apart from "
+                "its settings, and draws or answers otherwise than an earlier one with the same "
+                "settings, whose data it would get: put @dataclass(frozen=True) above the class, "
+                "and declare what varies with a type, as in `rate: float = 0.5`"
+            )
+        alike.append(_kept_apart(task))
+    return first
 
 
 def trials_digest(trials: Trials) -> str:
@@ -47,16 +58,45 @@ def has_rules(task: Task, description: Mapping[str, Any]) -> bool:
     return RULES not in description or description[RULES] == rules_digest(task)
 
 
-def check_rules(task: Task, description: Mapping[str, Any]) -> None:
+def check_rules(task: Task, description: Mapping[str, Any], vocabulary: Sequence[Any] = ()) -> None:
     if not has_rules(task, description):
-        raise GatescopeError(f"it was made with {other_rules(task)}")
+        raise GatescopeError(f"it was made with {other_rules(task, vocabulary)}")
 
 
-def other_rules(task: Task) -> str:
+def check_class_rules(
+    task: Task, description: Mapping[str, Any], vocabulary: Sequence[Any] = ()
+) -> None:
+    """Whatever settings the task has: the digest is of its class with the recorded ones."""
+    if RULES not in description or description.get("name") != task.name:
+        return
+    if not task.is_described_by(description):
+        noted = defaults(task) | dict(description)
+        settings = {f.name: noted[f.name] for f in fields(task) if f.init and f.name in noted}
+        try:
+            task = replace(task, **settings)
+        except TypeError:  # its `__init__` takes other things than its settings
+            return
+    check_rules(task, description, vocabulary)
+
+
+def is_reordered(task: Task, vocabulary: Sequence[Any]) -> bool:
+    saved = tuple(map(str, vocabulary))
+    return is_own(task) and saved != task.vocabulary and sorted(saved) == sorted(task.vocabulary)
+
+
+def other_rules(task: Task, vocabulary: Sequence[Any] = ()) -> str:
+    """`vocabulary` is the saved one, where there is one."""
+    if is_reordered(task, vocabulary):
+        return (
+            f"the tokens of the task {task.name} in the order {' '.join(map(str, vocabulary))}. "
+            "The tokens' order in `fields` has changed, and so other sequences are drawn: restore "
+            "it, or train again in another folder"
+        )
     if is_own(task):
         return (
-            f"other rules for the task {task.name}. The rules have changed, and now give other "
-            "sequences or answers: restore them, or train again in another folder"
+            f"other rules for the task {task.name}. The rules have changed, or the tokens' order "
+            "in `fields` has, so it now gives other sequences or answers: restore them, or train "
+            "again in another folder"
         )
     return (
         f"a task of your own, which is called {task.name} but has other rules than gatescope's: "
@@ -81,13 +121,16 @@ def _present_digest(task: Task) -> str:
     return trials_digest(Trials.of(task, Sampler(task).rows(0, count, 0, count)))
 
 
-def _check_no_hidden_setting(task: Task) -> None:
-    cls, settings = type(task), {each.name for each in fields(task)}
-    derived = (n for n in vars(task) if isinstance(getattr(cls, n, None), cached_property))
-    kept = vars(task).keys() - settings - set(derived)
-    if kept and inspect.signature(cls).parameters.keys() - settings:
-        raise GatescopeError(
-            f"{cls.__name__} keeps {min(kept)} apart from its settings, so files and cached data "
-            "could not tell two values apart: put @dataclass(frozen=True) above the class, and "
-            "declare it with a type, as in `rate: float = 0.5`, in place of __init__"
-        )
+def _kept_apart(task: Task) -> dict[str, Any]:
+    """What `==`, and so every cache, does not see."""
+    settings = {each.name for each in fields(task) if each.compare}
+    return {
+        name: value
+        for name, value in vars(task).items()
+        if name not in settings and not isinstance(getattr(type(task), name, None), cached_property)
+    }
+
+
+def _differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    """By identity, since a value may be an array, or a memo that grows."""
+    return sorted(name for name in {*one, *other} if one.get(name, ...) is not other.get(name, ...))

@@ -14,7 +14,6 @@ import numpy as np
 from gatescope.errors import GatescopeError
 from gatescope.own_code import is_own
 from gatescope.tasks.drawing import Sampler
-from gatescope.tasks.identity import rules_digest
 from gatescope.tasks.machine import NOTHING, Machine, Outcomes, outcomes
 
 if TYPE_CHECKING:
@@ -51,7 +50,6 @@ def check_promises_quickly(task: Task) -> None:
     """Before a user's task is first drawn, since `check_task` may never have seen it."""
     if is_own(task):
         _checked_once(task)
-        rules_digest(task)  # notes what it draws now, so that a later change shows
 
 
 @lru_cache(maxsize=64)

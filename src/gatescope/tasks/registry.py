@@ -1,6 +1,6 @@
 """Tasks by name: the package's own, or a class in a user's file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from gatescope.settings import check_choice, from_mapping
 from gatescope.tasks.base import Task
 from gatescope.tasks.checker import check_task
 from gatescope.tasks.flip_flop import FlipFlop
-from gatescope.tasks.identity import check_rules
+from gatescope.tasks.identity import check_class_rules
 from gatescope.tasks.reference_back import ReferenceBack
 from gatescope.tasks.sir2 import SIR2
 
@@ -33,7 +33,9 @@ def make_task(description: Mapping[str, Any], folder: Path = Path()) -> Task:
     return task
 
 
-def saved_task(description: Mapping[str, Any], asked: Mapping[str, Any]) -> Task:
+def saved_task(
+    description: Mapping[str, Any], asked: Mapping[str, Any], vocabulary: Sequence[Any] = ()
+) -> Task:
     """The task that a saved file describes, with a user's options. Only those can name code."""
     name, own = description.get("name"), asked.get("name")
     if names_file(own):
@@ -49,7 +51,5 @@ def saved_task(description: Mapping[str, Any], asked: Mapping[str, Any]) -> Task
         )
     known = {key: value for key, value in description.items() if key in cls.__dataclass_fields__}
     task = make_task({**known, "name": name, **asked})
-    # With other settings it is another task, which is for the caller to refuse by their names.
-    if task.is_described_by({**known, "name": name}):
-        check_rules(task, description)
+    check_class_rules(task, description, vocabulary)  # other settings are for the caller to refuse
     return task

@@ -11,9 +11,11 @@ from functools import lru_cache
 import numpy as np
 
 from gatescope.errors import GatescopeError
+from gatescope.own_code import is_own
 from gatescope.settings import LARGEST_SEED, check_choice, check_count
 from gatescope.tasks.base import Task
 from gatescope.tasks.drawing import Sampler
+from gatescope.tasks.identity import rules_digest
 from gatescope.tasks.promises import check_promises_quickly
 from gatescope.tasks.trials import Trials
 from gatescope.waiting import counting
@@ -28,6 +30,8 @@ def split(task: Task, name: str, count: int = HELD_OUT_SEQUENCES, data_seed: int
     task.check_sample_size(f"the number of {name} sequences", count)
     check_count("data_seed", data_seed, 0, LARGEST_SEED)
     check_promises_quickly(task)
+    if is_own(task):
+        rules_digest(task)  # equal tasks share splits, so it refuses one that draws otherwise
     draw = _remembered_split if count <= HELD_OUT_SEQUENCES else _split
     return draw(task, name, count, data_seed)
 
