@@ -23,7 +23,7 @@ def test_a_trend_holds_only_if_it_is_significant_and_as_predicted():
     x = pd.Series(np.arange(12.0))
     rising = x.where(x != 3)
     found = predictions.trend("rises", x, rising, 1)
-    assert found.held and found.found == "rank correlation 1.00 [1.00, 1.00] over 11 seeds"
+    assert found.held and found.found == "rank correlation 1.00 [0.95, 1.00] over 11 seeds"
     assert not predictions.trend("falls", x, rising, -1).held
     assert not predictions.trend("rises", x, x % 2, 1).held
     assert not predictions.trend("rises", x, x * 0, 1).held
@@ -35,7 +35,7 @@ def test_the_dose_is_judged_on_its_perfect_seeds(as_predicted):
     size = np.repeat([0, 1, 2] if as_predicted else [2, 1, 0], 20)
     perfect = np.tile(np.arange(20), 3) < 20 - 7 * size
     falling = np.where(perfect, -size, 100 * size)
-    seeds = pd.DataFrame({"pool": pool, "perfect": perfect, "gates": perfect & (size > 0)})
+    seeds = pd.DataFrame({"pool": pool, "perfect": perfect, "passes": perfect & (size > 0)})
     seeds = seeds.assign(spill=falling, symbol_split=falling, symbol_copied=falling)
     assert [test.held for test in predictions.of_the_dose(seeds)] == [as_predicted] * 6
 
@@ -49,7 +49,7 @@ def test_hidden_answers_are_compared_among_the_seeds_that_learn_at_the_same_pool
 
 
 def test_no_perfect_seed_is_no_support():
-    seeds = pd.DataFrame({"pool": [3, 50], "perfect": False, "gates": False, "learnt": True})
+    seeds = pd.DataFrame({"pool": [3, 50], "perfect": False, "passes": False, "learnt": True})
     measures = "spill", "symbol_split", "symbol_copied", "symbol_searched", "accuracy"
     seeds = seeds.assign(**dict.fromkeys([*measures, "accuracy_without_answers"], 0.9))
     tests = [*predictions.of_the_dose(seeds), *predictions.of_creeping({"dose": seeds})]

@@ -135,7 +135,8 @@ def test_the_audit_against_plain_patches(task):
         masks = np.any([pairs.clean.where(role) for role in marker.at.split(",")], axis=0)
         for index, mask in enumerate(masks):
             sides = (each.tokens[each.sequence[index]] for each in (pairs.clean, pairs.corrupt))
-            path = ["L0"], ["L1.k" if marker.gate == "write" else "L1.q"], np.flatnonzero(mask)
+            senders = ["L0"] if isinstance(task, gs.ReferenceBack) else ["embed", "L0"]
+            path = senders, ["L1.k" if marker.gate == "write" else "L1.q"], np.flatnonzero(mask)
             logits = patched(model, *sides, path)[0][pairs.clean.query[index], task.answer_ids]
             successes.append(task.answer_ids[logits.argmax()] == pairs.corrupt.answer[index])
         assert table["value"][name] == pytest.approx(np.mean(successes))

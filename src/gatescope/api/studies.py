@@ -104,7 +104,7 @@ def report(
             results.check_not_newer(folder)
             tabulated_runs(folder, task, model, OF_TRAIN, workers, progress).save(folder)
     saved = saved_results(folder)
-    return write_report(saved, folder, own_tasks(saved, task))
+    return write_report(saved, folder, own_tasks(saved, task, folder))
 
 
 def _run(

@@ -69,7 +69,10 @@ def audit(
             obstacles.append(conclusion.NO_MARKERS)
         else:
             model.say(f"Patching the keys and queries of {receiver}")
-            markers, directions = _markers(model, control, trials, receiver, pairs, repair)
+            # A quick look stays quick, and a model that has not learnt has no gate to search for.
+            pairs = min(pairs, max(len(trials.tokens), _FEW_PAIRS))
+            search = not obstacles
+            markers, directions = _markers(model, control, trials, receiver, pairs, repair, search)
         if dead := whole.untestable(model):
             obstacles.append(conclusion.NO_EFFECT.format(", ".join(dead)))
             markers = markers.drop(dead).reindex(markers.index).fillna({"n": 0})
@@ -82,14 +85,19 @@ def audit(
 
 
 def _markers(
-    model: Subject, control: Subject | None, trials: Trials, receiver: str, pairs: int, repair: bool
+    model: Subject,
+    control: Subject | None,
+    trials: Trials,
+    receiver: str,
+    pairs: int,
+    repair: bool,
+    search: bool,
 ) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
-    pairs = min(pairs, max(len(trials.tokens), _FEW_PAIRS))  # a quick look stays quick
     gates = narrow_gates(model)[receiver]
     paths = {name: marker_path(marker, gates) for name, marker in model.task.markers().items()}
     on_dev, on_test = pairs, len(trials.tokens)
     with stages("Patching the gates", on_dev, 3 * on_test, on_dev, on_test) as stage:
-        wide = stage(whole.whole_paths, model, pairs)
+        wide = stage(whole.whole_paths, model, pairs if search else 0)
         narrow, widened = stage(partial(count_flips, repair=repair), model, trials, [paths, wide])
         table = _scores(narrow, widened)
         table["where"] = stage(_places, model, conclusion.scores(table), wide, pairs)

@@ -19,8 +19,11 @@ _PROBED = 8
 
 
 def whole_paths(model: Subject, pairs: int) -> dict[str, Path]:
-    """For each marker, the first candidate that is all but perfect on dev, or else the best."""
-    fixed, paths = dev_pairs(model.task, model.data_seed, pairs), {}
+    """For each marker, the first candidate that is all but perfect on dev, or else the best.
+
+    With no pairs to choose by, it is the first.
+    """
+    fixed, paths = dev_pairs(model.task, model.data_seed, pairs) if pairs else {}, {}
     for name, marker in model.task.markers().items():
         options = [marker_path(replace(marker, at="all"), gates) for gates in _candidates(model)]
         paths[name], best = options[0], 0.0
