@@ -132,6 +132,37 @@ def test_a_response_column_that_is_always_empty_makes_no_error_a_miss():
     assert costs([row | {"response": None} for row in ROWS]) == costs(ROWS)
 
 
+@pytest.mark.parametrize("key", [".", "-", "None"])
+def test_an_answer_that_looks_like_silence_is_no_timeout(key):
+    pressed = [(row["match"] == "same") == bool(row["correct"]) for row in ROWS]
+    rows = [row | {"response": key if r else "x"} for row, r in zip(ROWS, pressed, strict=True)]
+    assert costs(rows) == costs(ROWS)
+    rows = [row | {"response": "x" if row["correct"] else key} for row in ROWS]
+    assert costs(rows, codes={"different": key} if key == "None" else {}) == costs(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "header"),
+    [
+        ("day", "{}", [*HEADER, "trial"]),
+        ("date", "2024-01-01 10:0{}", HEADER),
+        ("session_minutes", "{}", HEADER),
+    ],
+)
+def test_a_change_that_may_be_within_one_sitting_is_only_warned_of(name, value, header):
+    rows = [row | {name: value.format(row["trial"] // 20)} for row in ROWS]
+    with pytest.warns(gs.GatescopeWarning, match=f"line 21: '{name}' changes"):
+        found = costs(pd.DataFrame(rows)[[*header, name]])
+    assert found == costs(pd.DataFrame(ROWS)[header])
+
+
+def test_no_remedy_drops_the_session_column():
+    rows = [row | {"session": row["block"], "block": 1, "day": row["trial"] // 40} for row in ROWS]
+    with pytest.warns(gs.GatescopeWarning, match="session=NAME.* --column 'session=session'$"):
+        costs(rows)
+    assert costs(rows, columns={"session": "session"}) == costs(ROWS)
+
+
 @pytest.mark.parametrize("name", ["session_nr", "SessionNr", "Session Number"])
 def test_sessions_are_kept_apart(name):
     table = pd.DataFrame(ROWS)[HEADER]
@@ -153,10 +184,67 @@ def test_a_restarted_block_is_offered_the_clock_that_rises_through_it(tmp_path, 
     ]
     (tmp_path / "a.csv").write_text(as_text(rows, [*rows[0]]))
     offer = re.search(
-        r"restarted.* (--column 'order.*?')", command("behaviour", tmp_path / "a.csv").err
+        r"restarted.*? (--column .*?)\. ", command("behaviour", tmp_path / "a.csv").err
     )
-    assert shlex.split(offer[1]) == ["--column", "order=time stamp"]
-    assert costs(tmp_path / "a.csv", columns={"order": "time stamp"}) == costs(ROWS)
+    assert shlex.split(offer[1]) == ["--column", "order=time stamp", "--column", "trial=trial"]
+    assert costs(tmp_path / "a.csv", columns={"order": "time stamp", "trial": "trial"}) == costs(
+        ROWS
+    )
+
+
+@pytest.mark.parametrize("length", [10, 30])
+def test_an_inner_loops_count_does_not_cut_a_block(length):
+    rows = [row | {"onset": 2.5 * n, "trial": n % length} for n, row in enumerate(ROWS)]
+    with pytest.warns(gs.GatescopeWarning, match=f"line {length + 2}: .* --column trial=trial"):
+        assert costs(rows, columns={"order": "onset"}) == costs(ROWS)
+    assert costs(rows, columns={"order": "onset", "trial": None}) == costs(ROWS)
+
+
+def test_a_clock_beside_a_count_still_shows_missing_trials():
+    rows = [row | {"onset": n} for n, row in enumerate(ROWS) if n % 7]
+    assert costs(rows, columns={"order": "onset", "trial": "trial"}) == costs(rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "practice", "main", "skip"),
+    [
+        ("trials_practice.thisN", 3, None, "*"),
+        ("prac_refback.thisN", 3, None, "*"),
+        ("practiceYN", 1, 0, "1"),
+        ("practice", "ja", "nein", "ja"),
+        ("practice", 2, 1, "2"),
+        *(
+            ("list", label, "main", label)
+            for label in ("practice_reference_back_block", "cond/practice_no_feedback.csv")
+        ),
+    ],
+)
+def test_what_may_be_practice_is_warned_of(name, practice, main, skip):
+    rows = [row | {"block": 0, name: practice} for row in ROWS[:20]]
+    rows += [row | {name: main} for row in ROWS]
+    with pytest.warns(gs.GatescopeWarning, match=re.escape(f"--skip '{name}={skip}'")):
+        costs(rows)
+    assert costs(rows, skip={name: skip}) == costs(ROWS)
+
+
+def test_other_mentions_of_practice_or_sessions_are_passed_over():
+    table = pd.DataFrame(ROWS)[HEADER]
+    others = {
+        "practice_feedback.started": [12.5] + [None] * (len(table) - 1),
+        "practice_score": table["participant"],
+        "list": ["lists/refback_after_practice.csv"] * 60 + ["main"] * (len(table) - 60),
+        "self_assessment": table.index // 20,
+    }
+    assert costs(table.assign(**others)) == costs(table)
+
+
+@pytest.mark.parametrize("mark", ",\t")
+@pytest.mark.parametrize("text", ["<p>\n1,2,3,4,5,6,7,8,9\n</p>", "Keys:\n1,2,3,4,5,6,7,8"])
+def test_a_line_of_numbers_within_a_cell_is_no_trial(tmp_path, mark, text):
+    table = pd.DataFrame(ROWS)[[*HEADER, "register"]].assign(text=text.replace(",", mark))
+    for order in 1, -1:
+        table.iloc[:, ::order].to_csv(tmp_path / "a.csv", sep=mark, index=False)
+        assert costs(tmp_path / "a.csv") == costs(ROWS)
 
 
 def test_a_column_given_by_position_must_stay_there(tmp_path):
@@ -211,3 +299,12 @@ def test_a_packed_file_is_named_as_the_plain_one_and_a_zip_is_told_from_xlsx(tmp
         archive.writestr("ann.csv", text)
     with pytest.raises(gs.GatescopeError, match="a zip archive, not xlsx: unpack it"):
         gs.behaviour(tmp_path / "a.zip")
+
+
+@pytest.mark.parametrize("line", [10, 119, 130])
+def test_stray_quotes_join_no_trials_in_joined_exports(tmp_path, line):
+    texts = {line: '"open', line + 1: 'shut"'}
+    rows = [row | {"text": texts.get(n, "")} for n, row in enumerate(ROWS)]
+    header = [*HEADER[:3], "text", *HEADER[3:]]
+    (tmp_path / "a.csv").write_text(as_text(rows[:120], header) + as_text(rows[120:], header[::-1]))
+    assert costs(tmp_path / "a.csv") == costs(pd.DataFrame(ROWS)[HEADER])

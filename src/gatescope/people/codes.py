@@ -1,9 +1,12 @@
 """What a lab's codes for trial type, match and correctness mean."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
+from gatescope.people.header import candidates
 from gatescope.people.options import CODES, Layout, spellings
 from gatescope.people.rows import Rows
 from gatescope.people.words import ABSENT, bare, folded, listed, quoted
@@ -16,6 +19,7 @@ _MEANINGS = {
 }
 # Under these names, true is the first meaning. 1 and 0 could be either way round, but for `is_`.
 _QUESTIONS = {"trial_type": ("reference",), "match": ("same", "match")}
+_MOST_SILENT_WHEN_RIGHT = 0.02
 
 
 def decoded(rows: Rows, role: str, layout: Layout, needed: np.ndarray | bool = True) -> np.ndarray:
@@ -54,12 +58,28 @@ def correctness(rows: Rows, match: np.ndarray, answered: np.ndarray, layout: Lay
 
 def _timed_out(rows: Rows, found: np.ndarray, layout: Layout) -> np.ndarray:
     """OpenSesame logs a timeout as an error at the deadline, and only its empty response tells."""
-    nothing = ABSENT | spellings(layout.codes.get("miss", CODES["miss"].split()))
-    silent = rows.read("answer", lambda text: folded(text) in nothing, bool)
-    # A column that is empty on a person's right answers too is about something else.
-    on_right = pd.Series(silent, dtype=float).where(found == "correct")
-    telling = on_right.groupby(rows.text("participant")).transform("mean").to_numpy() < 0.5
-    return silent & telling & (found != "correct")
+    keys = {".", "-"}.union(*(spellings(each) for each in layout.codes.values()))
+    nothing = (ABSENT - keys) | spellings(layout.codes.get("miss", CODES["miss"].split()))
+    answers = rows.read("answer", folded, object)
+    # What is on a person's right answers too is an answer, as in go/no-go, or about something else.
+    on_right = pd.Series(found == "correct")
+    people = rows.text("participant")
+    with_value = on_right.groupby([people, answers]).transform("sum")
+    telling = with_value < _MOST_SILENT_WHEN_RIGHT * on_right.groupby(people).transform("sum")
+    return (pd.Series(answers).isin(nothing) & telling & ~on_right).to_numpy()
+
+
+def row_test(header: list[str], layout: Layout) -> Callable[[list[str]], bool]:
+    """Tells a row from a line of text: its type or match is a code, or is empty."""
+    found = candidates(header, layout)
+    known = {i: _codes(r, bare(header[i]), layout) for r in _QUESTIONS for i in found.get(r, [])}
+
+    def is_row(cells: list[str]) -> bool:
+        shift = len(cells) - len(header)  # at most, by separators within its texts
+        near = ((cell, known[i]) for i in known for cell in cells[i : i + shift + 1])
+        return any(folded(cell.strip('"')) in codes for cell, codes in near)
+
+    return is_row
 
 
 def _codes(role: str, name: str, layout: Layout) -> dict[str, str]:

@@ -102,7 +102,8 @@ def columns_of(
         )
     hints = {"answer": _answers(header, found, layout), "count": found.get("trial", [])}
     for unused, instead in ("response", "correct"), ("order", "trial"):
-        if instead in found:
+        # With both named, the clock sorts a block that was restarted.
+        if instead in found and not (unused == "order" and {unused, instead} <= {*layout.columns}):
             # What the user named wins over what was merely found.
             asked = unused in layout.columns and instead not in layout.columns and unused in found
             found.pop(instead if asked else unused, None)

@@ -13,19 +13,20 @@ _FEWEST_TO_TELL_A_COPY = 8
 
 def in_order(trials: pd.DataFrame) -> pd.DataFrame:
     """Adds `first` (of its block) and `follows` (directly on the row above)."""
-    trials = trials.assign(
-        run=trials.groupby([*_PERSON, "block"], sort=False).ngroup(),
-        place=trials["trial"].fillna(trials["order"]),
-    )
+    trials = trials.assign(run=trials.groupby([*_PERSON, "block"], sort=False).ngroup())
+    again = trials.duplicated(["run", "trial"]).groupby(trials["run"]).transform("any")
+    timed = trials["trial"].isna() | (again & trials["order"].notna())
+    trials = trials.assign(place=trials["trial"].mask(timed, trials["order"]))
     _check_unbroken(trials[trials["place"].isna()])
     early = trials[trials.groupby("run")["place"].diff() < 0]
     trials = trials.sort_values(["run", "place", "line"])
     first = trials["run"].diff() != 0
     _check_distinct(trials, ~first & (trials["place"].diff() == 0))
     _check_copies(trials)
-    first |= _restarts(trials)
+    first |= trials["trial"].diff() <= 0
+    _warn_of_restarts(trials)
     for row in early.head(1).itertuples():
-        role = "order" if pd.isna(row.trial) else "trial"
+        role = "trial" if row.place == row.trial else "order"
         warn(
             f"{row.file}, line {row.line}: the rows are out of order, and are sorted by {role}. "
             f"If the trials were run in the order of the rows, say so with --column {role}="
@@ -42,10 +43,20 @@ def in_order(trials: pd.DataFrame) -> pd.DataFrame:
     return trials.assign(first=first, follows=follows).drop(columns=["run", "place"])
 
 
-def _restarts(trials: pd.DataFrame) -> pd.Series:
-    """Sorted by a clock, a count that mostly rises by one still shows where a block began anew."""
-    steps = trials.groupby("run")["count"].diff()
-    return (steps <= 0) & ((steps == 1).groupby(trials["run"]).transform("mean") > 0.75)
+def _warn_of_restarts(trials: pd.DataFrame) -> None:
+    """A count that falls back may be an inner loop's, so only the user can cut the block there."""
+    steps = trials["count"].where(trials["trial"].isna()).groupby(trials["run"]).diff()
+    counting = (steps == 1).groupby(trials["run"]).transform("mean") > 0.5
+    for row in trials[(steps <= 0) & counting].head(1).itertuples():
+        warn(
+            f"{row.file}, line {row.line}: {quoted(row.counter)} falls back, yet the block is "
+            f"taken to run on. If it began anew there, add {_option('trial', row.counter)}, and "
+            "otherwise --column trial="
+        )
+
+
+def _option(role: str, name: str) -> str:
+    return "--column " + shlex.quote(f"{role}={printable(name) or 'NAME'}")
 
 
 def _check_unbroken(unnumbered: pd.DataFrame) -> None:
@@ -65,11 +76,11 @@ def _check_distinct(trials: pd.DataFrame, repeated: pd.Series) -> None:
     if repeated.any():
         at = int(repeated.to_numpy().argmax())
         earlier, row = trials.iloc[at - 1], trials.iloc[at]
-        clock = shlex.quote(f"order={printable(row['clock']) or 'NAME'}")
+        options = f"{_option('order', row['clock'])} {_option('trial', row['counter'])}"
         raise GatescopeError(
             f"{row['file']}, lines {earlier['line']} and {row['line']} are both trial "
             f"{row['place']:g} of one block of {quoted(row['participant'])}. If the block was "
-            f"restarted, sort by a time with --column {clock}. Otherwise tell them apart with "
+            f"restarted, sort by a time with {options}. Otherwise tell them apart with "
             "--column block=NAME, session=NAME or participant=NAME, leave out rows that are not "
             "trials with --only COLUMN=VALUE, or remove the copy"
         )

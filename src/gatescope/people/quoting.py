@@ -12,8 +12,11 @@ from itertools import islice
 
 from gatescope.errors import GatescopeError
 from gatescope.files import MOST_TEXT_BYTES
+from gatescope.people.codes import row_test
+from gatescope.people.options import Layout
 
 Row = tuple[int, list[str]]
+Test = Callable[[list[str]], bool]
 
 _LONGEST_ODD_ROW = 2**16
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -37,12 +40,13 @@ def rough_rows(text: str, mark: str) -> Iterator[Row]:
 
 
 def rows_from(
-    text: str, mark: str, line: int, source: str, is_header: Callable[[list[str]], bool]
+    text: str, mark: str, line: int, source: str, is_header: Test, layout: Layout
 ) -> Iterator[Row]:
     """The rows from the header's `line` on. A quote that is left open never swallows trials."""
     stream = io.StringIO(text, newline="")
     start = sum(map(len, islice(stream, line - 1)))
     header: list[str] = []
+    is_row = row_test(header, layout)
     reader = csv.reader(stream, delimiter=mark, skipinitialspace=True, strict=True)
     while start < len(text):
         cells = None
@@ -50,17 +54,20 @@ def rows_from(
             cells = _next(reader)
         end = stream.tell()
         row = text[start:end]
-        if cells and header and '"' in row and _is_torn(cells, row, mark, header):
+        has_quotes = bool(header) and '"' in row
+        if cells and has_quotes and _is_torn(cells, row, mark, header):
             cells = None
-        if cells is None or (header and '"' in row and _is_doubtful(cells, row, mark, header)):
+        if cells is None or (
+            has_quotes and _is_doubtful(cells, row, mark, header, is_row, is_header)
+        ):
             cells, end = _in_another_manner(text, start, mark, len(header)) or (cells, end)
             stream.seek(end)
         if cells is None:
             raise GatescopeError(
                 f"{source}, line {line}: a quote is misplaced or never closed: mend or remove it"
             )
-        if not header or (len(cells) != len(header) and is_header(cells)):
-            header = cells
+        if not header or is_header(cells):
+            header, is_row = cells, row_test(cells, layout)
         yield line, cells
         start, line = end, line + len(_LINE_END.findall(text, start, end))
 
@@ -85,15 +92,21 @@ def _is_torn(cells: list[str], row: str, mark: str, header: list[str]) -> bool:
     return bool(re.search(f'"(?!{inside})', unquoted))
 
 
-def _is_doubtful(cells: list[str], row: str, mark: str, header: list[str]) -> bool:
+def _is_doubtful(
+    cells: list[str], row: str, mark: str, header: list[str], is_row: Test, is_header: Test
+) -> bool:
     """Stray quotes can make valid CSV by chance, which cuts a cell, or joins cells or rows."""
     width, number = len(header), rf'{re.escape(mark)}"?[0-9]'
-    further_lines = _LINE_END.split(row)[1:]
+    further = _LINE_END.split(row)[1:]
+    wide = [each for each in further if each.count(mark) >= width - 1 and re.search(number, each)]
+    if len(cells) == width:
+        holds_a_header = any(is_header(each.split(mark)) for each in further)
+        return holds_a_header or any(is_row(each.split(mark)) for each in wide)
     return (
-        (len(cells) != width and '\\"' in row)
+        '\\"' in row
         or (len(cells) < width and cells[-1] == header[-1] == "")  # not just cut short
         or (mark == "\t" and any(mark in cell for cell in cells))
-        or any(each.count(mark) >= width - 1 and re.search(number, each) for each in further_lines)
+        or bool(wide)
     )
 
 

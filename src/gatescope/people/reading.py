@@ -127,7 +127,8 @@ def _trials(rows: Rows, name: str, layout: Layout) -> pd.DataFrame:
         "count": rows.read("count", number, float),
         "excluded": rows.matching_any(layout.exclude),
     }
-    return pd.DataFrame(table, rows.cells.index).assign(clock=clock(rows))
+    counter = rows.name("count") if "count" in rows.roles else ""
+    return pd.DataFrame(table, rows.cells.index).assign(clock=clock(rows), counter=counter)
 
 
 def _label(text: str) -> str:

@@ -40,7 +40,7 @@ def text_sheet(text: str, source: str, layout: Layout) -> Sheet:
     headers = {mark: header_row(rows, layout, source) for mark, rows in tops.items()}
     mark = max(headers, key=lambda mark: likeness(headers[mark][1], layout))
     line, header = headers[mark]
-    rows = rows_from(text, mark, line, source, header_test(header, layout))
+    rows = rows_from(text, mark, line, source, header_test(header, layout), layout)
     return Sheet(source, header, islice(rows, 1, None))
 
 
