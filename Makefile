@@ -26,6 +26,7 @@ verify: lint test
 	$(BIN)/pytest -m full --numprocesses 2 --durations 3
 
 # The tests, on the lowest version of each dependency that pyproject.toml allows, except PyTorch.
+# Two are left out: they compare committed files to the last digit, which other versions change.
 oldest:
 	$(PYTHON) -m venv --clear build/oldest
 	sh scripts/install-torch $(TORCH) build/oldest/bin/python
@@ -34,7 +35,8 @@ oldest:
 	grep ^torch== constraints.txt >> build/oldest/lowest.txt
 	build/oldest/bin/python -m pip install --quiet --constraint build/oldest/lowest.txt \
 		--editable ".[dev,lens,cluster]"
-	build/oldest/bin/pytest --numprocesses 2 --dist loadfile
+	build/oldest/bin/pytest --numprocesses 2 --dist loadfile \
+		-k "not (are_those_of_the_results or verdicts_follow_from_the_tables)"
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks
