@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from llvmlite import binding
 from threadpoolctl import threadpool_limits
 
 from gatescope.models.devices import one_thread
@@ -16,6 +17,21 @@ from gatescope.models.devices import one_thread
 T = TypeVar("T")
 
 GATESCOPE = [sys.executable, "-m", "gatescope"]
+
+# The environment in which the kernel, PyTorch and NumPy all do without AVX-512.
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+sse4.2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+
+
+def has_avx2() -> bool:
+    return bool(binding.get_host_cpu_features().get("avx2"))
 
 
 def in_new_process(call: Callable[[], T]) -> T:

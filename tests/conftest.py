@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -45,5 +46,21 @@ def process():
         line = [sys.executable, *map(str, arguments)]
         done = subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
         return Finished(done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture
+def in_avx2(process):
+    """Runs Python as on a processor without AVX-512, and gives what it prints."""
+    from benchmarks.processes import AVX2, has_avx2
+
+    if not has_avx2():
+        pytest.skip("this processor can't run AVX2 code")
+
+    def run(*arguments):
+        done = process(*arguments, env=os.environ | AVX2)
+        assert done.code == 0, done.out + done.err
+        return done.out
 
     return run

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from gatescope import errors
 from gatescope.training import tables
-from gatescope.training.tables import compiler, lanes, prepare
+from gatescope.training.tables import compiler, prepare
 
 
 def test_the_cache_key_follows_every_source_file(tmp_path):
@@ -23,17 +22,10 @@ def test_the_cache_key_follows_every_source_file(tmp_path):
     assert len(set(keys)) == len(keys) > 10
 
 
-def test_each_vector_width_can_be_asked_for_and_has_its_own_cache(monkeypatch):
-    keys = set()
-    for width in lanes.WIDTHS:
-        monkeypatch.setenv("GATESCOPE_LANES", str(width))
-        monkeypatch.setattr(compiler, "LANES", lanes._lanes())
-        assert width == compiler.LANES
-        keys.add(compiler.fingerprint())
-    assert len(keys) == 2
-    monkeypatch.setenv("GATESCOPE_LANES", "512")
-    with pytest.raises(errors.GatescopeError, match="GATESCOPE_LANES '512'"):
-        lanes._lanes()
+def test_each_processor_has_its_own_cache(monkeypatch):
+    ours = compiler.fingerprint()
+    monkeypatch.setattr(compiler, "TARGET", (*compiler.TARGET[:2], "+other"))
+    assert compiler.fingerprint() != ours
 
 
 @pytest.fixture

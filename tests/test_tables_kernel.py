@@ -1,16 +1,12 @@
 """The table kernel against float64 autograd and torch's AdamW."""
 
 import copy
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
 
 from gatescope.training.tables import Kernel, Shape, layout, scratch_bytes
-from gatescope.training.tables.lanes import LANES, WIDTHS
 from gatescope.training.tables.routes import patterns_pay
 
 ADAMW = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0, "frozen": frozenset()}
@@ -130,7 +126,7 @@ def trained(route):
     """A model that has mastered a short version of the task, and unseen sequences."""
     size, tokens, labels = reference_back(20_000, seed=2, trials=4)
     kernel, rng = Kernel(Shape(*size, 2, 32, 16)), np.random.default_rng(3)
-    for seed in range(1, 20):  # which seeds learn quickly depends on the processor's rounding
+    for seed in range(1, 20):  # not every seed learns quickly
         state = fresh_state(fresh_weights(Shape(*size, 2, 32, 16), seed))
         for step in range(0, 4000, 250):
             batches = rng.integers(len(tokens), size=(250, 64))
@@ -366,10 +362,5 @@ def test_only_wide_heads_on_short_sequences_go_by_patterns(trials, symbols, d_he
 
 
 @pytest.mark.parametrize("marked", ["not full", pytest.param("full", marks=pytest.mark.full)])
-def test_all_of_this_holds_at_the_other_vector_width(route, marked):
-    (other,) = set(WIDTHS) - {LANES}
-    chosen = f"{route.split()[1]} and not other_vector_width"
-    command = [sys.executable, "-m", "pytest", __file__, "-q", "-k", chosen, "-m", marked]
-    environment = os.environ | {"GATESCOPE_LANES": str(other)}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+def test_all_of_this_holds_in_avx2_code(route, marked, in_avx2):
+    in_avx2("-m", "pytest", __file__, "-q", "-k", f"{route.split()[1]} and not avx2", "-m", marked)

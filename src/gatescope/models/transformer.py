@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
+import mpmath
 import numpy as np
 import torch
 
@@ -156,7 +157,17 @@ def check_weight_count(shapes: Mapping[str, tuple[int, ...]]) -> None:
 
 
 def sinusoids(positions: int, width: int) -> np.ndarray:
-    """The position code of Vaswani et al. 2017."""
-    column = np.arange(width)
-    angles = np.arange(positions)[:, None] / 10_000 ** (column // 2 * 2 / width)
-    return np.where(column % 2 == 0, np.sin(angles), np.cos(angles))
+    """The position code of Vaswani et al. 2017.
+
+    NumPy's sines differ between processors in the last bit. So each position is the one before,
+    turned by angles whose sines are found in software.
+    """
+    with mpmath.workdps(30):
+        angles = [mpmath.mpf(10_000) ** (mpmath.mpf(-i) / width) for i in range(0, width, 2)]
+        cos, sin = np.array([mpmath.cos_sin(angle) for angle in angles], float).T
+    waves = np.empty((positions, len(angles), 2))
+    sines, cosines = np.zeros(len(angles)), np.ones(len(angles))
+    for wave in waves:
+        wave[:, 0], wave[:, 1] = sines, cosines
+        sines, cosines = sines * cos + cosines * sin, cosines * cos - sines * sin
+    return waves.reshape(positions, -1)[:, :width]

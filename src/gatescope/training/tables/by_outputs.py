@@ -16,9 +16,10 @@ from .products import (
     CAUSAL_C,
     DENSE,
     SET,
+    gather,
     multiply,
     multiply_transposed,
-    pick_rows,
+    scatter,
     transpose,
 )
 from .stages import stage
@@ -27,37 +28,38 @@ from .stages import stage
 @stage
 def layer0(w: Workspace) -> None:
     """Find `z`, and add its part of the queries and of the direct logits."""
-    head, length, n = w.head_width, w.length, w.width + w.logit_width
+    head, length, n = w.head_width, w.length, w.width + w.vocabulary - 1
     for h in range(w.heads):
         find_pattern(w, h)
         z, values = at(w.z, 0, h * head), at(seen(w), 0, w.value0 + h * head)
         multiply(z, SET, head_pattern(w, h), values, length, head, length, CAUSAL_A, w.diagonal)
     transpose(w.did_t, SET, w.z, length, w.width)
-    picked = pick_rows(w, w.z, w.scored, w.count)
+    gather(w.picked, w.z, w.scored, w.count, w.width)
     through = at(w.through, 0, w.query1)
-    multiply(w.asked, ADD, picked, through, w.count, n, w.width, DENSE, w.scored)
+    multiply(w.asked, ADD, w.picked, through, w.count, n, w.width, DENSE, w.scored)
 
 
 @stage
 def compare(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, probes: Matrix) -> None:
     """`probes = vectors @ through.T`, and `scores += probes @ z.T`."""
+    count, width, reach = w.count, w.width, w.scored
     for h in range(w.heads):
         column, own, n = head_side(w, side, h)
         probe, through_t = of_head(w, probes, h), at(w.through_t, column, 0)
-        multiply(probe, SET, at(vectors, 0, own), through_t, w.count, w.width, n, DENSE, w.scored)
-    m, reach = w.count * w.heads, w.scored_by_head
-    multiply(scores, ADD, probes, w.did_t, m, w.length, w.width, CAUSAL_C, reach)
+        multiply(probe, SET, at(vectors, 0, own), through_t, count, width, n, DENSE, reach)
+        target = of_head(w, scores, h)
+        multiply(target, ADD, probe, w.did_t, count, w.length, width, CAUSAL_C, reach)
 
 
 @stage
 def collect(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, mixed: Matrix) -> None:
     """`mixed = weights @ z`, and `vectors += mixed @ through`."""
-    m, reach = w.count * w.heads, w.scored_by_head
-    multiply(mixed, SET, weights, w.z, m, w.width, w.length, CAUSAL_A, reach)
+    count, width, reach = w.count, w.width, w.scored
     for h in range(w.heads):
         column, own, n = head_side(w, side, h)
-        target, through = at(vectors, 0, own), at(w.through, 0, column)
-        multiply(target, ADD, of_head(w, mixed, h), through, w.count, n, w.width, DENSE, reach)
+        mix, through = of_head(w, mixed, h), at(w.through, 0, column)
+        multiply(mix, SET, of_head(w, weights, h), w.z, count, width, w.length, CAUSAL_A, reach)
+        multiply(at(vectors, 0, own), ADD, mix, through, count, n, width, DENSE, reach)
 
 
 @stage
@@ -71,22 +73,18 @@ def credit(w: Workspace, side: bool, vectors: Matrix, mixed: Matrix) -> None:
 
 @stage
 def layer0_backward(w: Workspace) -> None:
-    head, width, length, count = w.head_width, w.width, w.length, w.count
-    # z served both as keys and as values. One product over interleaved rows adds the two up.
-    pairs, reach = 2 * count * w.heads, w.scored_by_pair
-    weights, vectors = w.pair_weights, w.pair_vectors
-    multiply_transposed(w.d_z, SET, weights, vectors, length, width, pairs, CAUSAL_A, reach)
-    n, reach = width + w.logit_width, w.diagonal
+    head, width, length, count, reach = w.head_width, w.width, w.length, w.count, w.scored
+    for h in range(2 * w.heads):  # z served as values, and then as keys
+        weights, vectors = of_head(w, w.attention, h), of_head(w, w.d_mixed, h)
+        multiply_transposed(w.d_z, h > 0, weights, vectors, length, width, count, CAUSAL_A, reach)
+    n = width + w.vocabulary - 1
     d_through, through_t = at(w.d_through, 0, w.query1), at(w.through_t, w.query1, 0)
-    picked = pick_rows(w, w.z, w.scored, count)
-    multiply_transposed(d_through, ADD, picked, w.d_asked, width, n, count, DENSE, reach)
-    picked = pick_rows(w, w.d_z, w.scored, count)
-    multiply(
-        picked, ADD, w.d_asked, through_t, count, width, width + w.vocabulary - 1, DENSE, reach
-    )
+    multiply_transposed(d_through, ADD, w.picked, w.d_asked, width, n, count, DENSE, reach)
+    multiply(w.d_picked, SET, w.d_asked, through_t, count, width, n, DENSE, reach)
+    scatter(w.d_z, w.d_picked, reach, count, width)
     transpose(w.seen_t, SET, at(seen(w), 0, w.value0), length, width)
     for h in range(w.heads):
-        column, pattern = w.value0 + h * head, head_pattern(w, h)
+        column, pattern, reach = w.value0 + h * head, head_pattern(w, h), w.diagonal
         d_z, d_values = at(w.d_z, 0, h * head), at(d_seen(w), 0, column)
         multiply_transposed(d_values, ADD, pattern, d_z, length, head, length, CAUSAL_A, reach)
         values_t = at(w.seen_t, h * head, 0)

@@ -8,20 +8,21 @@ the carried values. So nothing wide is computed for a position that is not score
 
 from .lanes import LANES
 from .layer0 import add_score_gradients, find_pattern, head_pattern
-from .layer1 import collect_rows, compare_rows, credit_rows, d_seen, seen
+from .layer1 import collect_rows, compare_rows, credit_rows, d_seen, of_head, seen
 from .layout import Matrix, Workspace
 from .matrices import at
 from .products import (
     ADD,
     CAUSAL_A,
+    CAUSAL_C,
     DENSE,
     LOWER,
     SET,
     UPPER,
-    dot_rows,
+    gather,
     multiply,
     multiply_transposed,
-    pick_rows,
+    scatter,
     transpose,
 )
 from .stages import inlined, stage
@@ -56,33 +57,36 @@ def end_step(w: Workspace) -> None:
 @stage
 def layer0(w: Workspace) -> None:
     """Find the patterns, and add their part of the queries and of the direct logits."""
-    n = w.width + w.logit_width
+    length, n = w.length, w.width + w.vocabulary - 1
     for h in range(w.heads):
         find_pattern(w, h)
         pattern, queries = head_pattern(w, h), at(_carried(w, seen(w), h), 0, w.query1)
-        for i in range(0, w.length, LANES):
+        for i in range(0, length, LANES):
             transpose(at(w.did_t, h * w.span, i), SET, at(pattern, i, 0), LANES, i + LANES)
-        picked = pick_rows(w, pattern, w.scored, w.count)
-        multiply(w.asked, ADD, picked, queries, w.count, n, w.length, CAUSAL_A, w.scored)
+        picked = at(w.picked, 0, h * w.span)
+        gather(picked, pattern, w.scored, w.count, length)
+        multiply(w.asked, ADD, picked, queries, w.count, n, length, CAUSAL_A, w.scored)
 
 
 @stage
 def compare(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, probes: Matrix) -> None:
     """For each head of layer 0: `probes = vectors @ carried.T`; `scores += probes @ pattern.T`."""
-    m, reach = w.count * w.heads, w.scored_by_head
     for h in range(w.heads):
         own, pattern_t = at(probes, 0, h * w.span), at(w.did_t, h * w.span, 0)
         compare_rows(w, side, own, vectors, _carried(w, seen(w), h))
-        multiply(scores, ADD, own, pattern_t, m, w.length, w.length, UPPER, reach)
+        for late in range(w.heads):
+            target, probe = of_head(w, scores, late), of_head(w, own, late)
+            multiply(target, ADD, probe, pattern_t, w.count, w.length, w.length, UPPER, w.scored)
 
 
 @stage
 def collect(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, mixed: Matrix) -> None:
     """For each head of layer 0: `mixed = weights @ pattern`; `vectors += mixed @ carried`."""
-    m, reach = w.count * w.heads, w.scored_by_head
     for h in range(w.heads):
-        own = at(mixed, 0, h * w.span)
-        multiply(own, SET, weights, head_pattern(w, h), m, w.length, w.length, LOWER, reach)
+        own, pattern = at(mixed, 0, h * w.span), head_pattern(w, h)
+        for late in range(w.heads):
+            mix, left = of_head(w, own, late), of_head(w, weights, late)
+            multiply(mix, SET, left, pattern, w.count, w.length, w.length, LOWER, w.scored)
         collect_rows(w, side, vectors, own, _carried(w, seen(w), h))
 
 
@@ -95,16 +99,20 @@ def credit(w: Workspace, side: bool, vectors: Matrix, mixed: Matrix) -> None:
 
 @stage
 def layer0_backward(w: Workspace) -> None:
-    length, count, n = w.length, w.count, w.width + w.vocabulary - 1
-    pairs, reach = 2 * count * w.heads, w.scored_by_pair
+    length, count, n, reach = w.length, w.count, w.width + w.vocabulary - 1, w.scored
     for h in range(w.heads):
-        queries = at(_carried(w, seen(w), h), 0, w.query1)
-        d_queries = at(_carried(w, d_seen(w), h), 0, w.query1)
-        picked = pick_rows(w, head_pattern(w, h), w.scored, count)
-        multiply_transposed(d_queries, ADD, picked, w.d_asked, length, n, count, CAUSAL_A, w.scored)
-        # The pattern served keys and values, which one product adds up, and then queries.
-        weights, vectors = w.pair_weights, at(w.pair_vectors, 0, h * w.span)
-        multiply_transposed(w.d_pattern, SET, weights, vectors, length, length, pairs, LOWER, reach)
-        picked = pick_rows(w, w.d_pattern, w.scored, count)
-        dot_rows(picked, ADD, w.d_asked, queries, count, length, n, w.scored)
+        # The pattern served values and keys, and then queries.
+        for late in range(2 * w.heads):
+            left, right = (
+                of_head(w, w.attention, late),
+                at(of_head(w, w.d_mixed, late), 0, h * w.span),
+            )
+            multiply_transposed(
+                w.d_pattern, late > 0, left, right, length, length, count, LOWER, reach
+            )
+        picked, d_queries = at(w.picked, 0, h * w.span), at(_carried(w, d_seen(w), h), 0, w.query1)
+        multiply_transposed(d_queries, ADD, picked, w.d_asked, length, n, count, CAUSAL_A, reach)
+        transpose(w.seen_t, SET, at(_carried(w, seen(w), h), 0, w.query1), length, n)
+        multiply(w.d_picked, SET, w.d_asked, w.seen_t, count, length, n, CAUSAL_C, reach)
+        scatter(w.d_pattern, w.d_picked, reach, count, length)
         add_score_gradients(w, h)

@@ -24,7 +24,7 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from .lanes import LANES
+from .processor import TARGET
 from .stages import LIBRARIES, signature_of
 from .step import take_step
 
@@ -39,9 +39,8 @@ def fingerprint(package: Path = Path(__file__).parent) -> str:
     """A hash of everything that the machine code depends on."""
     sources = [(path.name, path.read_bytes()) for path in sorted(package.glob("*.py"))]
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    processor = cpu_target.target_context.codegen().magic_tuple()
-    settings = [LANES, _CONFIG.OPT, _CONFIG.BOUNDSCHECK, _CONFIG.DEBUGINFO_DEFAULT]
-    described = repr((__package__, sources, versions, processor, settings))
+    settings = [_CONFIG.OPT, _CONFIG.BOUNDSCHECK, _CONFIG.DEBUGINFO_DEFAULT]
+    described = repr((__package__, sources, versions, TARGET, settings))
     return hashlib.sha256(described.encode()).hexdigest()[:32]
 
 

@@ -1,25 +1,11 @@
-"""How many float32 numbers the kernel handles at once: 16 with AVX-512, and otherwise 8."""
+"""How many float32 numbers the kernel handles at once, on every processor.
 
-import os
+A sum across lanes depends on how many there are, so one width is what makes every processor round
+alike. LLVM splits a vector that a register can't hold.
+"""
 
-from llvmlite import binding
-
-from gatescope.errors import unknown
-
-WIDTHS = 8, 16
-NARROW = min(WIDTHS)
-
-
-def _lanes() -> int:
-    """Either width runs on any processor, as LLVM splits vectors that its registers can't hold."""
-    if not (asked := os.environ.get("GATESCOPE_LANES")):
-        return 16 if binding.get_host_cpu_features().get("avx512f") else 8
-    if asked not in (known := [str(width) for width in WIDTHS]):
-        raise unknown("GATESCOPE_LANES", asked, known)
-    return int(asked)
-
-
-LANES = _lanes()
+LANES = 16
+NARROW = LANES // 2
 
 
 def padded(size: int) -> int:
@@ -28,5 +14,5 @@ def padded(size: int) -> int:
 
 
 def slot(size: int) -> int:
-    """The columns that a head gets. Two narrow ones share a vector of 16 lanes."""
+    """The columns that a head gets. Two narrow ones share a vector."""
     return NARROW if size <= NARROW else padded(size)

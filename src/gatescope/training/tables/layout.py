@@ -9,9 +9,9 @@ Everything that reads the residual stream is one block of columns of the matrix 
     layer 0                | layer 1
     query0, key0, value0   | key1, value1, query1, direct
 
-`value1` is W_V W_O W_U for each head, and `direct` is W_U. Everything that writes to the stream
-before layer 1 is a block of rows of `writers`: W_pos, W_E and layer 0's W_O. The passes over
-sequences need only `writers @ readers`, the *table*, so d_model plays no part in them.
+`direct` is W_U, and `logits.py` says what `value1` is. Only the features and layer 0's W_O write to
+the stream before layer 1. The passes over sequences need only their products with `readers`, the
+*table* and `through`, so d_model plays no part in them.
 """
 
 from dataclasses import dataclass
@@ -44,9 +44,11 @@ class Sizes:
     d_head: int
     span: int  # the positions in whole vectors, and so the first token's number as a feature
     features: int
+    bias: int  # d_model in whole vectors, and so the row of b_U below W_U
     head_width: int
     width: int  # of all heads side by side
     logit_width: int
+    folded: int  # whether layer 1's values are logits already
     key0: int  # where each block of columns starts; query0 is first
     value0: int
     key1: int
@@ -54,6 +56,7 @@ class Sizes:
     query1: int
     direct: int
     columns: int
+    outputs: int  # where layer 1's start in `asked`, if they are not folded
     by_patterns: int  # which route the sequences take
     table_columns: int  # `columns`, and on that route the carried ones
     probe_width: int  # how many numbers say what layer 0 did at a position
@@ -61,8 +64,9 @@ class Sizes:
 
 def measure(positions: int, vocabulary: int, heads: int, d_model: int, d_head: int) -> Sizes:
     span, width = padded(positions), padded(heads * slot(d_head))
-    logit_width = slot(vocabulary - 1)  # one token's logit is held at zero: see `tables.py`
-    query1 = 4 * width + padded(heads * logit_width)
+    logit_width = slot(vocabulary - 1)  # one token's logit is held at zero: see `logits.py`
+    value_width = min(logit_width, slot(d_head))
+    query1 = 4 * width + padded(heads * value_width)
     columns = query1 + width + padded(logit_width)
     by_patterns = patterns_pay(positions, vocabulary, heads, d_head)
     return Sizes(
@@ -73,9 +77,11 @@ def measure(positions: int, vocabulary: int, heads: int, d_model: int, d_head: i
         d_head=d_head,
         span=span,
         features=span + vocabulary,
+        bias=padded(d_model),
         head_width=slot(d_head),
         width=width,
         logit_width=logit_width,
+        folded=value_width == logit_width,
         key0=width,
         value0=2 * width,
         key1=3 * width,
@@ -83,6 +89,7 @@ def measure(positions: int, vocabulary: int, heads: int, d_model: int, d_head: i
         query1=query1,
         direct=query1 + width,
         columns=columns,
+        outputs=width + padded(vocabulary),
         by_patterns=by_patterns,
         table_columns=columns + by_patterns * heads * (columns - 3 * width),
         probe_width=heads * span if by_patterns else width,
@@ -104,8 +111,10 @@ class Workspace(Sizes):
     second_moments: Floats
     trained_count: int
     trained: Indices  # where each vector starts that holds weights which are not frozen
-    writers: Matrix
-    d_writers: Matrix
+    embeddings: Matrix  # W_pos, and from row `span` W_E
+    d_embeddings: Matrix
+    w_o0: Matrix
+    d_w_o0: Matrix
     readers: Matrix
     d_readers: Matrix
     w_v1: Matrix
@@ -120,60 +129,46 @@ class Workspace(Sizes):
     d_relative: Matrix
     head_logits: Matrix  # layer 1's W_O @ relative
     d_head_logits: Matrix
+    head_logits_t: Matrix
     table: Matrix  # what each reader sees of each feature
     d_table: Matrix
-    through: Matrix  # its last rows: what each reader sees of layer 0's heads
+    through: Matrix  # what each reader sees of layer 0's heads
     d_through: Matrix
     through_t: Matrix
-    scores: Matrix  # layer 0's: [head * padded features + the query's feature, the key's]
+    scores: Matrix  # layer 0's: [the key's feature, head * padded features + the query's]
     d_scores: Matrix
-    crossed: Matrix  # part of it, transposed: [the key's token, head * span + the query's position]
-    d_crossed: Matrix
     spare_t: Matrix
 
     # Once per sequence.
     length: int  # up to its last scored position
     count: int  # of scored positions
-    kinds: int  # of tokens in it
-    sequence: Indices  # its tokens, as features
-    kind_features: Indices  # the distinct ones
-    kind_at: Indices  # each position's number among those
-    kind_of: Indices  # each feature's, or -1
-
-    kind_scores: Matrix  # [the query's kind of token, the key's position], one head at a time
-    kind_by_kind: Matrix  # [the key's kind of token, the query's], likewise
-
-    # By position: the rows that its token has in other matrices. `memory.py` goes by `_rows`.
-    table_rows: Matrix
-    d_table_rows: Matrix
-    crossed_rows: Matrix
-    d_crossed_rows: Matrix
-    kind_scores_rows: Matrix
-    kind_by_kind_rows: Matrix
+    group_count: int
+    groups: Indices  # the first token of each group of `NARROW` from which it has any
+    group_used: Indices  # zeros, between sequences
 
     # By position.
+    sequence: Indices  # its tokens
+    to_token: Indices  # how far its token's row in a table is from its own: see `matrices.paired`
     seen_t: Matrix  # some columns of `layer1.seen`
-    pattern: Matrix  # [head * span + query, key], of layer 0
+    by_token: Matrix  # layer 0's scores: [the query's token, key], one head at a time
+    pattern: Matrix  # [query, head * span + key], of layer 0
     d_pattern: Matrix  # one head at a time
 
     # By scored position.
     scored: Indices  # the positions
-    scored_by_head: Indices  # each repeated `heads` times
-    scored_by_pair: Indices  # and `2 * heads` times
     answers: Indices  # the labels' columns among the logits
-    picked: Matrix  # some rows of another matrix: see `products.pick_rows`
-    asked: Matrix  # layer 1's queries, and then the logits
+    picked: Matrix  # what layer 0 did there
+    d_picked: Matrix
+    asked: Matrix  # layer 1's queries, the logits, and layer 1's outputs
     d_asked: Matrix
 
-    # By [scored position * heads + head], and then again head by head.
+    # By [head * positions + scored position]. The rows of each gradient follow those above it.
     attention: Matrix  # layer 1's pattern
     d_attention: Matrix
     probe: Matrix  # a query, carried back through W_K to meet what layer 0 did
     d_probe: Matrix
     mixed: Matrix  # attention @ what layer 0 did
     d_mixed: Matrix
-    pair_weights: Matrix  # the rows of attention and d_attention in turn
-    pair_vectors: Matrix  # the rows of d_mixed and probe in turn
 
     # What layer 0 did: on the route `by_outputs`, its heads' outputs before W_O.
     z: Matrix

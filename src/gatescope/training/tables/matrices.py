@@ -1,63 +1,70 @@
-"""Matrices as lists of row addresses.
+"""Matrices, stored in *panels* of `LANES` columns. Within a panel, row follows row.
 
-With row addresses, gathering a sequence's rows from a table copies no numbers, and a product can
-add its result straight into the rows of the table's gradient. Widths are multiples of `LANES`.
+So every row of a panel is one vector, a constant distance from the next. The innermost loops reach
+all their numbers from one address, and read memory in order.
 
-A *paired* matrix has a second list, of *twin* rows. Reading a row gives the sum of the two, and
-adding to a row adds to both. That is how a position's row and a token's stand for their sum.
+Each row of a *paired* matrix has a *twin*, another row of the same memory. Reading a row gives the
+sum of the two, and adding to a row adds to both. That is how a position's row in a table and its
+token's stand for their sum, with nothing copied.
 
-A matrix is three numbers: the address of its list, its first column, and how many entries later the
-list of twins begins, or 0.
+A matrix is its first number's address, the height of its panels, and the address of a list of how
+far each twin is from its row, which is negative if there is no list. A matrix that starts inside a
+panel must end there.
 """
 
 from typing import Any
 
-from numba.core import cgutils, types
+from numba.core import types
 
-from .stages import floats, matrix, primitive
-from .vectors import FLOAT, INT64
+from .lanes import LANES
+from .stages import floats, indices, matrix, primitive
+from .vectors import INT64, emit_load, emit_store, vector
 
-
-def _emit_entry(builder: Any, m: Any, i: Any) -> Any:
-    rows = builder.inttoptr(builder.extract_value(m, 0), FLOAT.as_pointer().as_pointer())
-    return builder.gep(rows, [i])
+_PLACE = matrix, types.int64, types.int64
 
 
-def emit_row(builder: Any, m: Any, i: Any) -> Any:
-    return builder.gep(builder.load(_emit_entry(builder, m, i)), [builder.extract_value(m, 1)])
+def emit_cell(builder: Any, m: Any, i: Any, j: Any) -> Any:
+    """The address of `m[i, j]`."""
+    start, height = builder.extract_value(m, 0), builder.extract_value(m, 1)
+    panel = builder.gep(start, [builder.mul(builder.and_(j, INT64(-LANES)), height)])
+    column = builder.gep(panel, [builder.and_(j, INT64(LANES - 1))])
+    return builder.gep(column, [builder.mul(i, INT64(LANES))])
 
 
-def emit_twins(builder: Any, m: Any) -> Any:
-    """The twin rows of a paired matrix, as a matrix."""
-    rows = builder.ptrtoint(_emit_entry(builder, m, builder.extract_value(m, 2)), INT64)
-    return cgutils.pack_array(builder, [rows, builder.extract_value(m, 1), INT64(0)])
+def emit_at(builder: Any, m: Any, i: Any, j: Any) -> Any:
+    """`m[i:, j:]`."""
+    distances = builder.add(builder.extract_value(m, 2), builder.mul(i, INT64(8)))
+    moved = builder.insert_value(m, emit_cell(builder, m, i, j), 0)
+    return builder.insert_value(moved, distances, 2)
+
+
+def emit_twin_distance(builder: Any, m: Any, i: Any) -> Any:
+    distances = builder.inttoptr(builder.extract_value(m, 2), INT64.as_pointer())
+    return builder.load(builder.gep(distances, [i]))
 
 
 def emit_is_paired(builder: Any, m: Any) -> Any:
-    return builder.icmp_signed("!=", builder.extract_value(m, 2), INT64(0))
+    return builder.icmp_signed(">", builder.extract_value(m, 2), INT64(0))
 
 
-row = primitive(floats, matrix, types.int64)(emit_row)
-twins = primitive(matrix, matrix)(emit_twins)
+cell = primitive(floats, *_PLACE)(emit_cell)
+at = primitive(matrix, *_PLACE)(emit_at)
+twin_distance = primitive(types.int64, matrix, types.int64)(emit_twin_distance)
 is_paired = primitive(types.boolean, matrix)(emit_is_paired)
 
 
-@primitive(matrix, matrix, types.int64, types.int64)
-def at(builder: Any, m: Any, i: Any, j: Any) -> Any:
-    """`m[i:, j:]`."""
-    rows = builder.ptrtoint(_emit_entry(builder, m, i), INT64)
-    column = builder.add(builder.extract_value(m, 1), j)
-    return cgutils.pack_array(builder, [rows, column, builder.extract_value(m, 2)])
+@primitive(vector, *_PLACE)
+def read(builder: Any, m: Any, i: Any, j: Any) -> Any:
+    """`m[i, j : j + LANES]`, without its twin."""
+    return emit_load(builder, emit_cell(builder, m, i, j), INT64(0))
 
 
-@primitive(types.void, matrix, types.int64, floats)
-def point(builder: Any, m: Any, i: Any, address: Any) -> None:
-    """Make row `i` of `m` another name for the row at `address`."""
-    builder.store(address, _emit_entry(builder, m, i))
+@primitive(types.void, *_PLACE, vector)
+def write(builder: Any, m: Any, i: Any, j: Any, value: Any) -> None:
+    emit_store(builder, emit_cell(builder, m, i, j), INT64(0), value)
 
 
-@primitive(matrix, matrix, matrix)
-def paired(builder: Any, m: Any, twin: Any) -> Any:
-    """The two matrices as one. Both start at the column of the first."""
-    distance = builder.sub(builder.extract_value(twin, 0), builder.extract_value(m, 0))
-    return builder.insert_value(m, builder.ashr(distance, INT64(3)), 2)
+@primitive(matrix, matrix, indices)
+def paired(builder: Any, m: Any, distances: Any) -> Any:
+    """`m`, with a twin that starts `distances[i]` numbers after row `i`."""
+    return builder.insert_value(m, builder.ptrtoint(distances, INT64), 2)

@@ -2,21 +2,17 @@
 
 A causal matrix has one row for each query, and `reach[i]` is the last column that row `i` can see.
 Reaches never fall from one row to the next.
+
+Widths are rounded up, by more on some processors than on others. So what lies beyond an edge or a
+reach may be any finite number, and is only ever multiplied by zero.
 """
 
 from .lanes import LANES, NARROW
-from .layout import Indices, Matrix, Workspace
-from .matrices import at, is_paired, paired, point, row, twins
+from .layout import Indices, Matrix
+from .matrices import at, cell, is_paired, read, twin_distance, write
+from .processor import REGISTER_LANES, TALLEST, WIDEST
 from .stages import inlined, stage
-from .tiles import (
-    DOT_HEIGHT,
-    DOT_WIDTH,
-    TALLEST,
-    dot_tile,
-    tile,
-    transpose_block,
-    transposed_tile,
-)
+from .tiles import tile, transpose_block, transposed_tile
 from .vectors import load, splat, store
 
 # What a product does with its target.
@@ -26,19 +22,31 @@ SET, ADD = False, True
 #   DENSE     none, and `reach` is not read
 #   CAUSAL_A  A, which must hold zeros beyond each row's reach
 #   LOWER     A likewise, and B is a lower triangle. In `multiply_transposed`, C is one instead
-#   CAUSAL_C  C, which is left holding anything at all beyond each row's reach
+#   CAUSAL_C  C, which is left holding any finite numbers beyond each row's reach
 #   UPPER     C likewise, and B is an upper triangle
 # Those with a causal C come last, so that one comparison finds them.
 DENSE, CAUSAL_A, LOWER, CAUSAL_C, UPPER = range(5)
 
+# All the rows of a tile go as far as its last one sees.
+_TALLEST_CAUSAL = 8
+
+
+@inlined
+def first_row(reach: Indices, column: int) -> int:
+    """The first row that sees a column. These are listed backwards, before the reaches."""
+    return reach[-1 - column]
+
 
 @inlined
 def _next_width(columns: int, causal: int) -> int:
-    """In vectors. Fours need the fewest loads; narrower tiles follow a diagonal more closely."""
-    vectors = (columns + LANES - 1) // LANES
+    """In vectors, or 0 for a narrow one. Narrower tiles follow a diagonal more closely."""
+    if columns <= NARROW:
+        return 0
+    # Half a vector at the end is worth a tile of its own only where it saves instructions.
+    vectors = (columns + (LANES if REGISTER_LANES == LANES else NARROW) - 1) // LANES
     if causal in (LOWER, UPPER):
-        return min(vectors, 2)
-    return 4 if vectors % 4 == 0 and causal != CAUSAL_C else min(vectors, 3)
+        return min(vectors, 3, WIDEST)
+    return 4 if vectors & 3 == 0 and causal != CAUSAL_C else min(vectors, 3)
 
 
 @inlined
@@ -59,13 +67,13 @@ def multiply(
     causal: int,
     reach: Indices,
 ) -> None:
-    """`c[:m, :n] (+)= a[:m, :k] @ b[:k, :n]`, with `n` rounded up by `lanes.slot`."""
-    first, j, narrow = 0, 0, n <= NARROW < LANES
+    """`c[:m, :n] (+)= a[:m, :k] @ b[:k, :n]`, with `n` in whole eights."""
+    j = 0
     while j < n:
         width = _next_width(n - j, causal)
-        while causal >= CAUSAL_C and first < m and reach[first] < j:
-            first += 1
-        i, tallest = first, TALLEST[width - 1]
+        i, tallest = first_row(reach, j) if causal >= CAUSAL_C else 0, TALLEST[min(width, WIDEST)]
+        if causal != DENSE:
+            tallest = min(tallest, _TALLEST_CAUSAL)
         while i < m:
             height = _next_height(m - i, tallest)
             start, end, needed = 0, k, width
@@ -73,13 +81,12 @@ def multiply(
                 seen = reach[i + height - 1] + 1
                 if causal >= CAUSAL_C:
                     needed = min(width, (seen - j + LANES - 1) // LANES)
-                    end = min(seen, j + width * LANES) if causal == UPPER else k
+                    end = min(seen, j + LANES * max(width, 1)) if causal == UPPER else k
                 else:
-                    start, end = min(j, seen) if causal == LOWER else 0, seen
-            needed = 0 if narrow else needed
-            tile(height, needed, at(c, i, j), at(a, i, start), at(b, start, j), end - start, add)
+                    start, end = j if causal == LOWER else 0, seen
+            tile(height, needed, at(c, i, j), add, at(a, i, start), at(b, start, j), end - start)
             i += height
-        j += width * LANES
+        j += LANES * max(width, 1)
 
 
 @stage
@@ -94,94 +101,58 @@ def multiply_transposed(
     causal: int,
     reach: Indices,
 ) -> None:
-    """`c[:m, :n] (+)= a[:k, :m].T @ b[:k, :n]`, with `n` rounded up by `lanes.slot`."""
-    j, narrow = 0, n <= NARROW < LANES
+    """`c[:m, :n] (+)= a[:k, :m].T @ b[:k, :n]`, with `n` in whole eights."""
+    j = 0
     while j < n:
-        width = _next_width(n - j, causal)
-        first, i, tallest = 0, j if causal == LOWER else 0, TALLEST[width - 1]
+        width = _next_width(n - j, DENSE)
+        i, tallest = j if causal == LOWER else 0, TALLEST[min(width, WIDEST)]
         while i < m:
-            height = _next_height(m - i, tallest)
-            while causal != DENSE and first < k and reach[first] < i:
-                first += 1
-            needed = width
-            if causal == LOWER:
-                needed = min(width, (i + height - j + LANES - 1) // LANES)
-            needed = 0 if narrow else needed
+            height = _next_height(min(m, (i + LANES) & -LANES) - i, tallest)
+            first = 0 if causal == DENSE else first_row(reach, i)
+            needed = min(width, 1 + (i - j) // LANES) if causal == LOWER else width
             left, right = at(a, first, i), at(b, first, j)
-            transposed_tile(height, needed, at(c, i, j), left, right, k - first, add)
+            transposed_tile(height, needed, at(c, i, j), add, left, right, k - first)
             i += height
-        j += width * LANES
-
-
-@stage
-def dot_rows(
-    c: Matrix, add: bool, a: Matrix, b: Matrix, m: int, n: int, k: int, reach: Indices
-) -> None:
-    """`c[:m, :n] (+)= a[:m, :k] @ b[:n, :k].T`, for a causal C and a paired B.
-
-    With few rows in A, this is quicker than transposing B. `k` is rounded up to whole vectors.
-    """
-    first = 0
-    for j in range(0, n, DOT_WIDTH):
-        while first < m and reach[first] < j:
-            first += 1
-        i = first
-        while i < m:
-            height = _next_height(m - i, DOT_HEIGHT)
-            dot_tile(height, at(c, i, j), at(a, i, 0), at(b, j, 0), k, add)
-            i += height
+        j += LANES * max(width, 1)
 
 
 @stage
 def transpose(target: Matrix, add: bool, source: Matrix, m: int, n: int) -> None:
-    """`target[:n, :m] (+)= source[:m, :n].T`, in whole square blocks."""
-    for i in range(0, m, LANES):
-        for j in range(0, n, LANES):
-            transpose_block(at(target, j, i), at(source, i, j), add)
-
-
-@inlined
-def select_rows(target: Matrix, source: Matrix, numbers: Indices, m: int) -> None:
-    """Make `target[:m]` another name for `source[numbers[:m]]`."""
-    for i in range(m):
-        point(target, i, row(source, numbers[i]))
+    """`target[:n, :m] (+)= source[:m, :n].T`. Both sizes are rounded up to whole eights or more."""
+    side, j = min(REGISTER_LANES, NARROW if min(m, n) <= NARROW else LANES), 0
+    while j & -NARROW < n:
+        i = 0
+        while i & -NARROW < m:
+            transpose_block(side, at(target, j, i), add, at(source, i, j))
+            i += side
+        j += side
 
 
 @stage
-def pick_rows(w: Workspace, source: Matrix, numbers: Indices, m: int) -> Matrix:
-    """`source[numbers[:m]]`, until the next call."""
-    picked, its_twins = w.picked, at(w.picked, w.span, 0)
-    select_rows(picked, source, numbers, m)
-    if not is_paired(source):
-        return picked
-    select_rows(its_twins, twins(source), numbers, m)
-    return paired(picked, its_twins)
+def gather(target: Matrix, source: Matrix, rows: Indices, m: int, n: int) -> None:
+    """`target[:m, :n] = source[rows[:m], :n]`, where the source may be paired."""
+    for j in range(0, n, LANES):
+        for i in range(m):
+            found = read(source, rows[i], j)
+            if is_paired(source):
+                found = found + load(cell(source, rows[i], j), twin_distance(source, rows[i]))
+            write(target, i, j, found)
 
 
 @stage
-def copy_rows(target: Matrix, source: Matrix, m: int, n: int) -> None:
-    """`target[:m, :n] = source[:m, :n]`, where the source may be paired."""
-    for i in range(m):
-        to, origin, twin = row(target, i), row(source, i), row(twins(source), i)
-        for j in range(0, n, LANES):
-            store(to, j, load(origin, j) + load(twin, j) if is_paired(source) else load(origin, j))
-
-
-@stage
-def add_rows(target: Matrix, source: Matrix, m: int, n: int) -> None:
-    """`target[:m, :n] += source[:m, :n]`, where the target may be paired."""
-    for i in range(m):
-        to, twin, origin = row(target, i), row(twins(target), i), row(source, i)
-        for j in range(0, n, LANES):
-            added = load(origin, j)
-            store(to, j, load(to, j) + added)
+def scatter(target: Matrix, source: Matrix, rows: Indices, m: int, n: int) -> None:
+    """`target[rows[:m], :n] += source[:m, :n]`, where the target may be paired."""
+    for j in range(0, n, LANES):
+        for i in range(m):
+            row, added = rows[i], read(source, i, j)
+            write(target, row, j, read(target, row, j) + added)
             if is_paired(target):
-                store(twin, j, load(twin, j) + added)
+                start, distance = cell(target, row, j), twin_distance(target, row)
+                store(start, distance, load(start, distance) + added)
 
 
 @stage
 def clear(target: Matrix, m: int, n: int) -> None:
-    for i in range(m):
-        to = row(target, i)
-        for j in range(0, n, LANES):
-            store(to, j, splat(0))
+    for j in range(0, n, LANES):
+        for i in range(m):
+            write(target, i, j, splat(0))

@@ -17,7 +17,7 @@ def multiply_adds(
     A reach is how many positions a scored one sees.
     """
     width, keys = heads * head, sum(reaches)
-    late = 2 * width + (1 + heads) * logits
+    late = 2 * width + logits + heads * min(head, logits)
     if by_patterns:
         return heads * keys * late + heads**2 * sum(reach * (reach + 1) for reach in reaches)
     return width * (reaches[-1] * (reaches[-1] + 1) / 2 + len(reaches) * late + 2 * heads * keys)
@@ -28,7 +28,7 @@ def patterns_pay(positions: int, vocabulary: int, heads: int, d_head: int) -> bo
     head, logits = slot(d_head), slot(vocabulary - 1)
     shape = list(range(min(3, positions), positions + 1, 4)), heads, head, logits
     features, width = positions + vocabulary, heads * head
-    late = 2 * width + (1 + heads) * logits
+    late = 2 * width + logits + heads * min(head, logits)
     cost = _HANDICAP * multiply_adds(True, *shape) + features * width * late / _USUAL_BATCH
     fits = features * heads * late <= _MOST_CARRIED
     return fits and cost < multiply_adds(False, *shape)

@@ -8,14 +8,13 @@ import math
 
 from .lanes import LANES
 from .layout import Floats, Indices, Matrix
-from .matrices import at, row
+from .matrices import at, read, write
 from .stages import stage
 from .vectors import (
     advance,
     exp2,
     fma,
     keep_through,
-    load,
     maximum,
     new_square,
     row_maxima,
@@ -24,24 +23,26 @@ from .vectors import (
     store,
 )
 
+_LOG2_E = 1.4426950408889634
+
 
 @stage
 def finish_softmax(scores: Matrix, m: int, reach: Indices, square: Floats, scale: float) -> None:
     """For up to `LANES` rows whose hidden scores are minus infinity, given their largest ones."""
-    by_row, factor = new_square(), splat(scale / math.log(2))
+    by_row, factor = new_square(), splat(scale * _LOG2_E)
     store(by_row, 0, row_maxima(square))
     for i in range(m):
-        line, top, total = row(scores, i), splat(by_row[i]), splat(0)
+        top, total = splat(by_row[i]), splat(0)
         for j in range(0, reach[i] + 1, LANES):
-            weights = exp2((load(line, j) - top) * factor)
-            store(line, j, weights)
+            weights = exp2((read(scores, i, j) - top) * factor)
+            write(scores, i, j, weights)
             total = total + weights
         store(square, i * LANES, total)
     store(by_row, 0, splat(1) / row_sums(square))
     for i in range(m):
-        line, share = row(scores, i), splat(by_row[i])
+        share = splat(by_row[i])
         for j in range(0, reach[i] + 1, LANES):
-            store(line, j, load(line, j) * share)
+            write(scores, i, j, read(scores, i, j) * share)
 
 
 @stage
@@ -49,49 +50,42 @@ def weighted_means(means: Floats, values: Matrix, pattern: Matrix, m: int, reach
     """Of up to `LANES` rows."""
     square = new_square()
     for i in range(m):
-        line, weights, total = row(values, i), row(pattern, i), splat(0)
+        total = splat(0)
         for j in range(0, reach[i] + 1, LANES):
-            total = fma(load(line, j), load(weights, j), total)
+            total = fma(read(values, i, j), read(pattern, i, j), total)
         store(square, i * LANES, total)
     store(means, 0, row_sums(square))
 
 
 @stage
-def _hide(scores: Matrix, m: int, n: int, reach: Indices, filler: float) -> None:
-    """Beyond each row's reach: `filler` to the end of that vector, and then zeros."""
-    for i in range(m):
-        line, last = row(scores, i), reach[i] & -LANES
-        store(line, last, keep_through(load(line, last), reach[i] - last, splat(filler)))
-        for j in range(last + LANES, n, LANES):
-            store(line, j, splat(0))
-
-
-@stage
-def softmax(scores: Matrix, m: int, n: int, reach: Indices, scale: float) -> None:
-    """Softmax `scale * scores[i, : reach[i] + 1]`, and zero the rest of the first `n` columns."""
-    _hide(scores, m, n, reach, -math.inf)
-    square = new_square()
+def softmax(scores: Matrix, m: int, reach: Indices, scale: float) -> None:
+    """Softmax `scale * scores[i, : reach[i] + 1]`, with zeros beyond."""
+    square, hidden, n = new_square(), splat(-math.inf), reach[m - 1] + 1
     for first in range(0, m, LANES):
         rows, count, ends = at(scores, first, 0), min(LANES, m - first), advance(reach, first)
         for i in range(count):
-            line, top = row(rows, i), splat(-math.inf)
-            for j in range(0, ends[i] + 1, LANES):
-                top = maximum(top, load(line, j))
+            last = ends[i] & -LANES
+            top = keep_through(read(rows, i, last), ends[i] - last, hidden)
+            write(rows, i, last, top)
+            for j in range(0, last, LANES):
+                top = maximum(top, read(rows, i, j))
+            for j in range(last + LANES, n, LANES):
+                write(rows, i, j, splat(0))
             store(square, i * LANES, top)
         finish_softmax(rows, count, ends, square, scale)
 
 
 @stage
 def softmax_backward(
-    gradient: Matrix, pattern: Matrix, m: int, n: int, reach: Indices, scale: float
+    gradient: Matrix, pattern: Matrix, m: int, reach: Indices, scale: float
 ) -> None:
     """Turn the gradient of `pattern` into that of its scores, zero beyond each row's reach."""
-    _hide(gradient, m, n, reach, 0)
-    means, factor = new_square(), splat(scale)
+    means, factor, n = new_square(), splat(scale), reach[m - 1] + 1
     for first in range(0, m, LANES):
+        rows, weights = at(gradient, first, 0), at(pattern, first, 0)
         count, ends = min(LANES, m - first), advance(reach, first)
-        weighted_means(means, at(gradient, first, 0), at(pattern, first, 0), count, ends)
+        weighted_means(means, rows, weights, count, ends)
         for i in range(count):
-            line, weights, mean = row(gradient, first + i), row(pattern, first + i), splat(means[i])
-            for j in range(0, ends[i] + 1, LANES):
-                store(line, j, (load(line, j) - mean) * load(weights, j) * factor)
+            mean = splat(means[i])
+            for j in range(0, n, LANES):
+                write(rows, i, j, (read(rows, i, j) - mean) * read(weights, i, j) * factor)

@@ -18,7 +18,7 @@ from .layout import FIELDS, RECORD, Batch, Floats, Indices, Matrix, Settings, Wo
 
 floats = types.CPointer(types.float32)
 indices = types.CPointer(types.int64)
-matrix = types.UniTuple(types.int64, 3)  # see `matrices.py`
+matrix = types.Tuple((floats, types.int64, types.int64))  # see `matrices.py`
 
 _TYPES = {
     int: types.int64,

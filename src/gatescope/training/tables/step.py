@@ -4,16 +4,10 @@ import math
 
 from . import by_patterns
 from .layout import Batch, Settings, Workspace
+from .logits import fold_unembedding, fold_unembedding_backward
 from .sequence import read_labels, read_tokens, run_sequence
-from .stages import stage, workspace_at
-from .tables import (
-    fill_scores,
-    fill_scores_backward,
-    fill_table,
-    fill_table_backward,
-    fold_unembedding,
-    fold_unembedding_backward,
-)
+from .stages import inlined, stage, workspace_at
+from .tables import fill_scores, fill_scores_backward, fill_table, fill_table_backward
 from .vectors import (
     FLUSH_DENORMALS,
     float_mode,
@@ -36,11 +30,22 @@ def choose_pivot(w: Workspace, labels: Batch) -> None:
             return
 
 
+@inlined
+def _power(base: float, exponent: int) -> float:
+    """By squaring, since each system's `pow` rounds in its own way."""
+    result = 1.0
+    while exponent:
+        result *= base if exponent & 1 else 1.0
+        base, exponent = base * base, exponent >> 1
+    return result
+
+
 @stage
 def adamw(w: Workspace, settings: Settings) -> None:
     rate, beta1, beta2, eps, weight_decay, number = settings
-    decay, step_size = splat(1 - rate * weight_decay), splat(rate / (1 - beta1**number))
-    correction, trained = splat(1 / math.sqrt(1 - beta2**number)), w.trained
+    bias1, bias2 = 1 - _power(beta1, int(number)), 1 - _power(beta2, int(number))
+    decay, step_size = splat(1 - rate * weight_decay), splat(rate / bias1)
+    correction, trained = splat(1 / math.sqrt(bias2)), w.trained
     weights, firsts, seconds = w.parameters, w.first_moments, w.second_moments
     for index in range(w.trained_count):
         j = trained[index]

@@ -1,48 +1,41 @@
-"""The innermost loops of products and transposes, each sized to fit the processor's registers."""
+"""The innermost loops of products and transposes, each sized to fit the processor's registers.
+
+Each number of a product is a sum of its own, taken term by term. So a tile's shape changes no
+result. A tile's width is counted in vectors, and 0 stands for one narrow vector.
+"""
 
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
-from functools import cache, partial, reduce
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
 from .lanes import LANES, NARROW
-from .matrices import emit_is_paired, emit_row, emit_twins
+from .matrices import emit_at, emit_cell, emit_is_paired, emit_twin_distance
+from .processor import REGISTER_LANES, TALLEST, WIDEST
 from .stages import matrix, primitive
-from .vectors import (
-    FLOAT,
-    INT64,
-    RUNS,
-    emit_combined,
-    emit_fma,
-    emit_interleaved,
-    emit_load,
-    emit_shuffle,
-    emit_splat,
-    emit_store,
-)
+from .vectors import FLOAT, INT64, emit_fma, emit_load, emit_splat, emit_store, emit_unzipped
 
-# The tallest tile that is one, two, three and four vectors wide. AVX2 has 16 registers, and
-# AVX-512 has 32.
-TALLEST = (8, 6, 4, 3) if LANES == 8 else (10, 10, 8, 6)
+Rows = list[list[Any]]  # vectors, by row and then by panel
 
-# A tile of dot products: at most so many rows of A, by so many rows of B.
-DOT_HEIGHT, DOT_WIDTH = 5, LANES // 4
-
-Lines = list[list[Any]]  # vectors, by row and then by column
+_ZERO = INT64(0)
+_SIZES = [(1 + i, width) for width, tallest in enumerate(TALLEST) for i in range(tallest)]
+_PARAMETERS = types.int64, types.int64, matrix, types.boolean, matrix, matrix, types.int64
 
 
 def _emit_cases(
     builder: Any, values: Sequence[Any], cases: Sequence[Sequence[int]], emit: Callable[..., None]
 ) -> None:
-    """Code of its own for each combination of some small numbers."""
+    """Code of its own for each combination of some small numbers or flags."""
     bases = [max(column) + 1 for column in zip(*cases, strict=True)]
     places = [math.prod(bases[index + 1 :]) for index in range(len(bases))]
-    key = reduce(builder.add, map(builder.mul, values, map(INT64, places)))
+    numbers = [builder.zext(value, INT64) for value in values]
+    key = reduce(builder.add, map(builder.mul, numbers, map(INT64, places)))
     done = builder.append_basic_block()
     switch = builder.switch(key, done)
     for case in cases:
@@ -54,147 +47,115 @@ def _emit_cases(
     builder.position_at_end(done)
 
 
-def _emit_starts(builder: Any, m: Any, i: Any, paired: bool) -> list[Any]:
-    return [emit_row(builder, each, i) for each in [m, emit_twins(builder, m)][: 1 + paired]]
+def _emit_at_most(builder: Any, number: Any, most: int) -> Any:
+    return builder.select(builder.icmp_signed("<", number, INT64(most)), number, INT64(most))
 
 
-def _emit_read(builder: Any, starts: list[Any], column: Any, lanes: int = LANES) -> Any:
-    return reduce(builder.fadd, (emit_load(builder, start, column, lanes) for start in starts))
+def _emit_starts(builder: Any, m: Any, i: Any, panels: int, paired: bool) -> Rows:
+    """For each panel, the address of row `i`, and of its twin."""
+    starts = [emit_cell(builder, m, i, INT64(j * LANES)) for j in range(panels)]
+    distances = [emit_twin_distance(builder, m, i)] if paired else []
+    return [[start, *(builder.gep(start, [each]) for each in distances)] for start in starts]
 
 
-def _emit_write(builder: Any, c: Any, lines: Lines, add: Any) -> None:
-    """`c (+)= lines`, in the first of a paired matrix's lists."""
-
-    def write(adding: bool) -> None:
-        for i, line in enumerate(lines):
-            start = emit_row(builder, c, INT64(i))
-            for j, value in enumerate(line):
-                column = INT64(j * LANES)
-                if adding:
-                    value = builder.fadd(value, emit_load(builder, start, column, value.type.count))
-                emit_store(builder, start, column, value)
-
-    if isinstance(add, bool):
-        return write(add)
-    with builder.if_else(add) as branches:
-        for adding, branch in zip((True, False), branches, strict=True):
-            with branch:
-                write(adding)
-    return None
+def _emit_read(builder: Any, m: Any, i: Any, panels: int, paired: bool, lanes: int) -> list[Any]:
+    """Row `i`, as a vector for each panel."""
+    return [
+        reduce(builder.fadd, (emit_load(builder, start, _ZERO, lanes) for start in starts))
+        for starts in _emit_starts(builder, m, i, panels, paired)
+    ]
 
 
-def _emit_sums(
-    builder: Any, size: tuple[int, int, int], k: Any, stride: int, factors: Callable[[Any], Any]
-) -> Lines:
-    """Sum `left(i) * right(j)` over `k` terms, in registers. `factors(term)` gives the two."""
-    height, width, lanes = size
-    cells = list(itertools.product(range(height), range(width)))
-    zero = ir.VectorType(FLOAT, lanes)(None)
-    sums = {cell: cgutils.alloca_once_value(builder, zero) for cell in cells}
-    with cgutils.for_range_slice(builder, INT64(0), k, INT64(stride)) as (term, _):
-        left, right = map(cache, factors(term))
-        # Beside the sums, there are registers for all of the shorter side and one of the other.
-        for i, j in cells if width <= height else sorted(cells, key=lambda cell: cell[1]):
-            total = emit_fma(builder, left(i), right(j), builder.load(sums[i, j]))
-            builder.store(total, sums[i, j])
-    return [[builder.load(sums[i, j]) for j in range(width)] for i in range(height)]
+def _emit_write(builder: Any, c: Any, rows: Rows, add: Any, may_be_paired: bool) -> None:
+    """`c (+)= rows`. A paired C must be added to."""
+
+    def emit(adding: bool, paired: bool = False) -> None:
+        for i, row in enumerate(rows):
+            places = _emit_starts(builder, c, INT64(i), len(row), paired)
+            for value, starts in zip(row, places, strict=True):
+                for start in starts:
+                    old = emit_load(builder, start, _ZERO, value.type.count)
+                    emit_store(builder, start, _ZERO, builder.fadd(value, old) if adding else value)
+
+    if may_be_paired:
+        _emit_cases(builder, [add, emit_is_paired(builder, c)], [(0, 0), (1, 0), (1, 1)], emit)
+    else:
+        _emit_cases(builder, [add], [(0,), (1,)], emit)
 
 
-# Width 0 stands for one narrow vector.
-_SIZES = [
-    (height, width)
-    for width in range(LANES == NARROW, len(TALLEST) + 1)
-    for height in range(1, TALLEST[max(width, 1) - 1] + 1)
-]
-_OPERANDS = matrix, matrix, matrix, types.int64, types.boolean
+@contextmanager
+def _each_column(builder: Any, a: Any, k: Any) -> Iterator[tuple[Any, Any]]:
+    """A loop over the first `k` columns of A, which gives each one's number and address."""
+    with cgutils.for_range_slice(builder, _ZERO, k, INT64(LANES)) as (first, _):
+        panel = emit_cell(builder, a, _ZERO, first)
+        count = _emit_at_most(builder, builder.sub(k, first), LANES)
+        with cgutils.for_range(builder, count) as loop:
+            yield builder.add(first, loop.index), builder.gep(panel, [loop.index])
 
 
-@primitive(types.void, types.int64, types.int64, *_OPERANDS)
-def tile(builder: Any, rows: Any, vectors: Any, c: Any, a: Any, b: Any, k: Any, add: Any) -> None:
-    """One block of `c (+)= a[:, :k] @ b`, where B may be paired."""
-
-    def emit(height: int, width: int, paired: bool) -> None:
-        a_rows = [emit_row(builder, a, INT64(i)) for i in range(height)]
-        lanes = LANES if width else NARROW
-
-        def factors(term: Any) -> Any:
-            starts = _emit_starts(builder, b, term, paired)
-            return (
-                lambda i: emit_splat(builder, builder.load(builder.gep(a_rows[i], [term])), lanes),
-                lambda j: _emit_read(builder, starts, INT64(j * LANES), lanes),
-            )
-
-        _emit_write(
-            builder, c, _emit_sums(builder, (height, width or 1, lanes), k, 1, factors), add
-        )
-
-    values = rows, vectors, builder.zext(emit_is_paired(builder, b), INT64)
-    _emit_cases(builder, values, [(*size, paired) for size in _SIZES for paired in (0, 1)], emit)
+@contextmanager
+def _each_row(builder: Any, a: Any, k: Any) -> Iterator[tuple[Any, Any]]:
+    with cgutils.for_range(builder, k) as loop:
+        yield loop.index, emit_cell(builder, a, loop.index, _ZERO)
 
 
-@primitive(types.void, types.int64, types.int64, *_OPERANDS)
-def transposed_tile(
-    builder: Any, rows: Any, vectors: Any, c: Any, a: Any, b: Any, k: Any, add: Any
+def _emit_tile(
+    builder: Any,
+    operands: Sequence[Any],
+    transposed: bool,
+    height: int,
+    width: int,
+    paired: bool = False,
 ) -> None:
-    """One block of `c (+)= a[:k].T @ b`, where C may be paired if it is added to."""
-
-    def emit(height: int, width: int) -> None:
-        lanes = LANES if width else NARROW
-
-        def factors(term: Any) -> Any:
-            a_row, b_row = emit_row(builder, a, term), emit_row(builder, b, term)
-            return (
-                lambda i: emit_splat(builder, builder.load(builder.gep(a_row, [INT64(i)])), lanes),
-                lambda j: emit_load(builder, b_row, INT64(j * LANES), lanes),
-            )
-
-        sums = _emit_sums(builder, (height, width or 1, lanes), k, 1, factors)
-        with builder.if_then(emit_is_paired(builder, c)):
-            _emit_write(builder, emit_twins(builder, c), sums, True)
-        _emit_write(builder, c, sums, add)
-
-    _emit_cases(builder, (rows, vectors), _SIZES, emit)
-
-
-@primitive(types.void, types.int64, *_OPERANDS)
-def dot_tile(builder: Any, rows: Any, c: Any, a: Any, b: Any, k: Any, add: Any) -> None:
-    """`c[:rows, :DOT_WIDTH] (+)= a[:, :k] @ b[:, :k].T`, for a paired B and whole vectors."""
-    b_rows = [_emit_starts(builder, b, INT64(j), True) for j in range(DOT_WIDTH)]
-
-    def emit(height: int) -> None:
-        a_rows = [emit_row(builder, a, INT64(i)) for i in range(height)]
-
-        def factors(term: Any) -> Any:
-            return (
-                lambda i: emit_load(builder, a_rows[i], term),
-                lambda j: _emit_read(builder, b_rows[j], term),
-            )
-
-        sums, lines = _emit_sums(builder, (height, DOT_WIDTH, LANES), k, LANES, factors), []
-        for four in (sums[:4], sums[4:])[: 1 + (height > 4)]:
-            found = emit_combined(builder, list(itertools.chain(*four)), builder.fadd)
-            part = partial(emit_shuffle, builder, found, found)
-            lines += [
-                [part([i * DOT_WIDTH + j for j in range(DOT_WIDTH)])] for i in range(len(four))
-            ]
-        _emit_write(builder, c, lines, add)
-
-    _emit_cases(builder, [rows], [(height,) for height in range(1, DOT_HEIGHT + 1)], emit)
+    vectors, whole_c, add, a, whole_b, k = operands
+    lanes, panels = LANES if width else NARROW, max(width, 1)
+    each_term, apart = (_each_row, 1) if transposed else (_each_column, LANES)
+    zero = ir.VectorType(FLOAT, lanes)(None)
+    # Where the registers hold one panel's sums only, the panels take turns.
+    with cgutils.for_range(builder, vectors if width == WIDEST == 1 else INT64(1)) as turn:
+        column = builder.mul(turn.index, INT64(LANES))
+        c, b = (emit_at(builder, each, _ZERO, column) for each in (whole_c, whole_b))
+        sums = [
+            [cgutils.alloca_once_value(builder, zero) for _ in range(panels)] for _ in range(height)
+        ]
+        with each_term(builder, a, k) as (term, numbers):
+            rights = _emit_read(builder, b, term, panels, paired, lanes)
+            for i, row in enumerate(sums):
+                number = builder.load(builder.gep(numbers, [INT64(i * apart)]))
+                left = emit_splat(builder, number, lanes)
+                for right, total in zip(rights, row, strict=True):
+                    builder.store(emit_fma(builder, left, right, builder.load(total)), total)
+        rows = [[builder.load(total) for total in row] for row in sums]
+        _emit_write(builder, c, rows, add, may_be_paired=transposed)
 
 
-@primitive(types.void, matrix, matrix, types.boolean)
-def transpose_block(builder: Any, target: Any, source: Any, add: Any) -> None:
-    """`target[:LANES, :LANES] (+)= source[:LANES, :LANES].T`, where the source may be paired."""
+@primitive(types.void, *_PARAMETERS)
+def tile(builder: Any, height: Any, *operands: Any) -> None:
+    """One block of `c (+)= a[:, :k] @ b`, where B may be paired."""
+    vectors, _, _, _, b, _ = operands
+    values = height, _emit_at_most(builder, vectors, WIDEST), emit_is_paired(builder, b)
+    cases = [(*size, paired) for size in _SIZES for paired in (0, 1)]
+    _emit_cases(builder, values, cases, partial(_emit_tile, builder, operands, False))
 
-    def emit(paired: bool) -> None:
-        starts = (_emit_starts(builder, source, INT64(i), paired) for i in range(LANES))
-        vectors = [_emit_read(builder, each, INT64(0)) for each in starts]
-        for run in RUNS:
-            for i in (i for i in range(LANES) if not i & run):
-                pair = vectors[i], vectors[i + run]
-                vectors[i], vectors[i + run] = emit_interleaved(builder, *pair, run)
-        # The first two rounds leave the middle two of every four rows swapped.
-        lines = [[vectors[first + i]] for first in range(0, LANES, 4) for i in (0, 2, 1, 3)]
-        _emit_write(builder, target, lines, add)
 
-    _emit_cases(builder, [builder.zext(emit_is_paired(builder, source), INT64)], [(0,), (1,)], emit)
+@primitive(types.void, *_PARAMETERS)
+def transposed_tile(builder: Any, height: Any, *operands: Any) -> None:
+    """One block of `c (+)= a[:k].T @ b`, from one panel of A, where C may be paired."""
+    values = height, _emit_at_most(builder, operands[0], WIDEST)
+    _emit_cases(builder, values, _SIZES, partial(_emit_tile, builder, operands, True))
+
+
+@primitive(types.void, types.int64, matrix, types.boolean, matrix)
+def transpose_block(builder: Any, side: Any, target: Any, add: Any, source: Any) -> None:
+    """`target[:side, :side] (+)= source[:side, :side].T`. Either may be paired."""
+
+    def emit(side: int, paired: bool) -> None:
+        rows = [_emit_read(builder, source, INT64(i), 1, paired, side)[0] for i in range(side)]
+        for apart in (1 << power for power in range(side.bit_length() - 1)):
+            runs = (1, 4) if apart < 4 else (4, side)  # lanes within each four, and then the fours
+            for i in (i for i in range(side) if not i & apart):
+                rows[i], rows[i + apart] = emit_unzipped(builder, rows[i], rows[i + apart], *runs)
+        _emit_write(builder, target, [[row] for row in rows], add, may_be_paired=True)
+
+    cases = list(itertools.product(sorted({REGISTER_LANES, min(REGISTER_LANES, NARROW)}), (0, 1)))
+    _emit_cases(builder, [side, emit_is_paired(builder, source)], cases, emit)

@@ -4,20 +4,17 @@ Plain Numba loops over rows this short run some fifteen times slower. Vectors su
 and the functions here can only be called from compiled code.
 """
 
-import itertools
 import operator
-import platform
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
-from numpy.polynomial import Chebyshev, Polynomial
 
 from .lanes import LANES
+from .processor import ARM, FUSES, X86
 from .stages import floats, indices, primitive
 
 FLOAT, INT32, INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
@@ -82,40 +79,42 @@ def emit_store(builder: Any, pointer: Any, index: Any, value: Any) -> None:
 
 
 def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return emit_call(builder, f"llvm.fmuladd.v{a.type.count}f32", a.type, a, b, c)
+    name = "fma" if FUSES else "fmuladd"  # the second leaves the choice to LLVM
+    return emit_call(builder, f"llvm.{name}.v{a.type.count}f32", a.type, a, b, c)
 
 
 def emit_maximum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def emit_interleaved(builder: Any, first: Any, second: Any, run: int) -> list[Any]:
-    """Two vectors in which runs of lanes from `first` and `second` take turns.
-
-    Runs of one and two stay within groups of four lanes, as the quickest instructions do.
-    """
-    group = max(4, 2 * run)
-    firsts = [start + i for start in range(0, LANES, group) for i in range(0, group // 2, run)]
-    order = [source + i + lane for i in firsts for source in (0, LANES) for lane in range(run)]
-    return [
-        emit_shuffle(builder, first, second, [lane + half for lane in order])
-        for half in (0, group // 2)
+def emit_unzipped(builder: Any, first: Any, second: Any, run: int, group: int) -> list[Any]:
+    """Two vectors: the even runs of lanes and the odd ones. In each group, `first`'s lead."""
+    lanes = first.type.count
+    order = [
+        source + start + i
+        for start in range(0, lanes, group)
+        for source in (0, lanes)
+        for i in range(group)
+        if not i & run
     ]
-
-
-RUNS = [1 << power for power in range(LANES.bit_length() - 1)]
+    return [emit_shuffle(builder, first, second, [i + odd for i in order]) for odd in (0, run)]
 
 
 def emit_combined(builder: Any, vectors: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
-    """One vector that begins with what the lanes of each of up to `LANES` vectors come to."""
-    for run in RUNS:
-        pairs = itertools.zip_longest(vectors[::2], vectors[1::2], fillvalue=vectors[-1])
-        vectors = [combine(*emit_interleaved(builder, *pair, run)) for pair in pairs]
+    """One vector of what the lanes of each of `LANES` vectors come to.
+
+    This is the kernel's only sum across lanes. It joins the far halves first, which narrow
+    registers hold apart already.
+    """
+    for run, group in (8, 16), (4, 8), (1, 4), (1, 4):
+        halves = (vectors[:run], vectors[run:]) if run > 1 else (vectors[::2], vectors[1::2])
+        pairs = zip(*halves, strict=True)
+        vectors = [combine(*emit_unzipped(builder, *pair, run, group)) for pair in pairs]
     return vectors[0]
 
 
-# 2**r for r from -1/2 to 1/2, to 2e-7.
-_SERIES: Any = Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef.tolist()
+# 2**r for r from -1/2 to 1/2, to 2e-7: the polynomial through six Chebyshev points.
+_SERIES = 1.0000001, 0.6931472, 0.24022107, 0.05550357, 0.009676032, 0.0013390863
 
 
 def emit_exp2(builder: Any, x: Any) -> Any:
@@ -188,7 +187,7 @@ def advance(builder: Any, numbers: Any, count: Any) -> Any:
 
 @primitive(types.float32, vector)
 def lane_sum(builder: Any, value: Any) -> Any:
-    return builder.extract_element(emit_combined(builder, [value], builder.fadd), INT32(0))
+    return builder.extract_element(emit_combined(builder, [value] * LANES, builder.fadd), INT32(0))
 
 
 @primitive(vector, vector)
@@ -196,27 +195,24 @@ def sqrt(builder: Any, value: Any) -> Any:
     return emit_call(builder, f"llvm.sqrt.v{LANES}f32", VECTOR, value)
 
 
-_X86 = platform.machine().lower() in ("x86_64", "amd64")
-_ARM = platform.machine().lower() in ("aarch64", "arm64")
-
 # The bits of the floating-point mode that flush denormals, which are slow and, late in training,
 # everywhere. Other processors keep their mode: results barely differ.
-FLUSH_DENORMALS = 0x8040 if _X86 else 1 << 24 if _ARM else 0
+FLUSH_DENORMALS = 0x8040 if X86 else 1 << 24 if ARM else 0
 
 
 @primitive(types.int64)
 def float_mode(builder: Any) -> Any:
-    if _X86:
+    if X86:
         slot = cgutils.alloca_once(builder, INT32)
         emit_call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), slot)
         return builder.zext(builder.load(slot), INT64)
-    return emit_call(builder, "llvm.aarch64.get.fpcr", INT64) if _ARM else INT64(0)
+    return emit_call(builder, "llvm.aarch64.get.fpcr", INT64) if ARM else INT64(0)
 
 
 @primitive(types.void, types.int64)
 def set_float_mode(builder: Any, mode: Any) -> None:
-    if _X86:
+    if X86:
         slot = cgutils.alloca_once_value(builder, builder.trunc(mode, INT32))
         emit_call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), slot)
-    elif _ARM:
+    elif ARM:
         emit_call(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), mode)
