@@ -169,15 +169,15 @@ def test_a_folder_with_other_settings_is_refused(tmp_path, other, message):
 
 def test_an_interrupted_extension_is_not_called_finished_and_loses_nothing(tmp_path, monkeypatch):
     train(out=tmp_path, epochs=1)
-    save = Run.save_checkpoint
+    save = Run.save_checkpoints
 
-    def interrupt(run):
-        save(run)
+    def interrupt(run, files):
+        save(run, files)
         if run.epochs == 3:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "save_checkpoint", interrupt)
+        patch.setattr(Run, "save_checkpoints", interrupt)
         with pytest.raises(KeyboardInterrupt):
             train(out=tmp_path, epochs=5)
     (saved,) = saved_runs(tmp_path)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from gatescope.errors import GatescopeError
-from gatescope.files import check_format, write_atomically
+from gatescope.files import check_format
 from gatescope.models.tensor_files import open_tensors
 from gatescope.studies.origin import Origin
 from gatescope.training import Row, State
@@ -37,6 +37,20 @@ class Checkpoint(NamedTuple):
     about: dict[str, str]
 
 
+class Keeping(NamedTuple):
+    """Which checkpoints last. One `found` in the folder may be the only copy of a model in use."""
+
+    every: int
+    found: frozenset[int]
+
+    def lasts(self, epoch: int) -> bool:
+        return epoch in self.found or not epoch % self.every
+
+    def first_held(self, epoch: int) -> int:
+        """The first epoch whose rows this one's checkpoint holds: the one after a lasting one."""
+        return next((each for each in range(epoch, 0, -1) if self.lasts(each - 1)), 0)
+
+
 def checkpoint_path(seed_folder: Path, epoch: int) -> Path:
     return seed_folder / "checkpoints" / f"epoch-{epoch:04}.safetensors"
 
@@ -46,7 +60,7 @@ def kept_epochs(seed_folder: Path) -> list[int]:
     return sorted(int(path.stem[-4:]) for path in paths)
 
 
-def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
     state, (*earlier, rows), about = checkpoint
     tensors = {
         f"{group}/{name}": tensor.contiguous()
@@ -56,7 +70,12 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     entries = {"step": state.step, "rows": rows, "earlier": earlier, "names": list(state.weights)}
     log = json.dumps(entries | {"about": about})
     metadata = {"format": FORMAT, "log": log, "checksum": _checksum(tensors, log)}
-    write_atomically(path, safetensors.torch.save(tensors, metadata))
+    return safetensors.torch.save(tensors, metadata)
+
+
+def encoded_weights(data: bytes) -> dict[str, Tensor]:
+    tensors = safetensors.torch.load(data).items()
+    return {n.removeprefix("weights/"): each for n, each in tensors if n.startswith("weights/")}
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

@@ -1,17 +1,19 @@
-"""Hands epochs to workers, and saves what they return."""
+"""Hands legs of training to workers, and saves what they return."""
 
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 
+from gatescope.studies.legs import Leg, failure_of, train_leg
 from gatescope.studies.progress import Bars
 from gatescope.studies.run import Run
 from gatescope.studies.timing import forecast
 from gatescope.studies.workers import Workers
-from gatescope.training import Engine, Probe, Progress, RunSpec, begin, train_epoch
 
 _MOST_STACKED = 64
+_LEGS_A_SECOND = 10
+_LONGEST_LEG_SECONDS = 8
 
 
 def train_runs(runs: Sequence[Run], workers: Workers, bars: Bars) -> None:
@@ -33,17 +35,15 @@ def train_runs(runs: Sequence[Run], workers: Workers, bars: Bars) -> None:
         if bars.shown and (sentence := forecast(untrained, workers.count)):
             bars.say(sentence)
         going = _top_up(waiting, 0, workers)
-        for team, result in workers.results():
-            for index, run in enumerate(team):
-                if isinstance(result, Exception):
-                    run.failure = f"{type(result).__name__}: {result}"
-                else:
-                    run.record(result[index])
+        for team, legs in workers.results():
+            if isinstance(legs, Exception):
+                legs = [Leg(failure=failure_of(legs))] * len(team)
+            for run, leg in zip(team, legs, strict=True):
+                run.record(leg)
             if unfinished := [run for run in team if not run.status]:
                 _submit(unfinished, workers)  # first, so that no worker waits for the disk
-            for run in team:
-                if not run.failure:
-                    run.save_checkpoint()
+            for run, leg in zip(team, legs, strict=True):
+                run.save_checkpoints(leg.checkpoints)
                 if run.status:
                     run.save_results()
                 show(run)
@@ -74,14 +74,11 @@ def _teams(runs: list[Run]) -> list[list[Run]]:
 
 
 def _submit(team: list[Run], workers: Workers) -> None:
-    setting, engine = team[0].setting, team[0].engine
-    if team[0].history:
-        specs, states = [setting.spec(run.seed) for run in team], [run.state for run in team]
-        work = partial(train_epoch, specs, states, engine, setting.probes())
-    else:
-        work = partial(_begin_all, [run.first_spec() for run in team], engine, setting.probes())
-    workers.submit(team, work)
+    batons, probes = [run.baton() for run in team], team[0].setting.probes()
+    seconds = leg_seconds(workers.count)
+    workers.submit(team, partial(train_leg, batons, team[0].engine, probes, seconds))
 
 
-def _begin_all(specs: list[RunSpec], engine: Engine, probes: list[Probe]) -> list[Progress]:
-    return [begin(spec, engine, probes) for spec in specs]
+def leg_seconds(workers: int) -> float:
+    """How long a leg may be. Each costs the coordinator time, and a kill loses those under way."""
+    return min((workers - 1) / _LEGS_A_SECOND, _LONGEST_LEG_SECONDS)

@@ -8,6 +8,8 @@ from rich.console import Console
 
 from gatescope.studies.run import Run
 
+_MOST_BARS = 16  # with more runs under way they can't be read, and are slow to draw
+
 
 class Bars:
     def __init__(self, shown: bool) -> None:
@@ -21,21 +23,26 @@ class Bars:
     def training(self, runs: Sequence[Run]) -> Iterator[Callable[[Run], None]]:
         """Gives the function to call whenever a run has moved on."""
         left = {run: run.ending.epochs - run.epochs for run in runs}
-        total, own_bars = sum(left.values()), {}
+        total, own_bars, going = sum(left.values()), {}, set()
         self.say(f"Training {len(runs)} run{'s' * (len(runs) > 1)}, up to {total:,} epochs in all")
         with self._display() as display:
             overall = display.add_task("all epochs", total=total)
 
             def show(run: Run) -> None:
-                left[run] = 0 if run.status else run.ending.epochs - run.epochs
-                display.update(overall, completed=total - sum(left.values()))
-                if run not in own_bars:
+                before, left[run] = left[run], 0 if run.status else run.ending.epochs - run.epochs
+                going.add(run)
+                in_all = f"all epochs; runs under way: {len(going)}"
+                display.update(overall, advance=before - left[run], description=in_all)
+                if run not in own_bars and len(going) <= _MOST_BARS:
                     own_bars[run] = display.add_task("", total=run.ending.epochs)
                 accuracy = run.summary()["dev_accuracy"]
                 label = f"seed {run.seed}, dev accuracy {accuracy:.4f}"
-                display.update(own_bars[run], completed=run.epochs, description=label)
+                if run in own_bars:
+                    display.update(own_bars[run], completed=run.epochs, description=label)
                 if run.status:
-                    display.remove_task(own_bars.pop(run))
+                    if run in own_bars:
+                        display.remove_task(own_bars.pop(run))
+                    going.remove(run)
                     outcome = run.failure or f"dev accuracy {accuracy:.4f}"
                     name = run.folder or f"seed {run.seed}"
                     self.say(f"{name}: {run.status} at epoch {run.epochs}, {outcome}")

@@ -1,28 +1,28 @@
 """One seed's training, with its checkpoints, curve and final model."""
 
 import hashlib
+import pickle
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.files import remove, write_atomically, write_json
 from gatescope.models import Subject
-from gatescope.models.model_file import about
 from gatescope.models.tensor_files import metadata_of
 from gatescope.settings import as_mapping
 from gatescope.studies.checkpoints import (
-    Checkpoint,
     DamagedCheckpoint,
+    Keeping,
     checkpoint_path,
     kept_epochs,
     read_checkpoint,
     saved_state,
-    write_checkpoint,
 )
+from gatescope.studies.legs import Baton, Leg
 from gatescope.studies.origin import Origin
 from gatescope.studies.plan import Ending, Setting, best_epoch, versions
 from gatescope.studies.seed_files import (
@@ -40,7 +40,7 @@ from gatescope.studies.seed_files import (
     spare_model,
     write_sealed_status,
 )
-from gatescope.training import Engine, Progress, Row, RunSpec, State
+from gatescope.training import Engine, Row, RunSpec, State
 from gatescope.training.head_start import HeadStart
 
 _REMEMBERED = "status", "epochs", "dev_accuracy", "dev_loss", "digest", "peak"
@@ -63,10 +63,10 @@ class Run:
     history: list[list[Row]] = field(default_factory=list)
     failure: str | None = None
     earlier: "Run | None" = None  # the stage that it goes on from
-    _state: State | None = None
+    _state: State | bytes | None = None  # pickled while it only passes from leg to leg
     _curve: pd.DataFrame | None = None
     _ended: dict[str, Any] | None = None
-    _lasting: int = -1  # the last checkpoint that will stay
+    _keeping: Keeping | None = None
     _passing: list[int] = field(default_factory=list)  # those that this command wrote, to drop
 
     @cached_property
@@ -108,6 +108,8 @@ class Run:
 
     @property
     def state(self) -> State:
+        if isinstance(self._state, bytes):
+            self._state = cast(State, pickle.loads(self._state))
         if self._state:
             return self._state
         assert self.folder is not None
@@ -196,7 +198,6 @@ class Run:
                     del self.history[known:]
                     return
                 self.history.append(rows)
-            self._lasting = epoch
 
     def reopen(self) -> None:
         """Before more training."""
@@ -210,30 +211,38 @@ class Run:
         if self.history and (changed := self.versions.items() - versions().items()):
             was = ", ".join(map(" ".join, sorted(changed)))
             warn(f"{self.folder.parent} was begun with {was}: it may not go on as it would have")
+        self._keeping = Keeping(self.checkpoint_every, frozenset(kept_epochs(self.folder)))
 
-    def record(self, progress: Progress) -> None:
-        self.failure = progress.failure
-        if not self.failure:
-            self._state = progress.state
-            self.history.append(progress.rows)
+    def baton(self) -> Baton:
+        """What a worker needs for its next leg. Rows that the leg will not read are left out."""
+        if not (epoch := len(self.history)):
+            return Baton(self.origin, self.ending, self._keeping, [], self.first_spec())
+        unsaved = self._keeping.first_held(epoch) if self._keeping else epoch
+        unread = max(min(unsaved, epoch - self.ending.patience), 0)
+        history: list[list[Row]] = [[]] * unread
+        history += self.history[unread:]
+        state = self._state if isinstance(self._state, bytes) else pickle.dumps(self.state)
+        return Baton(self.origin, self.ending, self._keeping, history, state)
 
-    def save_checkpoint(self) -> None:
-        """It has the rows since the last lasting one. Of the passing ones, only the best waits."""
-        if self.folder is None:
+    def record(self, leg: Leg) -> None:
+        self.failure, self._state = leg.failure, leg.state
+        self.history += leg.history
+
+    def save_checkpoints(self, files: dict[int, bytes]) -> None:
+        """Write a leg's lasting checkpoints. Of the passing ones, the last and the best stay."""
+        if not (self.folder and self._keeping and files):
             return
         remove(self.folder / STATUS)  # the run has not ended as that says
-        path, epoch = checkpoint_path(self.folder, self.epochs), self.epochs
-        # One that was there before this command may be the only copy of a model in use.
-        lasts = path.exists() or not epoch % self.checkpoint_every
-        spare_checkpoint(path, self.state.weights)
-        said = about(self.model) | self.origin.stamp(epoch)
-        write_checkpoint(path, Checkpoint(self.state, self.history[self._lasting + 1 :], said))
-        if self._passing:
-            self._drop_passing(best_epoch(self.history, [*self._passing, epoch]))
-        if lasts:
-            self._lasting = epoch
-        else:
-            self._passing.append(epoch)
+        wanted = self.epochs, best_epoch(self.history, [*self._passing, *files])
+        for epoch, data in files.items():
+            path, lasts = checkpoint_path(self.folder, epoch), self._keeping.lasts(epoch)
+            if epoch in self._keeping.found:
+                spare_checkpoint(path, data)
+            if lasts or epoch in wanted:
+                write_atomically(path, data)
+            if not lasts:
+                self._passing.append(epoch)
+        self._drop_passing(*wanted)
 
     def save_results(self) -> None:
         if self.folder is None or self._ended:
@@ -257,7 +266,7 @@ class Run:
             self.history = []
         self._state = None
 
-    def _drop_passing(self, but: int) -> None:
+    def _drop_passing(self, *but: int) -> None:
         assert self.folder is not None
-        remove(*(checkpoint_path(self.folder, epoch) for epoch in self._passing if epoch != but))
-        self._passing = [epoch for epoch in self._passing if epoch == but]
+        remove(*(checkpoint_path(self.folder, epoch) for epoch in {*self._passing} - {*but}))
+        self._passing = [epoch for epoch in self._passing if epoch in but]

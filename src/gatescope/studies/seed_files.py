@@ -22,6 +22,7 @@ from gatescope.settings import as_mapping
 from gatescope.studies.checkpoints import (
     DamagedCheckpoint,
     checkpoint_path,
+    encoded_weights,
     kept_epochs,
     read_checkpoint,
     saved_state,
@@ -130,13 +131,13 @@ def spare_model(path: Path, successor: Weights) -> None:
         _set_aside(path, path.parent)
 
 
-def spare_checkpoint(path: Path, successor: Weights) -> None:
+def spare_checkpoint(path: Path, successor: bytes) -> None:
     """Training an epoch again gives other weights on another processor, or in another version."""
     try:
         held = read_checkpoint(path).state.weights
     except DamagedCheckpoint:
         return
-    if not _same(held, successor):
+    if not _same(held, encoded_weights(successor)):
         _set_aside(path, path.parent.parent)
 
 

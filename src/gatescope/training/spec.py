@@ -92,7 +92,7 @@ class State:
         return State(step, *({name: each.clone() for name, each in g.items()} for g in groups))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It goes to a worker and back every epoch, and arrays pickle far quicker than tensors."""
+        """It goes to a worker and back every leg, and arrays pickle far quicker than tensors."""
         groups = self.weights, self.first_moments, self.second_moments
         arrays = [{name: each.numpy() for name, each in g.items()} for g in groups]
         return _from_arrays, (self.step, arrays)
