@@ -17,7 +17,7 @@ import pytest
 from studying import SMALL, assert_same_study, wait_for
 
 import gatescope as gs
-from gatescope.studies import cluster
+from gatescope.studies import cluster, coordinator
 from gatescope.studies.cluster import ClusterWorkers
 from gatescope.studies.study_file import read_study
 
@@ -79,12 +79,13 @@ def test_a_users_task_is_shipped_and_no_worker_hears_of_the_folder(pool, tmp_pat
         return sent[-1]
 
     monkeypatch.setattr(cluster, "cloudpickle", type("Watched", (), {"dumps": watched}))
+    monkeypatch.setattr(coordinator, "leg_seconds", lambda _: 0)
     gs.study(file, tmp_path / "output-folder", scheduler=pool[0], progress=False)
     assert len(sent) == 3 * (1 + 6 + 1) and not any(b"output-folder" in each for each in sent)
     assert_same_study(tmp_path / "local", tmp_path / "output-folder", task)
 
 
-def test_a_users_analysis_measure_and_model_are_shipped(pool, tmp_path):
+def test_a_users_analysis_measure_and_model_are_shipped(pool, tmp_path, monkeypatch):
     blocks = re.findall(
         r"```python\n(.*?)```", (DOCS / "guides/own-analysis.md").read_text(), re.DOTALL
     )
@@ -97,6 +98,7 @@ def test_a_users_analysis_measure_and_model_are_shipped(pool, tmp_path):
         )
     (file := tmp_path / "study.toml").write_text(text.replace("model.d_model = 8", own))
     local = gs.study(file, tmp_path / "local", workers=1, progress=False).tables
+    monkeypatch.setattr(coordinator, "leg_seconds", lambda _: 600)
     tables = gs.study(file, tmp_path / "out", scheduler=pool[0], progress=False).tables
     assert "own_x" in tables["curves"] and len(tables["norms"]) == 3 * 3
     assert all(table.equals(local[name]) for name, table in tables.items())
@@ -131,6 +133,17 @@ def test_another_build_of_torch_or_patch_of_python_is_accepted(pool, monkeypatch
     with ClusterWorkers(pool[0], print) as workers:
         workers.submit("key", partial(int, "7"))
         assert list(workers.results()) == [("key", 7)]
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_calls_that_go_together_keep_their_own_results(pool):
+    with ClusterWorkers(pool[0], print) as workers:
+        for size in [*range(50), 20_000_000]:
+            workers.submit(size, partial(len, bytes(size)))
+        workers.submit("raises", partial(int, "x"))
+        results = dict(workers.results())
+    assert isinstance(results.pop("raises"), ValueError)
+    assert len(results) == 51 and all(size == found for size, found in results.items())
 
 
 def test_killing_a_worker_midway_changes_nothing(pool, tmp_path, command, monkeypatch):

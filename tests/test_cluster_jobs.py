@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import socket
 import subprocess
 import sys
@@ -204,3 +205,17 @@ def test_the_job_script_starts_workers_that_do_the_study(answers, tmp_path, monk
     gs.study("study.toml", "local", workers=1, progress=False)
     assert not Path("job").exists()
     assert_same_study(tmp_path / "local", tmp_path / "out")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="as with `dask scheduler`")
+def test_the_scheduler_may_open_sockets_for_hundreds_of_workers(answers):
+    pytest.importorskip("distributed")
+    answers(squeue="exit 1")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
+    try:
+        with cluster.ClusterWorkers(Slurm(1), print) as workers:
+            workers.submit("key", int)
+            assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] >= hard // 2
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import pickle
+import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -24,6 +26,7 @@ from gatescope.studies.workers import KEPT_DYING, Workers, attempt
 
 _CONNECT_SECONDS = 15
 _LOOK_SECONDS = 1
+_LONGEST_ROUND_SECONDS = 0.25
 _PATIENCE_SECONDS = _ANSWER_SECONDS = 600
 _RESUME = "run the study again to resume"
 _GONE = f"the scheduler is gone: {_RESUME}"
@@ -39,28 +42,22 @@ class ClusterWorkers(Workers):
         super().__init__(1)
         self._where, self._say, self._opened = where, say, ExitStack()
         self._done: SimpleQueue[Future] = SimpleQueue()
+        self._unsent: deque[tuple[Any, bytes]] = deque()
         self._keys: dict[Future, Any] = {}
+        self._awaited = 0
         self._client: Any = None
         self._jobs: SlurmJobs | None = None
         self._looked, self._present = 0.0, -1
 
     def submit(self, key: Any, call: Callable[[], Any]) -> None:
-        client = self._client or self._connect()
-        if client.status != "running":
-            raise GatescopeError(_GONE)
-        remote = client.submit(pickle.loads, pickle.dumps(_Parcel(call)), pure=False)
-
-        async def fetch() -> bytes:
-            return await client.gather(remote, asynchronous=True)
-
-        # In the background, since it never returns if the result is lost and no worker is left.
-        future = asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop)
-        self._keys[future] = key
-        future.add_done_callback(self._done.put)
+        if not self._client:
+            self._connect()
+        self._unsent.append((key, pickle.dumps(_Parcel(call))))
+        self._awaited += 1
 
     def results(self) -> Iterator[tuple[Any, Any]]:
         distributed = cluster_module("distributed")
-        while self._keys:
+        while self._awaited:
             try:
                 future = self._next_done()
                 result = pickle.loads(future.result())
@@ -70,13 +67,37 @@ class ClusterWorkers(Workers):
                 raise GatescopeError(f"on a worker: {error}. Install it there") from None
             except (CancelledError, OSError):
                 raise GatescopeError(_GONE) from None
+            self._awaited -= 1
             yield self._keys.pop(future), result
+
+    async def _exchange(self) -> None:
+        """Send calls and fetch results in rounds: several cost Dask little more than one does."""
+        sent: dict[Any, Any] = {}
+        while True:
+            await asyncio.sleep(min(0.02 + self.count / 500, _LONGEST_ROUND_SECONDS))
+            if self._client.status != "running":
+                raise GatescopeError(_GONE)
+            if calls := [self._unsent.popleft() for _ in range(len(self._unsent))]:
+                keys, parcels = zip(*calls, strict=True)
+                remotes = self._client.map(pickle.loads, parcels, pure=False)
+                sent |= zip(remotes, keys, strict=True)
+            for remote in [each for each in sent if each.done()]:
+                # Not awaited, since it never returns if the result is lost and no worker is left.
+                future = self._in_background(self._client.gather(remote, asynchronous=True))
+                self._keys[future] = sent.pop(remote)
+
+    def _in_background(self, work: Coroutine[Any, Any, Any]) -> Future:
+        future = asyncio.run_coroutine_threadsafe(work, self._client.loop.asyncio_loop)
+        future.add_done_callback(self._done.put)
+        return future
 
     def _next_done(self) -> Future:
         """It waits while a call is being made or a job is in the queue, and else only so long."""
         hopeful = monotonic()
         while True:
-            if monotonic() >= self._looked + _LOOK_SECONDS and self._look():
+            # A look costs the scheduler time for each worker.
+            due = self._looked + _LOOK_SECONDS * max(self.count / 25, 1)
+            if monotonic() >= due and self._look():
                 hopeful = self._looked
             with suppress(Empty):
                 return self._done.get(timeout=_LOOK_SECONDS)
@@ -114,7 +135,7 @@ class ClusterWorkers(Workers):
         ]
         return GatescopeError("\n".join(filter(None, lines)))
 
-    def _connect(self) -> Any:
+    def _connect(self) -> None:
         """On first need, so that a study that is refused submits no job."""
         where, distributed = self._where, cluster_module("distributed")
         self._termination.catch()
@@ -126,10 +147,18 @@ class ClusterWorkers(Workers):
             self._look()
         except (OSError, ValueError) as error:
             raise GatescopeError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-        return client
+        # Dask would take a round's states for data that was put into a graph by mistake.
+        unlimited = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
+        self._opened.enter_context(cluster_module("dask").config.set(unlimited))
+        self._opened.callback(self._in_background(self._exchange()).cancel)
 
     def _start_jobs(self, table: Slurm) -> str:
         distributed, jobs = cluster_module("distributed"), SlurmJobs(self._say)
+        if sys.platform == "linux":  # each worker takes several sockets, and 1,024 is usual
+            import resource
+
+            soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard // 2), hard))
         options = {"interface": table.interface or None, "dashboard": False}
         options["dashboard_address"] = "127.0.0.1:0"  # Dask serves HTTP whatever it is told
         try:
@@ -145,7 +174,6 @@ class ClusterWorkers(Workers):
         return str(cluster.scheduler_address)
 
     def _shut_down(self) -> None:
-        self._keys.clear()
         with self._opened:
             if self._jobs:  # first, since closing the rest can take long
                 self._jobs.cancel()
