@@ -32,8 +32,8 @@ def layer0(w: Workspace) -> None:
     for h in range(w.heads):
         find_pattern(w, h)
         z, values = at(w.z, 0, h * head), at(seen(w), 0, w.value0 + h * head)
-        multiply(z, SET, head_pattern(w, h), values, length, head, length, CAUSAL_A, w.diagonal)
-    transpose(w.did_t, SET, w.z, length, w.width)
+        multiply(z, SET, head_pattern(w, h), values, length, w.d_head, length, CAUSAL_A, w.diagonal)
+    transpose(w.did_t, w.z, length, w.width)
     gather(w.picked, w.z, w.scored, w.count, w.width)
     through = at(w.through, 0, w.query1)
     multiply(w.asked, ADD, w.picked, through, w.count, n, w.width, DENSE, w.scored)
@@ -82,11 +82,11 @@ def layer0_backward(w: Workspace) -> None:
     multiply_transposed(d_through, ADD, w.picked, w.d_asked, width, n, count, DENSE, reach)
     multiply(w.d_picked, SET, w.d_asked, through_t, count, width, n, DENSE, reach)
     scatter(w.d_z, w.d_picked, reach, count, width)
-    transpose(w.seen_t, SET, at(seen(w), 0, w.value0), length, width)
+    transpose(w.seen_t, at(seen(w), 0, w.value0), length, width)
     for h in range(w.heads):
         column, pattern, reach = w.value0 + h * head, head_pattern(w, h), w.diagonal
         d_z, d_values = at(w.d_z, 0, h * head), at(d_seen(w), 0, column)
-        multiply_transposed(d_values, ADD, pattern, d_z, length, head, length, CAUSAL_A, reach)
+        multiply_transposed(d_values, ADD, pattern, d_z, length, w.d_head, length, CAUSAL_A, reach)
         values_t = at(w.seen_t, h * head, 0)
         multiply(w.d_pattern, SET, d_z, values_t, length, length, w.d_head, CAUSAL_C, reach)
         add_score_gradients(w, h)

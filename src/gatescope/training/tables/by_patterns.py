@@ -62,7 +62,7 @@ def layer0(w: Workspace) -> None:
         find_pattern(w, h)
         pattern, queries = head_pattern(w, h), at(_carried(w, seen(w), h), 0, w.query1)
         for i in range(0, length, LANES):
-            transpose(at(w.did_t, h * w.span, i), SET, at(pattern, i, 0), LANES, i + LANES)
+            transpose(at(w.did_t, h * w.span, i), at(pattern, i, 0), LANES, i + LANES)
         picked = at(w.picked, 0, h * w.span)
         gather(picked, pattern, w.scored, w.count, length)
         multiply(w.asked, ADD, picked, queries, w.count, n, length, CAUSAL_A, w.scored)
@@ -102,17 +102,13 @@ def layer0_backward(w: Workspace) -> None:
     length, count, n, reach = w.length, w.count, w.width + w.vocabulary - 1, w.scored
     for h in range(w.heads):
         # The pattern served values and keys, and then queries.
+        d_pattern, probes = w.d_pattern, at(w.d_mixed, 0, h * w.span)
         for late in range(2 * w.heads):
-            left, right = (
-                of_head(w, w.attention, late),
-                at(of_head(w, w.d_mixed, late), 0, h * w.span),
-            )
-            multiply_transposed(
-                w.d_pattern, late > 0, left, right, length, length, count, LOWER, reach
-            )
+            left, right, add = of_head(w, w.attention, late), of_head(w, probes, late), late > 0
+            multiply_transposed(d_pattern, add, left, right, length, length, count, LOWER, reach)
         picked, d_queries = at(w.picked, 0, h * w.span), at(_carried(w, d_seen(w), h), 0, w.query1)
         multiply_transposed(d_queries, ADD, picked, w.d_asked, length, n, count, CAUSAL_A, reach)
-        transpose(w.seen_t, SET, at(_carried(w, seen(w), h), 0, w.query1), length, n)
+        transpose(w.seen_t, at(_carried(w, seen(w), h), 0, w.query1), length, n)
         multiply(w.d_picked, SET, w.d_asked, w.seen_t, count, length, n, CAUSAL_C, reach)
         scatter(w.d_pattern, w.d_picked, reach, count, length)
         add_score_gradients(w, h)

@@ -11,7 +11,7 @@ import math
 from .lanes import LANES, NARROW
 from .layout import Matrix, Workspace
 from .matrices import at, paired, read, write
-from .products import ADD, SET, clear, transpose
+from .products import clear, transpose
 from .softmax import finish_softmax, weighted_means
 from .stages import inlined, stage
 from .vectors import advance, maximum, new_square, splat, store, whole_vectors
@@ -33,10 +33,10 @@ def find_pattern(w: Workspace, h: int) -> None:
     length, by_token, square = w.length, w.by_token, new_square()
     for index in range(w.group_count):
         token = w.groups[index]
-        transpose(at(by_token, token, 0), SET, at(scores, 0, w.span + token), length, NARROW)
+        transpose(at(by_token, token, 0), at(scores, 0, w.span + token), length, NARROW)
     for first in range(0, length, LANES):
         rows, count, end = at(pattern, first, 0), min(LANES, length - first), first + LANES
-        transpose(rows, SET, at(scores, 0, first), end, count)
+        transpose(rows, at(scores, 0, first), end, count)
         tokens = advance(w.sequence, first)
         for i in range(count):
             token, top = tokens[i], splat(-math.inf)
@@ -67,7 +67,7 @@ def add_score_gradients(w: Workspace, h: int) -> None:
                 change = (read(rows, i, j) - mean) * read(weights, i, j) * scale
                 write(rows, i, j, change)
                 write(by_token, token, j, read(by_token, token, j) + change)
-        transpose(at(d_scores, 0, first), ADD, rows, count, first + count)
+        transpose(at(d_scores, 0, first), rows, count, first + count)
     for index in range(w.group_count):
         token = w.groups[index]
-        transpose(at(d_scores, 0, w.span + token), ADD, at(by_token, token, 0), NARROW, length)
+        transpose(at(d_scores, 0, w.span + token), at(by_token, token, 0), NARROW, length)

@@ -42,14 +42,11 @@ def head_side(w: Workspace, side: bool, h: int) -> tuple[int, int, int]:
 @stage
 def compare_rows(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, rows: Matrix) -> None:
     first, end = head_side(w, side, 0)[0], head_side(w, side, w.heads)[0]
-    transpose(w.seen_t, SET, at(rows, 0, first), w.length, end - first)
+    transpose(w.seen_t, at(rows, 0, first), w.length, end - first)
     for h in range(w.heads):
         column, own, n = head_side(w, side, h)
-        target, left, right = (
-            of_head(w, scores, h),
-            at(vectors, 0, own),
-            at(w.seen_t, column - first, 0),
-        )
+        target, left = of_head(w, scores, h), at(vectors, 0, own)
+        right = at(w.seen_t, column - first, 0)
         multiply(target, SET, left, right, w.count, w.length, n, CAUSAL_C, w.scored)
 
 

@@ -56,7 +56,7 @@ class Sizes:
     query1: int
     direct: int
     columns: int
-    outputs: int  # where layer 1's start in `asked`, if they are not folded
+    outputs: int  # the first column in `asked` of layer 1's outputs, if not `folded`
     by_patterns: int  # which route the sequences take
     table_columns: int  # `columns`, and on that route the carried ones
     probe_width: int  # how many numbers say what layer 0 did at a position
@@ -162,7 +162,8 @@ class Workspace(Sizes):
     asked: Matrix  # layer 1's queries, the logits, and layer 1's outputs
     d_asked: Matrix
 
-    # By [head * positions + scored position]. The rows of each gradient follow those above it.
+    # By [head * positions + scored position]. The rows of `attention` go on into `d_attention`, and
+    # those of `d_mixed` into `probe`, so that one loop over heads takes both sides.
     attention: Matrix  # layer 1's pattern
     d_attention: Matrix
     probe: Matrix  # a query, carried back through W_K to meet what layer 0 did

@@ -37,7 +37,7 @@ def fold_unembedding(w: Workspace) -> None:
             cell(relative, i, j)[0] = cell(full, i, token)[0] - cell(full, i, pivot)[0]
     gather(at(w.readers, 0, w.direct), relative, rows, model, logits)
     multiply(w.head_logits, SET, w.w_o1, relative, w.width, logits, model, DENSE, rows)
-    transpose(w.head_logits_t, SET, w.head_logits, w.width, logits)
+    transpose(w.head_logits_t, w.head_logits, w.width, logits)
     if not w.folded:
         gather(at(w.readers, 0, w.value1), w.w_v1, rows, model, w.width)
         return
@@ -60,7 +60,7 @@ def fold_unembedding_backward(w: Workspace) -> None:
     else:
         gather(w.d_w_v1, at(w.d_readers, 0, w.value1), rows, model, w.width)
     d_full, d_relative, d_logits = w.d_unembed, w.d_relative, w.d_head_logits
-    transpose(w.spare_t, SET, w.relative, model, logits)
+    transpose(w.spare_t, w.relative, model, logits)
     multiply(w.d_w_o1, SET, d_logits, w.spare_t, w.width, model, logits, DENSE, rows)
     gather(d_relative, at(w.d_readers, 0, w.direct), rows, model, logits)
     multiply_transposed(d_relative, ADD, w.w_o1, d_logits, model, logits, w.width, DENSE, rows)

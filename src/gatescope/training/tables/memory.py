@@ -134,7 +134,7 @@ def _tensor_places(s: Sizes) -> dict[str, Places]:
 
 def _index_arrays(s: Sizes) -> dict[str, Places]:
     """A list of reaches is the second half of its array: see `products.first_row`."""
-    counting = np.arange(max(s.span, s.d_model), dtype=np.int64)
+    counting = np.arange(max(s.span, s.d_model), dtype=np.int64)  # it also lists rows to copy
     return {
         "diagonal": np.append(counting[::-1], counting)[len(counting) :],
         "scored": np.zeros(2 * s.span, np.int64)[s.span :],

@@ -12,7 +12,7 @@ from .layout import Indices, Matrix
 from .matrices import at, cell, is_paired, read, twin_distance, write
 from .processor import REGISTER_LANES, TALLEST, WIDEST
 from .stages import inlined, stage
-from .tiles import tile, transpose_block, transposed_tile
+from .tiles import tile, transpose_blocks, transposed_tile
 from .vectors import load, splat, store
 
 # What a product does with its target.
@@ -117,15 +117,13 @@ def multiply_transposed(
 
 
 @stage
-def transpose(target: Matrix, add: bool, source: Matrix, m: int, n: int) -> None:
-    """`target[:n, :m] (+)= source[:m, :n].T`. Both sizes are rounded up to whole eights or more."""
-    side, j = min(REGISTER_LANES, NARROW if min(m, n) <= NARROW else LANES), 0
-    while j & -NARROW < n:
-        i = 0
-        while i & -NARROW < m:
-            transpose_block(side, at(target, j, i), add, at(source, i, j))
-            i += side
-        j += side
+def transpose(target: Matrix, source: Matrix, m: int, n: int) -> None:
+    """`target[:n, :m] = source[:m, :n].T`, with both sizes in whole eights.
+
+    One of the two may be paired, and a paired target is added to.
+    """
+    side = min(REGISTER_LANES, NARROW if min(m, n) <= NARROW else LANES)
+    transpose_blocks(side, target, source, (m + NARROW - 1) & -NARROW, (n + NARROW - 1) & -NARROW)
 
 
 @stage

@@ -17,7 +17,7 @@ def fill_table(w: Workspace) -> None:
     # Layer 0 does not read what it writes, so `through` has only the columns from `key1` on.
     through, late = at(w.through, 0, w.key1), columns - w.key1
     multiply(through, SET, w.w_o0, at(w.readers, 0, w.key1), w.width, late, model, DENSE, none)
-    transpose(at(w.through_t, w.key1, 0), SET, through, w.width, late)
+    transpose(at(w.through_t, w.key1, 0), through, w.width, late)
     for token in range(w.span, rows):  # every position has one token, so tokens can carry b_U
         scatter(at(w.table, token, w.direct), at(w.relative, w.bias, 0), none, 1, w.logit_width)
     clear(w.d_table, rows, w.table_columns)
@@ -32,16 +32,11 @@ def fill_table_backward(w: Workspace) -> None:
     clear(d_bias, 1, w.logit_width)
     for token in range(w.span, rows):
         scatter(d_bias, at(w.d_table, token, w.direct), none, 1, w.logit_width)
-    transpose(w.spare_t, SET, w.readers, model, columns)
+    transpose(w.spare_t, w.readers, model, columns)
     multiply(w.d_embeddings, SET, w.d_table, w.spare_t, rows, model, columns, DENSE, none)
-    multiply_transposed(
-        w.d_readers, SET, w.embeddings, w.d_table, model, columns, rows, DENSE, none
-    )
-    d_through, d_readers, late = (
-        at(w.d_through, 0, w.key1),
-        at(w.d_readers, 0, w.key1),
-        columns - w.key1,
-    )
+    d_readers, late = w.d_readers, columns - w.key1
+    multiply_transposed(d_readers, SET, w.embeddings, w.d_table, model, columns, rows, DENSE, none)
+    d_through, d_readers = at(w.d_through, 0, w.key1), at(d_readers, 0, w.key1)
     multiply(w.d_w_o0, SET, d_through, at(w.spare_t, w.key1, 0), w.width, model, late, DENSE, none)
     multiply_transposed(d_readers, ADD, w.w_o0, d_through, model, late, w.width, DENSE, none)
 
@@ -50,7 +45,7 @@ def fill_table_backward(w: Workspace) -> None:
 def fill_scores(w: Workspace) -> None:
     """Layer 0's score of every feature as a key by every feature as a query."""
     n, head, none = w.features, w.head_width, w.diagonal
-    transpose(w.spare_t, SET, w.table, n, w.width)
+    transpose(w.spare_t, w.table, n, w.width)
     for h in range(w.heads):
         scores, keys = head_scores(w, w.scores, h), at(w.table, 0, w.key0 + h * head)
         multiply(scores, SET, keys, at(w.spare_t, h * head, 0), n, n, w.d_head, DENSE, none)

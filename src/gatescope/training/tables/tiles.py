@@ -4,7 +4,6 @@ Each number of a product is a sum of its own, taken term by term. So a tile's sh
 result. A tile's width is counted in vectors, and 0 stands for one narrow vector.
 """
 
-import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -66,21 +65,14 @@ def _emit_read(builder: Any, m: Any, i: Any, panels: int, paired: bool, lanes: i
     ]
 
 
-def _emit_write(builder: Any, c: Any, rows: Rows, add: Any, may_be_paired: bool) -> None:
-    """`c (+)= rows`. A paired C must be added to."""
-
-    def emit(adding: bool, paired: bool = False) -> None:
-        for i, row in enumerate(rows):
-            places = _emit_starts(builder, c, INT64(i), len(row), paired)
-            for value, starts in zip(row, places, strict=True):
-                for start in starts:
-                    old = emit_load(builder, start, _ZERO, value.type.count)
-                    emit_store(builder, start, _ZERO, builder.fadd(value, old) if adding else value)
-
-    if may_be_paired:
-        _emit_cases(builder, [add, emit_is_paired(builder, c)], [(0, 0), (1, 0), (1, 1)], emit)
-    else:
-        _emit_cases(builder, [add], [(0,), (1,)], emit)
+def _emit_write(builder: Any, c: Any, rows: Rows, adding: bool, paired: bool = False) -> None:
+    """`c (+)= rows`."""
+    for i, row in enumerate(rows):
+        places = _emit_starts(builder, c, INT64(i), len(row), paired)
+        for value, starts in zip(row, places, strict=True):
+            for start in starts:
+                old = emit_load(builder, start, _ZERO, value.type.count)
+                emit_store(builder, start, _ZERO, builder.fadd(value, old) if adding else value)
 
 
 @contextmanager
@@ -126,7 +118,11 @@ def _emit_tile(
                 for right, total in zip(rights, row, strict=True):
                     builder.store(emit_fma(builder, left, right, builder.load(total)), total)
         rows = [[builder.load(total) for total in row] for row in sums]
-        _emit_write(builder, c, rows, add, may_be_paired=transposed)
+        write = partial(_emit_write, builder, c, rows)
+        if transposed:
+            _emit_cases(builder, [add, emit_is_paired(builder, c)], [(0, 0), (1, 0), (1, 1)], write)
+        else:
+            _emit_cases(builder, [add], [(0,), (1,)], write)
 
 
 @primitive(types.void, *_PARAMETERS)
@@ -140,22 +136,32 @@ def tile(builder: Any, height: Any, *operands: Any) -> None:
 
 @primitive(types.void, *_PARAMETERS)
 def transposed_tile(builder: Any, height: Any, *operands: Any) -> None:
-    """One block of `c (+)= a[:k].T @ b`, from one panel of A, where C may be paired."""
+    """One block of `c (+)= a[:k].T @ b`, from one panel of A, where C may be paired if added to."""
     values = height, _emit_at_most(builder, operands[0], WIDEST)
     _emit_cases(builder, values, _SIZES, partial(_emit_tile, builder, operands, True))
 
 
-@primitive(types.void, types.int64, matrix, types.boolean, matrix)
-def transpose_block(builder: Any, side: Any, target: Any, add: Any, source: Any) -> None:
-    """`target[:side, :side] (+)= source[:side, :side].T`. Either may be paired."""
+@primitive(types.void, types.int64, matrix, matrix, types.int64, types.int64)
+def transpose_blocks(builder: Any, side: Any, target: Any, source: Any, m: Any, n: Any) -> None:
+    """`products.transpose`, in squares of a side that the registers hold."""
 
-    def emit(side: int, paired: bool) -> None:
-        rows = [_emit_read(builder, source, INT64(i), 1, paired, side)[0] for i in range(side)]
+    def emit_square(to: Any, origin: Any, side: int, to_pairs: bool, from_pairs: bool) -> None:
+        rows = [_emit_read(builder, origin, INT64(i), 1, from_pairs, side)[0] for i in range(side)]
         for apart in (1 << power for power in range(side.bit_length() - 1)):
             runs = (1, 4) if apart < 4 else (4, side)  # lanes within each four, and then the fours
             for i in (i for i in range(side) if not i & apart):
                 rows[i], rows[i + apart] = emit_unzipped(builder, rows[i], rows[i + apart], *runs)
-        _emit_write(builder, target, [[row] for row in rows], add, may_be_paired=True)
+        _emit_write(builder, to, [[row] for row in rows], to_pairs, to_pairs)
 
-    cases = list(itertools.product(sorted({REGISTER_LANES, min(REGISTER_LANES, NARROW)}), (0, 1)))
-    _emit_cases(builder, [side, emit_is_paired(builder, source)], cases, emit)
+    def emit(side: int, *paired: bool) -> None:
+        with (
+            cgutils.for_range_slice(builder, _ZERO, n, INT64(side)) as (j, _),
+            cgutils.for_range_slice(builder, _ZERO, m, INT64(side)) as (i, _),
+        ):
+            to, origin = emit_at(builder, target, j, i), emit_at(builder, source, i, j)
+            emit_square(to, origin, side, *paired)
+
+    sides = sorted({REGISTER_LANES, min(REGISTER_LANES, NARROW)})
+    cases = [(each, *paired) for each in sides for paired in ((0, 0), (0, 1), (1, 0))]
+    values = side, emit_is_paired(builder, target), emit_is_paired(builder, source)
+    _emit_cases(builder, values, cases, emit)
