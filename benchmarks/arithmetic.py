@@ -20,7 +20,10 @@ def multiply_adds(task: Task, model: Transformer) -> float:
     reaches = list(range(1, task.context)[scored_positions(task)])
     tokens, heads, head = len(task.vocabulary), model.heads, model.d_head
     route = routes.patterns_pay(task.context, tokens, heads, head)
-    shared = sum(reaches) * heads * (head + tokens - 1)
+    values = min(head, tokens - 1)
+    shared = sum(reaches) * heads * (head + values)
+    if values < tokens - 1:  # the unembedding is not folded into the values
+        shared += len(reaches) * heads * head * (tokens - 1)
     # A product's backward pass is two products of its own size.
     return 3 * (shared + routes.multiply_adds(route, reaches, heads, head, tokens - 1))
 

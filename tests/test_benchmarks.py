@@ -9,17 +9,17 @@ import numpy as np
 import pytest
 
 import gatescope as gs
-from benchmarks import processes, results
+from benchmarks import processes, results, rivals
 from benchmarks.__main__ import main
 from benchmarks.peers import lens
 from benchmarks.results import Findings, Target
-from benchmarks.sections import SECTIONS, auditing, training
+from benchmarks.sections import SECTIONS, auditing
 from gatescope.analysis.gating.markers import marker_pairs
 
 ROOT = Path(__file__).parent.parent
 
 # Even when tiny, these start processes or draw reports, on paths that other tests cover.
-_SLOW = "workers", "coordinator", "scale"
+_SLOW = "avx2", "workers", "coordinator", "scale"
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_the_commands_of_performance_md_measure_what_they_name(monkeypatch, tmp_
 def test_a_contender_with_other_losses_is_caught():
     contenders = {"gatescope": np.ones, "peer": lambda steps: np.full(steps, 1.001)}
     with pytest.raises(RuntimeError, match="peer"):
-        training.check_losses(contenders)
+        rivals.check_losses(contenders)
 
 
 @pytest.mark.skipif(not lens.INSTALLED, reason="needs TransformerLens")

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from benchmarks.results import Findings
 from benchmarks.sections import (
     auditing,
+    avx2,
     coordinator,
     drawing,
     growth,
     memory,
+    narrow,
     scale,
     startup,
     tracking,
@@ -19,6 +21,8 @@ from benchmarks.timing import Size
 
 SECTIONS: dict[str, Callable[[Size], Findings]] = {
     "training": training.measure,
+    "narrow": narrow.measure,
+    "avx2": avx2.measure,
     "drawing": drawing.measure,
     "auditing": auditing.measure,
     "tracking": tracking.measure,
