@@ -137,9 +137,9 @@ def test_random_patches_equal_whole_runs(seed, monkeypatch):
     job = Job.patching(model, pairs, *paths, repair=seed % 5 == 0)
     fast = run_jobs(model, [job], attention=attention)[0]
 
-    base, source = (torch.tensor(x.tokens[x.sequence]).long() for x in (job.base, job.source))
+    base, source = (x.tokens[x.sequence] for x in (job.base, job.source))
     senders = frozenset(name for leg in job.legs for name in leg.senders)
-    where = torch.arange(len(base)), torch.tensor(job.base.query)
+    where = np.arange(len(base)), job.base.query
     plain = PlainRun(model, base, senders, attention).patch(*where, source, job.legs)
     np.testing.assert_allclose(fast.logits, plain.logits, atol=1e-9)
     if attention:

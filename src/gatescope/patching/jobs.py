@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -13,15 +14,17 @@ import torch
 
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject, TransformerModel
-from gatescope.models.devices import as_ids
 from gatescope.patching.paths import Leg, Path, resolve
-from gatescope.patching.plain import Answers, PlainRun
-from gatescope.patching.shortcut import Shortcut, ShortcutRun, shortcut_fits
+from gatescope.patching.plain import Answers, PlainRun, batches
+from gatescope.patching.shortcut import ShortcutRun, shortcut_fits
 from gatescope.tasks import Pairs, Task, Trials
 from gatescope.waiting import Steps
 
 RUNNING = "Running the model"
 _USUAL_LENGTH = 48
+_STREAM_PER_SCORE = 8  # the shortcut keeps streams, and at d_model 32 those of a whole split
+_MOST_KEPT = 4
+_kept: ContextVar[dict[Hashable, ShortcutRun]] = ContextVar("kept")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +72,8 @@ class Readout:
     def margin(self, answer: np.ndarray) -> np.ndarray:
         """The logit of each target's given answer minus that of the best other answer."""
         answers = self.task.answer_ids
-        others = np.where(answers == answer[:, None], -np.inf, self.logits[:, answers])
-        return self.logits[np.arange(len(answer)), answer] - others.max(1)
+        others = np.where(answers[:, None] == answer, -np.inf, self.logits.T[answers])
+        return self.logits[np.arange(len(answer)), answer] - others.max(0)
 
 
 class RunsJobs(ABC):
@@ -122,43 +125,62 @@ def empty_readout(model: Subject, trials: Trials, attention: bool) -> Readout:
     )
 
 
+@contextmanager
+def keeping_runs() -> Iterator[None]:
+    """Calls of `run_jobs` in here share the shortcut's clean runs, so no weight may change."""
+    token = _kept.set({})
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+
+
 def _run_sharing(model: Subject, jobs: list[Job], readouts: list[Readout], attention: bool) -> None:
-    tensor = partial(as_ids, device=model.device)
     tokens, legs = jobs[0].base.tokens, [leg for job in jobs for leg in job.legs]
     length, budget = tokens.shape[1], scores_per_batch(model)
-    fast = Shortcut(cast(TransformerModel, model), length) if shortcut_fits(model, legs) else None
-    used = np.unique(np.concatenate([job.base.sequence for job in jobs]))
     # Without attention, a token costs the same in a sequence of any length.
     reach = length if model.heads() else min(length, _USUAL_LENGTH)
-    for rows in Steps(batches(used, budget // (length * reach)), RUNNING):
+    used = np.flatnonzero(np.bincount(np.concatenate([job.base.sequence for job in jobs])))
+    sequences = at_once = budget // (length * reach)
+    if fast := all(shortcut_fits(model, job.legs, attention) for job in jobs):
+        width = cast(TransformerModel, model).architecture.d_model
+        sequences = max(_STREAM_PER_SCORE * budget // (length * width), 1)
+        at_once = 4 * sequences
+        # Whole blocks, so that other calls find the same ones.
+        used = np.flatnonzero(np.isin(np.arange(len(tokens)) // sequences, used // sequences))
+    for rows in Steps(batches(used, sequences), RUNNING):
         run: PlainRun | ShortcutRun
         if fast:
-            run = ShortcutRun(fast, tensor(tokens[rows]), attention)
+            run = _shortcut_run(cast(TransformerModel, model), tokens[rows], attention)
         else:
             senders = frozenset(name for leg in legs for name in leg.senders)
-            run = PlainRun(model, tensor(tokens[rows]), senders, attention)
+            run = PlainRun(model, tokens[rows], senders, attention)
         for job, readout in zip(jobs, readouts, strict=True):
             sequence, query = job.base.sequence, job.base.query
             inside = np.flatnonzero((sequence >= rows[0]) & (sequence <= rows[-1]))
-            computed = 4 + sum(leg.positions.shape[1] for leg in job.legs) if fast else reach
-            for targets in batches(inside, budget // (length * computed)):
-                where = tensor(np.searchsorted(rows, sequence[targets])), tensor(query[targets])
+            for targets in batches(inside, at_once):
+                where = np.searchsorted(rows, sequence[targets]), query[targets]
                 if job.source is None:
                     answers = run.read(*where)
                 else:
-                    source = tensor(job.source.tokens[job.source.sequence[targets]])
+                    source = job.source.tokens[job.source.sequence[targets]]
                     answers = run.patch(*where, source, [leg.select(targets) for leg in job.legs])
                 _store(answers, readout, targets)
+
+
+def _shortcut_run(model: TransformerModel, tokens: np.ndarray, attention: bool) -> ShortcutRun:
+    kept, key = _kept.get({}), (model, attention, tokens.shape, tokens.tobytes())
+    if not (run := kept.pop(key, None)):
+        while len(kept) >= _MOST_KEPT:
+            del kept[next(iter(kept))]
+        run = ShortcutRun(model, tokens, attention, scores_per_batch(model))
+    kept[key] = run
+    return run
 
 
 def scores_per_batch(model: Subject) -> int:
     """Attention scores per head: about as many as stay in a CPU's cache, or keep a GPU busy."""
     return 300_000 * (1 if model.device.type == "cpu" else 64)
-
-
-def batches(items: np.ndarray, size: int) -> list[np.ndarray]:
-    size = max(size, 1)
-    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 def _store(answers: Answers, readout: Readout, targets: np.ndarray) -> None:

@@ -37,6 +37,12 @@ class Leg:
     def select(self, keep: np.ndarray) -> "Leg":
         return replace(self, positions=self.positions[keep])
 
+    def mask(self, length: int) -> np.ndarray:
+        """Booleans, targets by positions."""
+        mask = np.zeros((len(self.positions), length + 1), dtype=bool)  # the last serves padding
+        np.put_along_axis(mask, self.positions, True, 1)
+        return mask[:, :length]
+
 
 def resolve(model: Subject, path: Path, trials: Trials) -> Leg:
     senders = look_up("sender", path.senders, model.senders())
@@ -100,6 +106,8 @@ def places(at: At, trials: Trials) -> np.ndarray:
 
 def distinct(positions: np.ndarray) -> np.ndarray:
     """The same, with -1 for each position that has come before in its row."""
+    if (positions[:, 1:] > positions[:, :-1]).all():
+        return positions
     order, again = positions.argsort(1, kind="stable"), np.empty(positions.shape, dtype=bool)
     steps = np.diff(np.take_along_axis(positions, order, 1), prepend=-1)
     np.put_along_axis(again, order, steps == 0, 1)

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from gatescope.models import Subject, Trace
+from gatescope.models.devices import as_ids
 from gatescope.models.subject import Holds
 from gatescope.patching.paths import Leg
 
@@ -23,25 +25,26 @@ class PlainRun:
     """One run of some sequences, which any number of patches can then share."""
 
     def __init__(
-        self, model: Subject, tokens: Tensor, senders: frozenset[str], attention: bool
+        self, model: Subject, tokens: np.ndarray, senders: frozenset[str], attention: bool
     ) -> None:
-        self.model, self.tokens = model, tokens
+        self.model, self.tokens = model, as_ids(tokens, model.device)
         self.extras = {"attention"} if attention and model.heads() else set()
         needed = frozenset() if isinstance(model, Holds) else senders
-        self.trace = model.run(tokens, record=needed | self.extras)
+        self.trace = model.run(self.tokens, record=needed | self.extras)
 
-    def read(self, sequence: Int[Tensor, " target"], query: Int[Tensor, " target"]) -> Answers:
+    def read(self, sequence: np.ndarray, query: np.ndarray) -> Answers:
         return self._answers(self.trace, sequence, query)
 
     def patch(
-        self, sequence: Tensor, query: Tensor, source: Tensor, legs: Sequence[Leg]
+        self, sequence: np.ndarray, query: np.ndarray, source: np.ndarray, legs: Sequence[Leg]
     ) -> Answers:
+        rows, corrupt = (as_ids(each, self.model.device) for each in (sequence, source))
         if isinstance(self.model, Holds):
-            trace = self.model.run_holding(self.tokens[sequence], source, _held(legs, source))
+            trace = self.model.run_holding(self.tokens[rows], corrupt, _held(legs, corrupt))
         else:
-            changes = self._changes(sequence, source, legs)
-            trace = self.model.run(self.tokens[sequence], changes, self.extras)
-        return self._answers(trace, torch.arange(len(query), device=query.device), query)
+            changes = self._changes(rows, corrupt, legs)
+            trace = self.model.run(self.tokens[rows], changes, self.extras)
+        return self._answers(trace, np.arange(len(query)), query)
 
     def _changes(self, sequence: Tensor, source: Tensor, legs: Sequence[Leg]) -> dict[str, Tensor]:
         """For each leg's receivers, what its senders' output gains from `source`."""
@@ -55,11 +58,12 @@ class PlainRun:
                     changes[receiver] = changes[receiver] + gain if receiver in changes else gain
         return changes
 
-    def _answers(self, trace: Trace, rows: Tensor, query: Tensor) -> Answers:
+    def _answers(self, trace: Trace, rows: np.ndarray, query: np.ndarray) -> Answers:
+        at = as_ids(rows, self.model.device), as_ids(query, self.model.device)
         if not self.extras:
-            return Answers(trace.logits[rows, query], None)
-        patterns = [trace.attention[head][rows, query] for head in self.model.heads()]
-        return Answers(trace.logits[rows, query], torch.stack(patterns, 1))
+            return Answers(trace.logits[at], None)
+        patterns = [trace.attention[head][at] for head in self.model.heads()]
+        return Answers(trace.logits[at], torch.stack(patterns, 1))
 
 
 def _held(legs: Sequence[Leg], source: Tensor) -> dict[str, Tensor]:
@@ -72,5 +76,9 @@ def _held(legs: Sequence[Leg], source: Tensor) -> dict[str, Tensor]:
 
 
 def _here(leg: Leg, source: Tensor) -> Bool[Tensor, "target position"]:
-    positions = torch.as_tensor(leg.positions, device=source.device)
-    return (positions[:, :, None] == torch.arange(source.shape[1], device=source.device)).any(1)
+    return torch.as_tensor(leg.mask(source.shape[1]), device=source.device)
+
+
+def batches(items: np.ndarray, size: int) -> list[np.ndarray]:
+    size = max(size, 1)
+    return [items[first : first + size] for first in range(0, len(items), size)]

@@ -1,138 +1,205 @@
 """Exact patches into a two-layer Transformer's last layer, computing only what they change.
 
-Layer 0 comes from tables, and for a corrupt sequence at the patched positions only. Layer 1
-matters at the target's query alone, and a patch changes a few of its terms. Its keys and values
-are never formed: the query is carried back to the residual stream, and the stream itself is mixed.
+Layer 0 comes from tables, and for a corrupt sequence only at the patched tokens between its first
+edit and the query. Layer 1 matters at the query alone, and a patch changes a few of its terms. Its
+values are never formed: the stream itself is mixed.
 """
 
 import math
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from gatescope.models import Subject, Transformer, TransformerModel
-from gatescope.patching.first_layer import FirstLayer
+from gatescope.patching.first_layer import FirstLayer, Sends
 from gatescope.patching.paths import Leg
-from gatescope.patching.plain import Answers
+from gatescope.patching.plain import Answers, batches
+from gatescope.tasks.machine import NOTHING
 
 
-def shortcut_fits(model: Subject, legs: Sequence[Leg]) -> bool:
+def shortcut_fits(model: Subject, legs: Sequence[Leg], attention: bool = False) -> bool:
+    """Layer 0 may receive too, in all its heads, if there is one leg and no attention."""
+    early = [name for leg in legs for name in leg.receivers if name.startswith("L0")]
+    architecture, sides = cast(Transformer, model.architecture), {name[-1] for name in early}
     return (
         not model.unlike_plain()
-        and cast(Transformer, model.architecture).layers == 2
+        and architecture.layers == 2
         and not any(name.startswith("L1") for leg in legs for name in leg.senders)
-        and not any(name.startswith("L0") for leg in legs for name in leg.receivers)
+        and not (early and (attention or len(legs) > 1))
+        and len(early) == architecture.heads * len(sides)
     )
 
 
-class Shortcut:
-    """What follows from the weights alone, for sequences of `length` tokens."""
+class Gains(NamedTuple):
+    """What the receivers gain, at the tokens where that can matter."""
 
-    def __init__(self, model: TransformerModel, length: int) -> None:
-        self.model, self.first = model, FirstLayer(model, length)
-        scale, w_o = 1 / math.sqrt(model.architecture.d_head), model.weight(1, "W_O")
-        self.w_q, self.b_q = model.weight(1, "W_Q") * scale, model.bias(1, "Q")[:, None] * scale
-        self.unembedding = model.weights["unembed.W_U"]
-        self.value_to_logits = model.weight(1, "W_V") @ (w_o @ self.unembedding)
-        constant = (model.bias(1, "V")[:, :, None] * w_o).sum((0, 1)) + model.bias(1, "O")
-        self.constant_logits = constant @ self.unembedding + model.weights["unembed.b_U"]
-        self.future = w_o.new_full((length, length), -math.inf).triu(1)
+    receivers: frozenset[str]
+    target: Int[Tensor, " token"]
+    position: Int[Tensor, " token"]
+    gain: Float[Tensor, "token d_model"]
 
 
 class ShortcutRun:
-    """Stands in for `PlainRun`. Key biases are left out, since they cancel in the softmax."""
+    """Stands in for `PlainRun`, but runs a sequence only when it is first asked about.
 
-    def __init__(self, shortcut: Shortcut, tokens: Tensor, attention: bool) -> None:
-        self.shortcut, self.model, self.first = shortcut, shortcut.model, shortcut.first
-        self.tokens, self.attention = tokens, attention
-        everywhere = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens)
-        self.patterns = self.first.patterns(tokens, everywhere)
-        self.residual = self.first.residual(tokens, self.patterns)
-        self.transposed = self.residual.mT.contiguous()
+    Clean answers are kept. Key biases are left out, since they cancel in the softmax.
+    """
 
-    def read(self, sequence: Int[Tensor, " target"], query: Int[Tensor, " target"]) -> Answers:
-        return self._answers(sequence, query, [])
+    def __init__(
+        self, model: TransformerModel, tokens: np.ndarray, attention: bool, scores_at_once: int
+    ) -> None:
+        self.model, self.tokens, self.attention = model, tokens, attention
+        self.first = FirstLayer(model, tokens.shape[1], scores_at_once)
+        self.ids, self.unembedding = self.first.ids, model.weights["unembed.W_U"]
+        scale, w_o = 1 / math.sqrt(model.architecture.d_head), model.weight(1, "W_O")
+        self.w_q, self.b_q = model.weight(1, "W_Q") * scale, model.bias(1, "Q") * scale
+        self.w_k = model.weight(1, "W_K").mT.contiguous()
+        self.value_to_logits = (model.weight(1, "W_V") @ (w_o @ self.unembedding)).flatten(0, 1)
+        constant = (model.bias(1, "V")[:, :, None] * w_o).sum((0, 1)) + model.bias(1, "O")
+        self.constant_logits = constant @ self.unembedding + model.weights["unembed.b_U"]
+        self.residual = w_o.new_empty(*tokens.shape, model.architecture.d_model)
+        self.keys = w_o.new_empty(len(tokens), *self.w_k.shape[:2], tokens.shape[1])
+        self.logits = w_o.new_empty(tokens.size // model.task.width, len(self.constant_logits))
+        self.was_run, self.was_read = (np.zeros(len(x), bool) for x in (tokens, self.logits))
+        self.patched: object = None
+        self.at_once = scores_at_once // (self.first.future.numel() + self.residual[0].numel())
 
+    @torch.inference_mode()
+    def read(self, sequence: np.ndarray, query: np.ndarray) -> Answers:
+        if self.attention:
+            return self.patch(sequence, query, self.tokens[:0], [])
+        trial = (sequence * self.first.length + query) // self.model.task.width
+        if (new := ~self.was_read[trial]).any():
+            logits = self.patch(sequence[new], query[new], self.tokens[:0], []).logits
+            self.logits.index_copy_(0, self.ids(trial[new]), logits)
+            self.was_read[trial] = True
+        return Answers(self.logits.index_select(0, self.ids(trial)), None)
+
+    @torch.inference_mode()
     def patch(
-        self, sequence: Tensor, query: Tensor, source: Tensor, legs: Sequence[Leg]
+        self, sequence: np.ndarray, query: np.ndarray, source: np.ndarray, legs: Sequence[Leg]
     ) -> Answers:
-        gains = [(leg, *self._gain(leg, sequence, source)) for leg in legs]
-        return self._answers(sequence, query, gains)
-
-    def _answers(
-        self, sequence: Tensor, query: Tensor, gains: Sequence[tuple[Leg, Tensor, Tensor]]
-    ) -> Answers:
-        shortcut = self.shortcut
-        at_query = _at(self.residual, sequence, query)
-        logits = torch.addmm(shortcut.constant_logits, at_query, shortcut.unembedding)
-        queries = at_query @ shortcut.w_q + shortcut.b_q
-        for leg, positions, gain in gains:
-            heads = self._reached(leg, "q")
-            if heads or "logits" in leg.receivers:
-                gained = (gain * (positions == query[:, None])[:, :, None]).sum(1)
-                if "logits" in leg.receivers:
-                    logits += gained @ shortcut.unembedding
-                for head in heads:
-                    queries[head] += gained @ shortcut.w_q[head]
-
-        sought = queries @ self.model.weight(1, "W_K").mT
-        scores = _times(sought, self.transposed, sequence)
-        scores += shortcut.future.index_select(0, query)
-        for leg, positions, gain in gains:
-            for head in self._reached(leg, "k"):
-                scores[head].scatter_add_(1, positions, (gain * sought[head, :, None]).sum(2))
-
-        pattern = scores.softmax(-1)
-        mixed = _times(pattern, self.residual, sequence)
-        for leg, positions, gain in gains:
-            for head in self._reached(leg, "v"):
-                mixed[head] += (gain * pattern[head].gather(1, positions)[:, :, None]).sum(1)
-        logits.addbmm_(mixed, shortcut.value_to_logits)
+        new, self.was_run[sequence] = np.unique(sequence[~self.was_run[sequence]]), True
+        for rows in batches(new, self.at_once):
+            residual = self.first.residual(self.ids(self.tokens[rows]))
+            self.residual.index_copy_(0, self.ids(rows), residual)
+            keys = self.w_k.flatten(0, 1).expand(len(rows), -1, -1) @ residual.mT
+            self.keys.flatten(1, 2).index_copy_(0, self.ids(rows), keys)
+        gains = [each for leg in legs for each in self._along(leg, sequence, query, source)]
+        logits, pattern = self._last_layer(self.ids(sequence), self.ids(query), gains)
         if not self.attention:
             return Answers(logits, None)
-        layers = _at(self.patterns, sequence, query), pattern.transpose(0, 1)
-        return Answers(logits, torch.cat(layers, 1))
+        keys, own = self.ids(self.tokens[sequence]), self.tokens[sequence, query]
+        return Answers(logits, torch.cat([self.first.patterns(keys, query, own), pattern], 1))
 
-    def _gain(self, leg: Leg, sequence: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
-        """The leg's positions, and what its senders' output gains there; zero at padding."""
-        padded, embedding = (
-            torch.as_tensor(leg.positions, device=source.device),
-            self.first.embedding,
-        )
-        positions, tokens = padded.clamp(min=0), self.tokens.index_select(0, sequence)
-        sends = [head in leg.senders for head in self.model.layer_heads(0)]
-        if any(sends) and positions.numel():
-            patterns = _at(self.patterns, sequence[:, None], positions)
-            gain = self.first.gain(tokens, patterns, source, positions, sends)
+    def _last_layer(self, sequence: Tensor, query: Tensor, gains: list[Gains]) -> list[Tensor]:
+        at_query = _at(self.residual, sequence, query)
+        logits = torch.addmm(self.constant_logits, at_query, self.unembedding)
+        queries = torch.einsum("td,hde->the", at_query, self.w_q).add_(self.b_q)
+        for receivers, target, position, gain in gains:
+            if (heads := self._reached(receivers, "q")) or "logits" in receivers:
+                [there] = (position == query[target]).nonzero(as_tuple=True)
+                gained = torch.zeros_like(at_query).index_copy_(0, target[there], gain[there])
+                if "logits" in receivers:
+                    logits += gained @ self.unembedding
+                for head in heads:
+                    queries[:, head] += gained @ self.w_q[head]
+
+        every = torch.arange(queries.shape[1], device=query.device)
+        scores = _times(queries, self.keys.flatten(0, 1), sequence[:, None] * len(every) + every)
+        scores += self.first.future.index_select(0, query)[:, None]
+        for receivers, target, position, gain in gains:
+            for head in self._reached(receivers, "k"):
+                sought = (queries[:, head] @ self.w_k[head]).index_select(0, target)
+                cells = (target * len(every) + head) * self.first.length + position
+                scores.view(-1).scatter_add_(0, cells, sought.mul_(gain).sum(1))
+
+        pattern = torch.softmax(scores, -1, out=scores)
+        mixed = _times(pattern, self.residual, sequence[:, None].expand(-1, len(every)))
+        for receivers, target, position, gain in gains:
+            for head in self._reached(receivers, "v"):
+                mixed[:, head].index_add_(0, target, gain * pattern[target, head, position, None])
+        return [logits.addmm_(mixed.flatten(1), self.value_to_logits), pattern]
+
+    def _along(
+        self, leg: Leg, sequence: np.ndarray, query: np.ndarray, source: np.ndarray
+    ) -> Iterator[Gains]:
+        """The leg's own gains past layer 0, and all that a patched layer 0 passes on."""
+        tokens, heads, length = self.tokens[sequence], self.model.layer_heads(0), source.shape[1]
+        ways = [(leg, source, "qkv")] if any(x[:2] != "L0" for x in leg.receivers) else []
+        if leg.senders and (sides := "".join(x for x in "qkv" if f"L0H0.{x}" in leg.receivers)):
+            everywhere = np.broadcast_to(np.arange(length), source.shape)
+            onward = Leg(frozenset(heads), frozenset(self.model.receivers()), everywhere)
+            ways.append((onward, np.where(leg.mask(length), source, tokens), sides))
+        for way, heard, sides in ways:
+            edit = np.column_stack([tokens != heard, np.ones(len(heard), bool)]).argmax(1)
+            spreads = self._reached(way.receivers, "k") or self._reached(way.receivers, "v")
+            start = edit if spreads else np.maximum(edit, query)
+            live = (way.positions >= start[:, None]) & (way.positions <= query[:, None])
+            target, column = np.unravel_index(np.flatnonzero(live), live.shape)
+            at, twin = way.positions[target, column], _twins(sequence * (length + 1) + edit, heard)
+            sends = [head in way.senders for head in heads]
+            gain = self._of_heads(at * len(heard) + twin[target], sequence, heard, sides, sends)
+            if "embed" in way.senders:
+                changed = np.flatnonzero(tokens[target, at] != heard[target, at])
+                where, embedding = (target[changed], at[changed]), self.first.embedding
+                new, old = (embedding[self.ids(each[where])] for each in (heard, tokens))
+                gain[self.ids(changed)] += new - old
+            yield Gains(way.receivers, self.ids(target), self.ids(at), gain)
+
+    def _of_heads(
+        self, cells: np.ndarray, sequence: np.ndarray, source: np.ndarray, sides: str, sends: Sends
+    ) -> Float[Tensor, "cell d_model"]:
+        """What the heads that send gain if these sides hear `source`, at `cells` of its transpose.
+
+        A cell is computed once, as long as one patch after another has the same pairs and heads.
+        """
+        if self.patched != (patched := (sequence.tobytes(), source.tobytes(), sides, sends)):
+            self.patched, self.gained = patched, self.residual[0, :0]
+            self.row_of = np.full(source.size, NOTHING, np.int32)
+        wanted = np.zeros(source.size, bool)
+        wanted[cells] = True
+        new = np.flatnonzero(wanted & (self.row_of == NOTHING))
+        (at, row), tokens = np.divmod(new, len(source)), self.tokens[sequence]
+        heard = [source if side in sides else tokens for side in "qkv"]
+        gain = self.first.residual_at(tokens, heard, row, at, sends)
+        if all(sends):
+            gain -= _at(self.residual, self.ids(sequence[row]), self.ids(at))
         else:
-            gain = embedding.new_zeros((*positions.shape, embedding.shape[1]))
-        if "embed" in leg.senders:
-            gain += embedding[source.gather(1, positions)] - embedding[tokens.gather(1, positions)]
-        return positions, gain.mul_((padded >= 0)[:, :, None])
+            gain -= self.first.residual_at(tokens, [tokens] * 3, row, at, sends)
+        self.row_of[new] = len(self.gained) + np.arange(len(new))
+        self.gained = torch.cat([self.gained, gain])
+        return self.gained.index_select(0, self.ids(self.row_of[cells]))
 
-    def _reached(self, leg: Leg, side: str) -> list[int]:
+    def _reached(self, receivers: frozenset[str], side: str) -> list[int]:
         names = self.model.layer_heads(1)
-        return [head for head, name in enumerate(names) if f"{name}.{side}" in leg.receivers]
+        return [head for head, name in enumerate(names) if f"{name}.{side}" in receivers]
 
 
-def _at(tensor: Float[Tensor, "batch position ..."], sequence: Tensor, position: Tensor) -> Tensor:
+def _twins(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For each row, the first with its key if the two are equal, or else itself."""
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return np.where((rows[first[which]] == rows).all(1), first[which], np.arange(len(rows)))
+
+
+def _at(tensor: Tensor, sequence: Tensor, position: Tensor) -> Tensor:
     """`tensor[sequence, position]`, copied by whole rows, which is several times as fast."""
-    rows = sequence * tensor.shape[1] + position
-    return tensor.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    return tensor.flatten(0, 1).index_select(0, sequence * tensor.shape[1] + position)
 
 
 def _times(
-    vectors: Float[Tensor, "head target row"],
+    vectors: Float[Tensor, "target head row"],
     matrices: Float[Tensor, "batch row column"],
-    sequence: Int[Tensor, " target"],
-) -> Float[Tensor, "head target column"]:
-    """Each vector times its sequence's matrix. A weighted bag of rows needs no copy of that."""
-    table = matrices.flatten(0, 1)
-    rows = torch.arange(len(table), dtype=torch.int32, device=table.device).view(len(matrices), -1)
-    bags = rows.index_select(0, sequence.repeat(len(vectors)))
-    sums = embedding_bag(bags, table, mode="sum", per_sample_weights=vectors.flatten(0, 1))
+    which: Int[Tensor, "target head"],
+) -> Float[Tensor, "target head column"]:
+    """Each vector times its own matrix. A weighted bag of rows needs no copy of that."""
+    rows = torch.arange(matrices.shape[1], dtype=torch.int32, device=matrices.device)
+    bags = (which.int() * len(rows)).reshape(-1, 1) + rows
+    weights = vectors.flatten(0, 1)
+    sums = embedding_bag(bags, matrices.flatten(0, 1), mode="sum", per_sample_weights=weights)
     return sums.unflatten(0, vectors.shape[:2])
