@@ -1,7 +1,8 @@
 """The one bootstrap. A sequence's trials are not independent, so it resamples whole groups."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -13,27 +14,26 @@ TAIL = 0.025
 FEWEST_GROUPS = 5  # a bootstrap over fewer is far too narrow, so they get no interval
 _MANY_GROUPS = 100
 _PICKS_AT_ONCE = 250_000
+_MOST_REMEMBERED = 1000  # groups, as in a test split
 
 
-def resample(
-    statistic: Callable[[np.ndarray], np.ndarray],
-    groups: int,
-    rng: np.random.Generator | None = None,
-) -> np.ndarray:
-    """A row per resample. `statistic` gets some resamples, each a row of the groups drawn."""
-    rng, size = rng or np.random.default_rng(0), max(_PICKS_AT_ONCE // groups, 1)
-    sizes = (min(size, RESAMPLES - done) for done in range(0, RESAMPLES, size))
-    return np.concatenate([statistic(rng.integers(groups, size=(n, groups))) for n in sizes])
+def _times_drawn(groups: int) -> Iterator[np.ndarray]:
+    """Some resamples at a time: how often each draws each group."""
+    rng, size = np.random.default_rng(0), max(_PICKS_AT_ONCE // groups, 1)
+    for done in range(0, RESAMPLES, size):
+        picks = rng.integers(groups, size=(min(size, RESAMPLES - done), groups))
+        yield np.array([np.bincount(each, None, groups) for each in picks], dtype=np.int16)
+
+
+@lru_cache(maxsize=8)
+def _remembered(groups: int) -> tuple[np.ndarray, ...]:
+    return tuple(_times_drawn(groups))
 
 
 def totals(sums: np.ndarray) -> np.ndarray:
     """Each resample's total of `sums`, whose first axis is the groups."""
-    groups, sums = len(sums), sums.astype(float)
-
-    def total(picks: np.ndarray) -> np.ndarray:
-        return np.tensordot([np.bincount(each, None, groups) for each in picks], sums, 1)
-
-    return resample(total, groups)
+    draw, sums = _remembered if len(sums) <= _MOST_REMEMBERED else _times_drawn, sums.astype(float)
+    return np.concatenate([np.tensordot(each, sums, 1) for each in draw(len(sums))])
 
 
 def limits(resampled: np.ndarray, groups: int) -> np.ndarray:
@@ -73,7 +73,7 @@ def ratio(top: np.ndarray, bottom: np.ndarray, groups: np.ndarray | None = None)
         times = np.random.default_rng(0).multinomial(len(sums), counts / len(sums), RESAMPLES)
         drawn = (times * kinds).sum(1)
     else:
-        drawn = resample(lambda picks: sums[picks].sum(1), len(sums))
+        drawn = totals(np.column_stack([sums.real, sums.imag])) @ [1, 1j]
     low, high = limits(drawn.real / np.maximum(drawn.imag, 1e-30), len(sums)).tolist()
     return Estimate(value, min(low, value), max(high, value), len(top))
 
