@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -149,6 +150,13 @@ def test_the_whole_gate_is_the_public_patch_at_every_token(reference):
         found = gs.patch(as_own(Own, reference), pairs, path.senders, path.receivers, "all")
         by_direction = found["success"].groupby(pairs.corrupt.answer).mean()
         assert markers["whole"][name] == pytest.approx(by_direction.mean())
+
+
+def test_an_audit_by_whole_runs_is_the_same(reference):
+    model = reference.to(torch.float64)
+    fast, plain = (gs.audit(each, count=30) for each in (model, as_own(Own, model)))
+    assert fast["where"].iloc[1:].notna().all()
+    pd.testing.assert_frame_equal(pd.DataFrame(fast), pd.DataFrame(plain))
 
 
 def test_a_subject_that_ignores_patches_gets_no_markers():

@@ -116,7 +116,7 @@ def test_the_docs_agree_with_the_committed_results():
 def test_the_readme_repeats_the_committed_ratios():
     found = results.read(results.FILE)
     _, *peer = found["training"]["tables"][0][0].values()
-    markers = [target["value"] for target in found["auditing"]["targets"]]
+    markers = [each["value"] for each in found["auditing"]["targets"] if "markers" in each["name"]]
     readme = " ".join((ROOT / "README.md").read_text("utf-8").split())
     assert f"is {min(peer):.0f} to {max(peer):.0f} times as fast as plain PyTorch" in readme
     assert f"markers {min(markers):.0f} to {max(markers):.0f} times as fast" in readme

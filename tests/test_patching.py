@@ -79,6 +79,70 @@ def test_the_shortcut_matches_whole_runs_for_a_pools_markers_in_any_order(monkey
         np.testing.assert_allclose(found.logits, right.logits, atol=1e-8)
 
 
+def assert_same_as_whole_runs(model, work, monkeypatch):
+    assert all(shortcut_fits(model, job.legs) for job in work)
+    with jobs.keeping_runs():
+        together, apart = run_jobs(model, work), [run_jobs(model, [job])[0] for job in work]
+    monkeypatch.setattr(jobs, "shortcut_fits", lambda *_: False)
+    for *found, right in zip(together, apart, run_jobs(model, work), strict=True):
+        for each in found:
+            np.testing.assert_allclose(each.logits, right.logits, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::gatescope.GatescopeWarning")
+@pytest.mark.parametrize(("heads", "scores"), [(1, 300_000), (2, 2000), (3, 300_000)])
+def test_the_shortcut_matches_whole_runs_for_patches_into_layer_0(heads, scores, monkeypatch):
+    monkeypatch.setattr(jobs, "scores_per_batch", lambda _: scores)
+    model = random_model(gs.ReferenceBack(trials=7, pool=9), heads, biases=True, heads=heads)
+    edits = gs.Edit("stored.symbol"), gs.Edit("target.register")
+    pairs = model.task.sample(6).edit(edits)
+    receivers = ["L0.q", "L0.k", "L0.v", "L0.q L0.k", "L0.k L1.k", "L0.q L0.v L1H0.q L1.v logits"]
+    work = [
+        Job.patching(model, pairs, Path(senders, tuple(names.split()), at))
+        for names in receivers
+        for senders, at in ((("embed",), "all"), (("embed",), "stored"), ((), "all"))
+    ]
+    assert_same_as_whole_runs(model, work, monkeypatch)
+
+
+def test_the_shortcut_leaves_other_patches_into_layer_0_to_whole_runs():
+    model = random_model()
+    pairs = model.task.sample(2).edit("stored.symbol")
+    whole, one_head = (
+        Job.patching(model, pairs, Path(("embed",), (name,))).legs for name in ("L0.k", "L0H1.k")
+    )
+    assert shortcut_fits(model, whole) and not shortcut_fits(model, whole, attention=True)
+    assert not shortcut_fits(model, one_head) and not shortcut_fits(model, whole * 2)
+
+
+@pytest.mark.filterwarnings("ignore::gatescope.GatescopeWarning")
+def test_patches_that_share_corrupt_sequences_match_whole_runs(monkeypatch):
+    """One after another, they differ in places, in senders, or in a later token of the source."""
+    model = random_model(gs.ReferenceBack(trials=9), biases=True)
+    trials = model.task.sample(8)
+    one = trials.edit("stored.register")
+    two = one.clean.edit((gs.Edit("stored.register"), gs.Edit("target.symbol")))
+    work = [
+        Job.patching(model, pairs, Path(senders, ("L1.q", "L1.k", "L1.v"), at))
+        for pairs in (one, two)
+        for senders in (("L0",), ("embed", "L0"), ("L0H1",), ("embed",))
+        for at in ("stored", "all", "target")
+    ]
+    reads = [Job(trials.select(slice(first, None, 3))) for first in (0, 2)] + [Job(trials)]
+    assert_same_as_whole_runs(model, [*reads, *work], monkeypatch)
+
+
+def test_runs_are_kept_for_their_own_model_and_tokens_and_only_for_a_while():
+    models = [random_model(seed=seed) for seed in range(3)]
+    cases = [(model, model.task.sample(3, seed)) for model in models for seed in range(2)] * 2
+    expected = [run_jobs(model, [Job(trials)])[0].logits for model, trials in cases]
+    with jobs.keeping_runs():
+        for (model, trials), logits in zip(cases, expected, strict=True):
+            np.testing.assert_array_equal(run_jobs(model, [Job(trials)])[0].logits, logits)
+    model.weights["unembed.b_U"] += 1
+    np.testing.assert_allclose(run_jobs(model, [Job(trials)])[0].logits, logits + 1)
+
+
 @pytest.fixture(params=[2, 3])
 def model(request):
     return random_model(layers=request.param, biases=True)
@@ -176,11 +240,13 @@ def test_ten_times_the_pairs_takes_about_the_same_memory(reference, monkeypatch)
     from gatescope.analysis.gating import markers
 
     monkeypatch.setattr(scores, "_TOKENS_AT_ONCE", 48 * 100)
-    peaks = []
+    gates, peaks = reference.gates()["L1"], []
+    paths = {name: marker_path(marker, gates) for name, marker in reference.task.markers().items()}
     for count in 100, 1000:
         trials = reference.task.sample(count)
         tracemalloc.start()
-        markers.score_markers(reference, trials, reference.gates()["L1"])
+        for flips in markers.count_flips(trials, [(reference, paths)])[0].values():
+            flips.summary()
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 2 * peaks[0]

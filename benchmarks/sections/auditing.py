@@ -1,21 +1,26 @@
-"""The markers and the whole audit, beside the same patches through TransformerLens's hooks."""
+"""The markers and the audit, beside TransformerLens's hooks; and what a seed's analyses take."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import resources
 from statistics import median
 from typing import cast
 
 import numpy as np
+import pandas as pd
 
 import gatescope as gs
 from benchmarks.peers import lens
 from benchmarks.results import Findings, Row, Target
-from benchmarks.runs import pool_runs
+from benchmarks.runs import POOL, pool_runs
 from benchmarks.timing import Size, interleave, ratio
-from gatescope.analysis.gating.markers import marker_pairs, marker_path, score_markers
+from gatescope.analysis.base import FinishedRun
+from gatescope.analysis.gating.audit import Audit
+from gatescope.analysis.gating.markers import count_flips, marker_pairs, marker_path
+from gatescope.analysis.scores import accuracy
 from gatescope.models import Transformer, TransformerModel
+from gatescope.paper.analyses import Claims, Solution
 from gatescope.patching import Job, Readout, run_jobs
 from gatescope.tasks import Trials
 
@@ -23,13 +28,23 @@ Times = dict[str, list[float]]
 
 _TOLERANCE = 1e-4
 _FEWEST_ROUNDS = 3
+_POOL_EPOCHS = 25  # a model that has not learnt is spared the search for its gates
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Run(FinishedRun):
+    count: int = 0
+
+    @property
+    def test(self) -> Trials:
+        return self.model.split("test", self.count)
 
 
 def measure(size: Size) -> Findings:
     model, source = _subject(size)
     seconds, pairs, worst = _seconds(model, size, size.rounds, audit=True)
     rows = [_row("the three markers", seconds, "markers"), _row("a whole audit", seconds, "audit")]
-    targets = [_target("the markers", seconds)]
+    targets = [_target("the markers", seconds), _target("a whole audit", seconds, "audit")]
     for name, spec in pool_runs(size).items():
         # Training would not change the work, and large weights make attention as uneven.
         uneven = replace(
@@ -42,14 +57,20 @@ def measure(size: Size) -> Findings:
         rows.append(_row(f"the markers with {name}", seconds, "markers"))
         targets.append(_target(f"the markers with {name}", seconds))
         worst = max(worst, error)
+    learner = _trained_with_a_pool(size)
+    subjects = {"no pool": model, f"a pool of {POOL}": learner}
+    analyses = [_analyses(label, subject, size) for label, subject in subjects.items()]
     notes = [
         f"The subject is {source}, with d_model {model.architecture.d_model}, on {pairs:,} pairs "
-        f"from {size.test_sequences:,} test sequences. With a pool the subjects are untrained.",
+        f"from {size.test_sequences:,} test sequences. With a pool the markers' subjects are "
+        f"untrained, and the analyses' has d_model {learner.architecture.d_model} and a test "
+        f"accuracy of {accuracy(learner, learner.split('test', size.test_sequences)).value:.3f}.",
         f"The success rates agree, and the patched logits agree to {worst:.0e} of the largest."
         if lens.INSTALLED
         else lens.MISSING,
     ]
-    return Findings([rows], targets, notes)
+    targets += [target for _, target in analyses]
+    return Findings([rows, [row for row, _ in analyses]], targets, notes)
 
 
 def _seconds(
@@ -58,9 +79,7 @@ def _seconds(
     """The times, the number of pairs, and how far the logits are from TransformerLens's."""
     trials = model.split("test", size.test_sequences)
     pairs, error = marker_pairs(trials), 0.0
-    calls: dict[str, Callable[[], object]] = {
-        "markers": partial(score_markers, model, trials, model.gates()["L1"])
-    }
+    calls: dict[str, Callable[[], object]] = {"markers": partial(_marker_scores, model, trials)}
     if audit:
         calls["audit"] = partial(gs.audit, model, count=size.test_sequences)
     for call in calls.values():
@@ -93,8 +112,29 @@ def _row(label: str, seconds: Times, work: str) -> Row:
     }
 
 
-def _target(label: str, seconds: Times) -> Target:
-    return Target(f"{label}, times TransformerLens", _speed(seconds, "markers"), "at least", 10)
+def _target(label: str, seconds: Times, work: str = "markers") -> Target:
+    return Target(f"{label}, times TransformerLens", _speed(seconds, work), "at least", 10)
+
+
+def _analyses(label: str, model: TransformerModel, size: Size) -> tuple[Row, Target]:
+    """Three of a seed's analyses, called as a study calls them."""
+    run = _Run(model, pd.DataFrame(), seed=0, count=size.test_sequences)
+    calls = {each.name: partial(each().measure, run) for each in (Audit, Claims, Solution)}
+    for call in calls.values():
+        call()
+    seconds = interleave(calls, size.rounds)
+    together = median(map(sum, zip(*seconds.values(), strict=True)))
+    row: Row = {"a seed's analyses": label}
+    row |= {f"`{name}`, s": median(each) for name, each in seconds.items()}
+    name = f"a seed's audit, claims and solution with {label}, s"
+    return row | {"together, s": together}, Target(name, together, "under", 2)
+
+
+def _marker_scores(model: TransformerModel, trials: Trials) -> dict[str, dict[str, float]]:
+    gates, markers = model.gates()["L1"], model.task.markers()
+    paths = {name: marker_path(marker, gates) for name, marker in markers.items()}
+    [found] = count_flips(trials, [(model, paths)])
+    return {name: flips.summary() for name, flips in found.items()}
 
 
 def check_agreement(
@@ -105,7 +145,7 @@ def check_agreement(
     It returns the worst difference of logits, as a share of the largest.
     """
     pairs, gates, worst = marker_pairs(trials), model.gates()["L1"], 0.0
-    rates = score_markers(model, trials, gates)["value"]
+    rates = {name: row["value"] for name, row in _marker_scores(model, trials).items()}
     for name, marker in model.task.markers().items():
         [ours] = run_jobs(model, [Job.patching(model, pairs[name], marker_path(marker, gates))])
         error = np.abs(ours.logits - theirs[name]).max() / np.abs(ours.logits).max()
@@ -127,3 +167,17 @@ def _subject(size: Size) -> tuple[TransformerModel, str]:
         return cast(TransformerModel, gs.load("reference")), "the reference model"
     trained = gs.train(epochs=2, sequences=size.training.sequences, track_pairs=0, progress=False)
     return cast(TransformerModel, trained.model), "a model trained for 2 epochs"
+
+
+def _trained_with_a_pool(size: Size) -> TransformerModel:
+    """A seed of the study `paper-pool`, stopped early."""
+    trained = gs.train(
+        {"pool": POOL},
+        seed=60,
+        epochs=1 if size.tiny else _POOL_EPOCHS,
+        sequences=size.training.sequences,
+        lr=0.01,
+        track_pairs=0,
+        progress=False,
+    )
+    return cast(TransformerModel, trained.model)

@@ -77,9 +77,9 @@ def base_rate_loss(trials: Trials) -> float:
     return float(-(rates * np.log(rates)).sum())
 
 
-def learnt_accuracy(trials: Trials) -> float:
-    """The accuracy that closes half the gap between the best baseline and 100%."""
-    return (1 + float(baselines(trials)["accuracy"].max())) / 2
+def learnt_accuracy(accuracies: pd.Series) -> float:
+    """The accuracy that closes half the gap between the best of these baselines and 100%."""
+    return (1 + float(accuracies.max())) / 2
 
 
 def scores(model: Subject, trials: Trials) -> dict[str, float]:
@@ -117,7 +117,8 @@ class Scores(Detailed):
     def measure(self, run: FinishedRun) -> pd.DataFrame:
         row = scores(run.model, run.test)
         row["test_loss"] = row.pop("loss")
-        return pd.DataFrame([row | {"learnt": row["accuracy"] >= learnt_accuracy(run.test)}])
+        needed = learnt_accuracy(baselines(run.test)["accuracy"])
+        return pd.DataFrame([row | {"learnt": row["accuracy"] >= needed}])
 
     def controls(self, model: Subject) -> Tables:
         return {"baselines": as_table(baseline_estimates(model.split("test")))}

@@ -180,9 +180,12 @@ class Subject(ABC):
         """A copy with fresh weights, as a control; None if there can be none."""
         if not isinstance(self.architecture, Architecture):
             return None
-        # A `run` that ignores `weights` would pass the trained model off as its own control.
         rng = np.random.default_rng(0)
         fresh, shaken = self.architecture.initial_weights(self.task, rng), dict(self.weights)
+        control = replace(self, weights=fresh).to(self.device)
+        if not self.unlike_plain():
+            return control
+        # A `run` that ignores `weights` would pass the trained model off as its own control.
         for name, weight in shaken.items():
             if weight.is_floating_point():
                 shaken[name] = weight + weight.new_tensor(rng.random(weight.shape))
@@ -191,7 +194,7 @@ class Subject(ABC):
             ignored = self.run(tokens).logits.equal(
                 replace(self, weights=shaken).run(tokens).logits
             )
-        return None if ignored else replace(self, weights=fresh).to(self.device)
+        return None if ignored else control
 
     def gated_by(self, heads: tuple[str, ...]) -> Subject:
         """A copy whose candidate gates are those of these heads alone."""

@@ -1,6 +1,7 @@
 """The paper's experiments on one model: every number that a claim about one model rests on."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import cast
 
 import numpy as np
@@ -10,6 +11,7 @@ from gatescope.analysis.gating.attention import Shares, trial_groups
 from gatescope.models import Subject, Transformer
 from gatescope.paper.readings import Reading, past_opening, with_mlp
 from gatescope.patching import Job, Path, Readout, run_jobs
+from gatescope.patching.jobs import keeping_runs
 from gatescope.statistics import Estimate, as_table, mean, ratio, share
 from gatescope.tasks import Edit, Pairs, ReferenceBack, Trials
 from gatescope.tasks.machine import NOTHING
@@ -63,6 +65,7 @@ class Experiments:
 
     def __init__(self, model: Subject, trials: Trials, reading: Reading) -> None:
         self.model, self.reading, self.trials = model, reading, reading.targets(trials)
+        self.pairs = cache(reading.pairs)
         self.layer0 = slice(len(model.heads()) // 2)
         self.layer1 = slice(len(model.heads()) // 2, None)
         self.clean = run_jobs(model, [Job(self.trials)], attention=True)[0]
@@ -79,18 +82,19 @@ class Experiments:
         return Effect(pairs, clean, patched, before, after)
 
     def marker_pairs(self, name: str) -> Pairs:
-        return self.reading.pairs(self.trials, *self.model.task.markers()[name].edits).flipping()
+        return self.pairs(self.trials, *self.model.task.markers()[name].edits).flipping()
 
     def without_opening(self, trials: Trials) -> np.ndarray:
         return past_opening(trials) | (self.reading.opening == "always")
 
     def content_pairs(self) -> tuple[Pairs, Pairs]:
         """Fig. 3's rows e and f, where e goes from `same` to `diff`."""
-        moved = self.reading.pairs(self.trials, TO_OTHER_REGISTER).flipping()
+        moved = self.pairs(self.trials, TO_OTHER_REGISTER).flipping()
         moved = moved.select(moved.clean.answer == self.model.task.ids(["same"]))
-        return moved, self.reading.pairs(moved.clean, TO_OTHER_REGISTER, NEW_CONTENT)
+        return moved, self.pairs(moved.clean, TO_OTHER_REGISTER, NEW_CONTENT)
 
 
+@keeping_runs()
 def evidence(model: Subject, trials: Trials, reading: Reading) -> pd.DataFrame:
     """A row per measure. Those ending in `_with_embed` add `embed` to the senders."""
     lab = Experiments(model, trials, reading)
@@ -161,7 +165,7 @@ def _earlier_edit(lab: Experiments) -> Evidence:
     trials = lab.trials
     if lab.reading.opening != "always":
         trials = trials.select(trials.scored("overwritten"))
-    pairs = lab.reading.pairs(trials, Edit("overwritten.register"))
+    pairs = lab.pairs(trials, Edit("overwritten.register"))
     effect = lab.effect(pairs, lab.reading.keys("overwritten"))
     stays = effect.patched.prediction == effect.clean.prediction
     return {"earlier_edit": effect.share(stays & ~effect.moves_off)}
@@ -177,7 +181,7 @@ def _new_content(lab: Experiments) -> Evidence:
 def _target_edits(lab: Experiments) -> Evidence:
     found, rises = {}, []
     for field in "instruction", "symbol", "register":
-        pairs = lab.reading.pairs(lab.trials, Edit(f"target.{field}"))
+        pairs = lab.pairs(lab.trials, Edit(f"target.{field}"))
         effect = lab.effect(pairs, lab.reading.queries())
         if field != "register":
             change = (effect.patched.attention - effect.clean.attention)[:, lab.layer1]

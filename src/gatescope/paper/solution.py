@@ -1,21 +1,17 @@
 """Which solution a model found: how far a store spills, and where and how symbols are compared."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.circuits.effects import effects
-from gatescope.analysis.circuits.experiments import Places, one_each
-from gatescope.analysis.gating.markers import marker_pairs
+from gatescope.analysis.circuits.experiments import one_each
 from gatescope.analysis.scores import read
 from gatescope.models import Subject
 from gatescope.paper.evidence import Evidence
 from gatescope.paper.readings import with_mlp
 from gatescope.patching import Job, Path, run_jobs
-from gatescope.patching.cuts import edges
+from gatescope.patching.jobs import keeping_runs
 from gatescope.patching.paths import Leg, resolve
-from gatescope.statistics import NO_ESTIMATE, Estimate, as_table, mean, point, share
+from gatescope.statistics import NO_ESTIMATE, Estimate, as_table, mean, point, ratios, share
 from gatescope.tasks import Pairs, Trials
 
 SEARCHES_FROM = 0.25
@@ -23,17 +19,18 @@ _FEWEST_PER_HALF = 5
 
 # Between them, these take every first step from the stored symbol's embedding toward the answer.
 _FIRST_STEPS = {
-    "symbol_matched": r"L1H\d+\.k",
-    "symbol_read": r"L1H\d+\.v",
-    "symbol_copied": r"L0H\d+\.v",
-    "symbol_searched": r"L0H\d+\.[qk]",
+    "symbol_matched": ("L1.k",),
+    "symbol_read": ("L1.v",),
+    "symbol_copied": ("L0.v",),
+    "symbol_searched": ("L0.q", "L0.k"),
 }
-_STEP_INTO_MLPS = {"symbol_transformed": r"MLP\d+\.in"}
+_STEP_INTO_MLPS = {"symbol_transformed": ("MLP0.in", "MLP1.in")}
 
 
+@keeping_runs()
 def solution(model: Subject, trials: Trials) -> pd.DataFrame:
     """A row per measure, for a model that the paper's experiments apply to."""
-    found = _spill(model, marker_pairs(trials)["input_gating"])
+    found = _spill(model, trials.edit(model.task.markers()["input_gating"].edits).flipping())
     found |= _first_steps(model, trials.edit("stored.symbol").flipping())
     found |= {"symbol_split": _symbol_split(model, trials)} | _reliance(model, trials)
     return as_table(found)
@@ -69,17 +66,21 @@ def _first_steps(model: Subject, pairs: Pairs) -> Evidence:
     steps = _FIRST_STEPS | (_STEP_INTO_MLPS if "MLP0" in model.senders() else {})
     if not len(pairs):
         return dict.fromkeys(steps, NO_ESTIMATE)
-    places = Places.by_role(pairs.clean)
-    cuts = [
-        {
-            edge: places.names
-            for edge in edges(model)
-            if edge.sender == "embed" and re.fullmatch(receivers, edge.receiver)
-        }
-        for receivers in steps.values()
-    ]
-    rows = effects(model, pairs, places, cuts)[list(Estimate._fields)].itertuples(index=False)
-    return {name: Estimate(*row) for name, row in zip(steps, rows, strict=True)}
+    patches = [Job.patching(model, pairs, Path(("embed",), each)) for each in steps.values()]
+    rows, wanted, was = np.arange(len(pairs)), pairs.corrupt.answer, pairs.clean.answer
+    clean, corrupt, *patched = (
+        each.logits[rows, wanted].astype(float) - each.logits[rows, was]
+        for each in run_jobs(model, [Job(pairs.clean), _corrupt(model, pairs), *patches])
+    )
+    shares = ratios(np.array(patched) - clean, corrupt - clean).itertuples(index=False)
+    return {name: Estimate(*row) for name, row in zip(steps, shares, strict=True)}
+
+
+def _corrupt(model: Subject, pairs: Pairs) -> Job:
+    """The corrupt run. In the paper's model it is cheaper to patch all that layer 1 hears."""
+    if model.unlike_plain():
+        return Job(pairs.corrupt)
+    return Job.patching(model, pairs, Path(("embed", "L0"), ("L1.q", "L1.k", "L1.v", "logits")))
 
 
 def _symbol_split(model: Subject, trials: Trials) -> Estimate:
@@ -91,7 +92,7 @@ def _symbol_split(model: Subject, trials: Trials) -> Estimate:
     pairs = trials.select(trials.answer == model.task.ids(["same"])).edit("stored.symbol")
     paths = [Path(("embed", "L0"), (f"{h}.k", f"{h}.v")) for h in model.heads() if h[:2] == "L1"]
     patches = [Job.patching(model, pairs, with_mlp(model, path)) for path in paths]
-    jobs = [Job(pairs.clean), Job(pairs.corrupt), *patches]
+    jobs = [Job(pairs.clean), _corrupt(model, pairs), *patches]
     clean, corrupt, *patched = (each.logit_diff.astype(float) for each in run_jobs(model, jobs))
     if not (clean - patched).sum() > (clean - corrupt).sum() / 2 > 0:
         return NO_ESTIMATE

@@ -25,7 +25,8 @@ class Shares:
         """`query_only` counts one token of each trial: the one from which it is answered."""
         attention, width = readout.attention[:, heads], readout.task.width
         by_trial = attention.reshape(*attention.shape[:2], attention.shape[2] // width, width)
-        return cls(by_trial[..., -2] if query_only else by_trial @ np.ones(width, attention.dtype))
+        sums = attention.reshape(-1, width) @ np.ones(width, attention.dtype)
+        return cls(by_trial[..., -2] if query_only else sums.reshape(by_trial.shape[:3]))
 
     def on(self, trials: np.ndarray) -> np.ndarray:
         """Each target's share, averaged over heads, on one trial (an index) or many (a mask)."""

@@ -16,12 +16,12 @@ from gatescope.analysis.gating.markers import (
     count_flips,
     marker_path,
     narrow_gates,
-    score_markers,
 )
 from gatescope.analysis.scores import baselines, learnt_accuracy
 from gatescope.models import Subject
 from gatescope.models.constructed import constructed, constructible
 from gatescope.patching import Path
+from gatescope.patching.jobs import keeping_runs
 from gatescope.statistics import NO_ESTIMATE, Estimate, as_table, share
 from gatescope.tasks import Task, Trials, split
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
@@ -33,6 +33,7 @@ _WHOLE = ["whole", "whole_low", "whole_high"]
 _ADDED = ["balanced", *_WHOLE, "where"]
 
 
+@keeping_runs()
 def audit(
     model: Subject, trials: Trials, *, repair: bool = False, top_heads: int | None = None
 ) -> pd.DataFrame:
@@ -53,7 +54,7 @@ def audit(
     receiver, obstacles = None, []
     directions: list[dict[str, Any]] = []
     markers = as_table(dict.fromkeys(model.task.markers(), NO_ESTIMATE)).set_index("measure")
-    if accuracy.value < (needed := learnt_accuracy(trials)):
+    if accuracy.value < (needed := learnt_accuracy(simple)):
         obstacles.append(conclusion.not_learnt(accuracy.value, simple, needed))
     if top_heads and obstacles:
         obstacles.append("No circuit is reported.")
@@ -96,14 +97,14 @@ def _markers(
     gates = narrow_gates(model)[receiver]
     paths = {name: marker_path(marker, gates) for name, marker in model.task.markers().items()}
     on_dev, on_test = pairs, len(trials.tokens)
-    with stages("Patching the gates", on_dev, 3 * on_test, on_dev, on_test) as stage:
+    with stages("Patching the gates", on_dev, 4 * on_test, on_dev) as stage:
         wide = stage(whole.whole_paths, model, pairs if search else 0)
-        narrow, widened = stage(partial(count_flips, repair=repair), model, trials, [paths, wide])
+        patches = [(model, paths), (model, wide)] + ([(control, paths)] if control else [])
+        narrow, widened, *untrained = stage(partial(count_flips, repair=repair), trials, patches)
         table = _scores(narrow, widened)
         table["where"] = stage(_places, model, conclusion.scores(table), wide, pairs)
-        if control:
-            untrained = stage(partial(score_markers, repair=repair), control, trials, gates)
-            table["untrained"] = untrained["value"]
+    if untrained:
+        table["untrained"] = [flips.value for flips in untrained[0].values()]
     directions = [
         {"measure": name} | row
         for name in narrow
@@ -132,10 +133,9 @@ def _places(
 
 
 def _directions(task: Task, narrow: Flips, wide: Flips) -> list[dict[str, Any]]:
-    widened = wide.directions()
     return [
-        {"answer": task.answers[index], **found._asdict(), "whole": widened[index].value}
-        for index, found in narrow.directions().items()
+        {"answer": task.answers[index], **found._asdict(), "whole": wide.directions[index].value}
+        for index, found in narrow.directions.items()
     ]
 
 

@@ -1,7 +1,8 @@
 """How often a patch brings the wanted answer: over all pairs, and for each direction of flip."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import astuple, dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from gatescope.statistics import NO_ESTIMATE, Estimate
 from gatescope.statistics.bootstrap import share_of_counts
 
 
-class Flips(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Flips:
     """Sums for each sequence, on the last axis. `asked` and `brought` have a row per answer.
 
     `margins` are the logit differences before and after, signed toward the wanted answer.
@@ -34,7 +36,11 @@ class Flips(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Flips"]) -> "Flips":
-        return cls(*map(np.hstack, zip(*parts, strict=True)))
+        return cls(*map(np.hstack, zip(*map(astuple, parts), strict=True)))
+
+    @property
+    def value(self) -> float:
+        return self.brought.sum() / (self.asked.sum() or np.nan)
 
     def summary(self) -> dict[str, float]:
         """`constant` is the best that one fixed answer scores on these pairs."""
@@ -47,6 +53,7 @@ class Flips(NamedTuple):
             "constant": self.asked.sum(1).max() / pairs,
         }
 
+    @cached_property
     def directions(self) -> dict[int, Estimate]:
         """By the wanted answer's place among the task's answers."""
         wanted = np.flatnonzero(self.asked.sum(1)).tolist()
@@ -58,7 +65,7 @@ class Flips(NamedTuple):
         The directions share their sequences, so their limits are averaged: that holds however
         their errors are correlated.
         """
-        directions = np.array(list(self.directions().values()))
+        directions = np.array(list(self.directions.values()))
         if not len(directions):
             return NO_ESTIMATE
         value, low, high, _ = directions.mean(0).tolist()

@@ -1,15 +1,12 @@
 """The gating markers: does patching one gate make the model give the edited sequence's answer?"""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import chain
-
-import pandas as pd
 
 from gatescope.analysis.gating.flips import Flips
 from gatescope.analysis.scores import portions
 from gatescope.models import Route, Subject
-from gatescope.patching import Job, Path, Readout, run_jobs
+from gatescope.patching import Job, Path, run_jobs
 from gatescope.tasks import Gate, Marker, Pairs, ReferenceBack, Task, Trials, split
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
@@ -49,46 +46,26 @@ def marker_path(marker: Marker, gates: Gates) -> Path:
     return Path(route.senders, route.receivers, marker.at)
 
 
-def score_markers(
-    model: Subject, trials: Trials, gates: Gates, *, repair: bool = False
-) -> pd.DataFrame:
-    """A row per marker, patched at its own place."""
-    paths = {name: marker_path(marker, gates) for name, marker in model.task.markers().items()}
-    [found] = count_flips(model, trials, [paths], repair=repair)
-    rows = [each.summary() for each in found.values()]
-    return pd.DataFrame(rows, index=pd.Index(list(found), name="measure"))
-
-
 def count_flips(
-    model: Subject, trials: Trials, patches: Sequence[Mapping[str, Path]], *, repair: bool = False
+    trials: Trials, patches: Sequence[tuple[Subject, Mapping[str, Path]]], *, repair: bool = False
 ) -> list[dict[str, Flips]]:
-    """Each of `patches` has a path for every marker. They are all made on the same pairs."""
-    parts: list[dict[str, list[Flips]]] = [{name: [] for name in each} for each in patches]
+    """Each of `patches` is a model, with a path for every marker. All get the same pairs."""
+    parts: list[dict[str, list[Flips]]] = [{name: [] for name in paths} for _, paths in patches]
     for part in portions(trials):
         pairs = marker_pairs(part)
-        jobs = [
-            Job.patching(model, pairs[name], path, repair=repair)
-            for paths in patches
-            for name, path in paths.items()
-        ]
-        readouts = iter(_before_and_after(model, jobs))
-        for name, found in chain.from_iterable(each.items() for each in parts):
-            wanted = pairs[name].clean if repair else pairs[name].corrupt
-            found.append(Flips.of(pairs[name].clean.sequence, wanted.answer, *next(readouts)))
+        for model in {id(model): model for model, _ in patches}.values():
+            work = [
+                (each, paths[name], found[name])
+                for name, each in pairs.items()
+                for (subject, paths), found in zip(patches, parts, strict=True)
+                if subject is model
+            ]
+            jobs = [Job.patching(model, each, path, repair=repair) for each, path, _ in work]
+            readouts = run_jobs(model, [each for job in jobs for each in (Job(job.base), job)])
+            for (each, _, found), *both in zip(work, readouts[::2], readouts[1::2], strict=True):
+                wanted = each.clean if repair else each.corrupt
+                found.append(Flips.of(each.clean.sequence, wanted.answer, *both))
     return [{name: Flips.joined(found) for name, found in each.items()} for each in parts]
-
-
-def _before_and_after(model: Subject, patches: list[Job]) -> list[tuple[Readout, Readout]]:
-    """Markers often have the same targets, which are then read once."""
-    bases = [_identity(job.base) for job in patches]
-    reads = {base: Job(job.base) for base, job in zip(bases, patches, strict=True)}
-    readouts = run_jobs(model, [*reads.values(), *patches])
-    before, after = dict(zip(reads, readouts, strict=False)), readouts[len(reads) :]
-    return [(before[base], each) for base, each in zip(bases, after, strict=True)]
-
-
-def _identity(trials: Trials) -> Hashable:
-    return id(trials.tokens), trials.sequence.tobytes(), trials.trial.tobytes()
 
 
 def dev_markers(

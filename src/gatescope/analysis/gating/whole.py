@@ -1,7 +1,9 @@
 """The whole gate: a marker's receivers at every token. Where it sits is found on dev."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import cast
 
 import numpy as np
@@ -10,6 +12,8 @@ from gatescope.analysis.gating.markers import Gates, dev_pairs, marker_path, wit
 from gatescope.models import Route, Subject
 from gatescope.patching import Job, Path, run_jobs
 from gatescope.patching.jobs import RunsJobs
+from gatescope.patching.paths import places
+from gatescope.patching.shortcut import shortcut_fits
 from gatescope.tasks import Gate, Marker, Pairs
 from gatescope.tasks.machine import NOTHING
 
@@ -28,7 +32,8 @@ def whole_paths(model: Subject, pairs: int) -> dict[str, Path]:
         options = [marker_path(replace(marker, at="all"), gates) for gates in _candidates(model)]
         paths[name], best = options[0], 0.0
         for path in options if name in fixed and len(options) > 1 else ():
-            if (score := _score(model, Job.patching(model, fixed[name], path))) > best:
+            job = Job.patching(model, fixed[name], path)
+            if (score := next(_scores(model, job, [job.legs[0].positions]))) > best:
                 paths[name], best = path, score
             if best >= _ALL_BUT_PERFECT:
                 break
@@ -46,12 +51,19 @@ def _candidates(model: Subject) -> list[Gates]:
     return candidates
 
 
-def _score(model: Subject, job: Job) -> float:
-    """The mean over the directions of flip."""
+def _scores(model: Subject, job: Job, tried: Sequence[np.ndarray]) -> Iterator[float]:
+    """With the patch at each of these positions in turn, the mean over the directions of flip."""
     assert job.source is not None
-    wanted = job.source.answer
-    brought = run_jobs(model, [job])[0].prediction == wanted
-    return float(np.mean([brought[wanted == each].mean() for each in np.unique(wanted)]))
+    [leg], wanted = job.legs, job.source.answer
+    # In the shortcut they share most of their work. Whole runs are made only when asked for.
+    size = max(len(tried), 1) if shortcut_fits(model, job.legs) else 1
+    for first in range(0, len(tried), size):
+        positions = np.vstack(tried[first : first + size])
+        rows = np.arange(len(positions)) % len(wanted)
+        legs = (replace(leg, positions=positions),)
+        many = Job(job.base.select(rows), job.source.select(rows), legs)
+        for brought in run_jobs(model, [many])[0].prediction.reshape(-1, len(wanted)) == wanted:
+            yield float(np.mean([brought[wanted == each].mean() for each in np.unique(wanted)]))
 
 
 def place(model: Subject, name: str, whole: Path, pairs: int) -> str:
@@ -63,37 +75,29 @@ def place(model: Subject, name: str, whole: Path, pairs: int) -> str:
     receivers = _in_words(whole.receivers)
     if (fixed := dev_pairs(model.task, model.data_seed, pairs).get(name)) is None:
         return receivers
-    needed = _KEPT * _score(model, Job.patching(model, fixed, whole))
-    marked = Job.patching(model, fixed, replace(whole, at=marker.at))
+    job, last = Job.patching(model, fixed, whole), 2 * width - 1
+    marked, everywhere = places(marker.at, fixed.clean), job.legs[0].positions
+    starts = np.where(marked == NOTHING, everywhere.shape[1], marked // width * width)
+    offsets = everywhere - starts.T[:, :, None]
 
-    def suffices(first: int, last: int) -> bool:
-        [leg] = marked.legs
-        leg = replace(leg, positions=_run_of(leg.positions, range(first, last + 1), fixed))
-        return _score(model, replace(marked, legs=(leg,))) >= needed
+    def run(first: int, last: int) -> np.ndarray:
+        return np.where(((offsets >= first) & (offsets <= last)).any(0), everywhere, NOTHING)
 
-    first, last = 0, 2 * width - 1
-    if not suffices(first, last):
+    def sufficing(scores: Iterator[float]) -> int:
+        return len(list(takewhile(lambda score: score >= needed, scores)))
+
+    scores = _scores(model, job, [everywhere, *(run(0, end) for end in range(last, -1, -1))])
+    needed = _KEPT * next(scores)
+    if not (enough := sufficing(scores)):
         return f"{receivers}, but not within the {_trial(marker)} tokens and the next trial's"
-    while last > first and suffices(first, last - 1):
-        last -= 1
-    while first < last and suffices(first + 1, last):
-        first += 1
+    last -= enough - 1
+    first = sufficing(_scores(model, job, [run(start, last) for start in range(1, last + 1)]))
     fields = [list(model.task.fields)[offset % width] for offset in (first, last)]
     start, end = (_trial(marker) if offset < width else "next trial's" for offset in (first, last))
     if first == last:
         return f"{receivers}, at the {start} {fields[0]}"
     end = "" if start == end else f"the {end} "
     return f"{receivers}, from the {start} {fields[0]} to {end}{fields[1]}"
-
-
-def _run_of(marked: np.ndarray, offsets: range, pairs: Pairs) -> np.ndarray:
-    """The distinct tokens at these offsets from the start of each marked trial, padded."""
-    width = pairs.clean.task.width
-    starts = np.where(marked == NOTHING, pairs.clean.tokens.shape[1], marked // width * width)
-    positions = np.sort((starts[:, :, None] + offsets).reshape(len(marked), -1))
-    repeats = np.diff(positions, prepend=NOTHING) == 0
-    padded = np.where(repeats | (positions > pairs.clean.query[:, None]), NOTHING, positions)
-    return -np.sort(-padded)[:, : max((padded != NOTHING).sum(1).max(), 1)]
 
 
 def _in_words(receivers: tuple[str, ...]) -> str:

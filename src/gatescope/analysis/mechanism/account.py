@@ -13,7 +13,7 @@ from gatescope.analysis.mechanism import strategies
 from gatescope.analysis.mechanism.leads import carriers, contests
 from gatescope.analysis.mechanism.mistakes import mistakes
 from gatescope.analysis.mechanism.routes import instead, routes
-from gatescope.analysis.scores import learnt_accuracy, read
+from gatescope.analysis.scores import baselines, learnt_accuracy, read
 from gatescope.models import Subject, TransformerModel
 from gatescope.models.constructed import can_construct
 from gatescope.statistics import Tables
@@ -37,7 +37,7 @@ def mechanism(model: TransformerModel, count: int = HELD_OUT_SEQUENCES) -> Mecha
     layer = int(best_receiver(model)[1:])
     edited, carried = edited_pairs(test), carriers(model, layer, dev)
     right = read(model, test).prediction == test.answer
-    learnt = bool(right.mean() >= learnt_accuracy(test))
+    learnt = bool(right.mean() >= learnt_accuracy(baselines(test)["accuracy"]))
     with stages("Explaining the model", len(model.heads()), 4, 2, 6) as stage:
         heads = stage(strategies.heads, model, test, edited, carried)
         by_route, widened = (stage(each, model, layer, edited) for each in (routes, instead))
