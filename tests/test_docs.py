@@ -21,7 +21,7 @@ from gatescope.studies.results import Results
 from gatescope.studies.runner import choose_setting
 from gatescope.studies.study_file import preset_path, read_study
 
-DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+DOCS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.fixture(params=STUDIES)
@@ -170,7 +170,7 @@ def test_links_lead_somewhere(page):
 def test_the_index_lists_every_page():
     index = ROOT / "docs/index.md"
     listed = re.findall(r"\]\(([^)#]*\.md)", index.read_text("utf-8"))
-    assert {index.parent / page for page in listed} == {*DOCS[1:]} - {index}
+    assert {(index.parent / page).resolve() for page in listed} == {*DOCS[1:]} - {index}
 
 
 @pytest.mark.parametrize("name", study_files())

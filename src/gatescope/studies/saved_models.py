@@ -69,10 +69,11 @@ def states_at(folder: Path, spec: RunSpec, engine: Engine, steps: Collection[int
             ((state, _),) = engine.advance([spec], [state], stop - state.step)
             found[stop] = state
     if not all(torch.equal(state.weights[name], end.weights[name]) for name in end.weights):
+        needed = "versions" if engine.name == "tables" else "processor and versions"
         raise GatescopeError(
             f"training {folder} again does not end in its next checkpoint, so the steps between "
-            "are out of reach here: use the processor and versions that trained it, or a kept "
-            f"epoch, such as {kept[first]} or {kept[last]}"
+            f"are out of reach here: use the {needed} that trained it, or a kept epoch, such as "
+            f"{kept[first]} or {kept[last]}"
         )
     return [found[step] for step in sorted(steps)]
 

@@ -132,7 +132,7 @@ def spare_model(path: Path, successor: Weights) -> None:
 
 
 def spare_checkpoint(path: Path, successor: bytes) -> None:
-    """Training an epoch again gives other weights on another processor, or in another version."""
+    """Training an epoch again can give other weights, as in another version."""
     try:
         held = read_checkpoint(path).state.weights
     except DamagedCheckpoint:
