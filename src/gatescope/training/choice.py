@@ -13,7 +13,7 @@ from gatescope.training.stacked import StackedEngine
 from gatescope.training.tables_engine import TablesEngine, scratch_bytes
 
 MOST_SCORES = 2_000_000_000
-# Half of what `tables` accepts, so that a folder still goes on where wider vectors pad more.
+# Half of what `tables` accepts, so that a folder still goes on in a version that pads more.
 _MOST_CHOSEN_BYTES = 512 * 2**20
 ENGINES: dict[str, type[Engine]] = {
     each.name: each for each in (TablesEngine, AutogradEngine, StackedEngine, RewardEngine)
