@@ -1,5 +1,6 @@
 import tracemalloc
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -130,6 +131,29 @@ def test_patches_that_share_corrupt_sequences_match_whole_runs(monkeypatch):
     ]
     reads = [Job(trials.select(slice(first, None, 3))) for first in (0, 2)] + [Job(trials)]
     assert_same_as_whole_runs(model, [*reads, *work], monkeypatch)
+
+
+@dataclass(frozen=True)
+class TwoBitsATrial(gs.FlipFlop):
+    """The vocabulary of flip-flop, in wider trials."""
+
+    @property
+    def fields(self):
+        return {"instruction": ("w", "r", "i"), "spare": ("0", "1"), "bit": ("0", "1")}
+
+
+def test_clean_answers_are_kept_apart_in_trials_narrower_than_the_models(monkeypatch):
+    model = random_model(TwoBitsATrial(trials=8))
+    trials = gs.FlipFlop(trials=12, ignore_rate=0).sample(10)
+    assert_same_as_whole_runs(model, [Job(trials)], monkeypatch)
+
+
+def test_sequences_may_be_asked_about_in_any_order_or_not_at_all(monkeypatch):
+    model = random_model(biases=True)
+    pairs, path = model.task.sample(9).edit("stored.symbol"), Path(("L0",), ("L1.k", "L1.v"))
+    parts = [pairs.select(pairs.clean.sequence % 3 == rest) for rest in (2, 3, 0, 1)]
+    work = [job for each in parts for job in (Job.patching(model, each, path), Job(each.clean))]
+    assert_same_as_whole_runs(model, work, monkeypatch)
 
 
 def test_runs_are_kept_for_their_own_model_and_tokens_and_only_for_a_while():

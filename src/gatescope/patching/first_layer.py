@@ -26,7 +26,7 @@ class FirstLayer:
 
     def __init__(self, model: TransformerModel, length: int, scores_at_once: int) -> None:
         self.length, self.tokens_at_once = length, max(scores_at_once // length, 1)
-        self.embedding, self.w_o = model.weights["embed.W_E"], model.weight(0, "W_O")
+        self.embedding = model.weights["embed.W_E"]
         self.ids = partial(as_ids, device=model.device)
         positions = model.weights["pos_embed.W_pos"][:length]
         features = torch.cat([positions, self.embedding])
@@ -35,7 +35,8 @@ class FirstLayer:
         queries[:, :length] += model.bias(0, "Q")[:, None]
         values[:, :length] += model.bias(0, "V")[:, None]
         queries /= math.sqrt(model.architecture.d_head)
-        self.inputs, self.outputs = torch.cat([queries, keys, values], 2), values @ self.w_o
+        self.inputs = torch.cat([queries, keys], 2)
+        self.outputs = values @ model.weight(0, "W_O")
         self.from_position = positions + model.bias(0, "O")
         self.future = keys.new_full((length, length), -math.inf).triu(1)
         by_query = (queries @ keys.mT).transpose(0, 1)
@@ -43,15 +44,20 @@ class FirstLayer:
         self.on_positions = by_query[:, :, :length].contiguous()
         self.on_tokens = by_query[:, :, length:].contiguous()
 
-    def residual(self, tokens: Int[Tensor, "batch key"]) -> Float[Tensor, "batch position d_model"]:
-        """The stream after this layer."""
-        residual = torch.embedding(self.embedding, tokens).add_(self.from_position)
-        for inputs, w_o in zip(self.inputs, self.w_o, strict=True):
-            of_tokens = torch.embedding(inputs[self.length :], tokens)
-            q, k, v = of_tokens.add_(inputs[: self.length]).chunk(3, 2)
-            mixed = torch.baddbmm(self.future, q, k.mT).softmax(-1) @ v
-            residual.flatten(0, 1).addmm_(mixed.flatten(0, 1), w_o)
-        return residual
+    def write(self, tokens: Int[Tensor, "batch key"], residual: Tensor) -> None:
+        """Fill `residual` with the stream after this layer."""
+        torch.index_select(self.embedding, 0, tokens.flatten(), out=residual.flatten(0, 1))
+        residual += self.from_position
+        for head, outputs in enumerate(self.outputs):
+            residual.baddbmm_(self._scores(head, tokens).softmax(-1), self._rows(outputs, tokens))
+
+    def _scores(self, head: int, tokens: Tensor) -> Float[Tensor, "batch query key"]:
+        if self.inputs.shape[2] <= self.length:  # narrow heads multiply faster than tables gather
+            queries, keys = self._rows(self.inputs[head], tokens).chunk(2, 2)
+            return torch.baddbmm(self.future, queries, keys.mT)
+        scores = self._rows(self.on_positions[:, head], tokens)
+        on_tokens = self._rows(self.on_tokens[:, head], tokens)
+        return scores.add_(on_tokens.gather(2, tokens[:, None].expand_as(scores)))
 
     def patterns(self, keys: Tensor, position: np.ndarray, token: np.ndarray) -> Tensor:
         """From each token at its position, by head and key. Later `keys` may be left off."""
@@ -82,3 +88,7 @@ class FirstLayer:
             residual[some].addmm_(patterns.flatten(1), outputs[:, :seen].flatten(0, 1))
             residual[some].addmm_(per_token.flatten(1), outputs[:, self.length :].flatten(0, 1))
         return residual
+
+    def _rows(self, table: Float[Tensor, "feature column"], tokens: Tensor) -> Tensor:
+        """Each token's row plus its position's."""
+        return torch.embedding(table[self.length :], tokens).add_(table[: self.length])

@@ -166,6 +166,7 @@ def _run_sharing(model: Subject, jobs: list[Job], readouts: list[Readout], atten
                     source = job.source.tokens[job.source.sequence[targets]]
                     answers = run.patch(*where, source, [leg.select(targets) for leg in job.legs])
                 _store(answers, readout, targets)
+        del run  # so that the next one can have its memory
 
 
 def _shortcut_run(model: TransformerModel, tokens: np.ndarray, attention: bool) -> ShortcutRun:

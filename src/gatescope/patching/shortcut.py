@@ -64,8 +64,10 @@ class ShortcutRun:
         self.constant_logits = constant @ self.unembedding + model.weights["unembed.b_U"]
         self.residual = w_o.new_empty(*tokens.shape, model.architecture.d_model)
         self.keys = w_o.new_empty(len(tokens), *self.w_k.shape[:2], tokens.shape[1])
-        self.logits = w_o.new_empty(tokens.size // model.task.width, len(self.constant_logits))
-        self.was_run, self.was_read = (np.zeros(len(x), bool) for x in (tokens, self.logits))
+        self.logits = w_o.new_empty(0, len(self.constant_logits))
+        # Rows are filled in the order of asking, since writing to scattered ones is slow.
+        self.stream_row = np.full(len(tokens), NOTHING)
+        self.logits_row = np.full(tokens.shape, NOTHING)
         self.patched: object = None
         self.at_once = scores_at_once // (self.first.future.numel() + self.residual[0].numel())
 
@@ -73,32 +75,38 @@ class ShortcutRun:
     def read(self, sequence: np.ndarray, query: np.ndarray) -> Answers:
         if self.attention:
             return self.patch(sequence, query, self.tokens[:0], [])
-        trial = (sequence * self.first.length + query) // self.model.task.width
-        if (new := ~self.was_read[trial]).any():
+        if len(new := np.flatnonzero(self.logits_row[sequence, query] == NOTHING)):
             logits = self.patch(sequence[new], query[new], self.tokens[:0], []).logits
-            self.logits.index_copy_(0, self.ids(trial[new]), logits)
-            self.was_read[trial] = True
-        return Answers(self.logits.index_select(0, self.ids(trial)), None)
+            self.logits_row[sequence[new], query[new]] = len(self.logits) + np.arange(len(new))
+            self.logits = torch.cat([self.logits, logits])
+        rows = self.ids(self.logits_row[sequence, query])
+        return Answers(self.logits.index_select(0, rows), None)
 
     @torch.inference_mode()
     def patch(
         self, sequence: np.ndarray, query: np.ndarray, source: np.ndarray, legs: Sequence[Leg]
     ) -> Answers:
-        new, self.was_run[sequence] = np.unique(sequence[~self.was_run[sequence]]), True
-        for rows in batches(new, self.at_once):
-            residual = self.first.residual(self.ids(self.tokens[rows]))
-            self.residual.index_copy_(0, self.ids(rows), residual)
-            keys = self.w_k.flatten(0, 1).expand(len(rows), -1, -1) @ residual.mT
-            self.keys.flatten(1, 2).index_copy_(0, self.ids(rows), keys)
+        for new in batches(np.unique(sequence[self.stream_row[sequence] == NOTHING]), self.at_once):
+            self._run_clean(new)
         gains = [each for leg in legs for each in self._along(leg, sequence, query, source)]
-        logits, pattern = self._last_layer(self.ids(sequence), self.ids(query), gains)
+        rows = self.ids(self.stream_row[sequence])
+        logits, pattern = self._last_layer(rows, self.ids(query), gains)
         if not self.attention:
             return Answers(logits, None)
         keys, own = self.ids(self.tokens[sequence]), self.tokens[sequence, query]
         return Answers(logits, torch.cat([self.first.patterns(keys, query, own), pattern], 1))
 
-    def _last_layer(self, sequence: Tensor, query: Tensor, gains: list[Gains]) -> list[Tensor]:
-        at_query = _at(self.residual, sequence, query)
+    def _run_clean(self, sequences: np.ndarray) -> None:
+        """Keep their streams after layer 0, and layer 1's keys."""
+        first = self.stream_row.max() + 1
+        rows = slice(first, first + len(sequences))
+        self.stream_row[sequences] = np.arange(rows.start, rows.stop)
+        self.first.write(self.ids(self.tokens[sequences]), self.residual[rows])
+        w_k = self.w_k.flatten(0, 1).expand(len(sequences), -1, -1)
+        torch.bmm(w_k, self.residual[rows].mT, out=self.keys[rows].flatten(1, 2))
+
+    def _last_layer(self, rows: Tensor, query: Tensor, gains: list[Gains]) -> list[Tensor]:
+        at_query = _at(self.residual, rows, query)
         logits = torch.addmm(self.constant_logits, at_query, self.unembedding)
         queries = torch.einsum("td,hde->the", at_query, self.w_q).add_(self.b_q)
         for receivers, target, position, gain in gains:
@@ -111,7 +119,7 @@ class ShortcutRun:
                     queries[:, head] += gained @ self.w_q[head]
 
         every = torch.arange(queries.shape[1], device=query.device)
-        scores = _times(queries, self.keys.flatten(0, 1), sequence[:, None] * len(every) + every)
+        scores = _times(queries, self.keys.flatten(0, 1), rows[:, None] * len(every) + every)
         scores += self.first.future.index_select(0, query)[:, None]
         for receivers, target, position, gain in gains:
             for head in self._reached(receivers, "k"):
@@ -120,7 +128,7 @@ class ShortcutRun:
                 scores.view(-1).scatter_add_(0, cells, sought.mul_(gain).sum(1))
 
         pattern = torch.softmax(scores, -1, out=scores)
-        mixed = _times(pattern, self.residual, sequence[:, None].expand(-1, len(every)))
+        mixed = _times(pattern, self.residual, rows[:, None].expand(-1, len(every)))
         for receivers, target, position, gain in gains:
             for head in self._reached(receivers, "v"):
                 mixed[:, head].index_add_(0, target, gain * pattern[target, head, position, None])
@@ -169,7 +177,7 @@ class ShortcutRun:
         heard = [source if side in sides else tokens for side in "qkv"]
         gain = self.first.residual_at(tokens, heard, row, at, sends)
         if all(sends):
-            gain -= _at(self.residual, self.ids(sequence[row]), self.ids(at))
+            gain -= _at(self.residual, self.ids(self.stream_row[sequence[row]]), self.ids(at))
         else:
             gain -= self.first.residual_at(tokens, [tokens] * 3, row, at, sends)
         self.row_of[new] = len(self.gained) + np.arange(len(new))
