@@ -10,11 +10,12 @@ import torch
 
 import gatescope as gs
 from gatescope.analysis.gating.conclusion import scores
-from gatescope.analysis.gating.markers import dev_markers, marker_pairs
+from gatescope.analysis.gating.markers import dev_markers, dev_pairs, marker_pairs
 from gatescope.analysis.gating.whole import whole_paths
 from gatescope.models import TransformerModel
 from gatescope.models.constructed import _Wiring
 from gatescope.studies.run_folder import saved_runs
+from gatescope.tasks import split
 
 SHORT = gs.ReferenceBack(trials=5)
 MANY_SYMBOLS = gs.ReferenceBack(symbols=30, trials=3)
@@ -224,3 +225,15 @@ def test_a_task_with_no_markers_is_the_reason_given(command, monkeypatch):
     assert table.attrs["reason"] == table["conclusion"].item() == found["reason"]
     assert found["reason"].startswith("The task defines no markers") and found["reason"] in printed
     assert "register" not in printed
+
+
+@pytest.mark.parametrize("task", [SHORT, gs.ReferenceBack(pool=50), gs.FlipFlop(trials=16)])
+@pytest.mark.parametrize("count", [4, 256])
+def test_the_dev_pairs_are_the_first_of_the_whole_split(task, count):
+    whole = marker_pairs(split(task, "dev").select(slice(40 * count)))
+    found = dev_pairs(task, 0, count)
+    assert list(found) == [name for name in whole if len(whole[name])]
+    for name, pairs in found.items():
+        ours, first = pairs.corrupt, whole[name].corrupt.select(slice(count))
+        np.testing.assert_array_equal(ours.tokens[ours.sequence], first.tokens[first.sequence])
+        np.testing.assert_array_equal(ours.trial, first.trial)

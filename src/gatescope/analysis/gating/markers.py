@@ -93,9 +93,12 @@ def best_receiver(model: Subject, pairs: int = DEV_PAIRS) -> str:
 def dev_pairs(task: Task, data_seed: int, count: int) -> dict[str, Pairs]:
     """The first pairs of each marker. They share sequences, and so their clean runs."""
     # A larger split begins with the smaller one, and in a large task each sequence is dear.
-    each = len(split(task, "dev", 8, data_seed)) / 8
-    dev = split(task, "dev", min(int(48 * count / each) + 1, HELD_OUT_SEQUENCES), data_seed)
-    if len(dev) < 40 * count:
-        dev = split(task, "dev", data_seed=data_seed)
-    pairs = marker_pairs(dev.select(slice(40 * count)))
+    sequences, most_targets = 8 + 8 * count // task.length, 40 * count
+    while True:
+        dev = split(task, "dev", min(sequences, HELD_OUT_SEQUENCES), data_seed)
+        pairs = marker_pairs(dev.select(slice(most_targets)))
+        enough = all(len(each) >= count for each in pairs.values())
+        if enough or len(dev) >= most_targets or sequences >= HELD_OUT_SEQUENCES:
+            break
+        sequences *= 4
     return {name: each.select(slice(count)) for name, each in pairs.items() if len(each)}
