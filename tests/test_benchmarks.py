@@ -14,7 +14,9 @@ from benchmarks.__main__ import main
 from benchmarks.peers import lens
 from benchmarks.results import Findings, Target
 from benchmarks.sections import SECTIONS, auditing
+from benchmarks.timing import TINY
 from gatescope.analysis.gating.markers import marker_pairs
+from gatescope.tasks import splits
 
 ROOT = Path(__file__).parent.parent
 
@@ -68,6 +70,14 @@ def test_a_different_patch_is_caught():
     unpatched = model.run(lens._inputs(clean.tokens)).logits.numpy()[clean.sequence, clean.query]
     with pytest.raises(RuntimeError, match="output_gating"):
         auditing.check_agreement(model, trials, logits | {"output_gating": unpatched})
+
+
+def test_every_timed_audit_draws_its_own_sequences(reference, monkeypatch):
+    drawn, draw = [], splits._draw
+    monkeypatch.setattr(splits, "_draw", lambda *given: drawn.append(given[1]) or draw(*given))
+    monkeypatch.setattr(lens, "INSTALLED", False)
+    auditing._seconds(reference, TINY, 3, audit=True)
+    assert drawn.count("test") > 3 and drawn.count("dev") > 3
 
 
 def test_a_new_process_does_not_inherit_the_peak():

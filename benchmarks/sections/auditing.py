@@ -17,12 +17,14 @@ from benchmarks.runs import POOL, pool_runs
 from benchmarks.timing import Size, interleave, ratio
 from gatescope.analysis.base import FinishedRun
 from gatescope.analysis.gating.audit import Audit
-from gatescope.analysis.gating.markers import count_flips, marker_pairs, marker_path
+from gatescope.analysis.gating.markers import count_flips, dev_pairs, marker_pairs, marker_path
 from gatescope.analysis.scores import accuracy
 from gatescope.models import Transformer, TransformerModel
 from gatescope.paper.analyses import Claims, Solution
 from gatescope.patching import Job, Readout, run_jobs
+from gatescope.statistics.bootstrap import _remembered
 from gatescope.tasks import Trials
+from gatescope.tasks.splits import _remembered_split
 
 Times = dict[str, list[float]]
 
@@ -65,6 +67,8 @@ def measure(size: Size) -> Findings:
         f"from {size.test_sequences:,} test sequences. With a pool the markers' subjects are "
         f"untrained, and the analyses' has d_model {learner.architecture.d_model} and a test "
         f"accuracy of {accuracy(learner, learner.split('test', size.test_sequences)).value:.3f}.",
+        "In every round gatescope makes its pairs and resamples anew, and an audit draws its "
+        "sequences too. TransformerLens is given its sequences and pairs.",
         f"The success rates agree, and the patched logits agree to {worst:.0e} of the largest."
         if lens.INSTALLED
         else lens.MISSING,
@@ -82,6 +86,7 @@ def _seconds(
     calls: dict[str, Callable[[], object]] = {"markers": partial(_marker_scores, model, trials)}
     if audit:
         calls["audit"] = partial(gs.audit, model, count=size.test_sequences)
+    calls = {name: partial(_afresh, call) for name, call in calls.items()}
     for call in calls.values():
         call()
     if lens.INSTALLED:
@@ -97,6 +102,13 @@ def _seconds(
         # Its audit is the markers and accuracy of the model, and then of the untrained control.
         seconds["lens audit"] = np.add(seconds["lens markers"], seconds["lens control"]).tolist()
     return seconds, sum(map(len, pairs.values())), error
+
+
+def _afresh(call: Callable[[], object]) -> object:
+    """Call it as a user first would: with no split, dev pair or resample left from before."""
+    for remembered in _remembered_split, dev_pairs, _remembered:
+        remembered.cache_clear()
+    return call()
 
 
 def _speed(seconds: Times, work: str) -> float | None:
@@ -120,6 +132,8 @@ def _analyses(label: str, model: TransformerModel, size: Size) -> tuple[Row, Tar
     """Three of a seed's analyses, called as a study calls them."""
     run = _Run(model, pd.DataFrame(), seed=0, count=size.test_sequences)
     calls = {each.name: partial(each().measure, run) for each in (Audit, Claims, Solution)}
+    # Once a round: within a seed, the others do share what the audit has drawn.
+    calls[Audit.name] = partial(_afresh, calls[Audit.name])
     for call in calls.values():
         call()
     seconds = interleave(calls, size.rounds)
