@@ -72,7 +72,7 @@ def test_a_different_patch_is_caught():
         auditing.check_agreement(model, trials, logits | {"output_gating": unpatched})
 
 
-def test_every_timed_audit_draws_its_own_sequences(reference, monkeypatch):
+def test_every_first_audit_draws_its_own_sequences(reference, monkeypatch):
     drawn, draw = [], splits._draw
     monkeypatch.setattr(splits, "_draw", lambda *given: drawn.append(given[1]) or draw(*given))
     monkeypatch.setattr(lens, "INSTALLED", False)

@@ -45,7 +45,11 @@ class _Run(FinishedRun):
 def measure(size: Size) -> Findings:
     model, source = _subject(size)
     seconds, pairs, worst = _seconds(model, size, size.rounds, audit=True)
-    rows = [_row("the three markers", seconds, "markers"), _row("a whole audit", seconds, "audit")]
+    rows = [
+        _row("the three markers", seconds, "markers"),
+        _row("a whole audit", seconds, "audit"),
+        _row("a first audit, which also draws its sequences", seconds, "first audit"),
+    ]
     targets = [_target("the markers", seconds), _target("a whole audit", seconds, "audit")]
     for name, spec in pool_runs(size).items():
         # Training would not change the work, and large weights make attention as uneven.
@@ -67,8 +71,6 @@ def measure(size: Size) -> Findings:
         f"from {size.test_sequences:,} test sequences. With a pool the markers' subjects are "
         f"untrained, and the analyses' has d_model {learner.architecture.d_model} and a test "
         f"accuracy of {accuracy(learner, learner.split('test', size.test_sequences)).value:.3f}.",
-        "In every round gatescope makes its pairs and resamples anew, and an audit draws its "
-        "sequences too. TransformerLens is given its sequences and pairs.",
         f"The success rates agree, and the patched logits agree to {worst:.0e} of the largest."
         if lens.INSTALLED
         else lens.MISSING,
@@ -86,7 +88,7 @@ def _seconds(
     calls: dict[str, Callable[[], object]] = {"markers": partial(_marker_scores, model, trials)}
     if audit:
         calls["audit"] = partial(gs.audit, model, count=size.test_sequences)
-    calls = {name: partial(_afresh, call) for name, call in calls.items()}
+        calls["first audit"] = partial(_afresh, calls["audit"])
     for call in calls.values():
         call()
     if lens.INSTALLED:
@@ -101,6 +103,7 @@ def _seconds(
     if "lens control" in seconds:
         # Its audit is the markers and accuracy of the model, and then of the untrained control.
         seconds["lens audit"] = np.add(seconds["lens markers"], seconds["lens control"]).tolist()
+        seconds["lens first audit"] = seconds["lens audit"]
     return seconds, sum(map(len, pairs.values())), error
 
 
