@@ -74,7 +74,6 @@ def test_an_install_loads_silently_and_writes_nothing_until_its_source_changes(c
     compiler._write(payload)
     package = folder / "site" / "gatescope" / "training" / "tables"
     shutil.copytree(Path(tables.__file__).parent, package, ignore=shutil.ignore_patterns("*.pyc"))
-    shutil.copy(errors.__file__, package.parents[1])
     for parent in package.parents[:2]:
         (parent / "__init__.py").touch()
 
