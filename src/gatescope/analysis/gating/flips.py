@@ -11,6 +11,11 @@ from gatescope.statistics import NO_ESTIMATE, Estimate
 from gatescope.statistics.bootstrap import share_of_counts
 
 
+def balanced_mean(given: np.ndarray, wanted: np.ndarray) -> float:
+    """The share of answers that are as wanted, with every direction of flip counting equally."""
+    return float(np.mean([(given[wanted == each] == each).mean() for each in np.unique(wanted)]))
+
+
 @dataclass(frozen=True, eq=False)
 class Flips:
     """Sums for each sequence, on the last axis. `asked` and `brought` have a row per answer.

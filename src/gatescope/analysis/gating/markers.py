@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from gatescope.analysis.gating.flips import Flips
+from gatescope.analysis.gating.flips import Flips, balanced_mean
 from gatescope.analysis.scores import portions
 from gatescope.models import Route, Subject
 from gatescope.patching import Job, Path, run_jobs
@@ -77,7 +77,7 @@ def dev_markers(
     for candidate, gates in (model.gates() if heads_only else narrow_gates(model)).items():
         jobs = [Job.patching(model, fixed[n], marker_path(markers[n], gates)) for n in fixed]
         scored[candidate] = {
-            name: float((readout.prediction == fixed[name].corrupt.answer).mean())
+            name: balanced_mean(readout.prediction, fixed[name].corrupt.answer)
             for name, readout in zip(fixed, run_jobs(model, jobs), strict=True)
         }
     return max(scored.items(), key=lambda candidate: sum(candidate[1].values()))
