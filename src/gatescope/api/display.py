@@ -104,7 +104,7 @@ def _strip(strip: Strip, width: int) -> str:
 
 
 def _bar(row: Any) -> str:
-    name, marks, text = escape(str(row.Index).replace("_", " ")), "", "no pair"
+    name, marks, text = escape(str(row.Index).replace("_", " ")), "", "no score"
     if pd.notna(row.value):
         text = f"{row.value:.3f} [{row.low:.3f}, {row.high:.3f}]"
         text += f", whole gate {row.whole:.3f}" if pd.notna(row.whole) else ""

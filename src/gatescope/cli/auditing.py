@@ -60,7 +60,7 @@ def _print_scores(table: Any) -> None:
             [
                 row.Index,
                 row.value,
-                f"{cell(row.low)}-{cell(row.high)}" if row.n else "",
+                f"{cell(row.low)}-{cell(row.high)}" if row.value == row.value else "",
                 row.n,
                 " > ".join(f"{x:.1f}" for x in (row.logit_diff, row.patched_logit_diff) if x == x),
                 *(f"{x:.2f}" if x == x else "" for x in (row.constant, row.untrained)),
@@ -69,13 +69,12 @@ def _print_scores(table: Any) -> None:
         ),
     )
     if len(scored := table.dropna(subset="whole")):
-        print("\nWith each direction of flip counted equally:")
+        print()
         print_table(
-            ["marker", "narrow patch", "whole gate", "95% interval", "its weakest direction"],
+            ["marker", "whole gate", "95% interval", "its weakest direction"],
             (
                 [
                     row.Index,
-                    row.balanced,
                     row.whole,
                     f"{cell(row.whole_low)}-{cell(row.whole_high)}",
                     _weakest(row.Index, table.attrs["directions"]),

@@ -60,7 +60,7 @@ def _wider_key_patches(lab: Experiments) -> Evidence:
         }
         for label, path in paths.items():
             effect = lab.effect(pairs, path)
-            found[f"{name}_{label}"] = effect.share(effect.flips)
+            found[f"{name}_{label}"] = effect.score(effect.flips)
     return found
 
 
@@ -71,15 +71,19 @@ def _wider_query_patch(lab: Experiments) -> Evidence:
     effect = lab.effect(pairs, lab.reading.queries())
     last = pairs.clean.trial == lab.model.task.length - 1
     return {
-        "output_gating_whole_trial": wider.share(wider.flips),
-        "output_gating_last": share(effect.flips[last], pairs.clean.sequence[last]),
-        "output_gating_before_last": share(effect.flips[~last], pairs.clean.sequence[~last]),
+        "output_gating_whole_trial": wider.score(wider.flips),
+        "output_gating_last": effect.score(effect.flips, last),
+        "output_gating_before_last": effect.score(effect.flips, ~last),
     }
 
 
 def _content(lab: Experiments) -> Evidence:
-    """By which path does a new symbol reach the answer, in row f?"""
-    _, pairs = lab.content_pairs()
+    """By which path does a new symbol reach the answer, in row f?
+
+    Row e must say `diff` too, or else a model that always says `same` would pass.
+    """
+    moved, pairs = lab.content_pairs()
+    row_e = lab.effect(moved, lab.reading.queries()).flips
     paths = {
         "keys_layer0": Path(_LAYER0, ("L1.k",), "other"),
         "keys_both": Path(_BOTH, ("L1.k",), "other"),
@@ -88,7 +92,7 @@ def _content(lab: Experiments) -> Evidence:
         "everywhere": Path(_BOTH, ("L1.k", "L1.v"), "all"),
     }
     effects = {name: lab.effect(pairs, lab.reading.queries(), p) for name, p in paths.items()}
-    return {f"row_f_{name}": effect.share(effect.flips) for name, effect in effects.items()}
+    return {f"row_f_{name}": each.share(row_e & each.flips) for name, each in effects.items()}
 
 
 def _own_tokens(lab: Experiments) -> Evidence:
@@ -101,7 +105,7 @@ def _own_tokens(lab: Experiments) -> Evidence:
     pairs = lab.trials.edit(Edit("target.symbol")).flipping()
     for label, senders in ("layer0", _LAYER0), ("both", _BOTH):
         effect = lab.effect(pairs, replace(queries, senders=senders))
-        found[f"symbol_flips_{label}"] = effect.share(effect.flips)
+        found[f"symbol_flips_{label}"] = effect.score(effect.flips)
     return found
 
 

@@ -13,10 +13,14 @@ from gatescope.paper.readings import Reading, past_opening, with_mlp
 from gatescope.patching import Job, Path, Readout, run_jobs
 from gatescope.patching.jobs import keeping_runs
 from gatescope.statistics import Estimate, as_table, mean, ratio, share
+from gatescope.statistics.balanced import balanced_share
 from gatescope.tasks import Edit, Pairs, ReferenceBack, Trials
 from gatescope.tasks.machine import NOTHING
 
 Evidence = dict[str, Estimate]
+
+# Attention has moved off a trial if its share fell to half, and there was some to move.
+MOVED_OFF_AT, ATTENDED_FROM = 0.5, 0.01
 
 TO_OTHER_REGISTER = Edit("target.register", like="other.register")
 NEW_CONTENT = Edit("other.symbol", like="target.symbol")
@@ -50,8 +54,15 @@ class Effect:
 
     @property
     def moves_off(self) -> np.ndarray:
-        stored = self.pairs.clean.find("stored")
-        return self.after.on(stored) <= self.before.on(stored) / 2
+        before, after = (
+            each.on(self.pairs.clean.find("stored")) for each in (self.before, self.after)
+        )
+        return (before >= ATTENDED_FROM) & (after <= before * MOVED_OFF_AT)
+
+    def score(self, successes: np.ndarray, kept: np.ndarray | slice = slice(None)) -> Estimate:
+        """Of an edit that flips the answer: each direction counts equally, as in any marker."""
+        wanted, sequence = self.pairs.corrupt.answer, self.pairs.clean.sequence
+        return balanced_share(successes[kept], wanted[kept], sequence[kept])
 
     def share(self, successes: np.ndarray) -> Estimate:
         return share(successes, self.pairs.clean.sequence)
@@ -139,9 +150,9 @@ def _key_patches(lab: Experiments) -> Evidence:
     found = {}
     for name in "input_gating", "role_addressing":
         effect = lab.effect(lab.marker_pairs(name), lab.reading.keys("stored"))
-        found[name] = effect.share(effect.flips)
-        found[f"{name}_moves"] = effect.share(effect.moves_off)
-        found[f"{name}_both"] = effect.share(effect.flips & effect.moves_off)
+        found[name] = effect.score(effect.flips)
+        found[f"{name}_moves"] = effect.score(effect.moves_off)
+        found[f"{name}_both"] = effect.score(effect.flips & effect.moves_off)
     return found
 
 
@@ -151,13 +162,12 @@ def _query_patch(lab: Experiments) -> Evidence:
     old, new = clean.find("stored"), corrupt.find("stored")
     # "More" is read both ways: more than it got before, and more than the old stored trial gets.
     arrives = effect.after.on(new) > np.maximum(effect.before.on(new), effect.after.on(old))
-    kept = lab.without_opening(clean)
-    moves, sequence = (effect.moves_off & arrives)[kept], clean.sequence[kept]
+    kept, moves = lab.without_opening(clean), effect.moves_off & arrives
     return {
-        "output_gating": effect.share(effect.flips),
-        "output_gating_stored": mean(effect.before.on(old)[kept], sequence),
-        "output_gating_moves": share(moves, sequence),
-        "output_gating_both": share(moves & effect.flips[kept], sequence),
+        "output_gating": effect.score(effect.flips),
+        "output_gating_stored": mean(effect.before.on(old)[kept], clean.sequence[kept]),
+        "output_gating_moves": effect.score(moves, kept),
+        "output_gating_both": effect.score(moves & effect.flips, kept),
     }
 
 

@@ -19,6 +19,7 @@ from gatescope.models import Subject
 from gatescope.patching import Readout
 from gatescope.patching.cuts import Outputs, batches, edges, indivisible, outputs
 from gatescope.statistics import ratios
+from gatescope.statistics.balanced import balanced_score
 from gatescope.tasks import Pairs, Trials
 from gatescope.waiting import Steps, counting
 
@@ -57,7 +58,7 @@ def effects(
 ) -> pd.DataFrame:
     """A row per experiment. `value` is its share of the edit's change in logit difference.
 
-    `success` is the share of pairs that it gives the corrupt sequence's right answer.
+    `success` is how often it brings the corrupt sequence's right answer, scored as a marker is.
     """
     source, rows = pairs.corrupt.tokens[pairs.corrupt.sequence], np.arange(len(pairs))
     wanted, was = pairs.corrupt.answer, pairs.clean.answer
@@ -73,7 +74,8 @@ def effects(
             begin(len(some := experiments[first : first + size]))
             clean, *patched = run_experiments(model, pairs.clean, places, source, [{}, *some])
             table = ratios(np.array(list(map(lead, patched))) - lead(clean), whole - lead(clean))
-            tables.append(table.assign(success=[(e.prediction == wanted).mean() for e in patched]))
+            success = [balanced_score(each.prediction == wanted, wanted) for each in patched]
+            tables.append(table.assign(success=success))
     return pd.concat(tables, ignore_index=True)
 
 

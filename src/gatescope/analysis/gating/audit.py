@@ -104,7 +104,7 @@ def _markers(
         table = _scores(narrow, widened)
         table["where"] = stage(_places, model, conclusion.scores(table), wide, pairs)
     if untrained:
-        table["untrained"] = [flips.value for flips in untrained[0].values()]
+        table["untrained"] = [flips.score().value for flips in untrained[0].values()]
     directions = [
         {"measure": name} | row
         for name in narrow
@@ -116,8 +116,8 @@ def _markers(
 def _scores(narrow: Mapping[str, Flips], widened: Mapping[str, Flips]) -> pd.DataFrame:
     rows = [
         flips.summary()
-        | {"balanced": flips.balanced().value}
-        | dict(zip(_WHOLE, widened[name].balanced(), strict=False))
+        | {"balanced": flips.score().value}
+        | dict(zip(_WHOLE, widened[name].score(), strict=False))
         for name, flips in narrow.items()
     ]
     return pd.DataFrame(rows, index=pd.Index(list(narrow), name="measure"))

@@ -27,12 +27,11 @@ def _verdict(markers: np.ndarray) -> str:
 
 
 def scores(markers: pd.DataFrame, of: Sequence[str] = ("balanced", "whole")) -> pd.Series:
-    """The better of these patches: a gate that shows in one is there.
+    """What a verdict judges: the better of these patches, since a gate that shows in one is there.
 
-    Where every pair wants the same answer, a constant one would pass, so only a failure counts.
+    A patch that has no score may have been the better one, so then there is none.
     """
-    best = markers[list(of)].max(axis=1)
-    return best.mask((markers["constant"] == 1) & (best >= PARTLY_FROM))
+    return markers[list(of)].max(axis=1, skipna=False)
 
 
 def not_learnt(accuracy: float, baselines: pd.Series, needed: float) -> str:

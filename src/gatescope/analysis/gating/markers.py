@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from gatescope.analysis.gating.flips import Flips, balanced_mean
+import numpy as np
+
+from gatescope.analysis.gating.flips import Flips
 from gatescope.analysis.scores import portions
 from gatescope.models import Route, Subject
 from gatescope.patching import Job, Path, run_jobs
+from gatescope.statistics.balanced import mean_over_directions
 from gatescope.tasks import Gate, Marker, Pairs, ReferenceBack, Task, Trials, split
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
@@ -71,16 +74,20 @@ def count_flips(
 def dev_markers(
     model: Subject, pairs: int = DEV_PAIRS, *, heads_only: bool = False
 ) -> tuple[str, dict[str, float]]:
-    """The candidate gates that score best on fixed dev pairs, and their scores."""
+    """The candidate gates that score best on fixed dev pairs, and their scores.
+
+    A marker whose pairs all flip one way helps to choose, but gets no score.
+    """
     fixed, markers = dev_pairs(model.task, model.data_seed, pairs), model.task.markers()
-    scored = {}
+    wanted, scored = {name: each.corrupt.answer for name, each in fixed.items()}, {}
     for candidate, gates in (model.gates() if heads_only else narrow_gates(model)).items():
         jobs = [Job.patching(model, fixed[n], marker_path(markers[n], gates)) for n in fixed]
         scored[candidate] = {
-            name: balanced_mean(readout.prediction, fixed[name].corrupt.answer)
+            name: mean_over_directions(readout.prediction == wanted[name], wanted[name])
             for name, readout in zip(fixed, run_jobs(model, jobs), strict=True)
         }
-    return max(scored.items(), key=lambda candidate: sum(candidate[1].values()))
+    best = max(scored, key=lambda candidate: sum(scored[candidate].values()))
+    return best, {name: score for name, score in scored[best].items() if np.ptp(wanted[name])}
 
 
 def best_receiver(model: Subject, pairs: int = DEV_PAIRS) -> str:

@@ -14,6 +14,7 @@ from gatescope.patching import Job, Path, run_jobs
 from gatescope.patching.jobs import RunsJobs
 from gatescope.patching.paths import places
 from gatescope.patching.shortcut import shortcut_fits
+from gatescope.statistics.balanced import mean_over_directions
 from gatescope.tasks import Gate, Marker, Pairs
 from gatescope.tasks.machine import NOTHING
 
@@ -63,7 +64,7 @@ def _scores(model: Subject, job: Job, tried: Sequence[np.ndarray]) -> Iterator[f
         legs = (replace(leg, positions=positions),)
         many = Job(job.base.select(rows), job.source.select(rows), legs)
         for brought in run_jobs(model, [many])[0].prediction.reshape(-1, len(wanted)) == wanted:
-            yield float(np.mean([brought[wanted == each].mean() for each in np.unique(wanted)]))
+            yield mean_over_directions(brought, wanted)
 
 
 def place(model: Subject, name: str, whole: Path, pairs: int) -> str:

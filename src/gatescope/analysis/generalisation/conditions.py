@@ -21,6 +21,7 @@ from gatescope.errors import warn
 from gatescope.models import Subject
 from gatescope.patching import Job, run_jobs
 from gatescope.statistics import Tables, share
+from gatescope.statistics.balanced import balanced_share
 from gatescope.tasks import Condition, Task, Trials
 from gatescope.tasks.machine import NOTHING
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES, split_as
@@ -49,10 +50,13 @@ def generalisation(model: Subject, count: int) -> pd.DataFrame:
         tested(task)
     for group, level, task, keep in _conditions(model, lambda task: tested(task)[0]):
         trials, successes = tested(task)
-        for measure in successes.columns.drop(dead) if keep.any() else ():
-            values = successes[measure].to_numpy()
-            counted = keep & ~np.isnan(values)
-            estimate = share(values[counted], trials.sequence[counted])
+        for measure in successes["right"].columns.drop(dead) if keep.any() else ():
+            right, wanted = (successes[part, measure].to_numpy() for part in ("right", "wanted"))
+            kept = keep & (wanted != NOTHING)
+            if measure == "accuracy":
+                estimate = share(right[kept], trials.sequence[kept])
+            else:
+                estimate = balanced_share(right[kept], wanted[kept], trials.sequence[kept])
             rows.append({"group": group, "level": level, "measure": measure} | estimate._asdict())
     return pd.DataFrame(rows)
 
@@ -111,15 +115,19 @@ def levels(values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _successes(model: Subject, trials: Trials, gates: Gates) -> pd.DataFrame:
-    """A row per target: 1 or 0 for its answer and each marker, or NaN where it has no pair."""
+    """A row per target. For its answer and each marker: what is `wanted`, and whether the model
+    gets it `right`. Where a marker has no pair, nothing is wanted.
+    """
     markers, pairs = model.task.markers(), marker_pairs(trials)
     jobs = [Job.patching(model, pairs[n], marker_path(markers[n], gates)) for n in pairs]
     clean, *patched = run_jobs(model, [Job(trials), *jobs])
-    columns = {"accuracy": (clean.prediction == trials.answer).astype(float)}
+    wanted, given = {"accuracy": trials.answer}, {"accuracy": clean.prediction}
     for (name, each), readout in zip(pairs.items(), patched, strict=True):
-        columns[name] = np.full(len(trials), np.nan)
-        columns[name][trials.rows_of(each.clean)] = readout.prediction == each.corrupt.answer
-    return pd.DataFrame(columns)
+        wanted[name], given[name] = np.full((2, len(trials)), NOTHING)
+        rows = trials.rows_of(each.clean)
+        wanted[name][rows], given[name][rows] = each.corrupt.answer, readout.prediction
+    asked = pd.DataFrame(wanted)
+    return pd.concat({"wanted": asked, "right": pd.DataFrame(given) == asked}, axis=1)
 
 
 class Generalise(Detailed):

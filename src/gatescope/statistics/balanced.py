@@ -1,0 +1,48 @@
+"""The score of a patch: how often it brings the wanted answer, each direction counting equally.
+
+A pair's direction is the answer that it wants. Over all pairs together, a model that always gives
+the commonest answer would pass for one that gates. Here it scores a half at most.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gatescope.statistics.bootstrap import share
+from gatescope.statistics.estimates import NO_ESTIMATE, Estimate
+
+
+def mean_over_directions(successes: np.ndarray, wanted: np.ndarray) -> float:
+    """For ranking patches on the same pairs. To report one, use `balanced_score`."""
+    return float(np.mean([successes[wanted == each].mean() for each in np.unique(wanted)]))
+
+
+def balanced_score(successes: np.ndarray, wanted: np.ndarray) -> float:
+    """The value of `balanced_share`, without the cost of its interval."""
+    value = mean_over_directions(successes, wanted)
+    return math.nan if _constant_would_do(value, len(np.unique(wanted))) else value
+
+
+def balanced_share(successes: np.ndarray, wanted: np.ndarray, groups: np.ndarray) -> Estimate:
+    """The score, from each pair's success, wanted answer and sequence."""
+    directions = (wanted == each for each in np.unique(wanted))
+    return over_directions([share(successes[each], groups[each]) for each in directions])
+
+
+def over_directions(shares: Sequence[Estimate]) -> Estimate:
+    """The score, from each direction's share of successes.
+
+    The directions share their sequences, so their limits are averaged: that holds however their
+    errors are correlated.
+    """
+    if not shares:
+        return NO_ESTIMATE
+    value, low, high, _ = np.mean(shares, axis=0).tolist()
+    found = NO_ESTIMATE if _constant_would_do(value, len(shares)) else Estimate(value, low, high, 0)
+    return found._replace(n=sum(each.n for each in shares))
+
+
+def _constant_would_do(value: float, directions: int) -> bool:
+    """Where all pairs want one answer, only a failure says anything, and a success has no score."""
+    return directions == 1 and value > 0.5
