@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # On Linux, `cpu` saves the gigabytes of CUDA libraries that `cuda` brings.
 TORCH ?= cpu
-PRESET ?= pool-quick
+PRESET ?= short
 OUT ?= runs/$(PRESET)
 
 .PHONY: replicate test lint verify oldest bench docs

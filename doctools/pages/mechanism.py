@@ -19,7 +19,7 @@ PAGES = ROOT / "docs/findings/mechanism.md", ROOT / "docs/guides/circuits.md"
 
 def drawn() -> dict[Path, str]:
     (paper,) = views(Results.load(RESULTS / "paper"))
-    of = paper.of_analysed
+    of = paper.of_featured
     texts = {
         "survival": explanations.survival(of("circuit_survival")),
         "heads": markdown.table(

@@ -26,8 +26,8 @@ PRETRAINED_PREFIX, CONSTRUCTED_PREFIX = "hf:", "constructed:"
 # The models that the package ships, and how each was picked.
 SHIPPED = {
     "reference": "Of 20 training runs with fixed symbols, it did best on validation data.",
-    "replica": "It is an illustration: of 20 seeds with a pool of symbols, it was picked as the "
-    "most like the paper's model.",
+    "replica": "It is an illustration: of 50 seeds with sinusoidal positions, it was picked as "
+    "the most like the paper's model.",
 }
 
 

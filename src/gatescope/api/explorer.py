@@ -33,7 +33,7 @@ def explore(
         raise GatescopeError(f"the explorer is a web page: name it FILE.html, not {out}")
     refuse_language_model(model)
     saved = not (isinstance(model, Subject) or str(model).startswith(CONSTRUCTED_PREFIX))
-    file = str(model) if saved else "model.safetensors"
+    name = "model" if isinstance(model, Subject) else str(model)
     subject = model if isinstance(model, Subject) else load(model, task)
     if reason := subject.unlike_plain():
         raise GatescopeError(
@@ -45,7 +45,7 @@ def explore(
         raise GatescopeError(
             f"the model has {weights:,} weights, and a page can run {MOST_WEIGHTS:,}: use `patch`"
         )
-    seed = Seed("model", "", [Frame(subject.weights, file, saved)])
+    seed = Seed("model", "", [Frame(subject.weights, _download(name), name if saved else None)])
     block = explorer(subject, [seed], Path(), "in the folder where this page was made")
     shape = cast(Transformer, subject.architecture)
     named = "This model" if isinstance(model, Subject) else f"The model {model}"
@@ -54,5 +54,15 @@ def explore(
         f"{count(shape.layers, 'layer')} of {count(shape.heads, 'head')}. It runs in this page."
     )
     if is_shipped(model):
-        about += f" {SHIPPED[file]}"
-    return write_explorer(block, subject.task.name, about, out)
+        about += f" {SHIPPED[name]}"
+    title = f"{'A model' if isinstance(model, Subject) else name} on {subject.task.name}"
+    return write_explorer(block, title, about, out)
+
+
+def _download(name: str) -> str:
+    """A file name for the model. Every seed's file is `model`, so its folder tells them apart."""
+    path = Path(name.replace(":", "-"))
+    stem = (
+        "-".join(path.with_suffix("").parts[-2:]) if path.stem in ("model", "best") else path.stem
+    )
+    return f"{stem}.safetensors"

@@ -67,7 +67,7 @@ def estimate(
 
 def replicate(
     out: Location,
-    preset: str = "quick",
+    preset: str = "short",
     *,
     seeds: int | str | Iterable[int] | None = None,
     epochs: int | None = None,

@@ -2,8 +2,9 @@
 
 import json
 import sys
+from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -22,10 +23,10 @@ def replicate(
     preset: Annotated[
         str,
         typer.Option(
-            help="pool-quick or pool draw each sequence's symbols from 50, as the paper probably "
-            "did. quick, paper and contrast use fixed symbols."
+            help="short takes minutes, and full hours: both set the paper's sinusoidal positions "
+            "against learned ones. quick, pool-quick, paper, pool and contrast have learned ones."
         ),
-    ] = "quick",
+    ] = "short",
     seeds: Annotated[str | None, typer.Option(help="Other seeds than the preset's.")] = None,
     epochs: Annotated[int | None, options.whole("Other epochs than the preset's.")] = None,
     workers: options.Workers = None,
@@ -102,8 +103,23 @@ def report(
         print(path)
 
 
+def _print_claims(setting: str, claims: list[dict[str, Any]], seeds: Any) -> None:
+    from gatescope.paper.wording import holds_in, ours, papers, population, verdict
+
+    print(f"\nThe paper's claims in {setting}. {population(seeds)}")
+    over = "perfect" if seeds["perfect"].any() else "all"
+    print_table(
+        ["claim", "paper", f"ours: median of {over} seeds (range)", "holds in", "verdict"],
+        (
+            [c["id"], papers(c, brief=True), ours(c, brief=True), " ".join(holds_in(c)), verdict(c)]
+            for c in claims
+        ),
+    )
+    tally = Counter(claim["verdict"] for claim in claims)
+    print(", ".join(f"{count} {said}" for said, count in tally.most_common()))
+
+
 def _print_results(results: "Results", out: Path, as_json: bool) -> None:
-    from gatescope.paper.wording import ours, papers
     from gatescope.studies.advice import advise
 
     runs, page, advice = results.tables["runs"], out / "report.html", advise(results, out)
@@ -115,16 +131,9 @@ def _print_results(results: "Results", out: Path, as_json: bool) -> None:
         print_json({"report": str(page), **found, **rows})
     else:
         print_frame(runs[["setting", "seed", "status", "epochs", "dev_accuracy", "accuracy"]])
-        for setting, seed in results.analysed.items():
+        for setting, tables in results.by_setting().items():
             if claims := [claim for claim in results.claims if claim["setting"] == setting]:
-                print(f"\nThe paper's claims in {setting}, whose analysed model is seed {seed}:")
-                print_table(
-                    ["claim", "paper", "ours", "verdict"],
-                    (
-                        [c["id"], papers(c, brief=True), ours(c, brief=True), c["verdict"]]
-                        for c in claims
-                    ),
-                )
+                _print_claims(setting, claims, tables["seeds"])
         for each in advice:
             print(f"\n{each.text}\n  {each.command}")
         print(f"\nReport: {page}")

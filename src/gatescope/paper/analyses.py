@@ -8,6 +8,7 @@ from gatescope.paper.alternatives import alternatives
 from gatescope.paper.evidence import evidence, outside_paper
 from gatescope.paper.figure3 import figure3
 from gatescope.paper.readings import DEFAULT, READINGS
+from gatescope.paper.seeds import seeds_table
 from gatescope.paper.solution import solution
 from gatescope.paper.verdicts import verdicts_by_reading
 from gatescope.statistics import Tables
@@ -19,13 +20,14 @@ class _OfThePaper(Detailed):
 
 
 class Claims(_OfThePaper):
-    name, tables, needs = "claims", ("evidence", "figure3", "verdicts"), ("transitions",)
+    name, tables = "claims", ("evidence", "figure3", "verdicts", "seeds")
+    needs = "audit", "transitions", "solution"
 
     def measure(self, run: FinishedRun) -> Tables:
         return {"evidence": _evidence(run, DEFAULT), "figure3": figure3(run.model)}
 
     def summarise(self, tables: Tables) -> Tables:
-        return {"verdicts": verdicts_by_reading(tables)}
+        return {"verdicts": verdicts_by_reading(tables), "seeds": seeds_table(tables)}
 
 
 class Robustness(_OfThePaper):

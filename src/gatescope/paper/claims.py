@@ -1,6 +1,6 @@
 """The paper's claims, each with its number and the rule that judges it.
 
-The rules were fixed before any of gatescope's runs. A claim that fails is a finding.
+The thresholds were fixed before any of gatescope's runs. A claim that fails is a finding.
 """
 
 from collections.abc import Callable, Mapping
@@ -73,20 +73,22 @@ def _query_ignores(field: str) -> Claim:
     )
 
 
+PERFECT_MODEL = Claim(
+    "perfect-model",
+    "model",
+    "A model scores 100% on test",
+    {"accuracy": 1.0},
+    "any seed does",
+    ("accuracy",),
+    lambda accuracy: accuracy == 1,
+    beside=("perfect_share",),
+)
 CLAIMS = (
     _baseline("majority-baseline", "Always saying diff is a baseline", "majority", 0.66, 0.33, 0.5),
     _baseline(
         "store-heuristic", "The store heuristic does better", "store-heuristic", 0.8, 0.82, 0.85
     ),
-    Claim(
-        "perfect-model",
-        "model",
-        "A model scores 100% on test",
-        {"accuracy": 1.0},
-        "the analysed model does",
-        ("accuracy",),
-        lambda accuracy: accuracy == 1,
-    ),
+    PERFECT_MODEL,
     Claim(
         "layer0-own-trial",
         "model",
@@ -204,10 +206,12 @@ CLAIMS = (
         "seeds",
         "The loss drops sharply just as both patch scores rise",
         {},
-        "in most seeds that learn, the steepest fall and both steepest rises after the plateau "
-        "begins lie within one epoch of each other",
+        "in most seeds that learn, the loss and both scores jump, within one epoch of each other",
         ("coinciding_share",),
         lambda coinciding: coinciding > 0.5,
-        beside=("jumps_coincide",),
+        beside=("jumping_share",),
     ),
 )
+OF_ONE_MODEL = tuple(claim for claim in CLAIMS if claim.about == "model")
+# These are judged by the share of perfect seeds in which they hold.
+BY_SHARE = tuple(claim for claim in OF_ONE_MODEL if claim is not PERFECT_MODEL)

@@ -33,13 +33,17 @@ def gating_against_accuracy(accuracy: np.ndarray, gates: np.ndarray) -> dict[str
     }
 
 
-def coinciding(transitions: pd.DataFrame, by: str = "steepest") -> Estimate:
-    """The share of seeds whose loss and both gates move within one epoch, timed `by` a column."""
+def coinciding(transitions: pd.DataFrame) -> dict[str, Estimate]:
+    """The shares of seeds whose loss and both gates all jump, and do so within one epoch."""
     curves = ["loss", "input_gating", "output_gating"]
     if transitions.empty or not set(curves) <= set(transitions["curve"]):
-        return NO_ESTIMATE
-    times = transitions.pivot(index="seed", columns="curve", values=by)[curves].to_numpy()
-    return seed_share(np.ptp(times, axis=1) <= 1 + 1e-9)
+        return dict.fromkeys(["coinciding_share", "jumping_share"], NO_ESTIMATE)
+    times = transitions.pivot(index="seed", columns="curve", values="epoch")[curves].to_numpy()
+    apart = np.ptp(times, axis=1)  # NaN if a curve has no jump
+    return {
+        "coinciding_share": seed_share(apart <= 1 + 1e-9),
+        "jumping_share": seed_share(~np.isnan(apart)),
+    }
 
 
 def solution_mean(values: pd.Series) -> Estimate:

@@ -7,30 +7,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.scores import analysed_seed
 from gatescope.errors import GatescopeError
 from gatescope.paper import population
-from gatescope.paper.claims import CLAIMS, Claim
+from gatescope.paper.claims import BY_SHARE, CLAIMS, NEARLY_ALWAYS, Claim
 from gatescope.paper.readings import DEFAULT
-from gatescope.paper.wording import papers
+from gatescope.paper.wording import IN_DOUBT, papers
 from gatescope.statistics import Estimate, Tables
-from gatescope.statistics.seeds import seed_share
+from gatescope.statistics.seeds import censored_median, seed_share
 
 Measures = Mapping[str, Estimate]
 
 REPLICATED, NOT_REPLICATED, UNTESTABLE = "replicated", "not replicated", "untestable"
 FULL_SEEDS, FULL_EPOCHS = 20, 60
+FEWEST_SEEDS = 5  # perfect ones, for a verdict on a claim about one model
 
 
 def judge(claim: Claim, measures: Measures) -> tuple[str, str]:
-    """A verdict, and the reason if it is untestable."""
+    """The rule's verdict on these measures, and the reason if it is untestable."""
     values = [measures[name].value if name in measures else math.nan for name in claim.judged]
     if any(map(math.isnan, values)):
         return UNTESTABLE, _NOTHING_MEASURED.get(claim.id, "no trial or pair qualifies")
-    if claim.needs_output_gating and not (gating := measures["output_gating"].value) >= 0.95:
+    if claim.needs_output_gating and not measures["output_gating"].value >= NEARLY_ALWAYS:
         return (
             UNTESTABLE,
-            f"output gating is {gating:.3f}, under 0.95; an untrained model would pass",
+            f"with output gating under {NEARLY_ALWAYS}, an untrained model would pass",
         )
     return (REPLICATED if claim.holds(*values) else NOT_REPLICATED), ""
 
@@ -41,41 +41,99 @@ _NOTHING_MEASURED = {
 }
 
 
+def holds(claim: Claim, measures: Measures) -> bool:
+    return judge(claim, measures)[0] == REPLICATED
+
+
 def verdicts(tables: Tables, reading: str = DEFAULT) -> list[dict[str, Any]]:
     """Every claim's entry, from the tables of one setting."""
     runs = tables["runs"].dropna(subset="accuracy")
-    evidence = tables["evidence"].query("reading == @reading")
-    per_seed = {seed: as_measures(rows) for seed, rows in evidence.groupby("seed")}
+    per_seed = by_seed(tables["evidence"], reading)
+    scored = [per_seed[seed] for seed in runs.sort_values("accuracy", kind="stable")["seed"]]
     perfect = [per_seed[seed] for seed in runs.loc[runs["accuracy"] == 1, "seed"]]
-    measures = {
-        "task": as_measures(tables["baselines"]),
-        "model": per_seed[analysed_seed(runs)],
-        "seeds": _over_seeds(runs, per_seed, tables.get("transitions", pd.DataFrame())),
+    # Of one model's measures, only the best seed's accuracy is judged alone.
+    together = {
+        "accuracy": scored[-1]["accuracy"],
+        **as_measures(tables["baselines"]),
+        **_over_seeds(runs, per_seed, tables.get("transitions", pd.DataFrame())),
     }
-    full, asked = int((runs["epochs"] >= FULL_EPOCHS).sum()), len(tables["runs"])
     entries = []
     for claim in CLAIMS:
-        found = measures[claim.about]
-        verdict, reason = judge(claim, found)
-        if claim.needs_full_population and (full < FULL_SEEDS or full < asked):
-            verdict = UNTESTABLE
-            reason = (
-                f"it needs {FULL_SEEDS} or more seeds, all of {FULL_EPOCHS} epochs, and {full} of "
-                f"these {asked} ran that long"
-            ) + (f" ({asked - len(runs)} failed)" if len(runs) < asked else "")
-        shown = [name for name in claim.judged + claim.beside if name in found]
+        found = (
+            _by_share(claim, perfect, scored) if claim in BY_SHARE else _at_once(claim, together)
+        )
+        if claim.needs_full_population and (reason := _unfinished(tables["runs"])):
+            found |= {"verdict": UNTESTABLE, "reason": reason}
         entry = {
             "id": claim.id,
             "claim": claim.says,
             "paper": dict(claim.paper),
-            "measured": {name: found[name].as_json() for name in shown},
             "rule": claim.rule,
-            "verdict": verdict,
-            "reason": reason,
         }
-        entry["paper_text"] = papers(entry)
-        entries.append(entry | {"perfect_seeds": _among(claim, perfect)})
+        among = _among(claim, perfect) if claim.about == "model" else None
+        entries.append(entry | found | {"paper_text": papers(entry), "perfect_seeds": among})
     return entries
+
+
+def _at_once(claim: Claim, measures: Measures) -> dict[str, Any]:
+    verdict, reason = judge(claim, measures)
+    shown = [name for name in claim.judged + claim.beside if name in measures]
+    measured = {name: measures[name].as_json() for name in shown}
+    return {"measured": measured, "verdict": verdict, "reason": reason}
+
+
+def _by_share(claim: Claim, perfect: list[Measures], scored: list[Measures]) -> dict[str, Any]:
+    """A claim about one model replicates if it holds in most perfect seeds that can test it.
+
+    Its measures are those seeds' medians. Failing any such seed, they are of the next best.
+    """
+    testable = _testable(claim, perfect)
+    described = testable or perfect or scored
+    shown = [name for name in claim.judged + claim.beside if name in described[0]]
+    measured = {name: _median([each[name].value for each in described]) for name in shown}
+    if len(testable) < FEWEST_SEEDS:
+        reason = f"it needs {FEWEST_SEEDS} perfect seeds, and has {len(perfect)}"
+        if others := [each for each in perfect if each not in testable]:
+            reason += f", of which {len(others)} can't test it: {judge(claim, others[0])[1]}"
+        return {"measured": measured, "verdict": UNTESTABLE, "reason": reason}
+    share = seed_share(np.array([holds(claim, each) for each in testable]))
+    verdict, how_many = REPLICATED, "most perfect seeds"
+    if share.value <= 0.5:
+        verdict, how_many = (
+            NOT_REPLICATED,
+            "some perfect seeds" if share.value else "no perfect seed",
+        )
+    doubt = f", and {IN_DOUBT}" * (share.low <= 0.5 <= share.high)
+    return {"measured": measured, "verdict": verdict, "reason": f"it holds in {how_many}{doubt}"}
+
+
+def _testable(claim: Claim, seeds: list[Measures]) -> list[Measures]:
+    return [measures for measures in seeds if judge(claim, measures)[0] != UNTESTABLE]
+
+
+def _among(claim: Claim, perfect: list[Measures]) -> dict[str, Any]:
+    held = [holds(claim, measures) for measures in _testable(claim, perfect)]
+    counts = {"holds": sum(held), "testable": len(held), "untestable": len(perfect) - len(held)}
+    return counts | seed_share(np.array(held)).as_json() | {"n": len(perfect)}
+
+
+def _median(values: list[float]) -> dict[str, float | None]:
+    """With its interval and the range, over the seeds in which it is defined."""
+    known = [value for value in values if not math.isnan(value)]
+    ends = {"lowest": min(known, default=None), "highest": max(known, default=None)}
+    return censored_median(np.array(known)).as_json() | ends
+
+
+def _unfinished(runs: pd.DataFrame) -> str | None:
+    """Why the seeds are not a population like the paper's, if they are not."""
+    scored = runs.dropna(subset="accuracy")
+    full, failed = int((scored["epochs"] >= FULL_EPOCHS).sum()), len(runs) - len(scored)
+    if full >= max(FULL_SEEDS, len(runs)):
+        return None
+    return (
+        f"it needs {FULL_SEEDS} or more seeds, all of {FULL_EPOCHS} epochs, and {full} of these "
+        f"{len(runs)} ran that long"
+    ) + f" ({failed} failed)" * bool(failed)
 
 
 def verdicts_by_reading(tables: Tables) -> pd.DataFrame:
@@ -98,13 +156,9 @@ def verdicts_by_reading(tables: Tables) -> pd.DataFrame:
     )
 
 
-def _among(claim: Claim, seeds: list[Measures]) -> dict[str, Any] | None:
-    if claim.about != "model":
-        return None
-    found = np.array([judge(claim, measures)[0] for measures in seeds], dtype=str)
-    counts = {"holds": (found == REPLICATED).sum(), "untestable": (found == UNTESTABLE).sum()}
-    share = seed_share(found == REPLICATED).as_json()
-    return {name: int(count) for name, count in counts.items()} | share
+def by_seed(evidence: pd.DataFrame, reading: str) -> dict[Any, Measures]:
+    rows = evidence[evidence["reading"] == reading]
+    return {seed: as_measures(own) for seed, own in rows.groupby("seed")}
 
 
 def as_measures(rows: pd.DataFrame) -> Measures:
@@ -124,6 +178,5 @@ def _over_seeds(
     return {
         **population.spread(accuracy),
         **population.gating_against_accuracy(accuracy, gates.to_numpy()),
-        "coinciding_share": population.coinciding(transitions),
-        "jumps_coincide": population.coinciding(transitions, by="epoch"),
+        **population.coinciding(transitions),
     }

@@ -1,5 +1,6 @@
 """The report's first screen: what this is, the task, a gate, the answer, and one picture."""
 
+import math
 from dataclasses import dataclass
 
 import pandas as pd
@@ -65,37 +66,48 @@ def opening(results: Results, settings: list[View]) -> Opening:
 
 
 def picture(results: Results, settings: list[View]) -> Plot | None:
-    """Of one setting, the very scores that the answer counts. Otherwise, accuracy."""
-    if len(settings) == 1 and (gates := _gates(settings[0])):
+    """Of one setting, or two with claims, the very scores that the answer counts. Else accuracy."""
+    named = len(settings) == 1 or (len(settings) == 2 and all(view.claims for view in settings))
+    if named and (gates := _gates(settings)):
         return gates
     return comparison.accuracy(results, NARROW, pooled=len(settings) > comparison.MOST_AT_A_GLANCE)
 
 
-def _gates(view: View) -> Plot | None:
-    if view.claims:
-        rows = view.tables["evidence"]
-        judged = rows["measure"].isin([f"{gate}_both" for gate in GATES])
-        rows = rows[judged & (rows["reading"] == DEFAULT)]
+def _gates(settings: list[View]) -> Plot | None:
+    if settings[0].claims:
+        table = pd.concat(_claimed(view, named=len(settings) > 1) for view in settings)
         bar, works = NEARLY_ALWAYS, "both where the model looks and its answer"
-    elif "audit" in view.tables:
-        rows = view.tables["audit"].query("measure != 'accuracy'")
-        rows = rows.assign(value=scores(rows)) if "whole" in rows else rows
-        bar, works = GATES_FROM, "the answer"
+    elif "audit" in settings[0].tables:
+        table, bar, works = _audited(settings[0]), GATES_FROM, "the answer"
     else:
         return None
-    table = pd.DataFrame(
-        {
-            "seed": rows["seed"],
-            "gate": rows["measure"].str.removesuffix("_both").map(words),
-            "value": rows["value"].astype(float),
-            "perfect": rows["seed"].map(view.accuracy) == 1,
-        }
-    ).dropna()
-    if table.empty:
+    if (table := table.dropna(subset="value")).empty:
         return None
     key = f"An edit works if it changes {works} as predicted. The pass mark is {percent(bar, 0)}."
     if "role addressing" in set(table["gate"]):
         key += " Role addressing is the choice of slot to store in."
-    figure = figures.gates_by_seed(table, bar, view.marker_chance)
-    finding = f"The gates of {count(table['seed'].nunique(), 'seed')}, a point for each."
-    return Plot("gates", figure, table, finding, key)
+    seeds = count(len(table.drop_duplicates(["setting", "seed"])), "seed")
+    finding = f"The gates of {seeds}, a point for each."
+    return Plot("gates", figures.gates_by_seed(table, bar), table, finding, key)
+
+
+def _claimed(view: View, *, named: bool) -> pd.DataFrame:
+    """No chance level applies, since attention must move too."""
+    rows = view.tables["evidence"]
+    rows = rows[rows["measure"].isin([f"{g}_both" for g in GATES]) & (rows["reading"] == DEFAULT)]
+    gate = rows["measure"].str.removesuffix("_both").map(words) + f", {view.label}" * named
+    return _points(view, rows, gate, math.nan)
+
+
+def _audited(view: View) -> pd.DataFrame:
+    rows = view.tables["audit"].query("measure != 'accuracy'")
+    rows = rows.assign(value=scores(rows)) if "whole" in rows else rows
+    return _points(view, rows, rows["measure"].map(words), rows["constant"])
+
+
+def _points(
+    view: View, rows: pd.DataFrame, gate: pd.Series, chance: pd.Series | float
+) -> pd.DataFrame:
+    perfect = rows["seed"].map(view.accuracy) == 1
+    value = rows["value"].astype(float)
+    return rows[["setting", "seed"]].assign(gate=gate, value=value, perfect=perfect, chance=chance)

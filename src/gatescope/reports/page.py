@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -141,7 +142,7 @@ def _built(plans: Iterable[Plan[Source]], source: Source) -> list[Chapter]:
 
 
 def _contents(parts: Sequence[Part]) -> list[tuple[str, str]]:
-    """Anchors and their titles. Folded settings are a list already, and share one link."""
+    """Anchors and their titles, and last the explorer's. Folded settings share one link."""
     settings, links = [part for part in parts if part.label], list[tuple[str, str]]()
     for part in parts:
         if not part.label:
@@ -150,7 +151,13 @@ def _contents(parts: Sequence[Part]) -> list[tuple[str, str]]:
             links.append((f"{part.prefix}setting", part.label))
         elif part is settings[0]:
             links.append((f"{part.prefix}setting", f"Each of the {len(settings)} settings"))
-    return links
+    live = (
+        (part.prefix + section.id, section.title)
+        for part in parts
+        for section in part.sections
+        if any(isinstance(block, Explorer) for block in section.blocks)
+    )
+    return [*links, *islice(live, 1)]
 
 
 def _plots(sections: list[Section]) -> list[Plot]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from gatescope.analysis.gating.conclusion import GATES_FROM, PARTLY_FROM
 from gatescope.reports.blocks import Cell
 from gatescope.statistics import number
 
@@ -46,6 +47,11 @@ def percent(value: float, digits: int = 2, bars: Iterable[float] = ()) -> str:
 def proportion(value: float) -> str:
     """Two decimals of a score that is 1 at best. A near miss does not read as 1."""
     return "n/a" if pd.isna(value) else _apart(value, 2, [1])
+
+
+def marker(value: float) -> str:
+    """Three decimals of a marker's score. One that misses a verdict's bar never reads as it."""
+    return "n/a" if pd.isna(value) else _apart(value, 3, [1, GATES_FROM, PARTLY_FROM])
 
 
 def _apart(value: float, digits: int, marks: list[float]) -> str:

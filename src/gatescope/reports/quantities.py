@@ -15,7 +15,7 @@ _ROWS = "pairs in which rows e and f of Fig. 3 both come out so"
 _PAST = ", without the opening trials"
 
 _SHARES = {
-    "accuracy": "test accuracy",
+    "accuracy": "the best seed's test accuracy",
     "layer0_own": "layer 0's attention on the trial being answered",
     **{f"layer0_own_head{head}": f"the same, in head {head} alone" for head in range(64)},
     "layer1_stored": "layer 1's attention on the stored trial",
@@ -41,8 +41,8 @@ _SHARES = {
     "imperfect_mean": "mean accuracy of the imperfect seeds",
     "imperfect_deviation": "its standard deviation",
     "perfect_on_both_patches": "perfect seeds at 100% on both patches",
-    "coinciding_share": "seeds in which all three coincide",
-    "jumps_coincide": "the same, timed by their fitted jumps",
+    "coinciding_share": "seeds in which all three jump together",
+    "jumping_share": "seeds in which all three jump at all",
 }
 # Their rules speak in plain numbers, and so do they.
 _NUMBERS = {
@@ -66,6 +66,7 @@ _ALSO = {
     "role-addressing": ("role_addressing",),
     "output-gating": ("output_gating",),
     "gating-tracks-accuracy": ("perfect_on_both_patches",),
+    "phase-transition": ("jumping_share",),
 }
 _JUDGED = {claim.id: claim.judged for claim in CLAIMS}
 _BARS = 0.5, 0.9, 0.94, NEARLY_ALWAYS, 0.999
@@ -95,6 +96,12 @@ def papers(claim: wording.Entry, measure: str) -> str:
     if (value := 1 if always else figures.get(measure)) is None:
         return "not given"
     return f"{100 * value:.4g}%" if measure in _SHARES else f"{value:.3g}"
+
+
+def seed_range(measure: str, median: Mapping[str, Any]) -> str:
+    """From the lowest seed to the highest. Empty if they are alike, or if it is no median."""
+    low, high = (shown(measure, median.get(end)) for end in ("lowest", "highest"))
+    return f"{low} to {high}" * (low != high)
 
 
 def interval(measure: str, estimate: Mapping[str, Any]) -> str:

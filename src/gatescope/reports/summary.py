@@ -12,6 +12,8 @@ from gatescope.reports.view import View, views
 from gatescope.studies.measuring import REFUSED
 from gatescope.studies.results import Results
 
+_GATES = "output-gating", "input-gating"
+_MOST_NAMED = 2  # settings that the answer tells apart
 _AUDITED = {
     "gates": ("gates", "gate"),
     "partly gates": ("gates in part", "gate in part"),
@@ -54,14 +56,19 @@ def _paper(judged: list[View]) -> str:
     found = [Counter(claim["verdict"] for claim in view.claims) for view in judged]
     held, claims = pd.Series([each[REPLICATED] for each in found]), len(judged[0].claims)
     tally = f"{span(held, str)} of its {claims} claims replicated"
-    if len(judged) > 1:
+    if len(judged) > _MOST_NAMED:
         tally += f" in each of {len(judged)} settings"
+    elif len(judged) > 1:
+        tally = f"of its {claims} claims, {held[0]} replicated in “{judged[0].label}”"
+        tally += f" and {held[1]} in “{judged[1].label}”"
     else:
         rest = {NOT_REPLICATED: "did not", UNTESTABLE: "could not be tested"}
         tally = listing([tally, *(f"{found[0][k]} {v}" for k, v in rest.items() if found[0][k])])
     if not any(view.perfect for view in judged):
         return f"this is no fair test of the paper, whose model makes no error: {tally}"
-    gates = [_claim(view, id) for view in judged for id in ("input-gating", "output-gating")]
+    gates = [_claim(view, id) for view in judged for id in _GATES]
+    if all(claim["verdict"] == UNTESTABLE for claim in gates):
+        return f"too few seeds are perfect to judge the paper's gates: {tally}"
     if not any(claim["perfect_seeds"]["holds"] for claim in gates):
         return f"the paper's gates did not appear: {tally}"
     if not any(each[NOT_REPLICATED] for each in found):
@@ -74,16 +81,24 @@ def _claim(view: View, id: str) -> wording.Entry:
 
 
 def _claimed_gates(judged: list[View]) -> str:
-    if not (perfect := sum(view.perfect for view in judged)):
+    if not any(view.perfect for view in judged):
         return "more seeds or longer training may give a model that the claims are about"
-    output, input = (
-        sum(_claim(view, id)["perfect_seeds"]["holds"] for view in judged) or "none"
-        for id in ("output-gating", "input-gating")
-    )
+    perfect, output, input = _passes(judged[:1] if len(judged) == _MOST_NAMED else judged)
+    text = f"of the {perfect}, {output} passed our test for the paper's output gate, and {input}"
+    if len(judged) != _MOST_NAMED:
+        return f"{text} for its input gate"
+    perfect, output, input = _passes(judged[1:])
     return (
-        f"of the {count(perfect, 'perfect seed')}, {output} passed our test for the paper's "
-        f"output gate, and {input} for its input gate"
+        f"in “{judged[0].label}”, {text} for its input gate; in “{judged[1].label}”, of the "
+        f"{perfect}, {output} and {input} did"
     )
+
+
+def _passes(judged: list[View]) -> list[str]:
+    """How many seeds are perfect, and how many of those meet the claim on each gate."""
+    held = (sum(_claim(view, id)["perfect_seeds"]["holds"] for view in judged) for id in _GATES)
+    perfect = count(sum(view.perfect for view in judged), "perfect seed")
+    return [perfect, *(str(each or "none") for each in held)]
 
 
 def _audited(settings: list[View]) -> str:

@@ -9,7 +9,7 @@ from gatescope.reports.blocks import Cell, Comparison, Plot, Section, Table, Tex
 # The name, how it is spotted, and what it means. The opening explains seed, gate, key and query.
 _TERMS = (
     ("perfect seed", r"(im)?perfect", "a trained model that makes no error on test"),
-    ("analysed seed", "analysed", "the seed that did best on dev; it is looked at in detail"),
+    ("analysed seed", "analysed", "the seed that did best on dev"),
     ("dev, test", "dev|on test", "fresh sequences: dev for choosing, and test for scoring"),
     ("epoch", "epochs?", "one pass through the training sequences"),
     ("loss", "loss", "the error that training lowers"),
@@ -50,7 +50,8 @@ _TERMS = (
     (
         "marker",
         "markers?",
-        "one test of a gate: the share of pairs in which a patch flips the answer",
+        "one test of a gate: how often a patch flips the answer, with each direction of flip "
+        "counting equally",
     ),
     ("input gating", "input gating", "the marker in which a trial that stored no longer does"),
     ("role addressing", "role addressing", "the marker in which a store goes to another slot"),

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from gatescope.paper.wording import how_typical
 from gatescope.reports.examples import story
 from gatescope.reports.measures import marker_chance
 from gatescope.statistics import Tables
@@ -75,10 +76,31 @@ class View:
         audit = self.tables.get("audit")
         return {} if audit is None else dict(zip(audit["seed"], audit["verdict"], strict=True))
 
-    def of_analysed(self, name: str) -> pd.DataFrame:
-        """The analysed model's rows of a table; empty if there are none."""
+    @cached_property
+    def typical(self) -> int | None:
+        """The typical perfect seed, where the claims were measured and a seed is perfect."""
+        seeds = self.tables.get("seeds", pd.DataFrame({"seed": [], "typical": False}))
+        return next(map(int, seeds.loc[seeds["typical"], "seed"]), None)
+
+    @property
+    def featured(self) -> int | None:
+        """The seed that is shown up close: the typical one, or else the best on dev."""
+        return self.analysed if self.typical is None else self.typical
+
+    @property
+    def featured_as(self) -> str:
+        return "analysed" if self.typical is None else "typical"
+
+    @property
+    def why_featured(self) -> str:
+        if self.typical is None:
+            return f"Seed {self.analysed} did best on dev, and is the analysed one."
+        return how_typical(self.tables["seeds"])
+
+    def of_featured(self, name: str) -> pd.DataFrame:
+        """The featured model's rows of a table; empty if there are none."""
         table = self.tables.get(name)
-        return pd.DataFrame() if table is None else table[table["seed"] == self.analysed]
+        return pd.DataFrame() if table is None else table[table["seed"] == self.featured]
 
 
 def views(results: Results) -> list[View]:

@@ -21,11 +21,13 @@ from gatescope.files import (
     write_atomically,
     write_json,
 )
-from gatescope.studies.analyses import DRAWN
+from gatescope.paper.verdicts import verdicts
+from gatescope.studies.analyses import ANALYSES, DRAWN
 
 FORMAT = "gatescope-results/1"
 MANIFEST = "results.json"
 SUMMARY = "_summary"
+OWN_SEEDS = "own_seeds"
 
 
 @dataclass(eq=False, repr=False)
@@ -99,11 +101,31 @@ class Results:
                 with nullcontext() if whole else suppress(OSError, ValueError):
                     results.tables[name] = pd.read_parquet(folder / "tables" / f"{name}.parquet")
                     results.tables[name].attrs = {}
+            _upgrade(results, whole)
         except (KeyError, TypeError, OSError, ValueError) as error:
             raise GatescopeError(
                 f"the results in {folder} are damaged ({error}): run the study again"
             ) from None
         return results
+
+
+def _upgrade(results: Results, whole: bool) -> None:
+    """Before the table `seeds`, one seed decided the claims: they are judged again by all."""
+    tables = results.tables
+    if "seeds" in tables and "claims_met" not in tables["seeds"]:  # a user's, of the same name
+        tables[OWN_SEEDS] = tables.pop("seeds")
+        for made in (results.made_by or {}).values():
+            made[:] = [OWN_SEEDS if name == "seeds" else name for name in made]
+    if not (whole and results.claims) or "seeds" in tables:
+        return
+    judged = {label: own for label, own in results.by_setting().items() if "verdicts" in own}
+    results.claims = [
+        entry | {"setting": label} for label, own in judged.items() for entry in verdicts(own)
+    ]
+    made_again = {label: ANALYSES["claims"].summarise(own) for label, own in judged.items()}
+    for name in "verdicts", "seeds":
+        joined = pd.concat({k: own[name] for k, own in made_again.items()}, names=["setting", None])
+        tables[name] = joined.reset_index(0).reset_index(drop=True)
 
 
 def last_results(folder: Path) -> Results | None:

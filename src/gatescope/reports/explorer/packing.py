@@ -26,11 +26,11 @@ from gatescope.tasks.registry import TASKS
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """A model at one point of training. `file` names it in commands, and exists if `saved`."""
+    """A model at one point of training. Commands name its `path`, or else its `download`."""
 
     weights: Weights
-    file: str
-    saved: bool = False
+    download: str
+    path: str | None = None
     epoch: float = 0
     step: int | None = None
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from gatescope.analysis.gating.markers import best_receiver, narrow_gates
 from gatescope.models import Route, Subject
-from gatescope.paper.evidence import outside_paper
+from gatescope.paper.evidence import ATTENDED_FROM, MOVED_OFF_AT, outside_paper
 from gatescope.paper.figure3 import figure3
 from gatescope.reports.examples import marker_examples, plain_example
 from gatescope.reports.figures.patches import TITLES
@@ -19,6 +19,16 @@ _LABELS = {
     "d": "control",
     "e": "output gate",
     "f": "new content",
+}
+# What each row's claim asks beyond the answer: that attention `movesOff` the stored trial or not,
+# that it `arrives` at the other register's, and that the query patch of another row works too.
+_RULES: dict[str, dict[str, Any]] = {
+    "a": {},
+    "b": {"movesOff": True},
+    "c": {"movesOff": True},
+    "d": {"movesOff": False, "testableIf": "e"},
+    "e": {"movesOff": True, "arrives": True},
+    "f": {"alongWith": "e"},
 }
 _RECEIVERS = {"keys": "L1.k", "queries": "L1.q"}
 
@@ -48,8 +58,16 @@ def _figure3(model: Subject) -> list[Preset]:
             "senders": ["L0"],
             "paths": paths or [{"to": "L1.k", "at": list(range(len(row)))}],
         }
-        label, paper = f"{name} \N{MIDDLE DOT} {_LABELS[name]}", row["paper"].iloc[0]
-        found.append({"label": label, "title": TITLES[name], "expected": paper, "state": state})
+        found.append(
+            {
+                "label": f"{name} \N{MIDDLE DOT} {_LABELS[name]}",
+                "row": name,
+                "title": TITLES[name],
+                "expected": row["paper"].iloc[0],
+                "rule": _RULES[name] | {"movedOffAt": MOVED_OFF_AT, "attendedFrom": ATTENDED_FROM},
+                "state": state,
+            }
+        )
     return found
 
 

@@ -1,5 +1,6 @@
 """Which of a setting's saved models go into the page."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gatescope.analysis.dynamics.transitions import SLOPE_EPOCHS
 from gatescope.errors import GatescopeError
 from gatescope.models import load
 from gatescope.reports.explorer.packing import Frame, Seed
@@ -23,7 +25,7 @@ MOST_POINTS = 1000  # of a curve
 
 
 def chosen_seeds(view: View, shelf: Shelf, setting: Setting, room: int) -> list[Seed]:
-    """At most `room` models. The analysed seed comes first, and then the one to set beside it."""
+    """At most `room` models. The featured seed comes first, and then the one to set beside it."""
     featured, finals = _featured(view), dict[int, Frame]()
     for seed in dict.fromkeys([*featured, *view.accuracy.index]):
         if len(finals) < min(room, MOST_SEEDS) and (frame := _final(view, shelf, setting, seed)):
@@ -41,12 +43,12 @@ def chosen_seeds(view: View, shelf: Shelf, setting: Setting, room: int) -> list[
 
 
 def _featured(view: View) -> dict[int, str]:
-    """The analysed seed, and the one that gates most; or least, if that is the analysed one."""
-    featured = {} if view.analysed is None else {view.analysed: "analysed"}
+    """The seed that the report features, and the one that gates most; or least, if they are one."""
+    featured = {} if view.featured is None else {view.featured: view.featured_as}
     gating = by_gating(view.tables)
     if gating.nunique() > 1:
         most, least = int(gating.index[0]), int(gating.index[-1])
-        featured |= {least: "gates least"} if most == view.analysed else {most: "gates most"}
+        featured |= {least: "gates least"} if most == view.featured else {most: "gates most"}
     return featured
 
 
@@ -59,6 +61,11 @@ def _folder(view: View, shelf: Shelf, seed: int) -> Path:
     return seed_folder(shelf.folder, view.label, seed)
 
 
+def _stem(view: View, seed: int) -> str:
+    """What a download is called. Settings may share their seeds' numbers."""
+    return re.sub(r"[^\w.,=+-]", "_", f"seed-{seed}" + f"-{view.label}" * (view.label != "main"))
+
+
 def _run(view: View, seed: int) -> Any:
     return view.runs.set_index("seed").loc[seed]
 
@@ -66,24 +73,36 @@ def _run(view: View, seed: int) -> Any:
 def _final(view: View, shelf: Shelf, setting: Setting, seed: int) -> Frame | None:
     """The model that the tables are about: a run may have been trained further since."""
     folder, epochs = _folder(view, shelf, seed), int(_run(view, seed)["epochs"])
+    name = f"{_stem(view, seed)}.safetensors"
     if path := final_file(shelf.folder, view.label, seed, epochs):
         with suppress(GatescopeError):  # its checkpoint may still be whole
             weights = load(path, setting.task, setting.architecture).weights
-            return Frame(weights, path.relative_to(shelf.folder).as_posix(), True, epochs)
+            return Frame(weights, name, path.relative_to(shelf.folder).as_posix(), epochs)
     state = checkpoint(folder, epochs)
-    return Frame(state.weights, f"seed-{seed}.safetensors", epoch=epochs) if state else None
+    return Frame(state.weights, name, epoch=epochs) if state else None
 
 
 def _earlier(view: View, shelf: Shelf, setting: Setting, seed: int, most: int) -> list[Frame]:
     run, spec, fine = _run(view, seed), setting.spec(seed), []
     if "transitions" in view.tables:
-        jumps = view.tables["transitions"].dropna(subset="epoch")
-        for jump in jumps[jumps["seed"] == seed].head(1).itertuples():
-            fine = transition_epochs(jump.epoch, jump.width)
+        table = view.tables["transitions"].dropna(subset="steepest")
+        # A loss that falls with no jump still has its steepest part.
+        table = table.fillna({"epoch": table["steepest"], "width": SLOPE_EPOCHS})
+        for drop in table[table["seed"] == seed].head(1).itertuples():
+            fine = transition_epochs(drop.epoch, drop.width)
     # An epoch of any other engine takes too long to train again for a picture.
     engine = choose_engine(spec, "tables") if shelf.replays and run["engine"] == "tables" else None
     fine = [epoch for epoch in fine if epoch < run["epochs"]]
-    return snapshots(_folder(view, shelf, seed), spec, int(run["epochs"]), fine, engine, most)
+    states = snapshots(_folder(view, shelf, seed), spec, int(run["epochs"]), fine, engine, most)
+    return [
+        Frame(
+            state.weights,
+            f"{_stem(view, seed)}-step-{state.step}.safetensors",
+            epoch=round(state.step / spec.training.steps_per_epoch, 4),
+            step=state.step,
+        )
+        for state in states
+    ]
 
 
 def _curves(view: View, seed: int) -> list[dict[str, Any]]:

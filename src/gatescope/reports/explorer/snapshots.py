@@ -1,13 +1,12 @@
 """A seed's models through training: checkpoints, and finer steps replayed between them."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gatescope.errors import GatescopeError
-from gatescope.reports.explorer.packing import Frame
 from gatescope.studies.checkpoints import checkpoint_path, kept_epochs, read_checkpoint
 from gatescope.studies.saved_models import check_belongs, states_at
 from gatescope.training import Engine, RunSpec, State
@@ -27,40 +26,37 @@ def checkpoint(folder: Path, epoch: int) -> State | None:
 
 
 def transition_epochs(centre: float, width: float) -> list[int]:
-    """The epochs that a jump overlaps, by the checkpoint that each starts from."""
+    """The epochs that a jump overlaps, by the checkpoint that each starts from; nearest first."""
     overlapped = range(max(0, math.floor(centre - width)), math.floor(centre + width) + 1)
-    return sorted(sorted(overlapped, key=lambda epoch: abs(epoch + 0.5 - centre))[:MOST_REPLAYED])
+    return sorted(overlapped, key=lambda epoch: abs(epoch + 0.5 - centre))[:MOST_REPLAYED]
 
 
 def snapshots(
     folder: Path,
     spec: RunSpec,
     epochs: int,
-    fine: Collection[int],
+    fine: Sequence[int],
     engine: Engine | None,
     most: int,
-) -> list[Frame]:
-    """Up to `most` frames from before the final model. An `engine` replays the `fine` epochs."""
-    # Squares are dense early, where models change most.
-    saved, room = [e for e in kept_epochs(folder) if e < epochs], min(MOST_CHECKPOINTS, most)
-    spread = np.linspace(0, 1, room + 1)[:-1] ** 2 * len(saved)
-    wanted = saved if len(saved) <= room else [saved[int(index)] for index in spread]
-    kept = list(dict.fromkeys([0, *fine, *(epoch + 1 for epoch in fine), *wanted]))
-    found = {epoch: checkpoint(folder, epoch) for epoch in [e for e in kept if e in saved][:most]}
-    states = [state for state in found.values() if state]
+) -> list[State]:
+    """Up to `most` states from before the final one. An `engine` replays the `fine` epochs.
+
+    Those have first call on the room, and checkpoints fill the rest.
+    """
+    saved, replayed = [epoch for epoch in kept_epochs(folder) if epoch < epochs], list[State]()
+    fine = fine[
+        : max(most - 2, 0) // PARTS
+    ]  # the untrained model, and the checkpoint that ends them
     for epoch in fine:
-        before, after = found.get(epoch), checkpoint(folder, epoch + 1)
-        if engine and before and after and len(states) + PARTS - 1 <= most:
-            states += _between(folder, spec, engine, epoch)
-    return [
-        Frame(
-            state.weights,
-            f"seed-{spec.seed}-step-{state.step}.safetensors",
-            epoch=round(state.step / spec.training.steps_per_epoch, 4),
-            step=state.step,
-        )
-        for state in sorted(states, key=lambda state: state.step)
-    ]
+        if engine and checkpoint(folder, epoch) and checkpoint(folder, epoch + 1):
+            replayed += _between(folder, spec, engine, epoch)
+    ends = [each for each in dict.fromkeys([0, *fine, *(e + 1 for e in fine)]) if each in saved]
+    others, room = [e for e in saved if e not in ends], min(MOST_CHECKPOINTS, most - len(replayed))
+    if len(others) > (left := max(room - len(ends), 0)):
+        # Squares are dense early, where models change most.
+        others = [others[int(index)] for index in (np.arange(left) / left) ** 2 * len(others)]
+    found = (checkpoint(folder, epoch) for epoch in [*dict.fromkeys(ends + others)][:room])
+    return sorted([*filter(None, found), *replayed], key=lambda state: state.step)
 
 
 def _between(folder: Path, spec: RunSpec, engine: Engine, epoch: int) -> list[State]:

@@ -10,6 +10,7 @@ from gatescope.reports.figures.gates import gates_by_seed
 from gatescope.reports.figures.gating import accuracy_against_gating
 from gatescope.reports.figures.jumps import jumps
 from gatescope.reports.figures.patches import figure3
+from gatescope.reports.figures.population import population
 from gatescope.reports.figures.spread import accuracy_by_setting
 from gatescope.reports.figures.story import figure2
 
@@ -24,6 +25,7 @@ __all__ = [
     "figure4",
     "gates_by_seed",
     "jumps",
+    "population",
     "scores_by_seed",
     "to_pdf",
     "to_svg",

@@ -23,7 +23,7 @@ from gatescope.reports.figures.style import (
 @styled()
 def scores_by_seed(
     table: pd.DataFrame,
-    analysed: int | None,
+    featured: int | None,
     axis: str,
     from_zero: bool = True,
     chance: float = math.nan,
@@ -40,7 +40,7 @@ def scores_by_seed(
     axes, labels, headings = figure.add_subplot(), list[str](), []
     looks: dict[str, dict[str, Any]] = {
         "a seed": {"color": BLUE, "marker": "o", "markersize": 4.5, "alpha": 0.55, "mew": 0},
-        f"seed {analysed}, the analysed one": {"color": VERMILION, "marker": "D", "markersize": 5},
+        f"seed {featured}": {"color": VERMILION, "marker": "D", "markersize": 5},
         "mean": {"color": INK, "marker": "|", "markersize": 15, "mew": 1.8},
     }
     points: dict[str, Any] = {"linestyle": "", "clip_on": False}
@@ -49,7 +49,7 @@ def scores_by_seed(
         headings.append(len(labels))
         labels.append(group)
         for level, seeds in members.groupby("level", sort=False):
-            y, own = len(labels), (seeds["seed"] == analysed).to_numpy()
+            y, own = len(labels), (seeds["seed"] == featured).to_numpy()
             axes.axhspan(y - 0.46, y + 0.46, color="#f4f5f8", linewidth=0, zorder=0)
             spread = y + np.linspace(-0.36, 0.36, len(seeds) + 2)[1:-1]
             axes.plot(seeds["value"][~own], spread[~own], **seed)

@@ -7,9 +7,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from gatescope.reports.figures.style import (
+    CHANCE,
     INK,
     NARROW,
-    mark_chance,
     seed_look,
     styled,
     wrapped,
@@ -17,8 +17,8 @@ from gatescope.reports.figures.style import (
 
 
 @styled()
-def gates_by_seed(table: pd.DataFrame, bar: float, chance: float) -> Figure:
-    """A row per `gate`, with each seed's `value` and whether it is `perfect`."""
+def gates_by_seed(table: pd.DataFrame, bar: float) -> Figure:
+    """A row per `gate`, with each seed's `value` and `chance`, and whether it is `perfect`."""
     gates = dict(list(table.groupby("gate", sort=False)))
     height = 0.5 * max(len(gates), 2) + 0.85
     figure = Figure(figsize=(NARROW, height))
@@ -26,6 +26,7 @@ def gates_by_seed(table: pd.DataFrame, bar: float, chance: float) -> Figure:
     axes.set(xlim=(-0.02, 1.02), ylim=(len(gates) - 0.5, -0.5))
     for row, seeds in enumerate(gates.values()):
         axes.axhspan(row - 0.45, row + 0.45, color="#f4f5f8", linewidth=0, zorder=0)
+        axes.vlines(seeds["chance"].mean(), row - 0.45, row + 0.45, **CHANCE)
         spread = row + np.linspace(-0.38, 0.38, len(seeds) + 2)[1:-1]
         for perfect in False, True:
             kind = (seeds["perfect"] == perfect).to_numpy()
@@ -43,7 +44,7 @@ def gates_by_seed(table: pd.DataFrame, bar: float, chance: float) -> Figure:
         Line2D([], [], label=name, **seed_look(perfect))
         for name, perfect in (("perfect seed", True), ("other seed", False))
     ]
-    handles += mark_chance(axes, chance)
+    handles += [Line2D([], [], label="chance", **CHANCE)] * bool(table["chance"].notna().any())
     handles.append(Line2D([], [], color=INK, linewidth=0.9, label="pass mark"))
     look = {"fontsize": 8, "columnspacing": 0.9, "handlelength": 1.4, "handletextpad": 0.4}
     figure.legend(handles=handles, loc="upper center", ncols=4, borderaxespad=0, **look)

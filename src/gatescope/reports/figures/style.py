@@ -36,6 +36,7 @@ _RC: dict[Any, Any] = {
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # TrueType: journals refuse the default, Type 3
     "svg.fonttype": "none",
     "svg.hashsalt": "gatescope",
 }

@@ -25,7 +25,7 @@ from gatescope.reports.phrases import fixed
 _GREENS = LinearSegmentedColormap.from_list("writes", ["#ffffff", "#7fcdb5", "#00614a"])
 _MOST_NAMED = 20  # with more places than this, only some are named
 _READ_FROM = 0.2
-_SMALL = 6.5
+_SMALL = 8
 KEY = (
     "Darker is stronger, from 0 to 1. A symbol is shown by its number: under Writes what a "
     "place holds after the trial, and under Reads what is read from it. Reads are shown on scored "
@@ -41,11 +41,11 @@ def traffic(table: pd.DataFrame, width: float = WIDTH) -> Figure:
     """
     subjects = dict(list(table.groupby("subject", sort=False)))
     texts = table.groupby("trial")["text"].first().str.split()
-    heights = [min(0.16 * rows["place"].nunique(), 2.0) + 0.08 for rows in subjects.values()]
+    heights = [min(0.18 * rows["place"].nunique(), 2.0) + 0.08 for rows in subjects.values()]
     across, down = (2, 1) if width == WIDTH else (1, 2)
-    height = down * (sum(heights) + 0.55 * len(heights) + 1.2)
+    height = down * (sum(heights) + 0.6 * len(heights) + 1.4)
     figure = Figure(
-        figsize=(max(width, 1.3 + 0.34 * across * len(texts)), height), layout="constrained"
+        figsize=(max(width, 1.3 + 0.4 * across * len(texts)), height), layout="constrained"
     )
     panels = figure.subplots(
         down * len(subjects), across, squeeze=False, height_ratios=heights * down
@@ -64,7 +64,7 @@ def traffic(table: pd.DataFrame, width: float = WIDTH) -> Figure:
         top.tick_params(length=0, pad=16)
         top.spines[:].set_visible(False)
         top.set_xlabel(title, weight="bold")
-    figure.supxlabel(textwrap.fill(KEY, 65 * across), size=7.5, color=MUTED)
+    figure.supxlabel(textwrap.fill(KEY, 65 * across), size=_SMALL, color=MUTED)
     return figure
 
 
@@ -80,7 +80,7 @@ def _subject(left: Axes, right: Axes, rows: pd.DataFrame, with_names: tuple[Axes
         (right, read, PURPLES, "read_is"),
     ):
         shade(axes, values, colours)
-        axes.set_title(rows[meaning].iloc[0], loc="left", size=7.5, style="italic", y=1, pad=3)
+        axes.set_title(rows[meaning].iloc[0], loc="left", size=_SMALL, style="italic", y=1, pad=3)
         axes.vlines(np.arange(len(trials) - 1) + 0.5, -0.5, len(places) - 0.5, RULE, linewidth=0.5)
         axes.set(xticks=[], yticks=[])
     named = range(0, len(places), 1 if len(places) <= _MOST_NAMED else len(places) // 4)

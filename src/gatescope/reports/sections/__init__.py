@@ -20,6 +20,7 @@ from gatescope.reports.sections import (
     mechanism,
     method,
     plateaus,
+    population,
     predictors,
     readings,
     retest,
@@ -49,7 +50,11 @@ class Plan(NamedTuple, Generic[Source]):
 
 
 OPENING: Sequence[Plan[Results]] = (
-    Plan("compared", "Comparisons", (comparison.section, subjects.section, plateaus.section)),
+    Plan(
+        "compared",
+        "Comparisons",
+        (claims.by_setting, comparison.section, subjects.section, plateaus.section),
+    ),
 )
 PER_SETTING: Sequence[Plan[View]] = (
     Plan("verdicts", "Verdicts", (claims.section,)),
@@ -57,12 +62,20 @@ PER_SETTING: Sequence[Plan[View]] = (
     Plan(
         "model",
         "One model up close",
-        (attention.section, figure3.section, explorer.section, audit.section, calibration.section),
+        (
+            population.featured,
+            attention.section,
+            figure3.section,
+            explorer.section,
+            audit.section,
+            calibration.section,
+        ),
     ),
     Plan(
         "seeds",
         "Training and seeds",
         (
+            population.section,
             training.section,
             tracked.section,
             gating.section,

@@ -80,7 +80,7 @@ def section(view: View) -> Section | None:
     if patches["value"].notna().any():
         axis = "share of pairs in which the answer follows the edit"
         draw = partial(
-            figures.scores_by_seed, patches, view.analysed, axis, chance=view.marker_chance
+            figures.scores_by_seed, patches, view.featured, axis, chance=view.marker_chance
         )
         blocks.append(Plot.of("alternatives", draw, patches, _finding(patches), _KEY))
     return Section("alternatives", "Wider patches", [*blocks, _others(view, table)], _LEAD)
@@ -103,10 +103,10 @@ def _others(view: View, table: pd.DataFrame) -> Table:
     for measure, label in _OTHERS.items():
         found = table[table["measure"] == measure].dropna(subset="value")
         if len(found):
-            own = found.loc[found["seed"] == view.analysed, "value"].mean()
+            own = found.loc[found["seed"] == view.featured, "value"].mean()
             over_seeds = seed_mean(found["value"].to_numpy(), UNIT)
             rows.append(Row([label, number(own), estimate(over_seeds), str(len(found))]))
-    columns = ["Share", f"Seed {view.analysed}", "Mean over seeds", "Seeds"]
+    columns = ["Share", f"Seed {view.featured}", "Mean over seeds", "Seeds"]
     fold = "Where the rest of the attention goes, and what else the query knows"
     note = "The rows overlap, or count different trials, so they do not add up to 1."
     return Table(columns, rows, note, "numbers wordy", fold)

@@ -1,4 +1,4 @@
-"""Where the analysed model's heads attend."""
+"""Where the featured model's heads attend."""
 
 from functools import partial
 
@@ -20,7 +20,7 @@ _KEY = (
 
 
 def section(view: View) -> Section | None:
-    table = view.of_analysed("attention")
+    table = view.of_featured("attention")
     if table.empty or table["value"].isna().all():
         return None
     best = table.dropna(subset="value").sort_values("value").groupby("role").last()
@@ -29,6 +29,6 @@ def section(view: View) -> Section | None:
         for role, name in _ROLES.items()
         if role in best.index
     ]
-    finding = f"Of seed {view.analysed}'s heads, {listing(clauses or ['these were measured'])}."
+    finding = f"Of seed {view.featured}'s heads, {listing(clauses or ['these were measured'])}."
     plot = Plot.of("attention", partial(figures.attention_by_role, table), table, finding, _KEY)
     return Section("attention", "Where attention goes", [plot], _LEAD)

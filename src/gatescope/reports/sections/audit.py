@@ -1,10 +1,10 @@
-"""The analysed model's audit, beside its controls."""
+"""The featured model's audit, beside its controls."""
 
 import pandas as pd
 
 from gatescope.analysis.gating.conclusion import GATES_FROM, PARTLY_FROM
 from gatescope.reports.blocks import Block, Row, Section, Table, Text
-from gatescope.reports.phrases import estimate, fixed, words
+from gatescope.reports.phrases import estimate, fixed, marker, words
 from gatescope.reports.view import View
 from gatescope.statistics import Estimate, number
 
@@ -37,7 +37,7 @@ _COLUMNS = (
 
 
 def section(view: View) -> Section | None:
-    audit = view.of_analysed("audit")
+    audit = view.of_featured("audit")
     if audit.empty:
         return None
     verdict = audit["verdict"].iloc[0]
@@ -46,7 +46,7 @@ def section(view: View) -> Section | None:
         Row(
             [
                 words(row.measure).capitalize(),
-                estimate(row),
+                estimate(row, marker),
                 number(row.constant),
                 number(row.untrained),
                 f"{row.n:,}",
@@ -65,10 +65,10 @@ def section(view: View) -> Section | None:
     blocks: list[Block] = [Table(_COLUMNS, rows, note), *[_whole(whole)] * bool(len(whole))]
     if pd.isna(sentence := audit.iloc[0].get("conclusion")):
         finding = (
-            f"Over the whole test split, seed {view.analysed} {MEANINGS[verdict]}. {NARROW_ONLY}"
+            f"Over the whole test split, seed {view.featured} {MEANINGS[verdict]}. {NARROW_ONLY}"
         )
     else:
-        finding = f"This is seed {view.analysed}, over the whole test split. {sentence}"
+        finding = f"This is seed {view.featured}, over the whole test split. {sentence}"
     return Section("audit", "Audit", [Text(finding), *blocks], _LOOSER * bool(view.claims))
 
 
@@ -77,15 +77,15 @@ def _whole(markers: pd.DataFrame) -> Table:
         Row(
             [
                 words(row.measure).capitalize(),
-                number(row.balanced),
-                estimate(Estimate(row.whole, row.whole_low, row.whole_high, row.n)),
+                marker(row.balanced),
+                estimate(Estimate(row.whole, row.whole_low, row.whole_high, row.n), marker),
             ]
         )
         for row in markers.itertuples()
     ]
     note = (
         "The narrow patch is made at the marker's own tokens, and the whole gate's at every token. "
-        "Here each direction of flip counts equally, so a constant answer scores 0.5 at most. "
+        "Each direction of flip counts equally, so a constant answer scores 0.5 at most. "
         "The verdict takes the better of the two."
     )
     return Table(["Marker", "Narrow patch", "Whole gate"], rows, note)

@@ -4,9 +4,8 @@ import math
 from typing import Any
 
 from gatescope.reports.blocks import Cell, Row, Section, Table, Text, badge
-from gatescope.reports.phrases import words
+from gatescope.reports.phrases import marker, words
 from gatescope.reports.view import View
-from gatescope.statistics import number
 
 # What each was built to do, and so the verdict that is right.
 _TRUTHS = {
@@ -48,4 +47,4 @@ def section(view: View) -> Section | None:
 
 def _scores(row: Any) -> Cell:
     whole = getattr(row, "whole", math.nan)
-    return Cell(number(row.value), f"whole gate {number(whole)}" * (not math.isnan(whole)))
+    return Cell(marker(row.value), f"whole gate {marker(whole)}" * (not math.isnan(whole)))

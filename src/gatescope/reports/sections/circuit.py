@@ -1,4 +1,4 @@
-"""The analysed model's paths, its circuit, and what ablations cost."""
+"""The featured model's paths, its circuit, and what ablations cost."""
 
 from functools import partial
 
@@ -23,14 +23,14 @@ _GRAPH_KEY = (
 
 
 def section(view: View) -> Section | None:
-    survival = view.of_analysed("circuit_survival")
+    survival = view.of_featured("circuit_survival")
     if survival.empty:
         return None
-    paths, edges = view.of_analysed("circuit_paths"), view.of_analysed("circuit_edges")
+    paths, edges = view.of_featured("circuit_paths"), view.of_featured("circuit_edges")
     blocks: list[Plot | Table] = []
     if len(paths) and len(strong := notable(paths)):
         paths_found = count(len(strong), "path")
-        finding = f"Seed {view.analysed} has {paths_found} with {NOTABLE:.0%} of an edit or more."
+        finding = f"Seed {view.featured} has {paths_found} with {NOTABLE:.0%} of an edit or more."
         blocks.append(Plot.of("paths", partial(path_map, paths), paths, finding, _MAP_KEY))
     finding = explanations.survival(survival)
     blocks += [
@@ -43,7 +43,7 @@ def section(view: View) -> Section | None:
 def _senders(view: View) -> Table:
     lost, patched = (
         table[table["at"] == EVERYWHERE] if len(table) else pd.DataFrame(columns=["sender", "edit"])
-        for table in map(view.of_analysed, ("circuit_ablations", "circuit_activations"))
+        for table in map(view.of_featured, ("circuit_ablations", "circuit_activations"))
     )
     rows = [
         Row(

@@ -48,4 +48,5 @@ def section(view: View) -> Section | None:
     block = explorer(model, seeds, view.shelf.folder, "in this report's folder", notes, cells)
     shape = block.data["model"]
     lead = _LEAD.format(layers=count(shape["layers"], "layer"), heads=count(shape["heads"], "head"))
+    lead += f" {view.why_featured}" * (seeds[0].id == str(view.typical))
     return Section("explorer", _TITLE, [block], lead)

@@ -21,9 +21,9 @@ _MOST_SENDERS = 4
 
 def section(view: View) -> Section | None:
     scores = marker_scores(view.tables).droplevel("setting")
-    if view.task is None or view.analysed not in scores.index:
+    if view.task is None or view.featured not in scores.index:
         return None
-    scored, examples = scores.loc[view.analysed].dropna(), marker_examples(view.task)
+    scored, examples = scores.loc[view.featured].dropna(), marker_examples(view.task)
     name = next((name for name in examples if name in scored), None)
     if name is None:
         return None
@@ -39,11 +39,11 @@ def section(view: View) -> Section | None:
             "share": [None, None, scored[name]],
             "senders": "; ".join(senders),
             "receiver": receiver,
-            "seed": view.analysed,
+            "seed": view.featured,
         }
     )
     finding = (
-        f"With this patch, which tests {words(name)}, seed {view.analysed} gives the corrupt "
+        f"With this patch, which tests {words(name)}, seed {view.featured} gives the corrupt "
         f"sequence's answer in {percent(scored[name], 0)} of test pairs."
     )
     key = (
@@ -56,7 +56,7 @@ def section(view: View) -> Section | None:
 
 
 def _sites(view: View, gate: str) -> tuple[list[str], str]:
-    audit = view.of_analysed("audit")
+    audit = view.of_featured("audit")
     receiver = "L1" if audit.empty else audit["receiver"].iloc[0]
     if not view.is_transformer:
         return ["the sender"], f"{gate} gate"

@@ -1,4 +1,4 @@
-"""The paper's Fig. 3, from the analysed model."""
+"""The paper's Fig. 3, from the featured model."""
 
 from functools import partial
 
@@ -20,12 +20,12 @@ _KEY = (
 
 
 def section(view: View) -> Section | None:
-    table = view.of_analysed("figure3")
+    table = view.of_featured("figure3")
     if table.empty:
         return None
     rows = table.drop_duplicates("row")
     differing = list(rows.loc[rows["prediction"] != rows["paper"], "row"])
-    finding = f"Seed {view.analysed} answers as the paper's model does in "
+    finding = f"Seed {view.featured} answers as the paper's model does in "
     if differing:
         which = f"{'row' if len(differing) == 1 else 'rows'} {listing(differing)}"
         finding += f"{len(rows) - len(differing)} of {len(rows)} rows, and differs in {which}."

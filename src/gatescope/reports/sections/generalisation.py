@@ -35,7 +35,7 @@ def section(view: View) -> Section | None:
         draw = partial(
             figures.scores_by_seed,
             accuracy,
-            view.analysed,
+            view.featured,
             "accuracy",
             from_zero=False,
             chance=level,

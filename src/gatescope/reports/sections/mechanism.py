@@ -1,4 +1,4 @@
-"""The analysed model's mechanism; then every seed's strategy, poor markers and errors."""
+"""The featured model's mechanism; then every seed's strategy, poor markers and errors."""
 
 from functools import partial
 
@@ -25,13 +25,13 @@ _RECENCY_KEY = (
 
 
 def section(view: View) -> Section | None:
-    strategy = view.of_analysed("mechanism_strategy")
+    strategy = view.of_featured("mechanism_strategy")
     if strategy.empty:
         return None
     heads, routes, leads, spans = (
-        view.of_analysed(f"mechanism_{name}") for name in ("heads", "routes", "leads", "recency")
+        view.of_featured(f"mechanism_{name}") for name in ("heads", "routes", "leads", "recency")
     )
-    finding = f"Seed {view.analysed}: {explanations.strategy(strategy.iloc[0])}"
+    finding = f"Seed {view.featured}: {explanations.strategy(strategy.iloc[0])}"
     blocks: list[Block] = [
         Text(finding),
         _heads(heads),

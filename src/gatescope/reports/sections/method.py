@@ -8,13 +8,14 @@ from gatescope.studies.results import Results
 from gatescope.studies.run_folder import flatten
 
 _CHOICE = (
-    "The analysed model is the seed with the best dev accuracy, ties going to the lowest dev "
-    "loss; test data and markers have no say. Intervals are 95%. Those for one model resample "
-    "whole test sequences, and those over seeds treat each seed as one observation."
+    "The seed that is shown up close is the typical one: of the perfect seeds' commonest kind, it "
+    "agrees with them on most claims. With no claims or no perfect seed it is the analysed one, "
+    "with the best dev accuracy, ties going to the lowest dev loss. Intervals are 95%. Those for "
+    "one model resample whole test sequences, and those over seeds treat each as one observation."
 )
 _RULES = (
-    "Each verdict is computed by its rule. The rules were drawn up on pilot models from another "
-    "implementation, and fixed before any of gatescope's runs."
+    "Each verdict is computed by its rule. The thresholds were drawn up on pilot models from "
+    "another implementation, and fixed before any of gatescope's runs."
 )
 
 

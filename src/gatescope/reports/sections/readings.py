@@ -1,16 +1,21 @@
 """The verdicts under other fair readings of the paper."""
 
+from functools import partial
+
+from gatescope.paper.claims import BY_SHARE
 from gatescope.paper.readings import DEFAULT
 from gatescope.reports import quantities
 from gatescope.reports.blocks import Cell, Row, Section, Table, Text, tone
 from gatescope.reports.phrases import count, listing
 from gatescope.reports.view import View
 
+_BY_SHARE = {claim.id for claim in BY_SHARE}
 _SIGNS = {"yes": "✓", "no": "✗", "unknown": "?"}
 _LEAD = "The paper leaves parts of its method open, and each column fills them in another way."
 _NOTE = (
-    "✓ replicated, ✗ not replicated, ? untestable, each with the first number that its rule "
-    "judges. A highlighted verdict differs from the default reading's."
+    "✓ replicated, ✗ not replicated, ? untestable, each with the perfect seeds in which the "
+    "claim holds, or else the first number that its rule judges. A highlighted verdict differs "
+    "from the default reading's."
 )
 
 
@@ -25,11 +30,15 @@ def section(view: View) -> Section | None:
         found = found.set_index("reading").loc[readings]
         differs = found["verdict"] != found.loc[DEFAULT, "verdict"]
         judged = quantities.main(claim)[0]
-        cells = [
-            _cell(verdict, quantities.shown(judged, value), other)
-            for verdict, value, other in zip(found["verdict"], found["value"], differs, strict=True)
-        ]
-        rows.append(Row([Cell(says.get(claim, claim), quantities.label(judged), "plain"), *cells]))
+        label, values = (
+            quantities.label(judged),
+            found["value"].map(partial(quantities.shown, judged)),
+        )
+        if claim in _BY_SHARE:
+            counts = found["perfect_seeds_holds"], found["perfect_seeds_testable"]
+            label, values = "perfect seeds", list(map("{:.0f} of {:.0f}".format, *counts))
+        cells = map(_cell, found["verdict"], values, differs)
+        rows.append(Row([Cell(says.get(claim, claim), label, "plain"), *cells]))
         changed += [f"“{says.get(claim, claim)}”"] * bool(differs.any())
     finding = "No verdict changes under another reading."
     if changed:

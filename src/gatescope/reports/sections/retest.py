@@ -19,7 +19,7 @@ def section(view: View) -> Section | None:
     rows = [
         Row(
             [str(row.seed), estimate(row, _precise), f"{row.errors:,}", f"{row.n:,}"],
-            marked=row.seed == view.analysed,
+            marked=row.seed == view.featured,
         )
         for row in table.itertuples()
     ]

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from gatescope.analysis.gating.conclusion import GATES_FROM, PARTLY_FROM, scores
 from gatescope.reports.blocks import Cell, Row, Section, Table, Text, badge
 from gatescope.reports.measures import by_gating, chance, marker_scores
-from gatescope.reports.phrases import count, fixed, percent, span, words
+from gatescope.reports.phrases import count, fixed, marker, percent, span, words
 from gatescope.reports.view import View
 from gatescope.statistics import number
 
@@ -25,28 +26,34 @@ _ENDINGS = {
     "censored": "ran to the end",
 }
 _STOPPED = " Training stopped early if dev accuracy stayed at the study's stop_at."
+_WHOLE = " A marker's score is the better of its whole gate's and its narrow patch's."
+_BADGE = (
+    f" A seed that has learnt the task gates if every marker is {GATES_FROM} or more, and partly "
+    f"gates if one reaches {PARTLY_FROM}."
+)
 
 
 def section(view: View) -> Section:
-    markers = marker_scores(view.tables).droplevel("setting")
-    runs = view.runs.set_index("seed").join(markers)
-    shown = _SCORES | {name: (words(name).capitalize(), number) for name in markers}
-    shown = {name: how for name, how in shown.items() if name in runs and runs[name].notna().any()}
-    verdicts, rows, gating = view.audit_verdicts, [], by_gating(view.tables)
-    most = gating.index[0] if gating.nunique() > 1 else None
+    runs = view.runs.set_index("seed")
+    shown = {
+        name: how for name, how in _SCORES.items() if name in runs and runs[name].notna().any()
+    }
+    markers, verdicts, gating = _markers(view), view.audit_verdicts, by_gating(view.tables)
+    most, rows = gating.index[0] if gating.nunique() > 1 else None, []
     for seed, run in runs.iterrows():
-        analysed = seed == view.analysed
+        featured = seed == view.featured
+        why = [view.featured_as] * featured + ["gates most"] * int(seed == most)
         cells: list[Cell | str] = [
-            Cell(
-                str(seed), ", ".join(["analysed"] * analysed + ["gates most"] * int(seed == most))
-            ),
+            Cell(str(seed), ", ".join(why)),
             badge("failed") if run["failure"] else _status(run["status"]),
             str(run["epochs"]),
             *("" if run["failure"] else show(run[name]) for name, (_, show) in shown.items()),
+            *(by_seed.get(seed, "") for by_seed in markers.values()),
         ]
         if verdicts:
             cells.append(badge(verdicts[seed]) if seed in verdicts else "")
-        rows.append(Row(cells, marked=analysed))
+        rows.append(Row(cells, marked=featured))
+    shown |= {name: (words(name).capitalize(), marker) for name in markers}
     levels = [chance(view.tables, name) for name in shown]
     if any(map(pd.notna, levels)):
         known = zip(levels, shown.values(), strict=True)
@@ -57,8 +64,22 @@ def section(view: View) -> Section:
         "Precision and recall are macro averages, and the logit difference is signed toward the "
         "right answer. All but dev accuracy are measured on test."
     ) + _STOPPED * bool((runs["status"] == "reached criterion").any())
+    note += _WHOLE * ("whole" in view.tables.get("audit", ())) + _BADGE * bool(verdicts)
     table = Table(columns + ["Audit"] * bool(verdicts), rows, note * bool(shown))
     return Section("seeds", "Seeds", [Text(_finding(view)), table, *_failures(view.runs)])
+
+
+def _markers(view: View) -> dict[str, dict[int, Cell]]:
+    """Each marker's cell by seed: the score that the audit's verdict judges."""
+    audit = view.tables.get("audit", pd.DataFrame())
+    if "whole" not in audit:
+        narrow = marker_scores(view.tables).droplevel("setting")
+        return {name: narrow[name].map(lambda x: Cell(marker(x))).to_dict() for name in narrow}
+    rows, cells = audit.query("measure != 'accuracy'"), dict[str, dict[int, Cell]]()
+    for row, score in zip(rows.itertuples(), scores(rows), strict=True):
+        cell = Cell(marker(score), f"narrow {marker(row.balanced)}")
+        cells.setdefault(row.measure, {})[row.seed] = cell
+    return cells
 
 
 def _status(status: object) -> str:

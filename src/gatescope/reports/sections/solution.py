@@ -48,14 +48,14 @@ def section(view: View) -> Section | None:
         Row(
             [
                 label[0].upper() + label[1:],
-                proportion(wide[name].get(view.analysed)),
+                proportion(wide[name].get(view.featured)),
                 *(_mean(wide.loc[among, name]) for among in (perfect, others)),
             ]
         )
         for name, label in (LABELS | _WITH_MLPS).items()
         if name in wide
     ]
-    columns = ["Measure", f"Seed {view.analysed}", "Perfect seeds", "Others that learnt"]
+    columns = ["Measure", f"Seed {view.featured}", "Perfect seeds", "Others that learnt"]
     blocks = Text(finding), Table(columns, rows, _NOTE, style="numbers wordy")
     return Section("solution", "Which solution", blocks, _LEAD)
 

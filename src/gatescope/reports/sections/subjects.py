@@ -8,7 +8,7 @@ import pandas as pd
 from gatescope.analysis.dynamics.learning import CRITERION, RISE
 from gatescope.analysis.dynamics.side_by_side import side_by_side
 from gatescope.analysis.representations.traffic import TASK
-from gatescope.reports.blocks import Block, Cell, Plot, Row, Section, Table
+from gatescope.reports.blocks import Block, Cell, Plot, Row, Section, Table, Text
 from gatescope.reports.figures.decoding import decoding
 from gatescope.reports.figures.traffic import traffic
 from gatescope.reports.phrases import estimate, listing, percent, proportion, words
@@ -23,6 +23,8 @@ _NOTE = (
     f"rise is the time to close from {RISE[0]:.0%} to {RISE[1]:.0%} of the gap between the best "
     "baseline and 100%, as a share of the time until it was over: lower is sharper."
 )
+_LURES = "Lures: how often each setting's models err on them."
+_LESIONS = "Lesions: how well each setting's models do with one part switched off."
 # A run's status also speaks of a criterion, but of another: the one at which training stops.
 _PLAIN_TITLES = {
     "reached_criterion": f"Share of seeds that ever scored {CRITERION:.0%} on dev",
@@ -34,7 +36,7 @@ def section(results: Results) -> Section | None:
     tables, drawn = results.tables, list(results.analysed)[:_MOST_DRAWN]
     blocks: list[Block] = [*_tables(side_by_side(tables))] if "learning" in tables else []
     if "lures" in tables and "learning" not in tables:
-        blocks.append(_means(tables["lures"], "measure", "Mean error rate"))
+        blocks += Text(_LURES), _means(tables["lures"], "measure", "Mean error rate")
     if "traffic" in tables and len(rows := analysed_traffic(results)):
         key = (
             "One test sequence, with the task at the top, and then the analysed models of "
@@ -49,7 +51,7 @@ def section(results: Results) -> Section | None:
         blocks.append(Plot.of("decoding", partial(decoding, rows), rows, _best_sites(rows), key))
     if "lesions" in tables:
         lesions = tables["lesions"].query("register == 'all'")
-        blocks.append(_means(lesions, "lesion", "Mean accuracy after a lesion"))
+        blocks += Text(_LESIONS), _means(lesions, "lesion", "Mean accuracy after a lesion")
     return Section("subjects", "Side by side", blocks) if blocks else None
 
 
@@ -64,8 +66,11 @@ def _means(table: pd.DataFrame, by: str, heading: str) -> Table:
 def _writing(rows: pd.DataFrame) -> str:
     most = rows.groupby(["subject", "trial"], sort=False)["written"].max()
     counts = (most > 0.5).groupby("subject", sort=False).sum()
-    clauses = [f"{name} on {n}" for name, n in counts.items()]
-    return f"Of {rows['trial'].nunique()} trials, something is written by {listing(clauses)}."
+    clauses = [f"{n} in “{name}”" for name, n in counts.drop(TASK).items()]
+    return (
+        f"The task writes to memory on {counts[TASK]} of these {rows['trial'].nunique()} trials. "
+        f"The trials on which a model writes are {listing(clauses)}."
+    )
 
 
 def _best_sites(rows: pd.DataFrame) -> str:

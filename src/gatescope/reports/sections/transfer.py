@@ -31,7 +31,7 @@ def section(view: View) -> Section | None:
     seeds = [
         Row(
             [str(r.seed), str(r.condition), estimate(r, percent), f"{r.errors:,}", f"{r.n:,}"],
-            marked=r.seed == view.analysed,
+            marked=r.seed == view.featured,
         )
         for r in table.head(MOST_ROWS).itertuples()
     ]

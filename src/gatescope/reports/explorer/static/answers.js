@@ -49,11 +49,15 @@ function drawAnswers({ state, runs, change }) {
   ];
 }
 
+// The last layer's attention on a trial, averaged over its heads.
+function trialShare({ model, task }, result, trial) {
+  const width = task.fields.length;
+  return sum(lastLayer(model, result).slice(trial * width, (trial + 1) * width));
+}
+
 function finding({ data, state, runs }) {
-  const width = data.task.fields.length;
   const stored = storedTrial(runs.clean.trials);
-  const share = (result) =>
-    `${Math.round(100 * sum(lastLayer(data.model, result).slice(stored * width, (stored + 1) * width)))}%`;
+  const share = (result) => `${Math.round(100 * trialShare(data, result, stored))}%`;
   const layer = `Layer ${data.model.layers - 1}`;
   const said = [];
   if (runs.corrupt && state.clean.every((token, i) => token === state.corrupt[i])) {

@@ -5,7 +5,8 @@ function quoted(word) {
 }
 
 function command(data, state, patched) {
-  const file = quoted(frameOf(data, state).file);
+  const { path, download } = frameOf(data, state);
+  const file = quoted(path ?? download);
   const model = data.task.option ? `${file} --task ${quoted(data.task.option)}` : file;
   const text = (tokens) => quoted(tokens.join(" "));
   if (!patched) return `echo ${text(state.clean)} | gatescope predict ${model} -`;
@@ -26,11 +27,7 @@ function saveModel(model, frame) {
   const header = new TextEncoder().encode(model.header);
   const length = new BigUint64Array([BigInt(header.length)]);
   const href = URL.createObjectURL(new Blob([length, header, decoded(frame.weights)]));
-  const name = frame.file
-    .split(/[/\\]/)
-    .at(-1)
-    .replace(/(\.safetensors)?$/, ".safetensors");
-  html("a", { href, download: name }).click();
+  html("a", { href, download: frame.download }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
@@ -48,7 +45,7 @@ function drawCommand({ data, state, runs }) {
     );
     target.textContent = (await copied) ? "Copied" : "Selected";
   };
-  const where = frame.saved ? data.where : "after saving this model";
+  const where = frame.path ? data.where : "after saving this model";
   return [
     html(
       "div",

@@ -1,4 +1,4 @@
-// A preset's answer against the paper's, or a gating model's. The verdict and its reason are worked
+// A preset's outcome against the paper's, or a gating model's. The verdict and its reason are worked
 // out from the model on screen, at its point in training.
 
 const ALWAYS_OFFERED = ["positions", "embed"];
@@ -11,8 +11,35 @@ function answerTo({ runsOf }, { state }) {
   return (patched ?? clean).prediction;
 }
 
+const answersAsExpected = (scene, preset) => answerTo(scene, preset) === preset.expected;
+const rowOf = ({ data }, name) => data.presets.find((preset) => preset.row === name);
+
+// What a row's claim asks beyond the answer, and the model lacks. The rules are paper/evidence.py's.
+function unmet(scene, { state, rule }) {
+  if (!rule || !state.corrupt) return null;
+  if (rule.alongWith) {
+    const works = answersAsExpected(scene, rowOf(scene, rule.alongWith));
+    return works ? null : `it says so in row ${rule.alongWith} too: the symbol changes nothing.`;
+  }
+  const { clean, corrupt, patched } = scene.runsOf(state);
+  const on = (result, { trials }) => trialShare(scene.data, result, storedTrial(trials));
+  const [before, after] = [on(clean, clean), on(patched, clean)];
+  const movesOff = before >= rule.attendedFrom && after <= before * rule.movedOffAt;
+  if (movesOff !== rule.movesOff) {
+    return `attention ${movesOff ? "moves" : "does not move"} off the stored trial.`;
+  }
+  const arrives = on(patched, corrupt) > Math.max(on(clean, corrupt), after);
+  return rule.arrives && !arrives ? "attention does not move to the other register's store." : null;
+}
+
 const differs = (scene, preset) =>
-  Boolean(preset.expected) && answerTo(scene, preset) !== preset.expected;
+  Boolean(preset.expected) && (!answersAsExpected(scene, preset) || Boolean(unmet(scene, preset)));
+
+// A model that no patch steers would pass a control too.
+function untestable(scene, { rule }) {
+  const row = rule?.testableIf;
+  return row && !answersAsExpected(scene, rowOf(scene, row)) ? `row ${row} fails to steer it.` : null;
+}
 
 // No patch can show a gate in a model that is wrong without one.
 function mistake(runs) {
@@ -67,9 +94,11 @@ function drawComparison(scene) {
   const wrong = mistake(runs);
   const verdict = (kind, lead, rest) =>
     html("p", { class: `verdict ${kind}` }, html("strong", {}, lead), " ", rest);
-  if (!differs(scene, preset)) {
+  if (answersAsExpected(scene, preset)) {
     const alike = `${said} “${preset.expected}”, as ${whose} does`;
-    if (wrong) return [verdict("doubtful", "Inconclusive.", `${alike}, but ${wrong}`), help];
+    const [lacks, doubt] = [unmet(scene, preset), wrong || untestable(scene, preset)];
+    if (lacks) return [verdict("differs", `Differs from ${whom}.`, `${alike}, but ${lacks}`), help];
+    if (doubt) return [verdict("doubtful", "Inconclusive.", `${alike}, but ${doubt}`), help];
     return [verdict("agrees", `Agrees with ${whom}.`, `${alike}.`), help];
   }
   const all = widened(data.model, preset);
