@@ -31,7 +31,7 @@ def test_with_no_perfect_seed_the_reports_command_adds_seeds(tiny_presets, comma
     done = command("replicate", *given.split(), "--out", folder.name, "--workers", 1)
     page = (folder / "report.html").read_text("utf-8")
     ((text, line),) = re.findall(r'<p class="advice">(.*) <code>([^<]*)</code>', page)
-    assert "No seed scored 100%" in text and html.unescape(line) in done.out
+    assert "a setting here has 0" in text and html.unescape(line) in done.out
     (saved,) = folder.rglob("epoch-*")
     before = saved.stat().st_mtime_ns
 
@@ -42,21 +42,20 @@ def test_with_no_perfect_seed_the_reports_command_adds_seeds(tiny_presets, comma
     assert " --seeds 3-6 " in found["advice"][0]["command"]
 
     results = Results.load(folder)
-    results.tables["runs"].loc[1, "accuracy"] = 1.0
+    results.tables["seeds"] = results.tables["seeds"].iloc[[0] * 5].assign(perfect=True)
     assert advise(results, folder) == []
 
 
 @pytest.mark.parametrize("name", ["paper", "contrast"])
-def test_fixed_symbols_point_to_the_pool_and_more_seeds_avoid_the_search(name, request):
+def test_more_seeds_avoid_the_search(name, request):
     folder = request.config.rootpath / "results" / name
     results = Results.load(folder)
-    (pointer,) = advise(results, folder)
-    assert "pool of 50" in pointer.text and "--preset pool-quick" in pointer.command
+    assert advise(results, folder) == []
 
-    results.tables["runs"]["accuracy"] = 0.99
+    results.tables["seeds"]["perfect"] = results.tables["seeds"].index < 4
     searched = parse_seeds(results.study["search"]["seeds"])
     results.study["seeds"] = [searched[0] - 1]
-    more, _ = advise(results, folder)
+    (more,) = advise(results, folder)
     assert f"--preset {name} --seeds {searched[0] - 1},{searched[-1] + 1} --out" in more.command
 
     results.study["analyses"] = ["claims"]  # now it is a user's own study

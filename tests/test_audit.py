@@ -129,8 +129,8 @@ def test_a_gate_in_the_first_layer_is_found():
 def test_no_constant_answer_passes_however_lopsided_the_flips():
     table = gs.audit(as_own(Brittle, gs.constructed("gating", MANY_SYMBOLS)), count=250)
     markers = table.iloc[1:]
-    assert table["value"].iloc[0] == 1 and (markers["value"] > 0.9).all()
-    assert set(markers["balanced"]) == set(markers["whole"]) == {0.5}
+    assert table["value"].iloc[0] == 1 and (markers["untrained"] <= 0.6).all()
+    assert {*markers[["value", "balanced", "whole", "constant"]].to_numpy().ravel()} == {0.5}
     assert {*table["verdict"], *table["narrow_verdict"]} == {"does not gate"}
     directions = {(row["answer"], row["value"], row["whole"]) for row in table.attrs["directions"]}
     assert directions == {("same", 0, 0), ("diff", 1, 1)}
@@ -138,7 +138,7 @@ def test_no_constant_answer_passes_however_lopsided_the_flips():
 
 def test_flips_in_one_direction_show_nothing():
     markers, found = audited(gs.constructed("gating", MANY_SYMBOLS), count=3)
-    assert set(markers["constant"]) == set(markers["value"]) == {1}
+    assert markers[["value", "whole", "constant"]].isna().all(axis=None) and markers["n"].all()
     assert found["verdict"] == "inconclusive" and "one answer only" in found["conclusion"]
     failing = audited(gs.constructed("values", MANY_SYMBOLS), count=3)[0]
     assert scores(failing).fillna(-1).tolist() == [0, -1, -1]

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatescope.analysis.dynamics.transitions import transitions
 from gatescope.analysis.scores import analysed_seed
 from gatescope.paper.claims import CLAIMS
 from gatescope.paper.verdicts import judge, verdicts
-from gatescope.paper.wording import LABELS
+from gatescope.paper.wording import LABELS, holds_in
 from gatescope.statistics import Estimate, number
 
 EDGES = {
@@ -99,6 +100,74 @@ def test_population_claims_need_twenty_finished_seeds_of_both_kinds():
     seeds = population(like_paper)["perfect-model"]["perfect_seeds"]
     assert (seeds["holds"], seeds["n"], seeds["low"]) == (5, 5, pytest.approx(0.025**0.2))
     assert "(1 failed)" in population([*like_paper, np.nan])["seed-spread"]["reason"]
+
+
+def by_share(values, accuracies=None, gating=None, claim="input-gating"):
+    """The entry of a claim whose judged measure has these values, a seed each."""
+    (measure,) = next(each.judged for each in CLAIMS if each.id == claim)
+    measures = {measure: values, "accuracy": accuracies or [1.0] * len(values)}
+    measures |= dict.fromkeys(["input_gating", "output_gating"], gating or [1.0] * len(values))
+    wide = pd.DataFrame(measures).rename_axis("seed").reset_index()
+    evidence = wide.melt("seed", var_name="measure").assign(low=0, high=1, n=9, reading="default")
+    runs = wide[["seed", "accuracy"]].assign(epochs=1, learnt=True)
+    found = verdicts({"runs": runs, "evidence": evidence, "baselines": evidence[:0]})
+    return next(entry for entry in found if entry["id"] == claim)
+
+
+@pytest.mark.parametrize(
+    ("holds", "fails", "verdict", "reason"),
+    [
+        (4, 0, "untestable", "it needs 5 perfect seeds, and has 4"),
+        (5, 0, "replicated", "most perfect seeds, and the share's interval includes a half"),
+        (6, 0, "replicated", "most perfect seeds"),
+        (3, 2, "replicated", "includes a half"),
+        (3, 3, "not replicated", "some perfect seeds, and the share's interval includes a half"),
+        (1, 19, "not replicated", "some perfect seeds"),
+        (0, 6, "not replicated", "no perfect seed"),
+    ],
+)
+def test_a_claim_about_one_model_needs_most_of_five_perfect_seeds(holds, fails, verdict, reason):
+    entry = by_share([0.95] * holds + [0.949] * fails)
+    assert entry["verdict"] == verdict and entry["reason"].endswith(reason)
+    assert holds_in(entry)[0] == f"{holds} of {holds + fails}"
+
+
+def test_imperfect_seeds_have_no_say_and_the_order_of_seeds_has_none():
+    values, accuracies = [0.1, 0.96, 0.97, 0.98, 0.5, 0, 0, 0], [1.0] * 5 + [0.9999] * 3
+    entry = by_share(values, accuracies)
+    assert entry == by_share(values[::-1], accuracies[::-1])
+    ours = entry["measured"]["input_gating_both"]
+    assert (entry["verdict"], ours["value"], ours["n"]) == ("replicated", 0.96, 5)
+    assert (ours["lowest"], ours["highest"]) == (0.1, 0.98)
+
+
+def test_only_the_seeds_that_can_test_a_claim_count():
+    values, gating = [1, 1, 1, 0, 0, 0, 0], [1, 1, 1, 1, 1, 0.9, 0.9]
+    entry = by_share(values, gating=gating, claim="earlier-edit")
+    among = entry["perfect_seeds"]
+    assert [among[key] for key in ("holds", "testable", "untestable", "n")] == [3, 5, 2, 7]
+    assert (entry["verdict"], among["value"]) == ("replicated", 0.6)
+    fewer = by_share(values[1:], gating=gating[1:], claim="earlier-edit")
+    assert fewer["verdict"] == "untestable" and "2 can't test it" in fewer["reason"]
+
+
+@pytest.mark.parametrize(("best", "verdict"), [(1.0, "replicated"), (0.9999, "not replicated")])
+def test_one_perfect_seed_is_enough_for_a_perfect_model(best, verdict):
+    entry = population([0.9, best, 0.8])["perfect-model"]
+    assert (entry["verdict"], holds_in(entry)[0]) == (verdict, f"{int(best)} of 3")
+
+
+@pytest.mark.parametrize(("rise", "coincide"), [(0.5, 1), (0.1, 0)])
+def test_a_small_rise_is_no_phase_transition_however_well_it_is_timed(rise, coincide):
+    epoch = np.arange(81) / 8
+    step = 1 / (1 + np.exp(-8 * (epoch - 5)))
+    curve = {"epoch": epoch, "loss": 0.45 - 0.44 * step, "output_gating": 0.5 + 0.5 * step}
+    curve["input_gating"] = 0.5 + rise * step
+    found = transitions(pd.DataFrame(curve), ["input_gating", "output_gating"], 0.64)
+    assert np.ptp(found["steepest"]) < 0.3
+    entry = population([1.0], transitions=found.assign(seed=0))["phase-transition"]
+    assert entry["measured"]["coinciding_share"]["value"] == coincide
+    assert entry["verdict"] == ("replicated" if coincide else "not replicated")
 
 
 def test_a_near_miss_is_never_printed_as_a_hit():

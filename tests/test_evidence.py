@@ -18,6 +18,22 @@ FLIPPED = {"store": "ignore", "ignore": "store", "Reg0": "Reg1", "Reg1": "Reg0"}
 FLIPPED |= {"Sym0": "Sym1", "Sym1": "Sym0"}
 
 
+def moves_off(before, after):
+    return before >= 0.01 and after <= before / 2
+
+
+def score(values):
+    """A plain mean; or, of (wanted answer, success), the mean of each answer's share."""
+    if not isinstance(values[0], tuple):
+        return np.mean(values)
+    shares = pd.DataFrame(values).groupby(0)[1].mean()
+    return np.nan if len(shares) == 1 and shares.mean() > 0.5 else shares.mean()
+
+
+def score_of(pairs, patches):
+    return score(list(zip(pairs.answer, patches["success"], strict=True)))
+
+
 class Target:
     """One scored trial, and the paper's measurements on it."""
 
@@ -74,20 +90,18 @@ class Target:
             wanted = interpret(" ".join(corrupt))[trial][0]
             if wanted not in (None, self.answer):
                 now, after, _ = self.run(corrupt, keys=stored)
-                yield name, now == wanted
-                yield (
-                    f"{name}_both",
-                    now == wanted and after[2:, stored].mean() <= before[stored] / 2,
-                )
+                yield name, (wanted, now == wanted)
+                moves = moves_off(before[stored], after[2:, stored].mean())
+                yield f"{name}_both", (wanted, now == wanted and moves)
 
         if (wanted := interpret(" ".join(self.moved))[trial][0]) != self.answer:
             now, after, _ = self.run(self.moved, query=True)
             after = after[2:].mean(0)
-            yield "output_gating", now == wanted
+            yield "output_gating", (wanted, now == wanted)
             arrives = after[self.other] > max(before[self.other], after[stored])
             if self.past_opening or always:
-                moves = arrives and after[stored] <= before[stored] / 2
-                yield "output_gating_both", now == wanted and moves
+                moves = arrives and moves_off(before[stored], after[stored])
+                yield "output_gating_both", (wanted, now == wanted and moves)
             if wanted == "diff":
                 refilled = self.edited({4 * trial + 1: None, 4 * self.other + 2: self.words[-1]})
                 row_f = self.run(refilled, keys=self.other, query=True)[0]
@@ -96,7 +110,8 @@ class Target:
         older = [t for t in stores if t in mine and t < stored]
         if older and (older[-1] >= 2 or always):
             now, after, _ = self.run(self.edited({4 * older[-1] + 1: None}), keys=older[-1])
-            yield "earlier_edit", now == said and after[2:, stored].mean() > before[stored] / 2
+            moves = moves_off(before[stored], after[2:, stored].mean())
+            yield "earlier_edit", now == said and not moves
 
         for offset, field in enumerate(["instruction", "register", "symbol"]):
             _, after, moved = self.run(self.edited({4 * trial + offset: None}), query=True)
@@ -121,8 +136,8 @@ def test_the_papers_experiments_under_each_reading(name):
     assert len(collected) == 17
     assert found["value"]["ignore_rise"] == pytest.approx(max(rises))
     for measure, values in collected.items():
-        expected = np.mean(values), len(values)
-        assert tuple(found.loc[measure, ["value", "n"]]) == pytest.approx(expected), measure
+        expected = pytest.approx((score(values), len(values)), nan_ok=True)
+        assert tuple(found.loc[measure, ["value", "n"]]) == expected, measure
 
 
 def test_the_follow_up_experiments():
@@ -141,7 +156,8 @@ def test_the_follow_up_experiments():
     wrong = [t.trial == 7 for t in targets if t.run()[0] != t.answer]
     assert found["errors_on_last_trial"] == pytest.approx(np.mean(wrong))
     pairs = trials.edit("stored.instruction", to="ignore").flipping()
-    assert found["input_gating_all_keys"] == gs.patch(model, pairs, "L0", "L1.k")["success"].mean()
+    patches = gs.patch(model, pairs, "L0", "L1.k")
+    assert found["input_gating_all_keys"] == score_of(pairs.corrupt, patches)
 
 
 def test_the_markers_on_the_trained_model(reference):
@@ -158,14 +174,14 @@ def test_the_markers_on_the_trained_model(reference):
     [found] = count_flips(trials, [(reference, paths)])
     table = {name: flips.summary() for name, flips in found.items()}
     for marker, row in table.items():
-        assert (row["value"], row["n"]) == (np.mean(collected[marker]), len(collected[marker]))
+        assert (row["value"], row["n"]) == (score(collected[marker]), len(collected[marker]))
         assert row["logit_diff"] < min(0, row["patched_logit_diff"])
     assert table["output_gating"]["patched_logit_diff"] > 0
 
 
 def test_an_untrained_model_and_a_constant_answer_score_chance(reference):
     markers = gs.audit(reference).drop("accuracy")
-    assert markers["constant"].between(0.5, 0.53).all()
+    assert set(markers["constant"]) == {0.5}
     assert markers["untrained"].between(0.4, 0.6).all()
     assert gs.audit(random_model(), count=100)["verdict"].iloc[0] == "inconclusive"
 
@@ -174,7 +190,7 @@ def test_both_directions_of_the_markers(reference):
     broken, repaired = (gs.audit(reference, count=100, repair=r) for r in (False, True))
     pairs = gs.tasks.split(reference.task, "test", 100).edit("stored.register").flipping()
     rows = gs.patch(reference, pairs, "L0", "L1.k", "stored", repair=True)
-    assert repaired["value"]["role_addressing"] == rows["success"].mean()
+    assert repaired["value"]["role_addressing"] == score_of(pairs.clean, rows)
     assert not np.allclose(broken["patched_logit_diff"][1:], repaired["patched_logit_diff"][1:])
 
 

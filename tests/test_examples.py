@@ -21,7 +21,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 STUDY_FILES = [
     *sorted(ROOT.glob("studies/*.toml")),
-    *map(preset_path, ["paper", "contrast", "pool"]),
+    *map(preset_path, ["paper", "contrast", "pool", "full", "short"]),
 ]
 RUN_IN = {
     "behaviour": "test_behaviour",

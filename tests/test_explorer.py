@@ -311,7 +311,7 @@ def test_too_many_states_degrade_and_say_so_and_markup_stays_text(browser, tmp_p
     monkeypatch.setattr(api, "explorer", partial(explorer, most_cells=1000))
     model = random_model(Tally())
     with visit(browser, gs.explore(model, tmp_path / "tally.html")) as page:
-        assert page.inner_text("h1") == Tally.name
+        assert page.inner_text("h1") == f"A model on {Tally.name}"
         assert "too many states" in page.inner_text("main")
         assert "unknown" not in page.inner_text(".card.clean")
         for position in 0, 2, 4:

@@ -10,7 +10,9 @@ from browser import chromium, control, navigate, shown, tokens, travel, visit
 from plain import FIGURE3, FIGURE3_B, random_model
 
 import gatescope as gs
+from gatescope.paper.evidence import evidence
 from gatescope.paper.figure3 import figure3
+from gatescope.paper.readings import Reading
 from gatescope.studies.checkpoints import checkpoint_path, read_checkpoint
 from gatescope.training import RunSpec
 
@@ -108,6 +110,46 @@ def test_the_reason_is_the_models_own(browser, tmp_path, file, row, why, mended_
         assert page.locator(".offers button", has_text="✓").count() == 1
         control(page, "clean-6").press("ArrowDown")
         assert page.locator(".verdict").count() == 0
+
+
+@pytest.mark.parametrize(
+    ("seed", "row", "lacks"),
+    [(56, "e", "attention does not move"), (40, "f", "the new content changes nothing")],
+)
+def test_the_papers_answer_without_the_claims_mechanism_differs(
+    browser, tmp_path, seed, row, lacks
+):
+    file = RESULTS / f"pool/models/seed-{seed}.safetensors"
+    table = figure3(gs.load(file)).set_index("row").loc[row].iloc[0]
+    assert table["prediction"] == table["paper"]
+    with visit(browser, gs.explore(file, tmp_path / "page.html")) as page:
+        (button := control(page, f"preset-{'abcdef'.index(row)}")).click()
+        assert lacks in page.inner_text(".verdict.differs") and "≠" in button.inner_text()
+        assert f"seed-{seed}" in page.inner_text("h1")
+
+
+@pytest.mark.parametrize(
+    "file", ["paper/models/seed-19", "paper/models/seed-16", "contrast/models/seed-21"]
+)
+def test_the_page_agrees_only_where_the_claims_own_rule_does(browser, tmp_path, file):
+    model = gs.load(RESULTS / f"{file}.safetensors")
+    target = model.task.parse(FIGURE3)
+    found = evidence(model, target.select([-1]), Reading(opening="always")).set_index("measure")
+    with visit(browser, gs.explore(model, tmp_path / "page.html")) as page:
+        for index, name in (1, "input_gating"), (2, "role_addressing"), (4, "output_gating"):
+            control(page, f"preset-{index}").click()
+            # Of one pair, a failure scores 0 and a success has no score.
+            holds = found.loc[f"{name}_both", "value"] != 0
+            assert found.loc[f"{name}_both", "n"] == 1
+            assert page.inner_text(".verdict").startswith("Agrees") == holds, name
+
+
+def test_a_seeds_model_is_saved_under_its_seed_and_a_link_leads_to_it(browser, report):
+    with visit(browser, report) as page:
+        page.click(".opening nav a:text('Try it live')")
+        with page.expect_download() as download:
+            page.locator('#s1-explorer [data-key="save"]').click()
+    assert download.value.suggested_filename == "seed-0-d_model=4.safetensors"
 
 
 def test_an_answer_that_matches_by_luck_is_not_called_agreement(browser, tmp_path):

@@ -97,18 +97,9 @@ def as_settings(results, *labels):
 def test_every_claim_stands_with_its_rule_and_verdict(made):
     results, folder = made
     assert sections_of(folder) == [
-        *("verdicts", "task", "patching", "attention", "patches", "explorer", "audit", "training"),
-        *(
-            "gating",
-            "seeds",
-            "transitions",
-            "alternatives",
-            "solution",
-            "generalisation",
-            "predictors",
-            "unmeasured",
-            "method",
-        ),
+        *("verdicts", "task", "patching", "featured", "attention", "patches", "explorer", "audit"),
+        *("population", "training", "gating", "seeds", "transitions", "alternatives", "solution"),
+        *("generalisation", "predictors", "unmeasured", "method"),
     ]
     text = text_of(folder)
     for claim in results.claims:
@@ -195,7 +186,12 @@ def test_a_replay_gives_the_steps_between_checkpoints_or_nothing(made):
     other = replace(spec, training=replace(training, lr=0.1))
     assert [frame.step for frame in snapshots(folder, other, 2, [1], engine, 50)] == [0, 8]
     assert transition_epochs(2.7, 0.4) == [2, 3]
-    assert transition_epochs(10.2, 6) == [9, 10, 11]
+    assert transition_epochs(10.2, 6) == [10, 9, 11]
+    # However little room there is, the eighths come before the checkpoints that are far from them.
+    assert [frame.step for frame in snapshots(folder, spec, 2, [1, 0], engine, 10)] == [
+        0,
+        *range(8, 16),
+    ]
 
 
 @pytest.mark.parametrize(("room", "said"), [(10_000, "holds 1 of 2 seeds"), (1000, "too much")])
@@ -212,12 +208,12 @@ def test_a_model_that_was_trained_further_or_damaged_gives_way_to_its_checkpoint
     view = replace(views(made[0])[0], task=gs.ReferenceBack(trials=4))
     whole, mended = (
         [
-            (seed["frames"][-1]["saved"], seed["frames"][-1]["weights"])
+            (seed["frames"][-1]["path"], seed["frames"][-1]["weights"])
             for seed in explorer.section(replace(view, shelf=shelf)).blocks[0].data["seeds"]
         ]
         for shelf in (Shelf(made[1], 10**6, False), Shelf(tmp_path, 10**6, False))
     )
-    assert mended == [(False, weights) for saved, weights in whole if saved]
+    assert mended == [(None, weights) for path, weights in whole if path]
 
 
 def test_a_study_draws_itself_in_a_notebook(made):
@@ -257,7 +253,7 @@ def test_several_settings_are_compared_first_and_share_no_id(results, tmp_path):
     results.settings["../b"]["training"]["lr"] = 0.125
     write_report(results, tmp_path)
     page = page_of(tmp_path)
-    assert sections_of(tmp_path)[:2] == ["comparison", "s1-verdicts"]
+    assert sections_of(tmp_path)[:3] == ["claims", "comparison", "s1-verdicts"]
     ids = re.findall(r' id="([^"]+)"', page)
     assert len(ids) == len(set(ids))
     assert set(re.findall(r'(?:href="|url\()#([^")]+)', page)) <= set(ids)

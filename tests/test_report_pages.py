@@ -63,7 +63,7 @@ def browser():
         yield running
 
 
-@pytest.fixture(scope="module", params=["pool", "brain-capacity", "failed"])
+@pytest.fixture(scope="module", params=["full", "pool", "brain", "brain-capacity", "failed"])
 def report(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("report") / request.param
     if request.param == "failed":

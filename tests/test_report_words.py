@@ -65,7 +65,7 @@ def test_the_answer_counts_claims_seeds_and_gates():
     [
         ("replicated", 1, 1.0, "The paper holds: 18 of"),
         ("not replicated", 0, 1.0, "The paper's gates did not appear: 0 of"),
-        ("untestable", 0, 1.0, "The paper's gates did not appear: 0 of"),
+        ("untestable", 0, 1.0, "Too few seeds are perfect to judge the paper's gates: 0 of"),
         ("replicated", 0, 0.99999, "This is no fair test of the paper"),
     ],
 )
@@ -145,7 +145,8 @@ def test_output_gatings_two_numbers_stand_together_each_under_its_name():
     index = [claim.id for claim in CLAIMS].index("output-gating")
     lines = lines_of(claims.section(view).blocks[0].rows[index])
     (strict, (_, both)), (loose, (_, flips)) = lines.items()
-    audited = view.of_analysed("audit").set_index("measure").loc["output_gating", "value"]
+    audit = view.tables["audit"].pivot(index="seed", columns="measure", values="value")
+    audited = audit.loc[audit["accuracy"] == 1, "output_gating"].median()
     assert "attention moves" in strict and "attention" not in loose
     assert flips == quantities.shown("output_gating", audited) != both
 

@@ -93,18 +93,20 @@ def test_a_bad_file_is_refused_before_anything_is_written(run, tmp_path, text, m
 
 def test_the_presets_are_valid_and_of_the_stated_size():
     presets = {name: read_study(preset_path(name)) for name in preset_names()}
-    assert len({study.name for study in presets.values()}) == 5  # `advise` tells them apart
+    assert len({study.name for study in presets.values()}) == 7  # `advise` tells them apart
+    sizes = {"quick": 6, "pool-quick": 10, "short": 16, "full": 50}
     for name, study in presets.items():
         assert {setting.training.sequences for setting in study.settings.values()} == {100_000}
-        assert {each.task.pool for each in study.settings.values()} == {50 * ("pool" in name)}
-        if "quick" in name:
-            assert len(study.seeds) >= 4
-        else:
-            assert len(study.seeds) == 20
-            assert {each.epochs for each in study.endings.values()} == {60}
-    assert (
-        len({seed for name in ("paper", "contrast", "pool") for seed in presets[name].seeds}) == 60
-    )
+        pool = 50 * ("pool" in name or name == "full")
+        assert {each.task.pool for each in study.settings.values()} == {pool}
+        assert len(study.seeds) == sizes.get(name, 20)
+        if len(study.seeds) >= 20:
+            assert {(each.epochs, each.stop_at) for each in study.endings.values()} == {(60, None)}
+    for name in "short", "full":
+        codes = {label: s.architecture.positions for label, s in presets[name].settings.items()}
+        assert codes == {"sinusoidal": "sinusoidal", "learned": "learned"}
+    fresh = [seed for name in presets if "quick" not in name for seed in presets[name].seeds]
+    assert len(fresh) == len(set(fresh))
 
 
 def checkpoints(folder):

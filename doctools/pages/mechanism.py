@@ -19,7 +19,11 @@ PAGES = ROOT / "docs/findings/mechanism.md", ROOT / "docs/guides/circuits.md"
 
 def drawn() -> dict[Path, str]:
     (paper,) = views(Results.load(RESULTS / "paper"))
-    of = paper.of_featured
+
+    def of(name: str) -> pd.DataFrame:
+        """The rows of `reference`, which is the analysed seed."""
+        return paper.tables[name].loc[lambda rows: rows["seed"] == paper.analysed]
+
     texts = {
         "survival": explanations.survival(of("circuit_survival")),
         "heads": markdown.table(

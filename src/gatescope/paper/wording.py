@@ -134,7 +134,7 @@ def population(seeds: pd.DataFrame) -> str:
     if len(perfect):
         met = perfect["claims_met"]
         span = " to ".join(dict.fromkeys(map(str, (met.min(), met.max()))))
-        text += f" Each meets {span} of the {len(OF_ONE_MODEL)} claims about one model."
+        text += f" Of the {len(OF_ONE_MODEL)} claims about one model, those meet {span}."
     if len(kinds := perfect["kind"].value_counts()):
         text += f" Their kinds: {', '.join(f'{kind} {n}' for kind, n in kinds.items())}."
     return text

@@ -34,7 +34,7 @@ _SHARES = {
     "output_gating_stored": "attention on the stored trial, before the patch",
     "earlier_edit": "pairs in which nothing changes",
     "new_content": _ROWS,
-    "new_content_with_embed": "the same, with embed patched too",
+    "new_content_with_embed": "the same with whole keys replaced, as Fig. 3's caption has it",
     "perfect_share": "seeds that are perfect",
     "clearly_imperfect_share": "seeds under 99.9%",
     "lowest_accuracy": "the lowest accuracy",
@@ -65,6 +65,7 @@ _ALSO = {
     "input-gating": ("input_gating",),
     "role-addressing": ("role_addressing",),
     "output-gating": ("output_gating",),
+    "new-content": ("new_content_with_embed",),
     "gating-tracks-accuracy": ("perfect_on_both_patches",),
     "phase-transition": ("jumping_share",),
 }
@@ -93,6 +94,7 @@ def papers(claim: wording.Entry, measure: str) -> str:
         return wording.papers(claim)
     # Where both happen in every pair, so does each.
     always = figures.get(f"{measure.removesuffix('_moves')}_both") == 1
+    always |= measure == "new_content_with_embed"  # it is another reading of the same figure
     if (value := 1 if always else figures.get(measure)) is None:
         return "not given"
     return f"{100 * value:.4g}%" if measure in _SHARES else f"{value:.3g}"

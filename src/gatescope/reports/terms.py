@@ -15,6 +15,11 @@ _TERMS = (
     ("loss", "loss", "the error that training lowers"),
     ("plateau", "plateau", "the early part of training, in which the loss hardly falls"),
     ("setting", "settings?", "one choice of task, model and training, run with several seeds"),
+    (
+        "sinusoidal, learned",
+        "sinusoid(al|s)",
+        "how a model is told each token's position: by fixed waves, or by a code that it learns",
+    ),
     ("chance", "chance", "what a model scores if it ignores the sequence"),
     ("token", "tokens?", "one word of a sequence"),
     ("target", "targets?", "the trial that is being answered"),

@@ -25,7 +25,7 @@ from gatescope.reports.phrases import fixed
 _GREENS = LinearSegmentedColormap.from_list("writes", ["#ffffff", "#7fcdb5", "#00614a"])
 _MOST_NAMED = 20  # with more places than this, only some are named
 _READ_FROM = 0.2
-_SMALL = 8
+_SMALL = 7.5
 KEY = (
     "Darker is stronger, from 0 to 1. A symbol is shown by its number: under Writes what a "
     "place holds after the trial, and under Reads what is read from it. Reads are shown on scored "
@@ -37,15 +37,15 @@ KEY = (
 def traffic(table: pd.DataFrame, width: float = WIDTH) -> Figure:
     """A row of two panels for each `subject`, the first of which is the task itself.
 
-    In a narrow figure all the reads stand under all the writes.
+    In a narrow figure all the reads stand under all the writes, and the trials' labels are turned.
     """
     subjects = dict(list(table.groupby("subject", sort=False)))
     texts = table.groupby("trial")["text"].first().str.split()
-    heights = [min(0.18 * rows["place"].nunique(), 2.0) + 0.08 for rows in subjects.values()]
-    across, down = (2, 1) if width == WIDTH else (1, 2)
-    height = down * (sum(heights) + 0.6 * len(heights) + 1.4)
+    heights = [min(0.16 * rows["place"].nunique(), 2.0) + 0.08 for rows in subjects.values()]
+    across, down, pitch, turn = (2, 1, 0.38, 0) if width == WIDTH else (1, 2, 0.2, 90)
+    height = down * (sum(heights) + (0.55 + 0.25 * bool(turn)) * len(heights) + 1.2 + bool(turn) / 2)
     figure = Figure(
-        figsize=(max(width, 1.3 + 0.4 * across * len(texts)), height), layout="constrained"
+        figsize=(max(width, 1.3 + pitch * across * len(texts)), height), layout="constrained"
     )
     panels = figure.subplots(
         down * len(subjects), across, squeeze=False, height_ratios=heights * down
@@ -56,11 +56,12 @@ def traffic(table: pd.DataFrame, width: float = WIDTH) -> Figure:
         _subject(left, right, rows, named)
         for axes in named:
             axes.set_ylabel(wrapped(name, 16), weight="bold")
+            axes.tick_params(axis="x", labelrotation=turn)
     figure.align_ylabels(panels[:, :down].ravel())
     for axes, title in zip(panels[0], ("Writes", "Reads"), strict=True):
         top = axes.secondary_xaxis("top")
-        labels = ["\n".join([str(trial), *words]) for trial, words in texts.items()]
-        top.set_xticks(range(len(texts)), labels, size=_SMALL)
+        labels = [(" " if turn else "\n").join([str(trial), *words]) for trial, words in texts.items()]
+        top.set_xticks(range(len(texts)), labels, size=_SMALL, rotation=turn)
         top.tick_params(length=0, pad=16)
         top.spines[:].set_visible(False)
         top.set_xlabel(title, weight="bold")

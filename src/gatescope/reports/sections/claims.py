@@ -64,7 +64,7 @@ def by_setting(results: Results) -> Section | None:
     if not 2 <= len(judged) <= MOST_AT_A_GLANCE:
         return None
     rows = [
-        Row([same[0]["claim"], *(badge(c["verdict"], " ".join(wording.holds_in(c))) for c in same)])
+        Row([same[0]["claim"], *map(_verdict, same)])
         for same in zip(*(view.claims for view in judged), strict=True)
     ]
     note = (
@@ -73,6 +73,11 @@ def by_setting(results: Results) -> Section | None:
     )
     table = Table(["Claim", *(view.label for view in judged)], rows, note, "cards")
     return Section("claims", "The claims, by setting", [table], _LEAD)
+
+
+def _verdict(claim: wording.Entry) -> Cell:
+    doubt = ", which includes a half" * (wording.IN_DOUBT in claim["reason"])
+    return badge(claim["verdict"], " ".join(wording.holds_in(claim)).strip() + doubt)
 
 
 def _seeds(claim: wording.Entry) -> Cell:

@@ -26,7 +26,10 @@ _ENDINGS = {
     "censored": "ran to the end",
 }
 _STOPPED = " Training stopped early if dev accuracy stayed at the study's stop_at."
-_WHOLE = " A marker's score is the better of its whole gate's and its narrow patch's."
+_WHOLE = (
+    " A marker's score is the better of its whole gate's and its narrow patch's, which stands "
+    "below it in parentheses."
+)
 _BADGE = (
     f" A seed that has learnt the task gates if every marker is {GATES_FROM} or more, and partly "
     f"gates if one reaches {PARTLY_FROM}."
@@ -77,7 +80,7 @@ def _markers(view: View) -> dict[str, dict[int, Cell]]:
         return {name: narrow[name].map(lambda x: Cell(marker(x))).to_dict() for name in narrow}
     rows, cells = audit.query("measure != 'accuracy'"), dict[str, dict[int, Cell]]()
     for row, score in zip(rows.itertuples(), scores(rows), strict=True):
-        cell = Cell(marker(score), f"narrow {marker(row.balanced)}")
+        cell = Cell(marker(score), f"({marker(row.balanced)})")
         cells.setdefault(row.measure, {})[row.seed] = cell
     return cells
 

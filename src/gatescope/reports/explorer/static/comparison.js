@@ -19,7 +19,7 @@ function unmet(scene, { state, rule }) {
   if (!rule || !state.corrupt) return null;
   if (rule.alongWith) {
     const works = answersAsExpected(scene, rowOf(scene, rule.alongWith));
-    return works ? null : `it says so in row ${rule.alongWith} too: the symbol changes nothing.`;
+    return works ? null : `it says so in row ${rule.alongWith} too: the new content changes nothing.`;
   }
   const { clean, corrupt, patched } = scene.runsOf(state);
   const on = (result, { trials }) => trialShare(scene.data, result, storedTrial(trials));
@@ -29,7 +29,7 @@ function unmet(scene, { state, rule }) {
     return `attention ${movesOff ? "moves" : "does not move"} off the stored trial.`;
   }
   const arrives = on(patched, corrupt) > Math.max(on(clean, corrupt), after);
-  return rule.arrives && !arrives ? "attention does not move to the other register's store." : null;
+  return rule.arrives && !arrives ? "attention does not move to the other stored trial." : null;
 }
 
 const differs = (scene, preset) =>
@@ -97,7 +97,10 @@ function drawComparison(scene) {
   if (answersAsExpected(scene, preset)) {
     const alike = `${said} “${preset.expected}”, as ${whose} does`;
     const [lacks, doubt] = [unmet(scene, preset), wrong || untestable(scene, preset)];
-    if (lacks) return [verdict("differs", `Differs from ${whom}.`, `${alike}, but ${lacks}`), help];
+    if (lacks) {
+      const rest = `${alike}, but ${lacks}${wrong ? ` Also, ${wrong}` : ""}`;
+      return [verdict("differs", `Differs from ${whom}.`, rest), help];
+    }
     if (doubt) return [verdict("doubtful", "Inconclusive.", `${alike}, but ${doubt}`), help];
     return [verdict("agrees", `Agrees with ${whom}.`, `${alike}.`), help];
   }
