@@ -11,14 +11,27 @@ from gatescope.studies.results import Results
 
 Studies = Mapping[str, Results]
 
+# A claim in plain words, and the measure that stands for it.
 _HEADLINES = {
-    "layer1-stored-trial": "Attention finds the right store",
-    "input-gating": "Keys are input gates",
-    "role-addressing": "Keys name a symbol's register",
-    "output-gating": "Queries are output gates",
-    "seed-spread": "Some seeds are perfect, the rest close",
-    "gating-tracks-accuracy": "More accurate seeds gate more",
-    "phase-transition": "Gates appear as errors drop",
+    "layer1-stored-trial": (
+        "Attention finds the right store: its share of attention",
+        "layer1_stored",
+    ),
+    "input-gating": ("Keys are input gates: tests that work", "input_gating_both"),
+    "role-addressing": ("Keys name a symbol's register: tests that work", "role_addressing_both"),
+    "output-gating": ("Queries are output gates: tests that work", "output_gating_both"),
+    "seed-spread": (
+        "Some seeds are perfect, and the rest close: the perfect ones",
+        "perfect_share",
+    ),
+    "gating-tracks-accuracy": (
+        "More accurate seeds gate more: rank correlation",
+        "rank_correlation",
+    ),
+    "phase-transition": (
+        "Gates appear just as errors drop: seeds in which they do",
+        "coinciding_share",
+    ),
 }
 _READINGS = {
     "embed and layer 0 send": "the embedding sends too, as Fig. 3's caption allows",
@@ -34,12 +47,11 @@ def _claim(results: Results, id: str) -> wording.Entry:
     return next(each for each in results.claims if each["id"] == id)
 
 
-def _verdict(claim: wording.Entry) -> str:
-    if not (seeds := claim["perfect_seeds"]):
-        return f"**{claim['verdict']}**"
-    among = f"holds in {seeds['holds']} of {seeds['n']} perfect seeds"
-    untestable = f" ({seeds['untestable']} untestable)" * bool(seeds["untestable"])
-    return f"**{claim['verdict']}**<br>{among}{untestable}"
+def _verdict(claim: wording.Entry, *, interval: bool = True) -> str:
+    """With the seeds in which it holds. A dagger says that their share may well be a half."""
+    share, ends = wording.holds_in(claim)
+    seeds = f"<br>in {share}" * bool(share) + f" {ends}" * bool(share and interval)
+    return f"**{claim['verdict']}**" + "†" * (wording.IN_DOUBT in claim["reason"]) + seeds
 
 
 def claims(studies: Studies) -> str:
@@ -47,7 +59,8 @@ def claims(studies: Studies) -> str:
 
     def ours(claim: wording.Entry, measure: str) -> str:
         found = claim["measured"][measure]
-        parts = quantities.shown(measure, found["value"]), quantities.interval(measure, found)
+        spread = quantities.seed_range if "lowest" in found else quantities.interval
+        parts = quantities.shown(measure, found["value"]), spread(measure, found)
         return "<br>".join(filter(None, parts))
 
     def rows(first: wording.Entry) -> Iterator[list[str]]:
@@ -59,36 +72,36 @@ def claims(studies: Studies) -> str:
             yield [quantities.label(measure), quantities.papers(first, measure), *figures]
 
     return table(
-        ["claim", "the paper reports", *(f"our study `{name}`" for name in studies)],
+        ["claim", "the paper reports", *studies],
         (row for claim in next(iter(studies.values())).claims for row in rows(claim)),
     )
 
 
 def verdicts(studies: Studies) -> str:
-    """The claims by their verdict, each with the perfect seeds in which it holds."""
-
-    def cell(results: Results, verdict: str) -> str:
-        return ", ".join(
-            f"`{claim['id']}`"
-            + (f" ({seeds['holds']})" if (seeds := claim["perfect_seeds"]) else "")
-            for claim in results.claims
-            if claim["verdict"] == verdict
-        )
-
-    kinds = dict.fromkeys(claim["verdict"] for each in studies.values() for claim in each.claims)
-    return table(
-        ["", *(f"`{name}`" for name in studies)],
-        ([f"**{kind}**", *(cell(each, kind) for each in studies.values())] for kind in kinds),
-    )
+    """Each claim's verdict alone, with the perfect seeds in which it holds."""
+    rows = [
+        [
+            f"`{same[0]['id']}`",
+            *(_verdict(c, interval=False).replace("<br>in ", " in ") for c in same),
+        ]
+        for same in zip(*(each.claims for each in studies.values()), strict=True)
+    ]
+    return table(["claim", *studies], [*rows, ["all", *map(tally, studies.values())]])
 
 
 def headlines(studies: Studies) -> str:
-    """`studies` are named by their column's heading."""
-    columns = studies.values()
-    rows = [
-        [says, *(_verdict(_claim(each, id)) for each in columns)] for id, says in _HEADLINES.items()
-    ]
-    return table(["the paper's claim", *studies], [*rows, ["all its claims", *map(tally, columns)]])
+    """The main claims, each with one number of the paper's and the same of ours."""
+    columns, rows = studies.values(), []
+    for id, (says, measure) in _HEADLINES.items():
+        found = [_claim(each, id) for each in columns]
+        ours = (
+            f"{quantities.shown(measure, claim['measured'][measure]['value'])}<br>"
+            + _verdict(claim, interval=False).replace("<br>", " ")
+            for claim in found
+        )
+        rows.append([says, quantities.papers(found[0], measure), *ours])
+    rows.append(["All its claims", "", *map(tally, columns)])
+    return table(["the paper's claim, and its measure", "the paper", *studies], rows)
 
 
 def tally(results: Results) -> str:
@@ -111,7 +124,7 @@ def changed_by_readings(studies: Studies) -> str:
 
     readings = next(iter(studies.values())).tables["verdicts"]["reading"].unique()
     return table(
-        ["if", *(f"in `{name}`" for name in studies)],
+        ["if", *studies],
         (
             [
                 _READINGS[reading],

@@ -6,7 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from doctools.seeds import instructive_seeds, shipped_seeds
+from gatescope.reports.view import views
 from gatescope.studies.results import Results
+from gatescope.studies.saved_models import seed_folder
+from gatescope.studies.seed_files import MODEL, STATUS
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "results"
@@ -62,10 +65,24 @@ def collect(name: str, folder: Path) -> None:
     results.save(target, csv=False)
     if name in study_files():
         return
+    for model, (setting, seed) in shipped_seeds(name, results).items():
+        shutil.copyfile(
+            seed_folder(folder, setting, seed) / MODEL, SHIPPED / f"{model}.safetensors"
+        )
+    if len(results.analysed) > 1:
+        _keep_featured_models(results, folder, target)
+        return
     (setting,) = results.analysed
     (target / "models").mkdir()
-    kept = {target / f"models/seed-{seed}": seed for seed in instructive_seeds(results)}
-    kept |= {SHIPPED / model: seed for model, seed in shipped_seeds(name, results).items()}
-    for stem, seed in kept.items():
-        model = folder / "runs" / setting / f"seed-{seed}/model.safetensors"
-        shutil.copyfile(model, stem.with_suffix(".safetensors"))
+    for seed in instructive_seeds(results):
+        model = seed_folder(folder, setting, seed) / MODEL
+        shutil.copyfile(model, target / f"models/seed-{seed}.safetensors")
+
+
+def _keep_featured_models(results: Results, folder: Path, target: Path) -> None:
+    """Settings share their seeds' numbers, so these keep their places in the study's folder."""
+    for view in views(results):
+        for seed in {results.analysed[view.label], int(view.featured or 0)}:
+            (kept := seed_folder(target, view.label, seed)).mkdir(parents=True)
+            for file in MODEL, STATUS:
+                shutil.copyfile(seed_folder(folder, view.label, seed) / file, kept / file)

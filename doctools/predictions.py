@@ -1,4 +1,4 @@
-"""The tests that the pool's study files wrote down before they ran."""
+"""The tests that the study files on the paper wrote down before they ran."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -8,10 +8,17 @@ from scipy.stats import fisher_exact
 
 from doctools.markdown import interval, table
 from doctools.seeds import searches
+from gatescope.paper.claims import NEARLY_ALWAYS
+from gatescope.paper.seeds import MARKERS
 from gatescope.paper.solution import SEARCHES_FROM
+from gatescope.paper.verdicts import NOT_REPLICATED, REPLICATED
+from gatescope.paper.wording import holds_in
 from gatescope.statistics.seeds import rank_correlation
+from gatescope.studies.results import Results
 
 LEVEL = 0.05
+_GATES = "input-gating", "role-addressing", "output-gating"
+_PASS = "score 95% in all three patches"
 
 
 class Test(NamedTuple):
@@ -41,6 +48,52 @@ def every(predicted: str, flags: pd.Series) -> Test:
 
 def counted(flags: pd.Series) -> str:
     return f"{flags.sum()} of {len(flags)}"
+
+
+def of_verdicts(said: str, results: Results, verdict: str, *ids: str) -> Iterator[Test]:
+    for claim in (each for each in results.claims if each["id"] in ids):
+        found = " in ".join(filter(None, [claim["verdict"], holds_in(claim)[0]]))
+        yield Test(
+            f"{said}, `{claim['id']}` is {verdict}", found, None, claim["verdict"] == verdict
+        )
+
+
+def of_full(cited: Results, control: Results) -> Iterator[Test]:
+    held = "perfect-model", "layer0-own-trial", *_GATES, "seed-spread", "gating-tracks-accuracy"
+    yield from of_verdicts("with sinusoids", cited, REPLICATED, *held)
+    failing = "new-content", "query-ignores-instruction", "phase-transition"
+    yield from of_verdicts("with sinusoids", cited, NOT_REPLICATED, *failing)
+    first, second = map(_flags, (cited, control))
+    for name in first.columns.drop("perfect"):
+        yield difference(f"of all seeds, more with sinusoids {name}", first[name], second[name], 1)
+    among = (each.loc[each["perfect"], _PASS] for each in (first, second))
+    test = difference(f"of the perfect seeds, no more or fewer with sinusoids {_PASS}", *among, 1)
+    yield test._replace(held=bool(test.p and test.p >= LEVEL))
+
+
+def _flags(results: Results) -> pd.DataFrame:
+    seeds = results.tables["seeds"].set_index("seed")
+    variation = results.tables["evidence"].query(
+        "reading == 'default' and measure == 'symbol_variation'"
+    )
+    return pd.DataFrame(
+        {
+            "perfect": seeds["perfect"],
+            "meet `layer0-own-trial`": seeds["layer0-own-trial"],
+            _PASS: (seeds[MARKERS] >= NEARLY_ALWAYS).all(axis=1),
+            "have a `symbol_variation` of 0.25 at most": variation.set_index("seed")["value"]
+            <= 0.25,
+        }
+    )
+
+
+def of_short(cited: Results, control: Results) -> Iterator[Test]:
+    yield from of_verdicts("with sinusoids", cited, REPLICATED, *_GATES)
+    yield from of_verdicts("with learned positions", control, NOT_REPLICATED, "input-gating")
+    first, second = (
+        each.tables["seeds"].query("perfect")["input-gating"] for each in (cited, control)
+    )
+    yield difference("`input-gating` holds in more perfect seeds with sinusoids", first, second, 1)
 
 
 def of_the_pool(pooled: pd.DataFrame, fixed: pd.DataFrame) -> Iterator[Test]:

@@ -1,14 +1,19 @@
 """The docs' tables about seeds: how they did, what they do instead, and when they changed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import starmap
 
+import numpy as np
 import pandas as pd
 
-from doctools.claim_tables import Studies, tally
+from doctools.claim_tables import Studies
+from doctools.collect import RESULTS
 from doctools.markdown import interval, percent, percents, table
 from doctools.seeds import by_seed, instructive_seeds
 from gatescope.paper.population import solution_mean
 from gatescope.paper.readings import DEFAULT
+from gatescope.paper.seeds import KINDS
+from gatescope.reports.phrases import span
 from gatescope.studies.results import Results
 
 _TRANSITIONS = {
@@ -29,46 +34,61 @@ _PASSES = {
 
 
 def overview(studies: Studies) -> str:
+    """How each study's seeds did. A row that none of them measured is left out."""
+
     def column(results: Results) -> dict[str, str]:
-        ((setting, analysed),) = results.analysed.items()
-        described, seeds = results.settings[setting], by_seed(results).set_index("seed")
+        seeds = by_seed(results)
         accuracy, verdicts, perfect = seeds["accuracy"], seeds["narrow_verdict"], seeds["perfect"]
-        task = described["task"]
+        kinds, met = (results.tables["seeds"][name] for name in ("kind", "claims_met"))
         errors = results.tables.get("retest", pd.DataFrame(columns=["errors"]))["errors"]
-
-        def counted(found: pd.Series) -> str:
-            return (
-                ", ".join(
-                    f"{word}: {n}" for v, word in _PASSES.items() if (n := (found == v).sum())
-                )
-                or "none"
-            )
-
+        perfect, passes = perfect.to_numpy(), verdicts.map(_PASSES)
         return {
-            "symbols": f"{task['symbols']} "
-            + (f"of {task['pool']}" if task.get("pool") else "fixed"),
-            "width (d_model), first learning rate": (
-                f"{described['model']['d_model']}, {described['training']['lr']}"
-            ),
-            "claims": tally(results),
             "perfect seeds": f"{perfect.sum()} of {len(perfect)}",
-            "test accuracy: lowest, mean": ", ".join(
-                percent(each, 2) for each in (accuracy.min(), accuracy.mean())
+            "the others' test accuracy: lowest, mean": ", ".join(
+                percent(each, 2) for each in accuracy[~perfect].agg(["min", "mean"])
             ),
-            "narrow patches, in the perfect seeds": counted(verdicts[perfect]),
-            "in the others": counted(verdicts[~perfect]),
-            "in the analysed model": f"seed {analysed}: {_PASSES[verdicts[analysed]]}",
+            "claims about one model that a perfect seed meets, of 13": span(met[perfect], str),
+            "narrow patches, in the perfect seeds": _counted(passes[perfect], _PASSES.values()),
+            "narrow patches, in the others": _counted(passes[~perfect], _PASSES.values()),
+            "kind of solution, in the perfect seeds": _counted(kinds[perfect], KINDS),
+            "kind of solution, in the others": _counted(kinds[~perfect], KINDS),
             "retest of the perfect seeds, a million answers each": (
                 f"{(errors == 0).sum()} of {len(errors)} make no error; "
                 f"the worst makes {errors.max():,}"
-                if len(errors)
-                else "none to retest"
-            ),
+            )
+            * bool(len(errors)),
         }
 
     columns = [column(results) for results in studies.values()]
     rows = ([name, *(each[name] for each in columns)] for name in columns[0])
-    return table(["", *(f"`{name}`" for name in studies)], rows)
+    return table(["", *studies], (row for row in rows if any(row[1:])))
+
+
+def _counted(found: pd.Series, order: Iterable[str]) -> str:
+    return ", ".join(f"{word}: {n}" for word in order if (n := (found == word).sum()))
+
+
+def settings(studies: Studies) -> str:
+    """What sets the studies apart."""
+
+    def row(name: str, results: Results) -> list[object]:
+        described, runs = results.settings[next(iter(results.analysed))], results.tables["runs"]
+        task, model, training = (described[part] for part in ("task", "model", "training"))
+        halving, stops = training["halving_epochs"], (runs["status"] != "finished").any()
+        return [
+            name,
+            runs["seed"].nunique(),
+            "up to " * bool(stops) + str(runs["epochs"].max()),
+            f"{task['symbols']} " + (f"of {task['pool']}" if task.get("pool") else "fixed"),
+            model["d_model"],
+            model["init_scale"],
+            training["batch_size"],
+            f"{training['lr']}, " + (f"halved after {halving:g} epochs" if halving else "constant"),
+            np.format_float_positional(training["weight_decay"], trim="-"),
+        ]
+
+    header = ["study", "seeds", "epochs", "symbols", "width", "`init_scale`", "batch"]
+    return table([*header, "learning rate", "weight decay"], starmap(row, studies.items()))
 
 
 def search(results: Results) -> str:
@@ -115,7 +135,7 @@ def transitions(studies: Studies) -> str:
         return f"{interval(row, 2, 'n/a')}<br>{row['censored']:.0f} censored"
 
     return table(
-        ["in epochs", *(f"`{name}`" for name in studies)],
+        ["in epochs", *studies],
         (
             [says, *(cell(each, key) for each in studies.values())]
             for key, says in _TRANSITIONS.items()
@@ -129,6 +149,7 @@ def models(studies: Studies) -> str:
         audit = results.tables["audit"]
         for seed, reason in instructive_seeds(results).items():
             values = (percent(value, 1) for value in audit.loc[audit["seed"] == seed, "value"])
-            rows.append([f"`{name}/models/seed-{seed}`", reason, *values])
+            if (RESULTS / name / f"models/seed-{seed}.safetensors").exists():
+                rows.append([f"`{name}/models/seed-{seed}`", reason, *values])
     header = ["accuracy", "input gating", "role addressing", "output gating"]
     return table(["file in `results/`", "is", *header], rows)

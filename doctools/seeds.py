@@ -1,18 +1,35 @@
 """A study's seeds as one table, and the seeds that are kept as files."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from gatescope.analysis.gating.conclusion import scores
-from gatescope.paper.claims import CLAIMS
+from gatescope.paper.claims import OF_ONE_MODEL
 from gatescope.paper.solution import SEARCHES_FROM
-from gatescope.paper.verdicts import REPLICATED, as_measures, judge
+from gatescope.paper.verdicts import as_measures, holds
 from gatescope.reports.measures import by_gating
 from gatescope.studies.results import Results
 
 KINDS = "perfect, and passes", "other perfect", "imperfect", "has not learnt"
 MARKERS = "input_gating", "role_addressing", "output_gating"
+CITED, CONTROL = "sinusoidal", "learned"  # the settings of `full` and `short`
 _KEY = ["setting", "seed"]
+
+
+def apart(results: Results) -> dict[str, Results]:
+    """Each setting of a study, as if it had been a study of its own."""
+    return {
+        label: replace(
+            results,
+            settings={label: results.settings[label]},
+            analysed={label: results.analysed[label]},
+            claims=[claim for claim in results.claims if claim["setting"] == label],
+            tables=tables,
+        )
+        for label, tables in results.by_setting().items()
+    }
 
 
 def by_seed(results: Results) -> pd.DataFrame:
@@ -59,20 +76,19 @@ def searches(seeds: pd.DataFrame) -> pd.Series:
 def claims_met_on_dev(results: Results) -> pd.Series:
     """For each perfect seed, how many of the claims about one model hold. The best comes first."""
     perfect = by_seed(results).query("perfect").sort_values("dev_loss")["seed"]
-    claims = [claim for claim in CLAIMS if claim.about == "model"]
     met = {}
     for seed in perfect:
         measures = as_measures(results.tables["dev_evidence"].query(f"seed == {seed}"))
-        met[seed] = sum(judge(claim, measures)[0] == REPLICATED for claim in claims)
+        met[seed] = sum(holds(claim, measures) for claim in OF_ONE_MODEL)
     return pd.Series(met, dtype=int).sort_values(ascending=False, kind="stable")
 
 
-def shipped_seeds(name: str, results: Results) -> dict[str, int]:
-    """The package's models that come from this study."""
+def shipped_seeds(name: str, results: Results) -> dict[str, tuple[str, int]]:
+    """The package's models that come from this study, each with its setting and seed."""
     if name == "paper":
-        return {"reference": next(iter(results.analysed.values()))}
-    if name == "pool" and len(met := claims_met_on_dev(results)):
-        return {"replica": int(met.index[0])}
+        return {"reference": next(iter(results.analysed.items()))}
+    if name == "full" and len(met := claims_met_on_dev(apart(results)[CITED])):
+        return {"replica": (CITED, int(met.index[0]))}
     return {}
 
 

@@ -40,7 +40,7 @@ RUN_IN = {
     "transformer-lens": "test_exchange",
 }
 # Slow, and test_studies.py and the page `studies` run their commands too.
-ONLY_STUDIES = "generalisation", "replication", "solutions", "survival"
+ONLY_STUDIES = "earlier-readings", "generalisation", "replication", "solutions", "survival"
 SMALLER = {
     "train": ["--seeds", 0, "--epochs", 1, "--sequences", 64, "--trials", 3],
     "replicate": ["--workers", 1],

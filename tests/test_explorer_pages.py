@@ -159,7 +159,11 @@ def test_an_answer_that_matches_by_luck_is_not_called_agreement(browser, tmp_pat
             control(page, f"preset-{index}").click()
             assert "sequence wrong with no patch" in page.inner_text(".verdict")
             verdicts.add(page.inner_text(".verdict strong"))
-        assert verdicts == {"Differs from the paper.", "Inconclusive."}
+        assert verdicts == {"Differs from the paper."}
+    file = RESULTS / "pool/models/seed-40.safetensors"
+    with visit(browser, gs.explore(file, tmp_path / "page.html")) as page:
+        control(page, "preset-3").click()
+        assert "row e fails to steer it" in page.inner_text(".verdict.doubtful")
 
 
 def test_back_and_forward_retrace_every_edit(browser, pages):

@@ -1,6 +1,5 @@
 """The built wheel, and the main job at its full size."""
 
-import json
 import os
 import shutil
 import stat
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import gatescope as gs
-from gatescope.paper.claims import CLAIMS
+from gatescope.paper.wording import holds_in, population
 from gatescope.settings import SHIPPED
 
 ROOT = Path(__file__).parent.parent
@@ -75,10 +74,12 @@ def test_the_version_is_the_same_everywhere(command):
 
 
 @pytest.mark.full
-def test_the_quick_replication_finds_a_perfect_model(tmp_path):
-    subprocess.run(["make", "replicate", f"OUT={tmp_path}"], cwd=ROOT, check=True)
-    claims = {c["id"]: c["verdict"] for c in json.loads((tmp_path / "claims.json").read_text())}
-    assert list(claims) == [claim.id for claim in CLAIMS]
-    assert claims["perfect-model"] == "replicated"
-    models = [gs.load(path) for path in tmp_path.glob("runs/main/seed-*/model.safetensors")]
-    assert len(models) >= 4 and {model.task.pool for model in models} == {50}
+def test_make_replicate_prints_the_verdicts_and_counts_that_are_committed(tmp_path):
+    line = ["make", "replicate", f"OUT={tmp_path}"]
+    printed = subprocess.run(line, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    found, committed = gs.results(tmp_path), gs.results(ROOT / "results/short")
+    assert [(c["id"], c["verdict"], holds_in(c)) for c in found.claims] == [
+        (c["id"], c["verdict"], holds_in(c)) for c in committed.claims
+    ]
+    for _, seeds in committed.tables["seeds"].groupby("setting"):
+        assert population(seeds) in printed

@@ -129,6 +129,11 @@ def test_each_figure_is_saved_with_its_table(made):
 
 
 @pytest.mark.full
+def test_no_pdf_has_a_font_of_type_3(made):
+    files = [path.read_bytes() for path in made[1].glob("figures/*.pdf")]
+    assert files and all(b"/FontFile2" in each and b"/Type3" not in each for each in files)
+
+
 def test_the_same_bytes_come_whatever_the_users_style_and_it_is_left_alone(made, tmp_path):
     results, folder = made
     shutil.copytree(folder / "runs", tmp_path / "runs")

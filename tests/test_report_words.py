@@ -102,6 +102,30 @@ def test_the_opening_picture_shows_the_seeds_that_the_answer_counts():
     }
 
 
+def test_two_settings_with_claims_are_told_apart_in_the_opening():
+    results = kept("short")
+    plot, (headline, _, gates) = picture(results, views(results)), summarise(results)
+    assert plot.data["gate"].nunique() == 4 and plot.data["chance"].isna().all()
+    assert "chance" not in [text.get_text() for text in plot.figure.legends[0].texts]
+    assert all("“sinusoidal”" in each and "“learned”" in each for each in (headline, gates))
+
+
+def test_each_gate_of_the_opening_has_a_chance_level_of_its_own():
+    view = view_of("pool")
+    audit = view.tables["audit"]
+    audit = audit.assign(constant=np.where(audit["measure"] == "output_gating", 0.25, 0.5))
+    view = replace(view, claims=[], tables=view.tables | {"audit": audit})
+    lines = picture(kept("pool"), [view]).figure.axes[0].collections
+    assert [each.get_segments()[0][0, 0] for each in lines] == [0.5, 0.5, 0.25]
+
+
+def test_the_brain_reports_say_what_is_written_and_head_their_table_of_lesions():
+    (traffic,) = (b for b in subjects.section(kept("brain")).blocks if "traffic" in repr(b)[:30])
+    assert re.match(r"The task writes to memory on \d+ of these 12 trials\. ", traffic.finding)
+    heading, table = subjects.section(kept("brain-lesions")).blocks[-2:]
+    assert heading.text.startswith("Lesions") and table.columns[1] == "Lesion"
+
+
 def test_many_settings_are_pooled_in_the_opening_and_apart_in_the_comparison():
     results = kept("dose")
     (apart,) = (each for each in comparison.section(results).blocks[1:] if each.name == "settings")

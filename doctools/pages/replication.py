@@ -1,56 +1,69 @@
-"""The README's and the replication page's tables and figures, from the committed results."""
+"""The tables and figures of the README and the pages on the paper, from the committed results."""
 
 from pathlib import Path
 from runpy import run_path
 
-import pandas as pd
-
 import gatescope as gs
-from doctools import claim_tables, markdown, seed_tables
+from doctools import claim_tables, markdown, predictions, seed_tables
 from doctools.claim_tables import Studies
 from doctools.collect import RESULTS, ROOT, study_files
-from doctools.seeds import claims_met_on_dev
-from gatescope.paper.claims import CLAIMS
+from doctools.seeds import CITED, CONTROL, apart, claims_met_on_dev
+from gatescope.paper.claims import OF_ONE_MODEL
 from gatescope.reports import figures
 from gatescope.reports.figures.style import styled
 from gatescope.studies.results import Results
 
-STUDIES = {
-    "pool": "pool: 3 symbols of 50",
-    "paper-pool": "paper-pool: 3 of 50",
-    "paper": "paper: 3 fixed",
-    "contrast": "contrast: 6 fixed",
-}
+EARLIER = "pool", "paper-pool", "paper", "contrast"
+STUDIES = "full", "short", *EARLIER
 PRESETS = [name for name in STUDIES if name not in study_files()]
-PAGES = ROOT / "README.md", ROOT / "docs/findings/replication.md"
+PAGES = "README.md", "docs/findings/replication.md", "docs/findings/earlier-readings.md"
+_CODES = {CITED: "sinusoidal positions", CONTROL: "learned positions"}
 
 
 def drawn() -> dict[Path, str]:
     """What each file should hold."""
     studies = {name: Results.load(RESULTS / name) for name in STUDIES}
-    texts = _texts(studies)
-    pages = {path: markdown.fill(path.read_text("utf-8"), texts.__getitem__) for path in PAGES}
-    return pages | _figures(studies)
+    texts = _present(studies["full"], studies["short"]) | _earlier(studies)
+    texts |= {"settings": seed_tables.settings(_named(studies)), "versions": _versions(studies)}
+    pages = {
+        ROOT / page: markdown.fill((ROOT / page).read_text("utf-8"), texts.__getitem__)
+        for page in PAGES
+    }
+    return pages | _figures(studies["full"])
 
 
-def _texts(studies: Studies) -> dict[str, str]:
-    def only(*names: str) -> Studies:
-        return {name: studies[name] for name in names}
+def _named(studies: Studies, *names: str) -> Studies:
+    """By their columns' headings."""
+    return {f"`{name}`": studies[name] for name in names or studies}
 
-    pool, paper = studies["pool"], studies["paper"]
-    readings = {"with a pool of 50 symbols": pool, "with 3 fixed symbols": paper}
+
+def _present(full: Results, short: Results) -> dict[str, str]:
+    long, quick = ({_CODES[k]: own for k, own in apart(each).items()} for each in (full, short))
     return {
-        "headlines": claim_tables.headlines(readings),
-        "overview": seed_tables.overview(studies),
-        "claims": claim_tables.claims(only("pool", "paper")),
-        "claims_others": claim_tables.verdicts(only("paper-pool", "contrast")),
-        "readings": claim_tables.changed_by_readings(only("pool", "paper")),
-        "transitions": seed_tables.transitions(studies),
-        "search_paper": seed_tables.search(paper),
+        "headlines": claim_tables.headlines(long),
+        "overview": seed_tables.overview(long),
+        "claims": claim_tables.claims(long),
+        "predictions": predictions.tabled(predictions.of_full(*long.values())),
+        "readings": claim_tables.changed_by_readings(long),
+        "transitions": seed_tables.transitions(long),
+        "replica": _replica(long[_CODES[CITED]]),
+        "short": claim_tables.verdicts(quick),
+        "short_overview": seed_tables.overview(quick),
+        "short_predictions": predictions.tabled(predictions.of_short(*quick.values())),
+    }
+
+
+def _earlier(studies: Studies) -> dict[str, str]:
+    earlier = _named(studies, *EARLIER)
+    return {
+        "earlier_headlines": claim_tables.headlines(earlier),
+        "earlier_overview": seed_tables.overview(earlier),
+        "earlier_claims": claim_tables.verdicts(earlier),
+        "earlier_readings": claim_tables.changed_by_readings(_named(studies, "pool", "paper")),
+        "earlier_transitions": seed_tables.transitions(earlier),
+        "search_paper": seed_tables.search(studies["paper"]),
         "search_contrast": seed_tables.search(studies["contrast"]),
-        "replica": _replica(pool),
-        "models": seed_tables.models(only(*PRESETS)),
-        "versions": _versions(studies),
+        "models": seed_tables.models({name: studies[name] for name in EARLIER}),
     }
 
 
@@ -61,27 +74,21 @@ def _versions(studies: Studies) -> str:
     return "\n".join(f"- {', '.join(names)}: {versions}" for versions, names in alike.items())
 
 
-def _replica(pool: Results) -> str:
-    met, claims = claims_met_on_dev(pool), sum(claim.about == "model" for claim in CLAIMS)
+def _replica(cited: Results) -> str:
+    met = claims_met_on_dev(cited)
     return (
-        f"It is seed {met.index[0]}, which meets {met.iloc[0]} of the {claims}. "
-        f"The other perfect seeds meet {', '.join(map(str, met.iloc[1:]))}."
+        f"It is seed {met.index[0]}, which meets {met.iloc[0]} of the {len(OF_ONE_MODEL)}. "
+        f"The other perfect seeds meet {met.iloc[-1]} to {met.iloc[1]}."
     )
 
 
-def _figures(studies: Studies) -> dict[Path, str]:
-    side_by_side = {
-        table: pd.concat(
-            each.tables[table].assign(setting=STUDIES[n]) for n, each in studies.items()
-        )
-        for table in ("runs", "audit")
-    }
+def _figures(full: Results) -> dict[Path, str]:
     with styled():
         gates = run_path(str(ROOT / "examples/gates.py"))["picture"]()
     made = {
         "gates": gates,
-        "gating": figures.accuracy_against_gating(side_by_side),
+        "population": figures.population(full.tables["seeds"].replace({"setting": _CODES})),
         "figure3": gs.figure(3, "replica").figure,
-        **{f"figure4-{name}": gs.figure(4, RESULTS / name).figure for name in ("pool", "paper")},
+        "figure4": gs.figure(4, RESULTS / "full", setting=CITED).figure,
     }
     return {ROOT / f"docs/figures/{name}.svg": figures.to_svg(each) for name, each in made.items()}

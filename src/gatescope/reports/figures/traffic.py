@@ -43,7 +43,9 @@ def traffic(table: pd.DataFrame, width: float = WIDTH) -> Figure:
     texts = table.groupby("trial")["text"].first().str.split()
     heights = [min(0.16 * rows["place"].nunique(), 2.0) + 0.08 for rows in subjects.values()]
     across, down, pitch, turn = (2, 1, 0.38, 0) if width == WIDTH else (1, 2, 0.2, 90)
-    height = down * (sum(heights) + (0.55 + 0.25 * bool(turn)) * len(heights) + 1.2 + bool(turn) / 2)
+    height = down * (
+        sum(heights) + (0.55 + 0.25 * bool(turn)) * len(heights) + 1.2 + bool(turn) / 2
+    )
     figure = Figure(
         figsize=(max(width, 1.3 + pitch * across * len(texts)), height), layout="constrained"
     )
@@ -60,7 +62,9 @@ def traffic(table: pd.DataFrame, width: float = WIDTH) -> Figure:
     figure.align_ylabels(panels[:, :down].ravel())
     for axes, title in zip(panels[0], ("Writes", "Reads"), strict=True):
         top = axes.secondary_xaxis("top")
-        labels = [(" " if turn else "\n").join([str(trial), *words]) for trial, words in texts.items()]
+        labels = [
+            (" " if turn else "\n").join([str(trial), *words]) for trial, words in texts.items()
+        ]
         top.set_xticks(range(len(texts)), labels, size=_SMALL, rotation=turn)
         top.tick_params(length=0, pad=16)
         top.spines[:].set_visible(False)

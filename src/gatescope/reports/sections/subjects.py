@@ -38,10 +38,9 @@ def section(results: Results) -> Section | None:
     if "lures" in tables and "learning" not in tables:
         blocks += Text(_LURES), _means(tables["lures"], "measure", "Mean error rate")
     if "traffic" in tables and len(rows := analysed_traffic(results)):
-        key = (
-            "One test sequence, with the task at the top, and then the analysed models of "
-            f"{rows['subject'].nunique() - 1} of {len(results.analysed)} settings."
-        )
+        shown = rows["subject"].nunique() - 1
+        key = "One test sequence, with the task at the top, and then each setting's analysed model."
+        key += f" Only {shown} of the settings are drawn." * (shown < len(results.analysed))
         blocks.append(Plot.of("traffic", partial(traffic, rows), rows, _writing(rows), key))
     if "decode" in tables and len(rows := tables["decode"].query("setting in @drawn")):
         key = (
@@ -66,10 +65,10 @@ def _means(table: pd.DataFrame, by: str, heading: str) -> Table:
 def _writing(rows: pd.DataFrame) -> str:
     most = rows.groupby(["subject", "trial"], sort=False)["written"].max()
     counts = (most > 0.5).groupby("subject", sort=False).sum()
-    clauses = [f"{n} in “{name}”" for name, n in counts.drop(TASK).items()]
+    clauses = [f"{name} writes on {n}" for name, n in counts.drop(TASK).items()]
     return (
         f"The task writes to memory on {counts[TASK]} of these {rows['trial'].nunique()} trials. "
-        f"The trials on which a model writes are {listing(clauses)}."
+        f"Of the models, {listing(clauses)}."
     )
 
 
