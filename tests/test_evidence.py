@@ -27,7 +27,7 @@ def score(values):
     if not isinstance(values[0], tuple):
         return np.mean(values)
     shares = pd.DataFrame(values).groupby(0)[1].mean()
-    return np.nan if len(shares) == 1 and shares.mean() > 0.5 else shares.mean()
+    return np.nan if len(shares) == 1 else shares.mean()
 
 
 def score_of(pairs, patches):

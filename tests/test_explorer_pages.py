@@ -10,7 +10,7 @@ from browser import chromium, control, navigate, shown, tokens, travel, visit
 from plain import FIGURE3, FIGURE3_B, random_model
 
 import gatescope as gs
-from gatescope.paper.evidence import evidence
+from gatescope.paper.evidence import Experiments
 from gatescope.paper.figure3 import figure3
 from gatescope.paper.readings import Reading
 from gatescope.studies.checkpoints import checkpoint_path, read_checkpoint
@@ -133,15 +133,15 @@ def test_the_papers_answer_without_the_claims_mechanism_differs(
 )
 def test_the_page_agrees_only_where_the_claims_own_rule_does(browser, tmp_path, file):
     model = gs.load(RESULTS / f"{file}.safetensors")
-    target = model.task.parse(FIGURE3)
-    found = evidence(model, target.select([-1]), Reading(opening="always")).set_index("measure")
+    lab = Experiments(model, model.task.parse(FIGURE3).select([-1]), Reading())
+    keys, queries = lab.reading.keys("stored"), lab.reading.queries()
+    rows = {1: ("input_gating", keys), 2: ("role_addressing", keys), 4: ("output_gating", queries)}
     with visit(browser, gs.explore(model, tmp_path / "page.html")) as page:
-        for index, name in (1, "input_gating"), (2, "role_addressing"), (4, "output_gating"):
+        for index, (name, path) in rows.items():
+            effect = lab.effect(lab.marker_pairs(name), path)
+            holds = effect.flips & effect.moves_off & (effect.arrives | (path is keys))
             control(page, f"preset-{index}").click()
-            # Of one pair, a failure scores 0 and a success has no score.
-            holds = found.loc[f"{name}_both", "value"] != 0
-            assert found.loc[f"{name}_both", "n"] == 1
-            assert page.inner_text(".verdict").startswith("Agrees") == holds, name
+            assert page.inner_text(".verdict").startswith("Agrees") == holds.item(), name
 
 
 def test_a_seeds_model_is_saved_under_its_seed_and_a_link_leads_to_it(browser, report):

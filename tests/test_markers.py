@@ -15,6 +15,7 @@ from gatescope.analysis.generalisation.conditions import generalisation
 from gatescope.paper.alternatives import alternatives
 from gatescope.paper.evidence import evidence
 from gatescope.paper.readings import Reading
+from gatescope.reports import explanations
 from gatescope.statistics.balanced import balanced_score, balanced_share
 
 MARKERS = ["input_gating", "role_addressing", "output_gating"]
@@ -64,6 +65,11 @@ def test_generalisation_and_a_circuits_paths(constant):
     assert table.loc[table["measure"] != "accuracy", "value"].max() == 0.5
     pairs = marker_pairs(constant.split("test", 300))["output_gating"]
     assert effects(constant, pairs, Places.by_role(pairs.clean), [{}])["success"].item() == 0.5
+
+
+def test_a_gate_whose_pairs_all_flip_one_way_is_not_called_poor():
+    table = pd.DataFrame({"marker": "input_gating", "success": [np.nan], "enough": False})
+    assert "all its pairs flip one way" in explanations.instead(table)[0]
 
 
 def test_attention_that_was_never_on_the_stored_trial_does_not_move_off_it():

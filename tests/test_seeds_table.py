@@ -18,6 +18,7 @@ from gatescope.paper.wording import how_typical
 from gatescope.reports.sections import seeds as seeds_section
 from gatescope.reports.view import views
 from gatescope.studies.analyses import ANALYSES
+from gatescope.studies.earlier import Earlier
 from gatescope.studies.results import Results
 
 TASK = gs.ReferenceBack(trials=4)
@@ -154,3 +155,22 @@ def test_a_users_own_older_table_of_seeds_is_kept_under_another_name(tmp_path):
     found = Results.load(tmp_path)
     assert "seeds" not in found.tables and set(found.tables["own_seeds"]["mine"]) == {1.5}
     assert found.made_by == {"mine": ["own_seeds"]}
+    Results.load(RESULTS / "short").save(tmp_path)
+    assert set(pd.read_parquet(tmp_path / "tables/earlier/seeds.parquet")["mine"]) == {1.5}
+
+
+def test_a_seed_that_lacks_a_measure_has_no_kind():
+    tables = views(Results.load(RESULTS / "short"))[0].tables
+    first, second = tables["runs"]["seed"][:2]
+    fewer = {"audit": tables["audit"].query(f"seed != {first}")}
+    fewer["solution"] = tables["solution"].query(f"seed != {second}")
+    kinds = seeds_table({**tables, **fewer})["kind"]
+    assert kinds[:2].isna().all() and kinds[2:].tolist() == tables["seeds"]["kind"][2:].tolist()
+
+
+def test_the_table_goes_with_the_verdicts_when_it_no_longer_has_every_seed():
+    last = Results.load(RESULTS / "short")
+    runs = last.tables["runs"].query("setting == 'learned'")
+    tables = {"runs": pd.concat([runs, runs[:1].assign(seed=1)])}
+    Earlier(last, ["audit"]).carry("learned", tables, drawn=True)
+    assert "evidence" in tables and not {"seeds", "verdicts"} & set(tables)

@@ -26,6 +26,7 @@ def circuit(
     """Every path's effect by role, and a small circuit."""
     from gatescope.analysis.circuits.effects import EVERYWHERE, NOTABLE, notable
     from gatescope.reports import explanations
+    from gatescope.reports.phrases import proportion
 
     chosen = options.given(threshold=threshold)
     found = gs.circuit(
@@ -38,7 +39,7 @@ def circuit(
     print_table(
         ["edit", "from", "to", "at", "success", "effect", ""],
         (
-            [row.edit, row.sender, row.receiver, row.at, f"{row.success:.2f}", *_bar(row.value)]
+            [row.edit, row.sender, row.receiver, row.at, proportion(row.success), *_bar(row.value)]
             for row in notable(found.paths).itertuples()
         ),
     )

@@ -54,10 +54,15 @@ class Effect:
 
     @property
     def moves_off(self) -> np.ndarray:
-        before, after = (
-            each.on(self.pairs.clean.find("stored")) for each in (self.before, self.after)
-        )
+        stored = self.pairs.clean.find("stored")
+        before, after = self.before.on(stored), self.after.on(stored)
         return (before >= ATTENDED_FROM) & (after <= before * MOVED_OFF_AT)
+
+    @property
+    def arrives(self) -> np.ndarray:
+        """The edit's own stored trial gets more than it got before, and more than the old one."""
+        old, new = self.pairs.clean.find("stored"), self.pairs.corrupt.find("stored")
+        return self.after.on(new) > np.maximum(self.before.on(new), self.after.on(old))
 
     def score(self, successes: np.ndarray, kept: np.ndarray | slice = slice(None)) -> Estimate:
         """Of an edit that flips the answer: each direction counts equally, as in any marker."""
@@ -158,14 +163,12 @@ def _key_patches(lab: Experiments) -> Evidence:
 
 def _query_patch(lab: Experiments) -> Evidence:
     effect = lab.effect(lab.marker_pairs("output_gating"), lab.reading.queries())
-    clean, corrupt = effect.pairs.clean, effect.pairs.corrupt
-    old, new = clean.find("stored"), corrupt.find("stored")
-    # "More" is read both ways: more than it got before, and more than the old stored trial gets.
-    arrives = effect.after.on(new) > np.maximum(effect.before.on(new), effect.after.on(old))
-    kept, moves = lab.without_opening(clean), effect.moves_off & arrives
+    clean = effect.pairs.clean
+    kept, moves = lab.without_opening(clean), effect.moves_off & effect.arrives
+    before = effect.before.on(clean.find("stored"))
     return {
         "output_gating": effect.score(effect.flips),
-        "output_gating_stored": mean(effect.before.on(old)[kept], clean.sequence[kept]),
+        "output_gating_stored": mean(before[kept], clean.sequence[kept]),
         "output_gating_moves": effect.score(moves, kept),
         "output_gating_both": effect.score(moves & effect.flips, kept),
     }

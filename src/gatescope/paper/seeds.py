@@ -13,7 +13,7 @@ from gatescope.statistics import Tables
 
 MARKERS = ["input_gating", "role_addressing", "output_gating"]
 KINDS = {
-    "paper": "it passes the paper's three patches, and does not search",
+    "paper": f"the paper's three patches each score {GATES_FROM:.0%}, and it does not search",
     "spilling": "it gates, but a store reaches into the keys of later tokens",
     "searching": "layer 0 looks back for the target's symbol, which the paper rules out",
     "other": "it has learnt the task in none of those ways",
@@ -41,12 +41,13 @@ def _claims(measures: Measures) -> dict[str, float]:
 
 
 def _kinds(seeds: pd.DataFrame, tables: Tables) -> pd.Series | None:
-    """None in results from before `claims` brought the whole gates and `solution` with it."""
+    """A seed that lacks `solution` or the whole gates has none, as in older results."""
     if "solution" not in tables or "whole" not in tables.get("audit", ()):
         return None
     measured = tables["solution"].pivot(index="seed", columns="measure", values="value")
     gates = tables["audit"].groupby("seed")["verdict"].first() == "gates"
-    return seeds.join(measured).assign(gates=gates).apply(kind, axis=1)
+    known = seeds.join([measured, gates.rename("gates")], how="inner")
+    return pd.Series({seed: kind(row) for seed, row in known.iterrows()}, dtype=object)
 
 
 def kind(seed: Mapping[str, float]) -> str:

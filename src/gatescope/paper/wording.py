@@ -18,7 +18,7 @@ LABELS = {
         for name in ("majority", "store-heuristic")
         for score in ("accuracy", "precision", "recall")
     },
-    "accuracy": "accuracy",
+    "accuracy": "best accuracy",
     "layer0_own": "own trial",
     **{f"layer0_own_head{head}": f"head {head}" for head in range(64)},
     "layer1_stored": "stored trial",

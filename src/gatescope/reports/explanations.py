@@ -108,7 +108,10 @@ def instead(table: pd.DataFrame) -> list[str]:
     sentences = []
     for marker, rows in table.groupby("marker", sort=False) if len(table) else ():
         enough = rows[rows["enough"]]
-        if enough.empty or enough["patch"].iloc[0] != AS_AUDITED:
+        if rows["success"].isna().all():
+            one_way = "has no score, since all its pairs flip one way: try more sequences"
+            sentences.append(f"{words(marker).capitalize()} {one_way}.")
+        elif enough.empty or enough["patch"].iloc[0] != AS_AUDITED:
             poor = f"{words(marker).capitalize()} scores {proportion(rows['success'].iloc[0])}"
             if enough.empty:
                 whole = proportion(rows["success"].iloc[-1])

@@ -1,7 +1,8 @@
 """The score of a patch: how often it brings the wanted answer, each direction counting equally.
 
 A pair's direction is the answer that it wants. Over all pairs together, a model that always gives
-the commonest answer would pass for one that gates. Here it scores a half at most.
+the commonest answer would pass for one that gates. Here it scores a half at most. Pairs that
+all want one answer give no score.
 """
 
 import math
@@ -20,8 +21,7 @@ def mean_over_directions(successes: np.ndarray, wanted: np.ndarray) -> float:
 
 def balanced_score(successes: np.ndarray, wanted: np.ndarray) -> float:
     """The value of `balanced_share`, without the cost of its interval."""
-    value = mean_over_directions(successes, wanted)
-    return math.nan if _constant_would_do(value, len(np.unique(wanted))) else value
+    return mean_over_directions(successes, wanted) if np.ptp(wanted) else math.nan
 
 
 def balanced_share(successes: np.ndarray, wanted: np.ndarray, groups: np.ndarray) -> Estimate:
@@ -36,13 +36,8 @@ def over_directions(shares: Sequence[Estimate]) -> Estimate:
     The directions share their sequences, so their limits are averaged: that holds however their
     errors are correlated.
     """
-    if not shares:
-        return NO_ESTIMATE
+    pairs = sum(each.n for each in shares)
+    if len(shares) < 2:
+        return NO_ESTIMATE._replace(n=pairs)
     value, low, high, _ = np.mean(shares, axis=0).tolist()
-    found = NO_ESTIMATE if _constant_would_do(value, len(shares)) else Estimate(value, low, high, 0)
-    return found._replace(n=sum(each.n for each in shares))
-
-
-def _constant_would_do(value: float, directions: int) -> bool:
-    """Where all pairs want one answer, only a failure says anything, and a success has no score."""
-    return directions == 1 and value > 0.5
+    return Estimate(value, low, high, pairs)

@@ -48,7 +48,7 @@ class Earlier:
             table = last[name].drop(columns="setting")
             if new is None or (new and "seed" not in table and not drawn):
                 self.reduced.add(name)
-            elif drawn and "seed" not in table:
+            elif drawn and ("seed" not in table or name == "seeds"):
                 pass  # a summary, which is made again
             elif name not in tables:
                 tables[name] = table

@@ -157,9 +157,11 @@ def check_not_newer(folder: Path) -> None:
 def _saved_tables(folder: Path) -> set[str]:
     """Those that the last results owned. Any other file there is the user's."""
     try:
-        return {
-            name for name in read_json(folder / MANIFEST)["tables"] if re.fullmatch(r"[\w-]+", name)
-        }
+        manifest = read_json(folder / MANIFEST)
+        names = {name for name in manifest["tables"] if re.fullmatch(r"[\w-]+", name)}
+        # Before the name was ours, a user's analysis may have given a table `seeds`.
+        makers = {name for name, made in (manifest.get("made_by") or {}).items() if "seeds" in made}
+        return names - {"seeds"} if makers - {"claims"} else names
     except (GatescopeError, AttributeError, KeyError, TypeError):
         return set()
 

@@ -78,7 +78,7 @@ def section(view: View) -> Section | None:
     patches = labels.merge(pd.concat([narrow, table]) if len(narrow) else table, on="measure")
     blocks: list[Block] = []
     if patches["value"].notna().any():
-        axis = "share of pairs in which the answer follows the edit"
+        axis = "how often the answer follows the edit"
         draw = partial(
             figures.scores_by_seed, patches, view.featured, axis, chance=view.marker_chance
         )
@@ -90,12 +90,12 @@ def _finding(patches: pd.DataFrame) -> str:
     means = patches.groupby("measure")["value"].mean()
     narrow = means.get("input_gating")
     text = (
-        "Averaged over seeds, turning a store into an ignore flips the answer in "
-        f"{percent(means['input_gating_all_keys'], 0)} of pairs through the keys at every position"
+        "Averaged over seeds, turning a store into an ignore flips the answer "
+        f"{percent(means['input_gating_all_keys'], 0)} of the time through the keys at every position"
     )
     if narrow is None:
         return f"{text}."
-    return f"{text}, and in {percent(narrow, 0)} through that trial's alone."
+    return f"{text}, and {percent(narrow, 0)} through that trial's alone."
 
 
 def _others(view: View, table: pd.DataFrame) -> Table:

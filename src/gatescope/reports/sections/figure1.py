@@ -44,12 +44,12 @@ def section(view: View) -> Section | None:
     )
     finding = (
         f"With this patch, which tests {words(name)}, seed {view.featured} gives the corrupt "
-        f"sequence's answer in {percent(scored[name], 0)} of test pairs."
+        f"sequence's answer {percent(scored[name], 0)} of the time on test."
     )
     key = (
         "The tokens and answers are one pair's. Only the thick arrows bring anything from "
         f"the corrupt run, and only at the positions of the role “{marker.at}”. All that comes "
-        "after the receiver is computed again."
+        "after the receiver is computed again. Each direction of flip counts equally."
     )
     plot = Plot.of("patching", partial(figures.figure1, table), table, finding, key)
     return Section("patching", "How a patch works" + " (Fig. 1)" * bool(view.claims), [plot], _LEAD)

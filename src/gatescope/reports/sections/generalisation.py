@@ -84,4 +84,8 @@ def _means(conditions: pd.DataFrame) -> Table:
         for level in conditions["level"].unique()
     ]
     columns = ["Condition", *(words(measure).capitalize() for measure in measures)]
-    return Table(columns, rows, "Means over seeds; n/a means that no pair qualifies.")
+    return Table(
+        columns,
+        rows,
+        "Means over seeds; n/a means that no pair qualifies, or that all flip one way.",
+    )

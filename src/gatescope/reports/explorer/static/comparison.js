@@ -16,7 +16,7 @@ const rowOf = ({ data }, name) => data.presets.find((preset) => preset.row === n
 
 // What a row's claim asks beyond the answer, and the model lacks. The rules are paper/evidence.py's.
 function unmet(scene, { state, rule }) {
-  if (!rule || !state.corrupt) return null;
+  if (!rule || !state.corrupt || untestable(scene, { rule })) return null;
   if (rule.alongWith) {
     const works = answersAsExpected(scene, rowOf(scene, rule.alongWith));
     return works ? null : `it says so in row ${rule.alongWith} too: the new content changes nothing.`;
