@@ -75,8 +75,8 @@ def collect(name: str, folder: Path) -> None:
     (setting,) = results.analysed
     (target / "models").mkdir()
     for seed in instructive_seeds(results):
-        model = seed_folder(folder, setting, seed) / MODEL
-        shutil.copyfile(model, target / f"models/seed-{seed}.safetensors")
+        final = seed_folder(folder, setting, seed) / MODEL
+        shutil.copyfile(final, target / f"models/seed-{seed}.safetensors")
 
 
 def _keep_featured_models(results: Results, folder: Path, target: Path) -> None:

@@ -66,8 +66,10 @@ def of_full(cited: Results, control: Results) -> Iterator[Test]:
     first, second = map(_flags, (cited, control))
     for name in first.columns.drop("perfect"):
         yield difference(f"of all seeds, more with sinusoids {name}", first[name], second[name], 1)
-    among = (each.loc[each["perfect"], _PASS] for each in (first, second))
-    test = difference(f"of the perfect seeds, no more or fewer with sinusoids {_PASS}", *among, 1)
+    ours, theirs = (each.loc[each["perfect"], _PASS] for each in (first, second))
+    test = difference(
+        f"of the perfect seeds, no more or fewer with sinusoids {_PASS}", ours, theirs, 1
+    )
     yield test._replace(held=bool(test.p and test.p >= LEVEL))
 
 

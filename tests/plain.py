@@ -85,3 +85,11 @@ def assert_same_tensors(first, second):
     assert first.weights.keys() == second.weights.keys()
     for name, tensor in first.weights.items():
         assert torch.equal(tensor, second.weights[name]), name
+
+
+def marker_score(successes, wanted):
+    """The mean over the wanted answers of each one's share of successes."""
+    by_answer = {}
+    for success, answer in zip(successes, wanted, strict=True):
+        by_answer.setdefault(answer, []).append(success)
+    return np.mean([np.mean(each) for each in by_answer.values()]) if len(by_answer) > 1 else np.nan

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from plain import marker_score
 
 import gatescope as gs
 from gatescope import statistics
@@ -140,7 +141,7 @@ def test_the_map_holds_what_patch_gives(reference):
             for run in ("patched", "corrupt")
         )
         assert table.loc[path, "value"] == pytest.approx(moved / whole, abs=1e-4)
-        assert table.loc[path, "success"] == plain["success"].mean()
+        assert table.loc[path, "success"] == marker_score(plain["success"], pairs.corrupt.answer)
         assert abs(moved / whole) > 0.05
 
 

@@ -78,7 +78,7 @@ def share_of_whole_sequences(rng, n):
 def mean_over_directions(rng, n):
     """Both directions succeed or fail together in a sequence, which is the worst case."""
     brought = np.tile(rng.random(n) < 0.7, (2, 1)) * 3.0
-    return Flips(np.full((2, n), 3.0), brought, np.zeros((2, n))).balanced(), 0.7
+    return Flips(np.full((2, n), 3.0), brought, np.zeros((2, n))).score(), 0.7
 
 
 def statistic_of_totals(rng, n):

@@ -3,6 +3,8 @@
 import re
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
 from plain import assert_same_tensors
 
@@ -10,12 +12,16 @@ import gatescope as gs
 from doctools import pages
 from doctools.collect import RESULTS, ROOT, SHIPPED, study_files
 from doctools.pages.replication import PRESETS, STUDIES
-from doctools.seeds import by_seed, claims_met_on_dev, instructive_seeds
+from doctools.seeds import CITED, apart, claims_met_on_dev
+from gatescope.paper import evidence as experiments
 from gatescope.paper.claims import NEARLY_ALWAYS
 from gatescope.paper.evidence import evidence
 from gatescope.paper.readings import DEFAULT, READINGS
+from gatescope.paper.seeds import seeds_table
 from gatescope.paper.verdicts import REPLICATED, verdicts
+from gatescope.reports.view import views
 from gatescope.settings import defaults
+from gatescope.statistics import share
 from gatescope.studies.analyses import ANALYSES
 from gatescope.studies.results import Results
 from gatescope.studies.runner import choose_setting
@@ -86,46 +92,69 @@ def test_the_results_are_those_of_their_preset(name):
     if preset.search:
         chosen = choose_setting(results.tables["search"], preset.search.like)
         assert list(results.analysed) == [chosen]
-    assert results.tables["runs"]["seed"].tolist() == preset.seeds
-    assert set(results.tables["runs"]["epochs"]) == {60}
+    runs = results.tables["runs"]
+    assert runs["seed"].tolist() == preset.seeds * len(results.analysed)
+    assert name == "short" or set(runs["epochs"]) == {60}
 
 
 def test_the_verdicts_follow_from_the_tables(study):
     _, results = study
-    (setting,) = results.analysed
-    assert results.claims == [entry | {"setting": setting} for entry in verdicts(results.tables)]
+    judged = {label: own for label, own in results.by_setting().items() if "runs" in own}
+    assert results.claims == [
+        entry | {"setting": label} for label, own in judged.items() for entry in verdicts(own)
+    ]
+    for own in judged.values():
+        saved = own["seeds"].drop(columns="setting").reset_index(drop=True)
+        pd.testing.assert_frame_equal(seeds_table(own), saved, check_dtype=False)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [name if name == "paper" else pytest.param(name, marks=pytest.mark.full) for name in PRESETS],
-)
-def test_the_committed_models_give_the_committed_numbers(name):
+def rows_of(tables, seed):
+    return {name: rows[rows["seed"] == seed] for name, rows in tables.items() if "seed" in rows}
+
+
+def assert_same_numbers(found, saved, **tolerance):
+    """Another processor may round a borderline pair the other way."""
+    assert list(found) == pytest.approx(list(saved), nan_ok=True, **tolerance)
+
+
+def assert_the_model_gives_its_tables(model, seed, tables, *, with_evidence):
+    run = gs.FinishedRun(model, tables["curves"], seed)
+    found = ANALYSES["transitions"].measure(run)
+    assert_same_numbers(found["epoch"], tables["transitions"]["epoch"])
+    if with_evidence:
+        saved = tables["evidence"].query(f"reading == '{DEFAULT}'")["value"]
+        again = evidence(model, run.test, READINGS[DEFAULT])["value"]
+        assert_same_numbers(again, saved, abs=2e-3, rel=1e-3)
+        if "solution" in tables:
+            found = ANALYSES["solution"].measure(run)
+            assert_same_numbers(found["value"], tables["solution"]["value"], abs=5e-3)
+
+
+@pytest.mark.parametrize("name", ["full", pytest.param("short", marks=pytest.mark.full)])
+def test_the_typical_models_give_the_committed_numbers(name):
+    results = gs.results(RESULTS / name)
+    for view in views(results):
+        model = results.model(view.typical, setting=view.label)
+        tables = rows_of(view.tables, view.typical)
+        assert_same_numbers(gs.audit(model)["value"], tables["audit"]["value"], abs=1e-3)
+        assert_the_model_gives_its_tables(model, view.typical, tables, with_evidence=True)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["pool", "paper", "contrast"])
+def test_the_earlier_models_give_the_committed_numbers_as_they_were_then_scored(name, monkeypatch):
+    """Over all pairs together, and with no least attention."""
+    monkeypatch.setattr(experiments, "balanced_share", lambda hits, _, groups: share(hits, groups))
+    monkeypatch.setattr(experiments, "ATTENDED_FROM", 0)
     results = Results.load(RESULTS / name)
-    for seed in instructive_seeds(results):
-        model = gs.load(RESULTS / name / f"models/seed-{seed}.safetensors")
-        tables = {
-            key: rows[rows["seed"] == seed]
-            for key, rows in results.tables.items()
-            if "seed" in rows
-        }
-        # Another processor may round a borderline pair the other way.
-        assert gs.audit(model)["value"].tolist() == pytest.approx(
-            list(tables["audit"]["value"]), abs=1e-3
-        )
-        run = gs.FinishedRun(model, tables["curves"], seed)
-        found = ANALYSES["transitions"].measure(run)
-        assert list(found["epoch"]) == pytest.approx(
-            list(tables["transitions"]["epoch"]), nan_ok=True
-        )
-        if seed in results.analysed.values():
-            saved = tables["evidence"][tables["evidence"]["reading"] == DEFAULT]["value"].tolist()
-            again = evidence(model, model.split("test"), READINGS[DEFAULT])["value"].tolist()
-            assert again == pytest.approx(saved, abs=2e-3, rel=1e-3, nan_ok=True)
-            if "solution" in tables:
-                found = ANALYSES["solution"].measure(run)
-                saved = tables["solution"]["value"].tolist()
-                assert found["value"].tolist() == pytest.approx(saved, abs=5e-3, nan_ok=True)
+    for path in (RESULTS / name).glob("models/*"):
+        model, seed = gs.load(path), int(path.stem.removeprefix("seed-"))
+        tables, audit = rows_of(results.tables, seed), gs.audit(model)
+        flips = pd.DataFrame(audit.attrs["directions"]).groupby("measure", sort=False)
+        pooled = [np.average(each["value"], weights=each["n"]) for _, each in flips]
+        assert_same_numbers([audit["value"].iloc[0], *pooled], tables["audit"]["value"], abs=1e-3)
+        analysed = seed in results.analysed.values()
+        assert_the_model_gives_its_tables(model, seed, tables, with_evidence=analysed)
 
 
 def test_the_reference_is_the_analysed_model(reference):
@@ -134,7 +163,7 @@ def test_the_reference_is_the_analysed_model(reference):
 
 
 def test_the_replica_is_the_perfect_seed_that_meets_most_claims_on_dev():
-    results, replica = Results.load(RESULTS / "pool"), gs.load("replica")
+    results, replica = apart(Results.load(RESULTS / "full"))[CITED], gs.load("replica")
     met = claims_met_on_dev(results)
     runs = results.tables["runs"].query("accuracy == 1").set_index("seed")
     assert sorted(met.index) == list(runs.index)
@@ -142,6 +171,7 @@ def test_the_replica_is_the_perfect_seed_that_meets_most_claims_on_dev():
     saved = results.tables["dev_evidence"].query(f"seed == {seed}")["value"].tolist()
     again = evidence(replica, replica.split("dev"), READINGS[DEFAULT])["value"].tolist()
     assert again == pytest.approx(saved, abs=2e-3, rel=1e-3, nan_ok=True)
+    assert results.tables["seeds"].set_index("seed").loc[seed, "kind"] == "paper"
 
 
 def test_the_committed_results_are_small():

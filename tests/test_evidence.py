@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from plain import forward, interpret, patched, random_model
+from plain import forward, interpret, marker_score, patched, random_model
 
 import gatescope as gs
 from gatescope.analysis.gating.conclusion import verdict
@@ -26,12 +26,8 @@ def score(values):
     """A plain mean; or, of (wanted answer, success), the mean of each answer's share."""
     if not isinstance(values[0], tuple):
         return np.mean(values)
-    shares = pd.DataFrame(values).groupby(0)[1].mean()
-    return np.nan if len(shares) == 1 else shares.mean()
-
-
-def score_of(pairs, patches):
-    return score(list(zip(pairs.answer, patches["success"], strict=True)))
+    wanted, successes = zip(*values, strict=True)
+    return marker_score(successes, wanted)
 
 
 class Target:
@@ -157,7 +153,7 @@ def test_the_follow_up_experiments():
     assert found["errors_on_last_trial"] == pytest.approx(np.mean(wrong))
     pairs = trials.edit("stored.instruction", to="ignore").flipping()
     patches = gs.patch(model, pairs, "L0", "L1.k")
-    assert found["input_gating_all_keys"] == score_of(pairs.corrupt, patches)
+    assert found["input_gating_all_keys"] == marker_score(patches["success"], pairs.corrupt.answer)
 
 
 def test_the_markers_on_the_trained_model(reference):
@@ -190,7 +186,7 @@ def test_both_directions_of_the_markers(reference):
     broken, repaired = (gs.audit(reference, count=100, repair=r) for r in (False, True))
     pairs = gs.tasks.split(reference.task, "test", 100).edit("stored.register").flipping()
     rows = gs.patch(reference, pairs, "L0", "L1.k", "stored", repair=True)
-    assert repaired["value"]["role_addressing"] == score_of(pairs.clean, rows)
+    assert repaired["value"]["role_addressing"] == marker_score(rows["success"], pairs.clean.answer)
     assert not np.allclose(broken["patched_logit_diff"][1:], repaired["patched_logit_diff"][1:])
 
 

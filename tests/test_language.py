@@ -20,6 +20,7 @@ from language_models import (
     tiny,
     tokenizer_of,
 )
+from plain import marker_score
 from transformer_lens.model_bridge import TransformerBridge
 
 import gatescope as gs
@@ -87,7 +88,8 @@ def test_dev_chooses_the_layer_from_which_heads_are_patched(monkeypatch):
     route = routes[table["receiver"].iloc[0]]["read"]
     pairs = split(model.task, "test", 6).edit("target.register").flipping()
     patched = gs.patch(model, pairs, route.senders, route.receivers, "target.query")
-    assert table["value"]["output_gating"] == pytest.approx(patched["success"].mean())
+    expected = marker_score(patched["success"], pairs.corrupt.answer)
+    assert table["value"]["output_gating"] == pytest.approx(expected)
 
 
 def test_a_pool_whose_symbols_are_spelt_digit_by_digit():

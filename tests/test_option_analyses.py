@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from options import ALONE, OPTIONS
+from plain import marker_score
 from test_plain_paths import model_with, reason_for
 
 import gatescope as gs
@@ -104,7 +105,8 @@ def test_the_paper_s_patches_are_sent_by_all_of_layer_0(model):
     senders = ["L0", *["MLP0"] * bool(model.architecture.d_mlp)]
     found = evidence(model, TRIALS, Reading(opening="always")).set_index("measure")["value"]
     pairs = TRIALS.edit(TASK.markers()["input_gating"].edits).flipping()
-    assert found["input_gating"] == gs.patch(model, pairs, senders, "L1.k", "stored").success.mean()
+    flips = gs.patch(model, pairs, senders, "L1.k", "stored")["success"]
+    assert found["input_gating"] == marker_score(flips, pairs.corrupt.answer)
 
     pairs = TRIALS.edit("target.symbol")
     table = gs.patch(model, pairs, senders, "L1.q", "target.query", attention=True)

@@ -234,7 +234,7 @@ def test_the_captions_of_the_follow_ups_come_from_their_tables(results):
     levels["value"] = np.where(levels["level"] == "dense stores", 0.25, 1.0)
     (view,) = views(results)
     assert (
-        "in 85% of pairs through the keys at every" in alternatives.section(view).blocks[0].finding
+        "85% of the time through the keys at every" in alternatives.section(view).blocks[0].finding
     )
     conditions, _, by_level = generalisation.section(view).blocks
     assert conditions.finding.endswith("the hardest is “dense stores”, at 25.00%.")

@@ -119,10 +119,9 @@ def test_each_gate_of_the_opening_has_a_chance_level_of_its_own():
     assert [each.get_segments()[0][0, 0] for each in lines] == [0.5, 0.5, 0.25]
 
 
-def test_the_brain_reports_say_what_is_written_and_head_their_table_of_lesions():
-    (traffic,) = (b for b in subjects.section(kept("brain")).blocks if "traffic" in repr(b)[:30])
+def test_the_brain_report_says_what_is_written_and_heads_its_table_of_lesions():
+    _, traffic, _, heading, table = subjects.section(kept("brain")).blocks
     assert re.match(r"The task writes to memory on \d+ of these 12 trials\. ", traffic.finding)
-    heading, table = subjects.section(kept("brain-lesions")).blocks[-2:]
     assert heading.text.startswith("Lesions") and table.columns[1] == "Lesion"
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from plain import patched, random_model
+from plain import marker_score, patched, random_model
 
 import gatescope as gs
 from gatescope.analysis.gating.markers import marker_pairs
@@ -140,7 +140,7 @@ def test_the_audit_against_plain_patches(task):
             path = senders, ["L1.k" if marker.gate == "write" else "L1.q"], np.flatnonzero(mask)
             logits = patched(model, *sides, path)[0][pairs.clean.query[index], task.answer_ids]
             successes.append(task.answer_ids[logits.argmax()] == pairs.corrupt.answer[index])
-        assert table["value"][name] == pytest.approx(np.mean(successes))
+        assert table["value"][name] == pytest.approx(marker_score(successes, pairs.corrupt.answer))
 
 
 @pytest.mark.parametrize("opening", ["ordered", "hidden"])

@@ -94,7 +94,7 @@ def test_from_curves_to_the_verdict(lag, verdict):
         tables.append(both.assign(seed=seed, curve=["loss", "input_gating", "output_gating"]))
     claim = population([1.0] * 3, transitions=pd.concat(tables))["phase-transition"]
     assert claim["verdict"] == verdict
-    assert claim["measured"]["jumps_coincide"]["value"] == (verdict == "replicated")
+    assert claim["measured"]["jumping_share"]["value"] == 1
 
 
 def test_a_run_too_short_for_a_plateau_is_censored():

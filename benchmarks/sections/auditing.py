@@ -22,6 +22,7 @@ from gatescope.analysis.scores import accuracy
 from gatescope.models import Transformer, TransformerModel
 from gatescope.paper.analyses import Claims, Solution
 from gatescope.patching import Job, Readout, run_jobs
+from gatescope.statistics.balanced import mean_over_directions
 from gatescope.statistics.bootstrap import _remembered
 from gatescope.tasks import Trials
 from gatescope.tasks.splits import _remembered_split
@@ -167,9 +168,11 @@ def check_agreement(
         [ours] = run_jobs(model, [Job.patching(model, pairs[name], marker_path(marker, gates))])
         error = np.abs(ours.logits - theirs[name]).max() / np.abs(ours.logits).max()
         prediction = Readout(model.task, theirs[name], ours.attention).prediction
-        rate = (prediction == pairs[name].corrupt.answer).mean()
+        wanted = pairs[name].corrupt.answer
+        rate = mean_over_directions(prediction == wanted, wanted)
         # Rounding may tip a pair whose two answers are all but tied.
-        tied = (np.abs(ours.logit_diff) < 2 * _TOLERANCE * np.abs(ours.logits).max()).mean()
+        close = np.abs(ours.logit_diff) < 2 * _TOLERANCE * np.abs(ours.logits).max()
+        tied = mean_over_directions(close, wanted)
         if not (error < _TOLERANCE and abs(rate - rates[name]) <= tied + 1e-12):
             raise RuntimeError(
                 f"{name} differs from TransformerLens's: logits by {error:.0e}, "

@@ -91,7 +91,8 @@ def _finding(patches: pd.DataFrame) -> str:
     narrow = means.get("input_gating")
     text = (
         "Averaged over seeds, turning a store into an ignore flips the answer "
-        f"{percent(means['input_gating_all_keys'], 0)} of the time through the keys at every position"
+        f"{percent(means['input_gating_all_keys'], 0)} of the time through the keys at "
+        "every position"
     )
     if narrow is None:
         return f"{text}."
