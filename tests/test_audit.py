@@ -140,8 +140,8 @@ def test_flips_in_one_direction_show_nothing():
     markers, found = audited(gs.constructed("gating", MANY_SYMBOLS), count=3)
     assert markers[["value", "whole", "constant"]].isna().all(axis=None) and markers["n"].all()
     assert found["verdict"] == "inconclusive" and "one answer only" in found["conclusion"]
-    # Nor does a failure get a score: a mean over seeds would then be of the failures alone.
-    assert scores(audited(gs.constructed("values", MANY_SYMBOLS), count=3)[0]).isna().all()
+    failing = audited(gs.constructed("values", MANY_SYMBOLS), count=3)[0]
+    assert scores(failing).fillna(-1).tolist() == [0, -1, -1]
 
 
 def test_the_whole_gate_is_the_public_patch_at_every_token(reference):

@@ -67,6 +67,14 @@ def test_generalisation_and_a_circuits_paths(constant):
     assert effects(constant, pairs, Places.by_role(pairs.clean), [{}])["success"].item() == 0.5
 
 
+def test_a_condition_whose_pairs_all_flip_one_way_has_no_score_in_any_model():
+    """With one for failures alone, a mean over seeds would leave out the seeds that gate."""
+    task = gs.ReferenceBack(trials=4)
+    found = [generalisation(gs.constructed(name, task), 60) for name in ("gating", "values")]
+    gating, failing = (table.query("n > 0")["value"].isna() for table in found)
+    assert gating.any() and gating.equals(failing)
+
+
 def test_a_gate_whose_pairs_all_flip_one_way_is_not_called_poor():
     table = pd.DataFrame({"marker": "input_gating", "success": [np.nan], "enough": False})
     assert "all its pairs flip one way" in explanations.instead(table)[0]

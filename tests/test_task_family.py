@@ -140,7 +140,10 @@ def test_the_audit_against_plain_patches(task):
             path = senders, ["L1.k" if marker.gate == "write" else "L1.q"], np.flatnonzero(mask)
             logits = patched(model, *sides, path)[0][pairs.clean.query[index], task.answer_ids]
             successes.append(task.answer_ids[logits.argmax()] == pairs.corrupt.answer[index])
-        assert table["value"][name] == pytest.approx(marker_score(successes, pairs.corrupt.answer))
+        expected = marker_score(successes, pairs.corrupt.answer)
+        if np.isnan(expected) and np.mean(successes) <= 0.5:  # one way, only a failure counts
+            expected = np.mean(successes)
+        assert table["value"][name] == pytest.approx(expected, nan_ok=True)
 
 
 @pytest.mark.parametrize("opening", ["ordered", "hidden"])

@@ -27,8 +27,11 @@ def _verdict(markers: np.ndarray) -> str:
 
 
 def scores(markers: pd.DataFrame, of: Sequence[str] = ("balanced", "whole")) -> pd.Series:
-    """What a verdict judges: the better of these patches, as a gate that shows in one is there."""
-    return markers[list(of)].max(axis=1)
+    """What a verdict judges: the better of these patches, as a gate that shows in one is there.
+
+    A patch that has no score may have been the better one, so then there is none.
+    """
+    return markers[list(of)].max(axis=1, skipna=False)
 
 
 def not_learnt(accuracy: float, baselines: pd.Series, needed: float) -> str:

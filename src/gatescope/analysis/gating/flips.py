@@ -40,7 +40,9 @@ class Flips:
         return cls(*(np.hstack([vars(part)[name] for part in parts]) for name in vars(parts[0])))
 
     def score(self) -> Estimate:
-        return over_directions(list(self.directions.values()))
+        """Pairs that all flip one way can't show a gate, but can show that one is missing."""
+        shares = list(self.directions.values())
+        return shares[0] if len(shares) == 1 and shares[0].value <= 0.5 else over_directions(shares)
 
     def summary(self) -> dict[str, float]:
         """The score, the mean logit differences, and what one `constant` answer would score."""
