@@ -50,7 +50,7 @@ def _claim(results: Results, id: str) -> wording.Entry:
 def _verdict(claim: wording.Entry, *, interval: bool = True) -> str:
     """With the seeds in which it holds. A dagger says that their share may well be a half."""
     share, ends = wording.holds_in(claim)
-    seeds = f"<br>in {share}" * bool(share) + f" {ends}" * bool(share and interval)
+    seeds = f"<br>holds in {share}" * bool(share) + f" {ends}" * bool(share and interval)
     return f"**{claim['verdict']}**" + "†" * (wording.IN_DOUBT in claim["reason"]) + seeds
 
 
@@ -82,7 +82,7 @@ def verdicts(studies: Studies) -> str:
     rows = [
         [
             f"`{same[0]['id']}`",
-            *(_verdict(c, interval=False).replace("<br>in ", " in ") for c in same),
+            *(_verdict(c, interval=False).replace("<br>", ", ") for c in same),
         ]
         for same in zip(*(each.claims for each in studies.values()), strict=True)
     ]
@@ -96,7 +96,7 @@ def headlines(studies: Studies) -> str:
         found = [_claim(each, id) for each in columns]
         ours = (
             f"{quantities.shown(measure, claim['measured'][measure]['value'])}<br>"
-            + _verdict(claim, interval=False).replace("<br>", " ")
+            + _verdict(claim, interval=False)
             for claim in found
         )
         rows.append([says, quantities.papers(found[0], measure), *ours])

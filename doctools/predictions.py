@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.stats import fisher_exact
 
 from doctools.markdown import interval, table
-from doctools.seeds import searches
+from doctools.seeds import GATES, searches
 from gatescope.paper.claims import NEARLY_ALWAYS
 from gatescope.paper.seeds import MARKERS
 from gatescope.paper.solution import SEARCHES_FROM
@@ -17,7 +17,6 @@ from gatescope.statistics.seeds import rank_correlation
 from gatescope.studies.results import Results
 
 LEVEL = 0.05
-_GATES = "input-gating", "role-addressing", "output-gating"
 _PASS = "score 95% in all three patches"
 
 
@@ -52,14 +51,14 @@ def counted(flags: pd.Series) -> str:
 
 def of_verdicts(said: str, results: Results, verdict: str, *ids: str) -> Iterator[Test]:
     for claim in (each for each in results.claims if each["id"] in ids):
-        found = " in ".join(filter(None, [claim["verdict"], holds_in(claim)[0]]))
+        found = ", holds in ".join(filter(None, [claim["verdict"], holds_in(claim)[0]]))
         yield Test(
             f"{said}, `{claim['id']}` is {verdict}", found, None, claim["verdict"] == verdict
         )
 
 
 def of_full(cited: Results, control: Results) -> Iterator[Test]:
-    held = "perfect-model", "layer0-own-trial", *_GATES, "seed-spread", "gating-tracks-accuracy"
+    held = "perfect-model", "layer0-own-trial", *GATES, "seed-spread", "gating-tracks-accuracy"
     yield from of_verdicts("with sinusoids", cited, REPLICATED, *held)
     failing = "new-content", "query-ignores-instruction", "phase-transition"
     yield from of_verdicts("with sinusoids", cited, NOT_REPLICATED, *failing)
@@ -90,7 +89,7 @@ def _flags(results: Results) -> pd.DataFrame:
 
 
 def of_short(cited: Results, control: Results) -> Iterator[Test]:
-    yield from of_verdicts("with sinusoids", cited, REPLICATED, *_GATES)
+    yield from of_verdicts("with sinusoids", cited, REPLICATED, *GATES)
     yield from of_verdicts("with learned positions", control, NOT_REPLICATED, "input-gating")
     first, second = (
         each.tables["seeds"].query("perfect")["input-gating"] for each in (cited, control)

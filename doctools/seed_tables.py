@@ -9,7 +9,8 @@ import pandas as pd
 from doctools.claim_tables import Studies
 from doctools.collect import RESULTS
 from doctools.markdown import interval, percent, percents, table
-from doctools.seeds import by_seed, instructive_seeds
+from doctools.predictions import counted
+from doctools.seeds import GATES, by_seed, instructive_seeds
 from gatescope.paper.population import solution_mean
 from gatescope.paper.readings import DEFAULT
 from gatescope.paper.seeds import KINDS
@@ -39,7 +40,9 @@ def overview(studies: Studies) -> str:
     def column(results: Results) -> dict[str, str]:
         seeds = by_seed(results)
         accuracy, verdicts, perfect = seeds["accuracy"], seeds["narrow_verdict"], seeds["perfect"]
-        kinds, met = (results.tables["seeds"][name] for name in ("kind", "claims_met"))
+        table_of_seeds = results.tables["seeds"]
+        kinds, met = table_of_seeds["kind"], table_of_seeds["claims_met"]
+        best = table_of_seeds["seed"].isin(results.analysed.values())
         errors = results.tables.get("retest", pd.DataFrame(columns=["errors"]))["errors"]
         perfect, passes = perfect.to_numpy(), verdicts.map(_PASSES)
         return {
@@ -48,6 +51,10 @@ def overview(studies: Studies) -> str:
                 percent(each, 2) for each in accuracy[~perfect].agg(["min", "mean"])
             ),
             "claims about one model that a perfect seed meets, of 13": span(met[perfect], str),
+            "that the seed which did best on dev meets": str(met[best].item()),
+            "seeds at 99.9% or more that meet all three claims on the gates (chosen afterwards)": (
+                counted(table_of_seeds.loc[table_of_seeds["accuracy"] >= 0.999, GATES].all(axis=1))
+            ),
             "narrow patches, in the perfect seeds": _counted(passes[perfect], _PASSES.values()),
             "narrow patches, in the others": _counted(passes[~perfect], _PASSES.values()),
             "kind of solution, in the perfect seeds": _counted(kinds[perfect], KINDS),

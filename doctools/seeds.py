@@ -15,6 +15,7 @@ from gatescope.studies.results import Results
 KINDS = "perfect, and passes", "other perfect", "imperfect", "has not learnt"
 MARKERS = "input_gating", "role_addressing", "output_gating"
 CITED, CONTROL = "sinusoidal", "learned"  # the settings of `full` and `short`
+GATES = ["input-gating", "role-addressing", "output-gating"]  # the claims about them
 _KEY = ["setting", "seed"]
 
 

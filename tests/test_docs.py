@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,13 @@ import gatescope as gs
 from doctools import pages
 from doctools.collect import RESULTS, ROOT, SHIPPED, study_files
 from doctools.pages.replication import PRESETS, STUDIES
-from doctools.seeds import CITED, apart, claims_met_on_dev
+from doctools.seeds import CITED, GATES, apart, claims_met_on_dev
 from gatescope.paper import evidence as experiments
-from gatescope.paper.claims import NEARLY_ALWAYS
 from gatescope.paper.evidence import evidence
 from gatescope.paper.readings import DEFAULT, READINGS
 from gatescope.paper.seeds import seeds_table
-from gatescope.paper.verdicts import REPLICATED, verdicts
+from gatescope.paper.verdicts import FEWEST_SEEDS, REPLICATED, UNTESTABLE, verdicts
+from gatescope.paper.wording import holds_in
 from gatescope.reports.view import views
 from gatescope.settings import defaults
 from gatescope.statistics import share
@@ -51,37 +52,32 @@ def test_the_tables_and_figures_are_those_of_the_results():
 
 
 def test_the_opening_answer_quotes_the_results():
-    studies = {name: Results.load(RESULTS / name) for name in STUDIES}
-    pool = studies["pool"]
-    held = {n: sum(c["verdict"] == REPLICATED for c in each.claims) for n, each in studies.items()}
-    seeds = by_seed(pool).set_index("seed")
-    (analysed,) = (seeds.loc[seed] for seed in pool.analysed.values())
-    (keys,) = {f"{analysed[marker]:.0%}" for marker in ("input_gating", "role_addressing")}
-    opening = " ".join(
-        (ROOT / "docs/findings/replication.md").read_text("utf-8").split("\n\n")[1].split()
+    full, short = (views(Results.load(RESULTS / name)) for name in ("full", "short"))
+    cited, control = (Counter(claim["verdict"] for claim in view.claims) for view in full)
+
+    def claim(view, id):
+        return next(each for each in view.claims if each["id"] == id)
+
+    def opening(page, end):
+        return " ".join((ROOT / page).read_text("utf-8").partition(end)[0].split())
+
+    page, readme = opening("docs/findings/replication.md", "<!--"), opening("README.md", "\n## ")
+    for text in page, readme:
+        assert f"only {full[0].perfect} of {len(full[0].runs)} " in text
+        assert f"All {full[0].perfect} " in text and f"needs {FEWEST_SEEDS}," in text
+        assert re.search(rf"so {cited[UNTESTABLE]} of [\w' ]+ 18 claims are untestable", text)
+        assert f"positions, {full[1].perfect} of {len(full[1].runs)} " in text
+        assert f"{control[REPLICATED]} of the 18 claims replicate" in text
+    assert full[0].tables["seeds"].query("perfect")[GATES].all(axis=None)
+    assert {claim(full[1], id)["verdict"] for id in GATES} == {REPLICATED}
+    assert f"untestable; {cited[REPLICATED]} replicate" in page
+    shares = (holds_in(claim(view, "input-gating"))[0] for view in short)
+    assert "holds in {} perfect seeds, against {}".format(*shares) in page
+    keys, query = (
+        claim(full[1], f"{gate}-gating")["measured"][f"{gate}_gating_both"]["value"]
+        for gate in ("input", "output")
     )
-    held_in_pool, elsewhere = held.pop("pool"), " or ".join(map(str, sorted({*held.values()})))
-    for quoted in (
-        f"{len(pool.claims)} claims, {held_in_pool} replicate",
-        f"{elsewhere} in three other settings",
-        f"{seeds['perfect'].sum()} of {len(seeds)} training runs",
-        f"model's answer {analysed['output_gating']:.0%}",
-        f"keys {keys}",
-    ):
-        assert quoted in opening
-    passes = {claim["id"]: claim.get("perfect_seeds") for claim in pool.claims}
-    first_screen = " ".join((ROOT / "README.md").read_text("utf-8").split("\n## ")[0].split())
-    for quoted in (
-        f"{held_in_pool} of its {len(pool.claims)} claims",
-        f"{elsewhere} under three other guesses",
-        f"for {NEARLY_ALWAYS:.0%}",
-        f"the {seeds['perfect'].sum()} models in {len(seeds)} that master",
-        f"{passes['output-gating']['holds']} pass the query's test",
-        f"and {passes['input-gating']['holds']} the keys'",
-        f"steers {analysed['output_gating']:.0%} of answers",
-        f"keys only {keys}",
-    ):
-        assert quoted in first_screen
+    assert f"keys works {keys:.1%} of" in readme and f"with the query {query:.0%};" in readme
 
 
 @pytest.mark.parametrize("name", PRESETS)

@@ -11,6 +11,7 @@ from doctools.seeds import CITED, CONTROL, apart, claims_met_on_dev
 from gatescope.paper.claims import OF_ONE_MODEL
 from gatescope.reports import figures
 from gatescope.reports.figures.style import styled
+from gatescope.reports.phrases import span
 from gatescope.studies.results import Results
 
 EARLIER = "pool", "paper-pool", "paper", "contrast"
@@ -24,7 +25,9 @@ def drawn() -> dict[Path, str]:
     """What each file should hold."""
     studies = {name: Results.load(RESULTS / name) for name in STUDIES}
     texts = _present(studies["full"], studies["short"]) | _earlier(studies)
-    texts |= {"settings": seed_tables.settings(_named(studies)), "versions": _versions(studies)}
+    for prefix, names in ("", ("full", "short")), ("earlier_", EARLIER):
+        texts[f"{prefix}settings"] = seed_tables.settings(_named(studies, *names))
+        texts[f"{prefix}versions"] = _versions(_named(studies, *names))
     pages = {
         ROOT / page: markdown.fill((ROOT / page).read_text("utf-8"), texts.__getitem__)
         for page in PAGES
@@ -34,13 +37,15 @@ def drawn() -> dict[Path, str]:
 
 def _named(studies: Studies, *names: str) -> Studies:
     """By their columns' headings."""
-    return {f"`{name}`": studies[name] for name in names or studies}
+    return {f"`{name}`": studies[name] for name in names}
 
 
 def _present(full: Results, short: Results) -> dict[str, str]:
     long, quick = ({_CODES[k]: own for k, own in apart(each).items()} for each in (full, short))
+    both = {f"full size, {code}": own for code, own in long.items()}
+    both |= {f"short, {code}": own for code, own in quick.items()}
     return {
-        "headlines": claim_tables.headlines(long),
+        "headlines": claim_tables.headlines(both),
         "overview": seed_tables.overview(long),
         "claims": claim_tables.claims(long),
         "predictions": predictions.tabled(predictions.of_full(*long.values())),
@@ -70,7 +75,7 @@ def _earlier(studies: Studies) -> dict[str, str]:
 def _versions(studies: Studies) -> str:
     alike: dict[str, list[str]] = {}
     for name, results in studies.items():
-        alike.setdefault(", ".join(map(" ".join, results.versions.items())), []).append(f"`{name}`")
+        alike.setdefault(", ".join(map(" ".join, results.versions.items())), []).append(name)
     return "\n".join(f"- {', '.join(names)}: {versions}" for versions, names in alike.items())
 
 
@@ -78,7 +83,7 @@ def _replica(cited: Results) -> str:
     met = claims_met_on_dev(cited)
     return (
         f"It is seed {met.index[0]}, which meets {met.iloc[0]} of the {len(OF_ONE_MODEL)}. "
-        f"The other perfect seeds meet {met.iloc[-1]} to {met.iloc[1]}."
+        f"The other perfect seeds meet {span(met.iloc[1:], str)}."
     )
 
 
