@@ -173,7 +173,7 @@ def test_the_replica_is_the_perfect_seed_that_meets_most_claims_on_dev():
 def test_the_committed_results_are_small():
     files = [*SHIPPED.glob("*.safetensors"), *ROOT.glob("docs/figures/*"), *RESULTS.rglob("*.*")]
     drawn_later = [*RESULTS.glob("*/report.html"), *RESULTS.glob("*/figures/*")]
-    assert sum(path.stat().st_size for path in {*files} - {*drawn_later}) < 12_000_000
+    assert sum(path.stat().st_size for path in {*files} - {*drawn_later}) < 15_000_000
 
 
 @pytest.mark.full

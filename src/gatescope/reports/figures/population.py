@@ -22,7 +22,9 @@ def population(seeds: pd.DataFrame, width: float = WIDTH) -> Figure:
     rows = ["Kind of solution", *kinds] * bool(kinds) + ["Claims that it meets", *_CLAIMS]
     settings = list(seeds.groupby("setting", sort=False))
     figure = Figure(figsize=(width, 0.19 * len(rows) + 0.8), layout="constrained")
-    panels = figure.subplots(1, len(settings), sharey=True, squeeze=False)[0]
+    panels = figure.subplots(
+        1, len(settings), sharey=True, squeeze=False, gridspec_kw={"wspace": 0.08}
+    )[0]
     for axes, (label, own) in zip(panels, settings, strict=True):
         flags = own.assign(**{kind: own["kind"] == kind for kind in kinds})
         order = ["perfect", *kinds, "claims_met"]
