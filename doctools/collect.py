@@ -82,7 +82,8 @@ def collect(name: str, folder: Path) -> None:
 def _keep_featured_models(results: Results, folder: Path, target: Path) -> None:
     """Settings share their seeds' numbers, so these keep their places in the study's folder."""
     for view in views(results):
+        (target / "runs" / view.label).mkdir(parents=True)
         for seed in {results.analysed[view.label], int(view.featured or 0)}:
-            (kept := seed_folder(target, view.label, seed)).mkdir(parents=True)
+            (kept := seed_folder(target, view.label, seed)).mkdir()
             for file in MODEL, STATUS:
                 shutil.copyfile(seed_folder(folder, view.label, seed) / file, kept / file)

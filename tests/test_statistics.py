@@ -66,15 +66,16 @@ def test_the_rank_correlation_and_its_p_against_scipy():
     assert p == pytest.approx(exact.pvalue, abs=0.01)
 
 
-def test_steepest_points_coincide_within_one_epoch():
+def test_jumps_coincide_within_one_epoch():
     times = {0: (5, 5.5, 6), 1: (5, 5.5, 6.25), 2: (np.nan, 5, 5), 3: (9, 9, 9)}
     curves = "loss", "input_gating", "output_gating"
     table = pd.DataFrame(
-        {"seed": seed, "curve": curve, "steepest": time}
+        {"seed": seed, "curve": curve, "epoch": time}
         for seed, each in times.items()
         for curve, time in zip(curves, each, strict=True)
     )
-    assert population.coinciding(table)[::3] == (0.5, 4)
+    found = {name: share[::3] for name, share in population.coinciding(table).items()}
+    assert found == {"coinciding_share": (0.5, 4), "jumping_share": (0.75, 4)}
 
 
 def test_the_one_bootstrap_is_scipys():
