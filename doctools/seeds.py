@@ -7,13 +7,13 @@ import pandas as pd
 
 from gatescope.analysis.gating.conclusion import scores
 from gatescope.paper.claims import OF_ONE_MODEL
+from gatescope.paper.seeds import MARKERS
 from gatescope.paper.solution import SEARCHES_FROM
 from gatescope.paper.verdicts import as_measures, holds
 from gatescope.reports.measures import by_gating
 from gatescope.studies.results import Results
 
 KINDS = "perfect, and passes", "other perfect", "imperfect", "has not learnt"
-MARKERS = "input_gating", "role_addressing", "output_gating"
 CITED, CONTROL = "sinusoidal", "learned"  # the settings of `full` and `short`
 GATES = ["input-gating", "role-addressing", "output-gating"]  # the claims about them
 _KEY = ["setting", "seed"]

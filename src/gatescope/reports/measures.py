@@ -4,11 +4,11 @@ import pandas as pd
 
 from gatescope.analysis.gating.tracking import OWN
 from gatescope.paper.readings import DEFAULT
+from gatescope.paper.seeds import MARKERS
 from gatescope.statistics import Tables
 
 MOST_DRAWN = 60  # seeds in a figure that gives each a panel or a row
 GATES = ("input_gating", "output_gating")
-PAPER_MARKERS = ("input_gating", "role_addressing", "output_gating")
 _NOT_MARKERS = ("setting", "seed", "step", "epoch", "loss", "dev_accuracy", "dev_loss")
 
 
@@ -23,7 +23,7 @@ def marker_scores(tables: Tables) -> pd.DataFrame:
         rows = tables["audit"].query("measure != 'accuracy'")
     elif "evidence" in tables:
         rows = tables["evidence"]
-        rows = rows[(rows["reading"] == DEFAULT) & rows["measure"].isin(PAPER_MARKERS)]
+        rows = rows[(rows["reading"] == DEFAULT) & rows["measure"].isin(MARKERS)]
     else:
         rows = pd.DataFrame(columns=["setting", "seed", "measure", "value"])
     wide = rows.pivot(index=["setting", "seed"], columns="measure", values="value")

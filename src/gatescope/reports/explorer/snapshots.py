@@ -44,9 +44,8 @@ def snapshots(
     Those have first call on the room, and checkpoints fill the rest.
     """
     saved, replayed = [epoch for epoch in kept_epochs(folder) if epoch < epochs], list[State]()
-    fine = fine[
-        : max(most - 2, 0) // PARTS
-    ]  # the untrained model, and the checkpoint that ends them
+    # Two places are for the untrained model, and the checkpoint that ends the replayed epochs.
+    fine = fine[: max(most - 2, 0) // PARTS]
     for epoch in fine:
         if engine and checkpoint(folder, epoch) and checkpoint(folder, epoch + 1):
             replayed += _between(folder, spec, engine, epoch)
