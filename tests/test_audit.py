@@ -14,8 +14,8 @@ from gatescope.analysis.gating.markers import dev_markers, dev_pairs, marker_pai
 from gatescope.analysis.gating.whole import whole_paths
 from gatescope.models import TransformerModel
 from gatescope.models.constructed import _Wiring
-from gatescope.studies.run_folder import saved_runs
 from gatescope.tasks import split
+from gatescope.tasks.splits import Splits
 
 SHORT = gs.ReferenceBack(trials=5)
 MANY_SYMBOLS = gs.ReferenceBack(symbols=30, trials=3)
@@ -192,18 +192,17 @@ def test_a_gate_away_from_the_markers_place_is_not_said_to_be_there():
     assert found["verdict"] == "gates" and "but not within the target" in markers["where"].item()
 
 
-@pytest.mark.parametrize("older", [False, True])
-def test_a_folder_goes_on_tracking_its_markers_as_it_began(older, tmp_path, recwarn):
-    task, donor = gs.SIR2(trials=6), gs.constructed("gating", gs.SIR2(trials=6))
-    asked = {"out": tmp_path, "model": donor.architecture, "sequences": 8, "workers": 1}
-    gs.train(task, epochs=0, **asked)
-    if older:
-        manifest = json.loads((tmp_path / "run.json").read_text())
-        del manifest["tracks_embedding"]
-        (tmp_path / "run.json").write_text(json.dumps(manifest))
-    [run] = saved_runs(tmp_path)
-    assert (run.setting.probes()[1].measure(donor)["output_gating"] == 1) != older
-    assert any("may understate gating" in str(each.message) for each in recwarn) == older
+def test_curves_that_left_out_the_embedding_open_but_do_not_go_on(tmp_path):
+    asked = {"out": tmp_path, "d_model": 4, "sequences": 8, "track_pairs": 4, "workers": 1}
+    gs.train(task := gs.SIR2(trials=6), epochs=0, **asked)
+    manifest = json.loads((tmp_path / "run.json").read_text())
+    del manifest["tracks_embedding"]
+    (tmp_path / "run.json").write_text(json.dumps(manifest))
+    assert len(gs.train(task, epochs=0, **asked).curves) == len(
+        gs.results(tmp_path).tables["curves"]
+    )
+    with pytest.raises(gs.GatescopeError, match=r"understate gating.*another folder"):
+        gs.train(task, epochs=1, **asked)
 
 
 def test_a_subject_that_ignores_its_weights_has_no_untrained_control():
@@ -231,7 +230,7 @@ def test_a_task_with_no_markers_is_the_reason_given(command, monkeypatch):
 @pytest.mark.parametrize("count", [4, 256])
 def test_the_dev_pairs_are_the_first_of_the_whole_split(task, count):
     whole = marker_pairs(split(task, "dev").select(slice(40 * count)))
-    found = dev_pairs(task, 0, count)
+    found = dev_pairs(task, Splits(task.vocabulary), count)
     assert list(found) == [name for name in whole if len(whole[name])]
     for name, pairs in found.items():
         ours, first = pairs.corrupt, whole[name].corrupt.select(slice(count))

@@ -2,19 +2,19 @@
 
 import json
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pytest
 import torch
 from plain import assert_same_tensors
 
 import gatescope as gs
-from gatescope.analysis.generalisation.conditions import meaningful
 from gatescope.models.lstm import LSTMModel
 from gatescope.studies.study_file import read_study
-from gatescope.training.overlap import warn_of_overlap
 
 OLD = gs.ReferenceBack(trials=3)
 NEW = gs.ReferenceBack(registers=3, symbols=4, trials=4)
+SEARCHING = Path(__file__).parent.parent / "results/pool/models/seed-45.safetensors"
 QUIET = {"sequences": 64, "track_pairs": 0, "workers": 1, "progress": False}
 KINDS = {
     "learned": gs.Transformer(d_model=8),
@@ -183,19 +183,6 @@ def test_a_studys_start_may_be_of_another_task(layers, reference, tmp_path):
     assert begun["embed.W_E"][same[0]].equal(reference.weights["embed.W_E"][same[1]])
 
 
-@pytest.mark.parametrize(
-    ("new", "data_seed"), [(replace(OLD, symbols=4), 0), (replace(OLD, symbols=2), 0), (OLD, 1)]
-)
-def test_old_training_sequences_in_the_new_test_split_are_counted(new, data_seed, recwarn):
-    learnt = set(OLD.split("train", 2000).text())
-    seen = sum(each in learnt for each in new.split("test", 1000, data_seed).text())
-    with pytest.warns(gs.GatescopeWarning, match=f"^{seen} of the 1,000 test sequences"):
-        warn_of_overlap(OLD, 0, 2000, new, data_seed)
-    for harmless in replace(OLD, ignore_rate=0.6), NEW:
-        warn_of_overlap(OLD, 0, 2000, harmless, 0)
-    assert seen and not recwarn
-
-
 def test_a_studys_whole_start_keeps_its_data_seed_through_the_stages(tmp_path):
     gs.save(trained(d_model=32, data_seed=7), tmp_path / "donor")
     text = "seeds = 0\nepochs = 0\ntask.trials = 3\nstart = {model = 'donor', layers = 'all'}\n"
@@ -204,30 +191,60 @@ def test_a_studys_whole_start_keeps_its_data_seed_through_the_stages(tmp_path):
     )
     assert [each.training.data_seed for each in read_study(file).settings.values()] == [7, 7]
     file.write_text(text.replace("'all'", "'L0'"))
-    with pytest.warns(gs.GatescopeWarning, match="test scores may be too high"):
-        assert read_study(file).settings["main"].training.data_seed == 0
+    assert read_study(file).settings["main"].training.data_seed == 0
 
 
-HELD_OUT = {
-    "held-out symbols": {"held_out_symbols": 2},
-    "held-out pairs": {"held_out_pairs": 2},
-    "held-out combinations": {"symbol_groups": 2},
-}
+def test_the_rate_is_eased_unless_it_is_given(tmp_path):
+    def rate(donor, **more):
+        return trained(epochs=0, start=donor, **more).past[-1].lr
+
+    usual, slow = trained(d_model=32), trained(d_model=8, lr=1e-4)
+    assert (rate(usual), rate(slow), rate(usual, lr=0.02)) == (0.001, 1e-4, 0.02)
+    gs.save(usual, tmp_path / "donor")
+    text = """seeds = 0\nepochs = 0\ntask.trials = 3\nsetting = [
+        {name = 'whole', start = {model = 'donor', layers = 'all'}},
+        {name = 'layer', start = {model = 'donor', layers = 'L0'}},
+        {name = 'stage', after = 'layer'},
+        {name = 'given', after = 'stage', training.lr = 0.02},
+        {name = 'kept', after = 'given'}]"""
+    (file := tmp_path / "s.toml").write_text(text)
+    rates = [each.training.lr for each in read_study(file).settings.values()]
+    assert rates == [0.001, 0.01, 0.001, 0.02, 0.02]
+    file.write_text(text.replace(", layers = 'L0'", ""))
+    with pytest.raises(gs.GatescopeError, match="'layers' is missing"):
+        read_study(file)
 
 
-@pytest.mark.parametrize("name", HELD_OUT)
-def test_what_was_trained_on_never_passes_for_held_out(name):
-    plain = gs.ReferenceBack(trials=8, pool=12)
-    holding = replace(plain, **HELD_OUT[name])
-    keep, stricter = holding.conditions()[name].keep, replace(holding, trials=7, symbols=4)
-    assert holding.spoilt_by(plain) == [name] and keep(plain.sample(50)).any()
-    assert not holding.spoilt_by(stricter) and not keep(stricter.sample(50)).any()
-    donor = trained(plain, 0, d_model=8)
-    with pytest.warns(gs.GatescopeWarning, match=f"showed the model this task's {name}"):
-        begun = trained(replace(holding, trials=7), 0, start=donor)
-    with pytest.raises(gs.GatescopeError, match=f"shows the task's {name}"):
-        trained(holding, 0, mix=[plain])
-    assert name in meaningful(begun) and name not in meaningful(donor.on(holding))
+@pytest.mark.full
+@pytest.mark.parametrize("start", ["replica", "reference", SEARCHING])
+def test_going_on_with_the_defaults_keeps_what_the_model_knew(start):
+    run = gs.train({"registers": 3}, start=start, epochs=2, track_pairs=0, progress=False)
+    accuracy = run.curves["dev_accuracy"].dropna()
+    assert accuracy.min() == accuracy.iloc[0] and accuracy.iloc[-1] > 0.97
+
+
+@pytest.mark.parametrize(
+    ("kind", "engine"),
+    [*((kind, "auto") for kind in KINDS), ("learned", "stacked"), ("learned", "autograd")],
+)
+def test_a_lesion_outlasts_training(kind, engine):
+    whole = trained(model=KINDS[kind])
+    parts = whole.removable()[1:3]
+    tokens = torch.tensor(NEW.sample(20).tokens).long()
+    for donor, stays in (whole.without(parts), True), (whole, False):
+        rate = {} if kind == "pbwm-like" else {"lr": 0.02, "batch_size": 16}
+        ended = trained(NEW, 2, start=donor, engine=engine, **rate)
+        assert ended.run(tokens).logits.equal(ended.without(parts).run(tokens).logits) == stays
+
+
+def test_a_lesion_that_training_could_undo_is_refused():
+    class Own(LSTMModel):
+        pass
+
+    model = trained(model=gs.LSTM(8))
+    own = Own(model.architecture, OLD, model.weights)
+    with pytest.raises(gs.GatescopeError, match="training would bring back"):
+        trained(start=own.without(own.removable()[:1]))
 
 
 def test_a_subject_with_an_init_of_its_own_is_copied_and_moved():

@@ -327,7 +327,7 @@ def test_a_subclass_of_a_model_is_not_run_as_its_parent():
     ("entry", "key", "value"),
     [("model", "alibi", True), ("model", "normalization_type", "LN"), ("task", "delay", 2)],
 )
-def test_an_unknown_key_is_named(reference, entry, key, value):
+def test_an_unknown_key_is_refused_unless_it_is_a_remark(reference, entry, key, value):
     gs.save(reference, "model")
     with warnings.catch_warnings(action="error"):
         gs.load("model"), gs.load("replica")
@@ -335,8 +335,14 @@ def test_an_unknown_key_is_named(reference, entry, key, value):
     inside = {entry: json.dumps(json.loads(said[entry]) | {key: value})}
     for more, name in (inside, f"{entry}.{key}"), ({key: str(value)}, key):
         safetensors.torch.save_file(dict(reference.weights), "more", said | more)
-        with pytest.warns(gs.GatescopeWarning, match=f"more has {name}, which"):
-            assert_same_tensors(gs.load("more"), reference)
+        with pytest.raises(gs.GatescopeError, match=f"more: it has {name}, which"):
+            gs.load("more")
+    remarks = {
+        entry: json.dumps(json.loads(said[entry]) | {f"note_{key}": value}),
+        "License": "MIT",
+    }
+    safetensors.torch.save_file(dict(reference.weights), "more", said | remarks)
+    assert_same_tensors(gs.load("more"), reference)
 
 
 @pytest.mark.filterwarnings("ignore:.*was begun with")

@@ -186,3 +186,22 @@ def test_a_users_file_of_a_new_tables_name_is_not_lost(run):
     Path("out/tables/norms.csv").write_text("mine")
     run(["mine.py:Norms"], seeds="0")
     assert Path("out/tables/earlier/norms.csv").read_text() == "mine"
+
+
+def test_a_finished_folder_is_extended_from_its_own_study_file(run, command, monkeypatch):
+    monkeypatch.setattr("gatescope.api.studies.write_report", lambda *_: None)
+    run([], more="training.lr = [0.01, 0.02]")
+    Path("study.toml").unlink()
+    line = "study", "out/study.json", "--out", "out", "--workers", 1, "--seeds", "0-2"
+    assert json.loads(command(*line, "--dry-run", "--json").out)["epochs"] == 2
+    assert command(*line, "--epochs", 2).code == 0
+    runs = gs.results("out").tables["runs"]
+    assert runs[["seed", "epochs"]].to_numpy().tolist() == [[0, 2], [1, 2], [2, 2]] * 2
+    for text, cause in ("{", "not a study in valid JSON"), ("[]", "no keys"):
+        Path("other.json").write_text(text)
+        assert cause in command("study", "other.json", "--dry-run").err
+
+
+def test_a_number_of_seeds_is_said_to_be_one_seed(run):
+    with pytest.warns(gs.GatescopeWarning, match='seeds 20 is that one seed.*"0-19"'):
+        assert run([], seeds=20, epochs=0).tables["runs"]["seed"].tolist() == [20]

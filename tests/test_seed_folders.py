@@ -13,6 +13,8 @@ from plain import assert_same_tensors
 import gatescope as gs
 from gatescope.analysis.gating import tracking
 from gatescope.reports.explorer.snapshots import checkpoint
+from gatescope.reports.sections import seeds
+from gatescope.reports.view import views
 from gatescope.studies.checkpoints import kept_epochs
 from gatescope.training import Training
 
@@ -256,6 +258,32 @@ def test_a_collapse_is_told_and_the_best_model_is_kept(every, first, collapsing,
         gs.results(tmp_path)
     for name, epoch in ("best", 2), ("model", 6):
         assert_same_tensors(gs.load(tmp_path / f"seed-0/{name}.safetensors"), collapsing[epoch])
+
+
+@pytest.mark.filterwarnings("ignore:.*fell from")
+def test_a_run_that_loses_what_it_began_with_is_marked_in_every_table(
+    reference, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("gatescope.api.studies.write_report", lambda *_: None)
+    (file := tmp_path / "s.toml").write_text(
+        """seeds = '0-1'
+        epochs = 1
+        analyses = ['plateau', 'learning']
+        tracking.pairs = 0
+        start = {model = 'reference', layers = 'all'}
+        training = {sequences = 512, lr = [1e-4, 0.3]}"""
+    )
+    found = gs.study(file, tmp_path / "out", workers=1, progress=False)
+    assert found.tables["runs"]["status"].tolist() == ["finished"] * 2 + ["collapsed"] * 2
+    by_seed = {name: table for name, table in found.tables.items() if "seed" in table}
+    assert {"runs", "curves", "plateau", "learning"} <= by_seed.keys()
+    for table in by_seed.values():
+        assert table["run_collapsed"].equals(table["setting"] == "lr=0.3")
+    compared = found.tables["comparisons"].set_index("measure")["value"]
+    assert compared["collapsed"] == 1 and not compared.index.str.contains("run_").any()
+    said = seeds.section(views(found)[1]).blocks[0].text
+    assert "2 seeds had learnt more, and collapsed" in said
+    assert_same_tensors(gs.load(tmp_path / "out/runs/lr=0.3/seed-0/best.safetensors"), reference)
 
 
 def test_the_best_of_the_kept_epochs_is_not_called_the_best(collapsing, tmp_path):

@@ -98,7 +98,7 @@ def test_a_stage_is_never_kept_beside_an_earlier_one_that_has_changed(run):
     shutil.copytree("other/runs/two", "out/runs/two")
     mismatched = STAGES.replace('"two"\n[', '"two"\ntraining.lr = 0.02\n[')
     with pytest.raises(gs.GatescopeError, match=r"of another run.*earlier_stage"):
-        run(mismatched.replace("epochs = 2", "epochs = 2\ntraining.lr = 0.01"))
+        run(mismatched.replace("epochs = 2", "epochs = 2\ntraining.lr = 0.001"))
 
 
 def test_a_seed_that_failed_fails_in_its_later_stages_alone(run):
@@ -148,7 +148,8 @@ def test_a_stage_on_another_task_keeps_no_setting_of_the_old_one(tmp_path):
 
 
 def test_only_a_first_stage_takes_the_files_head_start(tmp_path):
-    text = "start.model = 'reference'\nsetting = [{name = 'a'}, {name = 'b', after = 'a'}]"
+    text = "start = {model = 'reference', layers = 'none'}\n"
+    text += "setting = [{name = 'a'}, {name = 'b', after = 'a'}]"
     assert [bool(each.start) for each in settings(tmp_path, text).values()] == [True, False]
 
 

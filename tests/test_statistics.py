@@ -127,7 +127,6 @@ def test_a_medians_limits_are_the_exact_ones(n):
             {"epoch": [0.5, 1.0], "size": [3.0, np.inf]},
             {"size, epoch 0.5": 3, "size, epoch 1.0": np.nan},
         ),
-        ({"layer": [0, 1], "name": ["x", "y"], "a": [1, 2]}, {"a, layer 0": 1, "a, layer 1": 2}),
         ({"key": [1.0], "value": [2.0]}, {"key": 1, "value": 2}),
         ({"value": [1.0, 2.0]}, {}),
         ({"text": ["a"]}, {}),

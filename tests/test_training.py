@@ -1,3 +1,4 @@
+import errno
 import json
 import random
 import shutil
@@ -11,8 +12,9 @@ from plain import TINY, assert_same_tensors
 import gatescope as gs
 from gatescope.analysis.scores import scores
 from gatescope.studies.checkpoints import read_checkpoint
+from gatescope.studies.locking import locked
 from gatescope.studies.run import Run
-from gatescope.studies.run_folder import locked, saved_runs
+from gatescope.studies.run_folder import saved_runs
 from gatescope.tasks import split
 from gatescope.training import RunSpec, Training, choose_engine
 from gatescope.training.autograd import AutogradEngine
@@ -231,3 +233,39 @@ def test_a_run_stops_at_its_criterion_or_is_censored():
         ("reached criterion", 2),
         ("censored", 4),
     ]
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_disk_with_no_locks_still_has_one_writer(number, tmp_path, monkeypatch):
+    def flock(*_):
+        raise OSError(number, "no locks here")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    asked = {"out": tmp_path, "epochs": 0, "d_model": 4, "track_pairs": 0, "workers": 1}
+    with locked(tmp_path), pytest.raises(gs.GatescopeError, match=r"another command.*\.in-use"):
+        gs.train(**asked)
+    assert gs.train(**asked).runs["status"].tolist() == ["finished"]
+    assert not (tmp_path / ".in-use").exists()
+
+
+def test_saving_never_loses_another_file(reference, tmp_path):
+    other, path = reference.without(["L0H0"]), tmp_path / "model"
+    for _ in range(2):
+        gs.save(reference, path)
+    (notes := tmp_path / "notes").write_text("mine")
+    for taken in path, notes:
+        before = taken.read_bytes()
+        with pytest.raises(gs.GatescopeError, match=r"would be lost.*replace=True"):
+            gs.save(other, taken)
+        assert taken.read_bytes() == before
+    gs.save(other, path, replace=True)
+    assert_same_tensors(gs.load(path), other)
+
+    recorded, path = gs.activations(reference, count=3), tmp_path / "rdm.pkl"
+    for _ in range(2):
+        gs.dissimilarities(recorded, "register", out=path)
+    with pytest.raises(gs.GatescopeError, match=r"would be lost.*replace=True"):
+        gs.dissimilarities(recorded, "symbol", out=path)
+    before = path.read_bytes()
+    gs.dissimilarities(recorded, "symbol", out=path, replace=True)
+    assert path.read_bytes() != before

@@ -1,26 +1,30 @@
 """A digest of what a user's class does, so that results of its earlier code are not reused.
 
-It follows names into the functions, classes and values of the class's own module, and no further.
-Comments, and whatever else stands in that module, don't count.
+It follows names into the functions, classes and values of the user's own modules, and not into
+installed packages. Comments, and whatever those names don't lead to, don't count.
 """
 
+import dis
 import hashlib
 import inspect
+import sys
 from collections.abc import Iterator
-from functools import cache, cached_property
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from importlib import import_module
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import joblib
 
+from gatescope.own_code import is_users_module
+
 
 def code_digest(*values: Any) -> str:
-    """Of classes, and of any plain values beside them."""
-    classes = [base for each in values if isinstance(each, type) for base in each.__mro__]
-    homes = {each.__module__ for each in classes} - {"builtins", "abc"}
-    homes = {name for name in homes if not name.startswith("gatescope.")}
-    return str(joblib.hash(list(_parts(values, homes, set())), "sha1"))
+    """Of classes, their instances, and any plain values beside them."""
+    classes = [each if isinstance(each, type) else type(each) for each in values]
+    return str(joblib.hash(list(_Walk(classes).parts(values)), "sha1"))
 
 
 @cache
@@ -30,52 +34,86 @@ def package_digest() -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
-def _parts(value: Any, homes: set[str], seen: set[int]) -> Iterator[str]:
-    inner: Any = ()
-    if isinstance(value, property | cached_property):
-        value = value.fget if isinstance(value, property) else value.func
-    if isinstance(value, FunctionType | type):
-        yield value.__qualname__
-        if id(value) not in seen and value.__module__ in homes:
-            seen.add(id(value))
-            inner = _members(value)
-    elif isinstance(value, ModuleType):
-        yield value.__name__
-    elif isinstance(value, CodeType):
-        yield value.co_code.hex()
-        inner = value.co_names, value.co_consts
-    elif isinstance(value, tuple | list | dict):
-        yield f"{type(value).__name__} of {len(value)}"
-        inner = value.items() if isinstance(value, dict) else value
-    elif type(value).__module__ in homes and hasattr(value, "__dict__"):
-        if id(value) not in seen:
-            seen.add(id(value))
-            inner = type(value), vars(value)
-    elif hasattr(value, "__wrapped__"):
-        inner = [value.__wrapped__]
-    else:
-        yield _plain(value)
-    for each in inner:
-        yield from _parts(each, homes, seen)
+class _Walk:
+    """Visits each function, class and object once. It enters the modules of `classes` too."""
+
+    def __init__(self, classes: list[type]) -> None:
+        homes = {base.__module__ for each in classes for base in each.__mro__}
+        foreign = {*sys.stdlib_module_names, "gatescope"}
+        self._homes = {name for name in homes if name.partition(".")[0] not in foreign}
+        self._seen: dict[int, Any] = {}
+
+    def parts(self, value: Any) -> Iterator[str]:
+        inner: Any = ()
+        if isinstance(value, property | cached_property):
+            value = value.fget if isinstance(value, property) else value.func
+        if isinstance(value, FunctionType | type):
+            yield value.__qualname__
+            inner = _members(value) if self._enters(value, value.__module__) else ()
+        elif isinstance(value, ModuleType):
+            yield value.__name__
+            inner = [_own_names(value)] if self._enters(value, value.__name__) else ()
+        elif isinstance(value, CodeType):
+            yield value.co_code.hex()
+            inner = value.co_names, value.co_consts
+        elif isinstance(value, tuple | list | dict):
+            yield f"{type(value).__name__} of {len(value)}"
+            inner = value.items() if isinstance(value, dict) else value
+        elif isinstance(value, partial):
+            inner = value.func, value.args, value.keywords
+        elif isinstance(value, MethodType):
+            inner = value.__func__, value.__self__
+        elif self._is_home(type(value).__module__) and hasattr(value, "__dict__"):
+            inner = (
+                (type(value), vars(value)) if self._enters(value, type(value).__module__) else ()
+            )
+        elif hasattr(value, "__wrapped__"):
+            inner = [value.__wrapped__]
+        else:
+            yield _plain(value)
+        for each in inner:
+            yield from self.parts(each)
+
+    def _is_home(self, module: str) -> bool:
+        return module in self._homes or is_users_module(module)
+
+    def _enters(self, value: Any, module: str) -> bool:
+        if id(value) in self._seen or not self._is_home(module):
+            return False
+        self._seen[id(value)] = value
+        return True
 
 
 def _members(value: Any) -> list[Any]:
     if isinstance(value, type):
-        own = {
-            name: each
-            for name, each in vars(value).items()
-            if isinstance(each, FunctionType) or not name.startswith(("__", "_abc_"))
-        }
-        return [value.__bases__, own]
-    used = {name: value.__globals__.get(name) for name in _names(value.__code__)}
+        return [value.__bases__, _own_names(value)]
+    codes = list(_codes(value.__code__))
+    used = {name: value.__globals__.get(name) for code in codes for name in code.co_names}
+    imported = list(_imported(codes))
     cells = inspect.getclosurevars(value).nonlocals
-    return [value.__code__, value.__defaults__, value.__kwdefaults__, used, dict(cells)]
+    return [value.__code__, value.__defaults__, value.__kwdefaults__, used, imported, dict(cells)]
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _own_names(owner: type | ModuleType) -> dict[str, Any]:
+    return {
+        name: each
+        for name, each in vars(owner).items()
+        if isinstance(each, FunctionType) or not name.startswith(("__", "_abc_"))
+    }
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for each in code.co_consts:
-        yield from _names(each) if isinstance(each, CodeType) else ()
+        yield from _codes(each) if isinstance(each, CodeType) else ()
+
+
+def _imported(codes: list[CodeType]) -> Iterator[ModuleType]:
+    """The user's modules that a function imports in its body."""
+    for step in (step for code in codes for step in dis.get_instructions(code)):
+        if step.opname == "IMPORT_NAME" and step.argval and is_users_module(step.argval):
+            with suppress(ImportError):  # running the function will say so
+                yield import_module(step.argval)
 
 
 def _plain(value: Any) -> str:

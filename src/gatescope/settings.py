@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
-from gatescope.errors import GatescopeError, unknown
+from gatescope.errors import GatescopeError, unknown, warn
 
 T = TypeVar("T")
 
@@ -114,6 +114,12 @@ def parse_seeds(seeds: int | str | Iterable[int]) -> list[int]:
     for seed in listed:
         check_count("a seed", seed, 0, LARGEST_SEED)
     return list(dict.fromkeys(map(int, listed)))
+
+
+def say_if_one_seed(seeds: object) -> None:
+    """`seeds=20` reads like a count, and names one seed."""
+    if re.fullmatch(r"\d+", text := str(seeds).strip()) and (seed := int(text)) > 1:
+        warn(f'seeds {seed} is that one seed. For {seed} seeds, write "0-{seed - 1}"')
 
 
 def seeds_text(seeds: Iterable[int]) -> str:

@@ -34,13 +34,15 @@ class FinishedRun:
 class Analysis(ABC):
     """Turns each run of a study into tables. Give it a `name`, and write `measure`.
 
-    A run's tables are kept until its weights, `version` or this class's code change.
+    A run's tables are kept until its weights, `version` or the code that it uses change.
     `needs` names other analyses, which are then made too, for `summarise` to read.
+    `label_columns` names the columns that tell a seed's rows apart, and are not to be averaged.
     """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
     needs: ClassVar[tuple[str, ...]] = ()
+    label_columns: ClassVar[tuple[str, ...]] = ()
 
     def refuses(self, model: Subject) -> str | None:
         """Why it does not apply to this model, if it doesn't. The reason reaches the report."""

@@ -44,10 +44,16 @@ def save_recording(recording: Recording, folder: Path, about: Mapping[str, Any])
     write_atomically(folder / MATLAB, archive.getvalue())
 
 
-def save_dissimilarities(found: Dissimilarities, path: Path) -> None:
+def save_dissimilarities(found: Dissimilarities, path: Path, replace: bool) -> None:
     if path.suffix != ".pkl":
         raise GatescopeError(f"rsatoolbox would not load {path}: end its name with .pkl")
-    write_atomically(path, pickle.dumps(found.to_dict()))
+    data = pickle.dumps(found.to_dict())
+    if not replace and path.is_file() and path.read_bytes() != data:
+        raise GatescopeError(
+            f"{path} holds something else, which would be lost: name a new file, or give "
+            "replace=True"
+        )
+    write_atomically(path, data)
 
 
 def _matlab_names(sites: Iterable[str]) -> dict[str, str]:

@@ -91,7 +91,7 @@ class Results(saving.Results):
         if self._label(setting) == self._label(versus):
             raise GatescopeError(f"name two settings to compare, not {setting!r} twice")
         if not (absent := [each for each in (setting, versus) if each not in self.analysed]):
-            return comparisons(self.tables, [(setting, versus)])
+            return comparisons(self, [(setting, versus)])
         raise GatescopeError(f"no seed of {absent[0]} was scored on test, so it can't be compared")
 
     def figures(self, setting: str | None = None) -> dict[str, Figure]:

@@ -17,11 +17,12 @@ from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.models.model_file import OwnModel
 from gatescope.reports import write_report
-from gatescope.settings import parse_seeds
+from gatescope.settings import parse_seeds, say_if_one_seed
 from gatescope.studies import estimate as estimating
 from gatescope.studies import results, run_folder, runner
 from gatescope.studies.cluster import ClusterWorkers
 from gatescope.studies.earlier import OF_TRAIN
+from gatescope.studies.locking import locked
 from gatescope.studies.progress import Bars
 from gatescope.studies.study_file import Study, preset_path, read_study
 from gatescope.studies.workers import Workers, worker_count
@@ -32,6 +33,8 @@ def study(
     file: Location,
     out: Location,
     *,
+    seeds: int | str | Iterable[int] | None = None,
+    epochs: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     device: str = "cpu",
@@ -39,11 +42,13 @@ def study(
 ) -> Results:
     """Run a study file, or what is left of it, and write its tables and report in `out`.
 
+    `file` may be a folder's study.json, and `seeds` and `epochs` replace the file's.
     It runs on local `workers`, or on a Dask `scheduler`'s, or else as its `[cluster]` table says.
     """
     if workers is not None and scheduler is not None:
         raise GatescopeError("give workers or a scheduler, not both")
-    return _run(read_study(Path(file)), Path(out), workers, device, progress, scheduler)
+    planned = read_study(Path(file), _overrides(seeds, epochs))
+    return _run(planned, Path(out), workers, device, progress, scheduler)
 
 
 def job_script(file: Location) -> str:
@@ -54,10 +59,16 @@ def job_script(file: Location) -> str:
 
 
 def estimate(
-    file: Location, out: Location | None = None, *, workers: int | None = None, device: str = "cpu"
+    file: Location,
+    out: Location | None = None,
+    *,
+    seeds: int | str | Iterable[int] | None = None,
+    epochs: int | None = None,
+    workers: int | None = None,
+    device: str = "cpu",
 ) -> pd.DataFrame:
     """Check a study file, and estimate the time and disk that its training still needs."""
-    planned = read_study(Path(file))
+    planned = read_study(Path(file), _overrides(seeds, epochs))
     if workers is None and planned.cluster:
         count = min(planned.cluster.jobs * planned.cluster.processes, planned.most_runs)
     else:
@@ -77,13 +88,8 @@ def replicate(
     progress: bool = True,
 ) -> Results:
     """The paper end to end. `seeds`, `epochs` and the settings in `task` replace the preset's."""
-    overrides = {
-        "seeds": None if seeds is None else parse_seeds(seeds),
-        "epochs": epochs,
-        "task": dict(task) if task else None,
-    }
-    given = {key: value for key, value in overrides.items() if value is not None}
-    return _run(read_study(preset_path(preset), given), Path(out), workers, device, progress)
+    planned = read_study(preset_path(preset), _overrides(seeds, epochs, task))
+    return _run(planned, Path(out), workers, device, progress)
 
 
 def report(
@@ -100,11 +106,22 @@ def report(
     """
     folder = Path(folder)
     if run_folder.is_run_folder(folder):
-        with run_folder.locked(folder):
+        with locked(folder):
             results.check_not_newer(folder)
             tabulated_runs(folder, task, model, OF_TRAIN, workers, progress).save(folder)
     saved = saved_results(folder)
     return write_report(saved, folder, own_tasks(saved, task, folder))
+
+
+def _overrides(seeds: Any, epochs: int | None, task: Any = None) -> dict[str, Any]:
+    """The keys of a study file that were given in its place."""
+    say_if_one_seed(seeds)
+    given = {
+        "seeds": None if seeds is None else parse_seeds(seeds),
+        "epochs": epochs,
+        "task": dict(task) if task else None,
+    }
+    return {key: value for key, value in given.items() if value is not None}
 
 
 def _run(

@@ -80,11 +80,13 @@ def dissimilarities(
     *,
     method: str = "euclidean",
     out: Location | None = None,
+    replace: bool = False,
 ) -> Dissimilarities:
     """A matrix for each site that `activations` recorded, between the conditions' mean patterns.
 
     `by` names the columns of its events whose combinations are the conditions. `method` is
     rsatoolbox's euclidean (squared, per unit) or correlation. `out` is a .pkl for its `load_rdm`.
+    Only with `replace` is another file of that name overwritten.
     """
     if not isinstance(recorded, Recording):
         raise GatescopeError(
@@ -93,7 +95,7 @@ def dissimilarities(
         )
     found = by_condition(recorded, listed(by), method)
     if out is not None:
-        save_dissimilarities(found, Path(out))
+        save_dissimilarities(found, Path(out), replace)
     return found
 
 

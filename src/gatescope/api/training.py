@@ -24,17 +24,20 @@ from gatescope.models.model_file import (
     refuse_bare_module,
 )
 from gatescope.own_code import names_file, own_object
-from gatescope.settings import check_count, parse_seeds
+from gatescope.settings import check_count, parse_seeds, say_if_one_seed
+from gatescope.statistics.tidy import COLLAPSED
 from gatescope.studies import runner
 from gatescope.studies.analyses import choose_analyses
 from gatescope.studies.collapse import warn_of_collapse
 from gatescope.studies.coordinator import train_runs
+from gatescope.studies.locking import locked
 from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting
 from gatescope.studies.progress import Bars
 from gatescope.studies.results import check_not_newer, last_results
 from gatescope.studies.run import Run
-from gatescope.studies.run_folder import locked, open_runs, saved_runs
+from gatescope.studies.run_folder import as_begun, open_runs, saved_runs
 from gatescope.studies.tabulate import labelled, tabulate
+from gatescope.studies.tracked import check_tracked_alike
 from gatescope.studies.workers import Workers, worker_count
 from gatescope.tasks import ReferenceBack, Task
 from gatescope.tasks.registry import changed_task
@@ -77,7 +80,9 @@ class Trained:
     def curves(self) -> pd.DataFrame:
         """A row per seed and tracked step."""
         curves = [labelled(run.curve, seed=seed) for seed, run in self._runs.items()]
-        return pd.concat(curves, ignore_index=True)
+        table = pd.concat(curves, ignore_index=True)
+        fallen = [seed for seed, run in self._runs.items() if run.collapsed]
+        return table.assign(**{COLLAPSED: table["seed"].isin(fallen)}) if fallen else table
 
     def __repr__(self) -> str:
         return repr(self.runs)
@@ -115,28 +120,30 @@ def train(
     lr). `track` lists measures of your own, and `analyses` those that a study could name.
 
     `start` is a trained model to go on from, also on a task with more tokens or trials: `task` may
-    then be the settings that change. `mix` lists smaller versions of the task to train on too.
+    then be the settings that change, and `lr` is a tenth of the usual. `mix` lists smaller
+    versions of the task to train on too.
     """
     if seed is not None and seeds is not None:
         raise GatescopeError("give `seed` or `seeds`, not both")
     chosen = parse_seeds(seeds if seeds is not None else seed or 0)
-    head_start = None
+    say_if_one_seed(seeds)
+    donor = None
     if start is None:
         task = changed_task(ReferenceBack(), task or {})
         architecture, training = _divide(model, settings)
     else:
         donor = _donor(start, task, model)
         task, architecture = changed_task(donor.task, task or {}), trainable(donor)
-        training = _going_on(architecture, model, {"data_seed": donor.data_seed, **settings})
-        head_start = HeadStart.of(donor, task)
-        head_start.warn_of_overlap(task, training.data_seed)
+        training = _going_on(architecture, model, settings)
     if track_pairs is None:
         # Patching would cost a reward learner many times what its training does.
         track_pairs = 0 if architecture.learns_from_reward else Tracking.pairs
     tracking = Tracking(track_per_epoch, track_pairs)
     measures = tuple(own_object(each, Measure, "measure", Path()) for each in _listed(track))
     mixed = mix_of(task, [mix] if isinstance(mix, Mapping) else _listed(mix))
-    setting = Setting(task, architecture, training, tracking, head_start, measures, mix=mixed)
+    head_start = HeadStart.of(donor, task) if donor else None
+    setting = Setting(task, architecture, training, tracking, head_start, measures, mixed)
+    setting = setting.going_on_from(donor, settings) if donor else setting
     asked = choose_analyses(_listed(analyses))
     check_count("checkpoint_every", checkpoint_every, 1, MOST_EPOCHS)
     ending, folder = Ending(epochs, stop_at), None if out is None else Path(out)
@@ -144,7 +151,9 @@ def train(
     if folder and (folder / runner.MANIFEST).exists():
         raise GatescopeError(f"{folder} is a study's folder: use another")
     with Workers(worker_count(workers, len(chosen), device)) as pool, locked(folder):
+        setting = as_begun(folder, setting)
         runs = open_runs(folder, setting, chosen, ending, engine, device, checkpoint_every)
+        check_tracked_alike(runs)
         train_runs(runs, pool, Bars(progress))
         warn_of_collapse(runs)
         return Trained(

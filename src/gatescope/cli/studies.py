@@ -42,8 +42,12 @@ def replicate(
 
 
 def study(
-    file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="The study file.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE.toml", help="The study file, or a folder's study.json.")
+    ],
     out: Annotated[Path | None, typer.Option(help="The folder for runs and results.")] = None,
+    seeds: Annotated[str | None, typer.Option(help="Other seeds than the file's.")] = None,
+    epochs: Annotated[int | None, options.whole("Other epochs than the file's.")] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the file, and estimate time and disk.")
     ] = False,
@@ -61,20 +65,22 @@ def study(
     unused: dict[str, object] = {"--scheduler": scheduler} if dry_run or job_script else {}
     if job_script:
         unused |= {"--out": out, "--workers": workers, "--dry-run": dry_run or None}
-        unused |= {"--device": None if device == "cpu" else device}
+        unused |= {"--device": None if device == "cpu" else device, "--seeds": seeds}
+        unused |= {"--epochs": epochs}
     for flag in options.given(**unused):
         warn(f"{flag} has no effect with {'--job-script' if job_script else '--dry-run'}")
     if job_script:
         script = gs.job_script(file)
         print(json.dumps({"job_script": script}) if as_json else script)
         return
+    asked = options.given(seeds=seeds, epochs=epochs, workers=workers, device=device)
     if not dry_run:
         if out is None:
             raise GatescopeError("--out is missing: name a folder, or give --dry-run")
-        results = gs.study(file, out, workers=workers, scheduler=scheduler, device=device)
+        results = gs.study(file, out, **asked, scheduler=scheduler)
         _print_results(results, out, as_json)
         return
-    table = gs.estimate(file, out, workers=workers, device=device)
+    table = gs.estimate(file, out, **asked)
     total = {key: table[key].sum() for key in ("runs", "epochs", "seconds", "megabytes")}
     if as_json:
         print_json(total | {"settings": table.to_dict("records")})

@@ -53,7 +53,9 @@ def train(
     critic_rate: Annotated[
         float | None, options.decimal("A pbwm-like model's critic's rate (0.05); 0 is a lesion.")
     ] = None,
-    lr: Annotated[float | None, options.decimal("The first learning rate (0.01).")] = None,
+    lr: Annotated[
+        float | None, options.decimal("The first learning rate (0.01; with --start, 0.001).")
+    ] = None,
     halving_epochs: Annotated[
         float | None, options.decimal("When the rate has halved (20); 0 keeps it constant.")
     ] = None,

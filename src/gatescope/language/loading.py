@@ -51,7 +51,7 @@ def open_language_model(
         shape, weights = read_network(name, network)
         _check_same_logits(network, shape, weights)
     return LanguageModel(
-        shape, task, weights, tokenizer=tokenizer, wording=wording, progress=progress
+        shape, task, weights, tokenizer=tokenizer, wording=wording, progress=progress, past=()
     )
 
 

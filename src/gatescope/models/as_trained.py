@@ -1,9 +1,7 @@
 """Opens a model file on its own task, for someone who names another."""
 
-import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import fields, replace
 from typing import Any
 
 from gatescope.errors import GatescopeError
@@ -12,9 +10,8 @@ from gatescope.models.model_file import OwnModel, locate
 from gatescope.models.subject import Subject
 from gatescope.models.tensor_files import entry, metadata_of
 from gatescope.own_code import is_own, names_file
-from gatescope.settings import defaults
 from gatescope.tasks import Task
-from gatescope.tasks.identity import RULES
+from gatescope.tasks.identity import RULES, with_settings
 from gatescope.tasks.registry import TASKS
 
 Named = Task | Mapping[str, Any] | None
@@ -42,8 +39,6 @@ def _named_again(path: Any, task: Named) -> Named:
         return {"name": task["name"]} if names_file(task.get("name")) else None
     if not (isinstance(task, Task) and is_own(task)):
         return None
-    given, noted = json.loads(json.dumps(task.describe())), defaults(task) | saved
-    names = [each.name for each in fields(task) if each.init and each.name in noted]
     with suppress(TypeError):  # its `__init__` takes other things than its settings
-        return replace(task, **{name: noted[name] for name in names if given[name] != noted[name]})
+        return with_settings(task, saved)
     return task

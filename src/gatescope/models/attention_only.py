@@ -134,11 +134,14 @@ class TransformerModel(Subject):
         return self.heads()
 
     def without(self, parts: Collection[str]) -> Subject:
-        """These heads write nothing."""
+        """These heads carry nothing and write nothing, so no gradient can bring them back."""
         weights, parts = dict(self.weights), chosen("part", parts, self.removable())
         for layer in self._layers():
-            weights[f"blocks.{layer}.attn.W_O"] = cut = self.weight(layer, "W_O").clone()
-            cut[[head for head, name in enumerate(self.layer_heads(layer)) if name in parts]] = 0
+            heads = [head for head, name in enumerate(self.layer_heads(layer)) if name in parts]
+            names = (f"blocks.{layer}.attn.{each}" for each in ("W_V", "b_V", "W_O"))
+            for name in weights.keys() & names:
+                weights[name] = weights[name].clone()
+                weights[name][heads] = 0
         return replace(self, weights=weights)
 
     def _senders_before(self, layer: int) -> tuple[str, ...]:

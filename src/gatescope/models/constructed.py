@@ -8,6 +8,7 @@ match, and else to the second, which says `diff`. L1H1 does nothing.
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -26,7 +27,7 @@ def constructed(name: str, task: Task | None = None) -> Subject:
     """A model whose mechanism is known, to test an analysis on."""
     task = task or ReferenceBack()
     check_choice("constructed model", name, known := constructible(task))
-    return known[name](task)
+    return replace(known[name](task), past=())
 
 
 def can_construct(task: Task) -> bool:

@@ -171,9 +171,12 @@ class LSTMModel(Subject):
         return [f"cell{index}" for index in range(self.architecture.d_model)]
 
     def without(self, parts: Collection[str]) -> Subject:
-        """Nothing hears from these cells."""
+        """These cells hold nothing and nothing hears them, so no gradient can bring them back."""
         cells = [self.removable().index(name) for name in chosen("part", parts, self.removable())]
         cut = {name: self.weights[name].clone() for name in ("lstm.W_h", "unembed.W_U")}
         for weight in cut.values():
             weight[cells] = 0
+        cut |= {name: self.weights[name].clone() for name in ("lstm.W_x", "lstm.b")}
+        for name in "lstm.W_x", "lstm.W_h", "lstm.b":
+            cut[name][..., self.columns()["candidate"]][..., cells] = 0
         return replace(self, weights=self.weights | cut)

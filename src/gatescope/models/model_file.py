@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import re
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
@@ -12,7 +13,7 @@ import safetensors
 import safetensors.torch
 import torch
 
-from gatescope.errors import GatescopeError, warn
+from gatescope.errors import GatescopeError
 from gatescope.files import check_format, write_atomically
 from gatescope.models.fingerprint import check_fingerprint, fingerprint, has_fingerprint
 from gatescope.models.lstm import LSTM
@@ -20,17 +21,26 @@ from gatescope.models.moving import check_own_task
 from gatescope.models.pbwm import PBWMLike
 from gatescope.models.ssm import SSM
 from gatescope.models.subject import Architecture, Subject
-from gatescope.models.tensor_files import entry, open_tensors, read_weights
+from gatescope.models.tensor_files import (
+    entry,
+    held_weights,
+    open_tensors,
+    read_weights,
+    same_weights,
+)
 from gatescope.models.transformer import Transformer
 from gatescope.own_code import is_own, names_file, own_class
 from gatescope.settings import check_choice, defaults, from_mapping
 from gatescope.tasks import Task
 from gatescope.tasks.identity import RULES, check_rules, check_unchanged, recorded, rules_digest
+from gatescope.tasks.past import Past, older_record, read_past, record_of
 from gatescope.tasks.registry import TASKS, saved_task
 
 FORMAT = "gatescope-model/1"
-RUN = "run"
-_KEYS = "format", "task", "model", "vocabulary", "data_seed", "logits", RUN
+RUN, PAST = "run", "past"
+_KEYS = "format", "task", "model", "vocabulary", "data_seed", "logits", PAST, RUN
+# Keys that other tools and people add, and that can't change what a model computes.
+_HARMLESS = re.compile(r"note.*|comments?|description|title|authors?|licen[cs]e|date|source|url")
 _OTHER_TASK = ": to test it on another task, use audit, generalise or predict, or model.on(task)"
 ARCHITECTURES: dict[str, type[Architecture]] = {
     each.kind: each for each in (Transformer, LSTM, SSM, PBWMLike)
@@ -78,14 +88,20 @@ def make_architecture(description: Mapping[str, Any], folder: Path | None = None
         raise GatescopeError(f"cannot make {kind}: {error}") from None
 
 
-def save(model: Subject, path: str | Path) -> None:
-    """Write a model file."""
+def save(model: Subject, path: str | Path, *, replace: bool = False) -> None:
+    """Write a model file. Without `replace`, a file that has anything else is left as it is."""
     refuse_bare_module(model)
     check_own_task(model)
     architecture = model.architecture
     if isinstance(architecture, Architecture) and (is_own(model) or is_own(architecture)):
         _check_rebuilt(model, architecture)
-    write_model(model, Path(path), {})
+    path = Path(path)
+    if not replace and path.is_file() and not same_weights(held_weights(path), model.weights):
+        raise GatescopeError(
+            f"{path} holds something other than this model, which would be lost: name a new file, "
+            "or in Python give replace=True"
+        )
+    write_model(model, path, {})
 
 
 def _check_rebuilt(model: Subject, architecture: Architecture) -> None:
@@ -124,6 +140,7 @@ def about(model: Subject) -> dict[str, str]:
         "vocabulary": model.task.vocabulary,
         "data_seed": int(model.data_seed),
         "logits": fingerprint(model),
+        PAST: None if model.past is None else record_of(model.past),
     }
     return {key: json.dumps(value) for key, value in said.items()}
 
@@ -182,6 +199,7 @@ def read_model(
         architecture = saved_architecture(its_model, own)
         _check_same("task", task.describe(), defaults(task) | its_task)
         _check_same("model", architecture.describe(), its_model)
+        _check_known_keys(metadata, task, architecture)
         check_unchanged(task)
         check_rules(task, with_rules(metadata, task), vocabulary)
         architecture.check_fits(task)
@@ -191,20 +209,34 @@ def read_model(
         if (order := _token_order(vocabulary, task)) != sorted(order):
             weights = architecture.reorder_tokens(weights, order)
         data_seed = entry({"data_seed": "0", **metadata}, "data_seed", int)
-        model = dataclasses.replace(architecture.build(task, weights), data_seed=data_seed)
+        built, past = architecture.build(task, weights), _past(metadata, task)
+        model = dataclasses.replace(built, data_seed=data_seed, past=past)
         check_fingerprint(model, saved_logits(metadata))
     except GatescopeError as error:
         raise GatescopeError(f"{path}: {error}") from None
-    if unread := [
-        *(f"model.{key}" for key in its_model if key not in architecture.describe()),
-        *(f"task.{key}" for key in its_task if key not in {RULES, *task.describe()}),
-        *(key for key in metadata if key not in _KEYS),
-    ]:
-        warn(
-            f"{path} has {', '.join(unread)[:200]}, which gatescope does not know and leaves out: "
-            "if that changes what the model computes, no result for it holds"
-        )
     return model
+
+
+def _check_known_keys(metadata: Mapping[str, str], task: Task, architecture: Architecture) -> None:
+    known = {"task": {RULES, *task.describe()}, "model": architecture.describe().keys()}
+    unread = [key for key in metadata if key not in _KEYS]
+    for part, keys in known.items():
+        unread += [f"{part}.{key}" for key in entry(metadata, part, dict) if key not in keys]
+    if unread := [key for key in unread if not _HARMLESS.fullmatch(key.split(".")[-1].lower())]:
+        raise GatescopeError(
+            f"it has {', '.join(unread)[:200]}, which gatescope does not know, and which may "
+            "change what the model computes: open it with the version or the class that made it. "
+            "If such a key is only a remark, begin its name with `note`"
+        )
+
+
+def _past(metadata: Mapping[str, str], task: Task) -> Past | None:
+    """None if the file says nothing of its training."""
+    if metadata.get(PAST, "null") != "null":
+        return read_past(entry(metadata, PAST, list), task)
+    if RUN not in metadata:
+        return None
+    return read_past(older_record(recorded(task), entry(metadata, RUN, dict)), task)
 
 
 def with_rules(metadata: Mapping[str, str], task: Task) -> dict[str, Any]:
@@ -229,7 +261,7 @@ def _token_order(vocabulary: list[Any], task: Task) -> list[int]:
 
 
 def saved_architecture(saved: Mapping[str, Any], own: OwnModel = None) -> Architecture:
-    """The format allows further keys, so that other tools may add their own."""
+    """The architecture that a file describes. A user's own must be named again, as `own`."""
     if isinstance(own, Architecture):
         return own
     kind = saved.get("kind")

@@ -43,8 +43,8 @@ def moved(model: Subject, task: Task) -> Subject:
     except GatescopeError:
         # Its `build` may make something of the task, such as a module of the right size.
         rebuilt = architecture.build(task, found.weights)
-        kept = replace(rebuilt, data_seed=model.data_seed, trained_on=found.trained_on)
-        return checked(model, kept)
+        history = {name: getattr(found, name) for name in ("data_seed", "trained_on", "past")}
+        return checked(model, replace(rebuilt, **history))
 
 
 def retasked(model: Subject, task: Task, weights: Weights) -> Subject:

@@ -189,11 +189,12 @@ class SSMModel(Subject):
         return [f"{layer}C{channel}" for layer in self._layers() for channel in channels]
 
     def without(self, parts: Collection[str]) -> Subject:
-        """These channels write nothing to the stream."""
+        """These channels put out nothing and write nothing, so no gradient can bring them back."""
         weights, parts = dict(self.weights), chosen("part", parts, self.removable())
         kept = torch.tensor([name not in parts for name in self.removable()], device=self.device)
         for layer, its in enumerate(kept.chunk(self.architecture.layers)):
             weights[f"blocks.{layer}.W_out"] = weights[f"blocks.{layer}.W_out"] * its[:, None]
+            weights[f"blocks.{layer}.W_gate"] = weights[f"blocks.{layer}.W_gate"] * its
         return replace(self, weights=weights)
 
     def _layers(self) -> list[str]:

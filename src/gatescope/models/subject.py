@@ -16,8 +16,9 @@ from torch import Tensor
 from gatescope.errors import GatescopeError
 from gatescope.settings import as_mapping
 from gatescope.tasks import Gate, Task, Trials
+from gatescope.tasks.past import Lesson, Past
 from gatescope.tasks.registry import changed_task
-from gatescope.tasks.splits import HELD_OUT_SEQUENCES, split_as
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
 Weights = dict[str, Tensor]
 Axes = Mapping[str, Sequence[Sequence[Hashable] | None]]
@@ -129,6 +130,7 @@ class Subject(ABC):
 
     `data_seed` names the splits that it was trained on, so that its test split is held out.
     `trained_on` is the task that it came from, if `on` has put it on another.
+    `past` has all that it was trained on, in order. None stands for the usual training on its task.
     """
 
     architecture: Structure
@@ -136,20 +138,22 @@ class Subject(ABC):
     weights: Weights
     data_seed: int = 0
     trained_on: Task | None = field(default=None, kw_only=True)
+    past: Past | None = field(default=None, kw_only=True)
 
     # What an audit can afford. With `top_heads`, it patches only so many, through `gated_by`.
     audited_sequences: ClassVar[int] = HELD_OUT_SEQUENCES
     top_heads: ClassVar[int | None] = None
 
     def __init_subclass__(cls, **options: Any) -> None:
-        """`replace` passes every field, and a user's own `__init__` may lack `trained_on`."""
+        """`replace` passes every field, and a user's own `__init__` may lack the last two."""
         super().__init_subclass__(**options)
         if written := vars(cls).get("__init__"):
 
             @wraps(written)
-            def init(self: Subject, *given: Any, trained_on: Any = None, **named: Any) -> None:
+            def init(self: Subject, *given: Any, **named: Any) -> None:
+                later = {name: named.pop(name, None) for name in ("trained_on", "past")}
                 written(self, *given, **named)
-                object.__setattr__(self, "trained_on", trained_on)
+                vars(self).update(later)
 
             cls.__init__ = init  # type: ignore[method-assign]
 
@@ -234,9 +238,16 @@ class Subject(ABC):
         """The task that it was trained on."""
         return self.trained_on or self.task
 
+    @property
+    def splits(self) -> Splits:
+        """How sequences are divided for it, on its own task or any other."""
+        usual = (Lesson(self.first_task, data_seed=self.data_seed),)
+        past = usual if self.past is None else self.past
+        return Splits(self.first_task.vocabulary, self.data_seed, past)
+
     def split(self, name: str, count: int = HELD_OUT_SEQUENCES) -> Trials:
-        """The first sequences of its own train, dev or test split."""
-        return split_as(self.first_task, self.task, name, count, self.data_seed)
+        """The first sequences of its train, dev or test split. It has seen none of the last two."""
+        return self.splits.draw(self.task, name, count)
 
     def on(self, task: Task | Mapping[str, Any]) -> Subject:
         """The same model on another task, or on its own with these settings changed.

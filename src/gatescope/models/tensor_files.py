@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,20 @@ def metadata_of(path: Path) -> dict[str, str]:
             return dict(file.metadata() or {})
     except (safetensors.SafetensorError, OSError):
         return {}
+
+
+def held_weights(path: Path) -> Weights:
+    """The tensors in a file; none if it can't be read."""
+    # The last two come from a type of tensor that NumPy lacks.
+    unreadable = safetensors.SafetensorError, OSError, TypeError, AttributeError
+    with suppress(*unreadable), open_tensors(path) as file:
+        return {name: torch.tensor(file.get_tensor(name)) for name in list(file.keys())}
+    return {}
+
+
+def same_weights(one: Weights, other: Weights) -> bool:
+    """In the precision of the first: a model file has float32, whatever it was trained in."""
+    return one.keys() == other.keys() and all(w.equal(other[n].to(w)) for n, w in one.items())
 
 
 def entry(metadata: Mapping[str, str], key: str, kind: type) -> Any:

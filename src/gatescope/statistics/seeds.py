@@ -116,20 +116,41 @@ def difference(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, float]:
         if not shares and (np.ptp(x) or np.ptp(y)):
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of a constant
                 low, high = ttest_ind(x, y, equal_var=False).confidence_interval(1 - 2 * TAIL)
-        p = permutation_test(
-            (x, y),
-            _mean_difference,
-            vectorized=True,
-            n_resamples=_SHUFFLES,
-            batch=_AT_ONCE,
-            random_state=np.random.default_rng(0),
-        ).pvalue
+        p = _shuffled_p(x, y, "independent")
     return Estimate(float(value), float(low), float(high), len(x)), float(p)
 
 
-def least_p(first: int, second: int) -> float:
-    """The smallest that `difference` can give, with so many seeds."""
-    return 2 / min(math.comb(first + second, first), _SHUFFLES + 1)
+def paired_difference(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, float]:
+    """The mean of each seed's first value less its second, and its two-sided p by swapping them.
+
+    The interval is Student's. For booleans, it spans the exact intervals of the shares that gained
+    and that lost.
+    """
+    if not len(changes := first.astype(float) - second.astype(float)):
+        return NO_ESTIMATE, np.nan
+    estimate = seed_mean(changes)
+    if first.dtype == second.dtype == bool:
+        up, down = seed_share(changes > 0), seed_share(changes < 0)
+        estimate = estimate._replace(low=up.low - down.high, high=up.high - down.low)
+    return estimate, _shuffled_p(first, second, "samples") if len(changes) > 1 else np.nan
+
+
+def least_p(first: int, second: int, paired: bool = False) -> float:
+    """The smallest that a difference can get, with so many seeds."""
+    return 2 / min(2**first if paired else math.comb(first + second, first), _SHUFFLES + 1)
+
+
+def _shuffled_p(x: np.ndarray, y: np.ndarray, kind: str) -> float:
+    found = permutation_test(
+        (x.astype(float), y.astype(float)),
+        _mean_difference,
+        permutation_type=kind,
+        vectorized=True,
+        n_resamples=_SHUFFLES,
+        batch=_AT_ONCE,
+        random_state=np.random.default_rng(0),
+    )
+    return float(found.pvalue)
 
 
 def _mean_difference(x: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:

@@ -97,6 +97,7 @@ def _analysis(given: Any, folder: Path) -> Analysis:
         )
     if str(name).lower() in {*ANALYSES, *DRAWN}:
         raise GatescopeError(f"{cls} is named {name!r}, as something of gatescope's is: rename it")
-    if isinstance(own.needs, str):
-        raise GatescopeError(f"{cls}.needs must be a tuple: write ({own.needs!r},)")
+    for key in "needs", "label_columns":
+        if isinstance(names := getattr(own, key), str):
+            raise GatescopeError(f"{cls}.{key} must be a tuple: write ({names!r},)")
     return own

@@ -2,23 +2,30 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
+
 from gatescope.errors import warn
+from gatescope.statistics import Tables
+from gatescope.statistics.tidy import COLLAPSED
 from gatescope.studies.run import Run
 from gatescope.studies.seed_files import BEST, epoch_of
 
-LEAST_FALL = 0.1  # of dev accuracy
+
+def with_collapses_marked(tables: Tables) -> dict[str, pd.DataFrame]:
+    """If any run collapsed, each table with rows by seed gets a column that says whose they are."""
+    run, marked = ["setting", "seed"], dict(tables)
+    fallen = pd.MultiIndex.from_frame(tables["runs"].query("status == 'collapsed'")[run])
+    for name, table in tables.items() if len(fallen) else ():
+        if "seed" in table:
+            marked[name] = table.assign(**{COLLAPSED: table.set_index(run).index.isin(fallen)})
+    return marked
 
 
 def warn_of_collapse(runs: Sequence[Run]) -> None:
-    """Once, for the run that fell furthest."""
-    falls = {
-        run: run.peak["dev_accuracy"] - run.summary()["dev_accuracy"]
-        for run in runs
-        if not run.failure
-    }
-    if not (fallen := [run for run, fall in falls.items() if fall >= LEAST_FALL]):
+    """Give the remedy once, for the run that fell furthest."""
+    if not (fallen := [run for run in runs if run.collapsed]):
         return
-    run = max(fallen, key=falls.__getitem__)
+    run = max(fallen, key=lambda each: each.fall)
     others = f", and {len(fallen) - 1} more of the {len(runs)} runs fell too" * (len(fallen) > 1)
     if run.setting.architecture.learns_from_reward:
         remedy = "Lower the model's rates"
@@ -32,6 +39,7 @@ def warn_of_collapse(runs: Sequence[Run]) -> None:
     warn(
         f"{run.folder or f'seed {run.seed}'} fell from a dev accuracy of "
         f"{run.peak['dev_accuracy']:.2f} at epoch {run.peak['epoch']} to "
-        f"{run.summary()['dev_accuracy']:.2f} at epoch {run.epochs}{others}. Results are of the "
-        f"last epoch. {remedy}, or end a run once it has learnt, with --stop-at.{best}"
+        f"{run.summary()['dev_accuracy']:.2f} at epoch {run.epochs}{others}. The tables are of the "
+        f"last epoch, and mark such a run as collapsed. {remedy}, or end a run once it has learnt, "
+        f"with --stop-at.{best}"
     )

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import combinations
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from gatescope.analysis.gating.tracking import OWN
-from gatescope.statistics import Tables
-from gatescope.statistics.seeds import difference, holm
-from gatescope.statistics.tidy import by_seed, finite
+from gatescope.statistics.seeds import difference, holm, paired_difference
+from gatescope.statistics.tidy import COLLAPSED, by_run, finite
 from gatescope.studies.analyses import DETAILED, DRAWN
+
+if TYPE_CHECKING:
+    from gatescope.studies.results import Results
 
 MOST_ALL_PAIRS = 4  # settings; with more, each is set against the first
 MOST_MEASURES = 50  # of a table
 _COLUMNS = ["setting", "versus", "table", "measure", "mean", "mean_versus"]
-_COLUMNS += ["value", "low", "high", "n", "n_versus", "p"]
+_COLUMNS += ["value", "low", "high", "n", "n_versus", "paired", "p"]
 
 
 def usual_pairs(labels: Sequence[str]) -> list[tuple[str, str]]:
@@ -24,45 +26,61 @@ def usual_pairs(labels: Sequence[str]) -> list[tuple[str, str]]:
     return [(later, earlier) for earlier, later in combinations(labels, 2)]
 
 
-def comparisons(tables: Tables, pairs: Iterable[tuple[str, str]]) -> pd.DataFrame:
-    """A row per pair and measure. `p_holm` corrects for the number of rows that have a p."""
-    measured, rows = _measured(tables), []
+def comparisons(results: "Results", pairs: Iterable[tuple[str, str]]) -> pd.DataFrame:
+    """A row per pair and measure. `p_holm` corrects for the number of rows that have a p.
+
+    Stages that come from the same models are `paired`: each seed is set against itself.
+    """
+    measured, rows = _measured(results), []
     for pair in pairs:
+        paired = len({_first_stage(results, label) for label in pair}) == 1
         for (table, measure), values in measured.items():
-            if all(label in values for label in pair):
-                first, second = (values[label] for label in pair)
-                estimate, p = difference(first, second)
-                means = first.mean(), second.mean()
-                rows.append((*pair, table, measure, *means, *estimate, len(second), p))
+            if not all(label in values for label in pair):
+                continue
+            first, second = (values[label] for label in pair)
+            if paired:
+                first, second = (
+                    each[first.index.intersection(second.index)] for each in (first, second)
+                )
+            test = paired_difference if paired else difference
+            estimate, p = test(first.to_numpy(), second.to_numpy())
+            means = first.mean(), second.mean()
+            rows.append((*pair, table, measure, *means, *estimate, len(second), paired, p))
     found = pd.DataFrame(rows, columns=_COLUMNS)
     tested = found["p"].dropna()
     return found.assign(p_holm=pd.Series(holm(tested.to_numpy(float)), tested.index, float))
 
 
-def _measured(tables: Tables) -> dict[tuple[str, str], dict[str, np.ndarray]]:
-    """The finite values of each setting's seeds, by table and measure."""
-    scored = tables["runs"].dropna(subset="accuracy")[["setting", "seed", "accuracy"]]
-    chosen = {"runs": scored.assign(perfect=scored["accuracy"] == 1)}
+def _first_stage(results: "Results", label: str) -> str:
+    after = results.settings.get(label, {}).get("after")
+    return _first_stage(results, after["setting"]) if after else label
+
+
+def _measured(results: "Results") -> dict[tuple[str, str], dict[str, pd.Series]]:
+    """Each setting's finite values by seed, for each table and measure."""
+    tables, run = results.tables, ["setting", "seed"]
+    scored = tables["runs"].dropna(subset="accuracy")
+    chosen = {"runs": scored[[*run, "accuracy"]].assign(perfect=scored["accuracy"] == 1)}
+    if COLLAPSED in scored:
+        chosen["runs"]["collapsed"] = scored[COLLAPSED]
     if own := [name for name in tables.get("curves", ()) if name.startswith(OWN)]:
-        last = tables["curves"].drop_duplicates(["setting", "seed"], keep="last")
-        chosen["curves"] = scored[["setting", "seed"]].merge(last[["setting", "seed", *own]])
+        last = tables["curves"].drop_duplicates(run, keep="last")
+        chosen["curves"] = scored[run].merge(last[[*run, *own]])
     compared = {each.tables[0] for each in DETAILED if each.compared}
     for name, table in tables.items():
         if name in compared:
-            chosen[name] = table.loc[
-                table["measure"] != "accuracy", ["setting", "seed", "measure", "value"]
-            ]
+            chosen[name] = table.loc[table["measure"] != "accuracy", [*run, "measure", "value"]]
         elif name == "transfer":  # its accuracy on test is that of `runs`
-            chosen[name] = table.loc[
-                table["condition"] != "test", ["setting", "seed", "condition", "value"]
-            ]
+            chosen[name] = table.loc[table["condition"] != "test", [*run, "condition", "value"]]
         elif name not in DRAWN and "seed" in table:
             chosen[name] = table
-    found: dict[tuple[str, str], dict[str, np.ndarray]] = {}
+    found: dict[tuple[str, str], dict[str, pd.Series]] = {}
     for name, table in chosen.items():
-        for label, rows in table.groupby("setting", sort=False):
-            wide = by_seed(rows.drop(columns="setting").infer_objects())
-            for measure in wide if len(wide.columns) <= MOST_MEASURES else ():
-                if len(values := finite(wide[measure])):
-                    found.setdefault((name, measure), {})[label] = values.to_numpy()
+        # All settings together, so that a column has one role in them all.
+        wide = by_run(table.infer_objects(), results.labels.get(name, ()))
+        for label, rows in wide.groupby("setting", sort=False) if len(wide) else ():
+            rows = rows.droplevel("setting").dropna(axis=1, how="all")
+            for measure in rows if len(rows.columns) <= MOST_MEASURES else ():
+                if len(values := finite(rows[measure])):
+                    found.setdefault((name, measure), {})[label] = values
     return found

@@ -6,11 +6,13 @@ from typing import Any
 import pandas as pd
 
 from gatescope.analysis.base import Detailed
+from gatescope.statistics.tidy import COLLAPSED
 from gatescope.studies.analyses import ANALYSES, DRAWN, choose_analyses
 from gatescope.studies.results import Results
 
 LEFT_OUT = "left out"
 OF_TRAIN = "audit", "attention", "claims"
+_ADDED = ["setting", COLLAPSED]
 _SAME_RUN = ["seed", "epochs", "dev_loss"]
 
 
@@ -45,7 +47,7 @@ class Earlier:
         for name in self._names:
             if name not in last or (name in DRAWN) != drawn:
                 continue
-            table = last[name].drop(columns="setting")
+            table = last[name].drop(columns=_ADDED, errors="ignore")
             if new is None or (new and "seed" not in table and not drawn):
                 self.reduced.add(name)
             elif drawn and ("seed" not in table or name == "seeds"):
@@ -63,7 +65,7 @@ class Earlier:
             new = list(runs.dropna(subset="accuracy")["seed"])
         elif said is not None:
             said = said[said["analysis"].isin(self.made_by)].dropna()
-            rows = said.drop(columns="setting").to_dict("records")
+            rows = said.drop(columns=_ADDED, errors="ignore").to_dict("records")
         reason = "the study no longer names it, and the runs have changed since it did"
         left_out = {"outcome": LEFT_OUT, "reason": reason}
         return rows + [{"seed": s, "analysis": n} | left_out for n in self.made_by for s in new]

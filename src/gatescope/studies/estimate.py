@@ -10,7 +10,7 @@ import pandas as pd
 from gatescope.studies import timing
 from gatescope.studies.plan import Ending, Setting
 from gatescope.studies.run import Run
-from gatescope.studies.runner import check_study
+from gatescope.studies.runner import checked_study
 from gatescope.studies.study_file import Study
 from gatescope.training import Engine, choose_engine
 from gatescope.waiting import Steps
@@ -24,7 +24,7 @@ def estimate(study: Study, folder: Path | None, workers: int, device: str) -> pd
 
     After a search, the costliest setting stands for the one that it will choose.
     """
-    check_study(study, folder, device)
+    study = checked_study(study, folder, device)
     search_rows, main_rows = [], []
     for label, setting in Steps(study.settings.items(), "Timing each setting"):
         engine = choose_engine(setting.spec(0), study.engine, device)

@@ -13,11 +13,10 @@ from gatescope.errors import GatescopeError
 from gatescope.models import make_architecture
 from gatescope.settings import as_mapping, from_mapping
 from gatescope.studies.plan import After, Ending, Setting
-from gatescope.tasks import ReferenceBack, Task, make_task
+from gatescope.tasks import ReferenceBack, make_task
 from gatescope.training import Training
-from gatescope.training.head_start import ALL, HeadStart, StartFrom
+from gatescope.training.head_start import HeadStart, StartFrom
 from gatescope.training.mixing import mix_of
-from gatescope.training.overlap import warn_of_overlap
 
 MOST_SETTINGS = 1000
 SECTIONS = "task", "model", "training", "start"
@@ -107,43 +106,32 @@ class Grid:
             sections[section][name] = value
         task = make_task(sections["task"], self.folder)
         architecture = make_architecture(sections["model"], self.folder)
-        start = None
-        if sections["start"] and not earlier:
-            asked = from_mapping(StartFrom, sections["start"], "start")
-            start = asked.read(task, architecture, self.folder)
-        given = {"data_seed": start.data_seed} if start and start.layers == ALL else {}
-        training = Training.of(architecture, given | sections["training"])
-        if start:
-            start.warn_of_overlap(task, training.data_seed)
+        training = Training.of(architecture, sections["training"])
         try:
             mix = mix_of(task, point.mix)
         except GatescopeError as error:
             kept = " (a stage keeps the mix of the one before, unless it has mix = [])"
             raise GatescopeError(f"in {point.label}{kept * bool(earlier)}, {error}") from None
-        setting = Setting(
-            task, architecture, training, self.tracking, start, self.measures, mix=mix
-        )
-        return self._stage(setting, point, earlier) if earlier else setting
+        setting = Setting(task, architecture, training, self.tracking, None, self.measures, mix)
+        if earlier:
+            return self._stage(setting, point, earlier, sections["training"])
+        if not sections["start"]:
+            return setting
+        asked = from_mapping(StartFrom, sections["start"], "start")
+        donor = asked.read(task, architecture, self.folder)
+        setting = replace(setting, start=HeadStart.of(donor, task, asked.layers, asked.freeze))
+        return setting.going_on_from(donor, sections["training"])
 
-    def _stage(self, setting: Setting, point: _Point, earlier: str) -> Setting:
-        before = self.settings[earlier]
-        if setting.architecture != before.architecture:
+    def _stage(self, setting: Setting, point: _Point, earlier: str, given: Values) -> Setting:
+        before = self.settings[earlier].untrained()
+        if setting.architecture != self.settings[earlier].architecture:
             raise GatescopeError(
                 f"{point.label} goes on from {earlier}, so it has the same model: "
                 "leave out its model settings"
             )
-        HeadStart.of(before.untrained(), setting.task)  # it refuses what can't move
-        if "training.data_seed" not in point.values:  # a first stage may have taken a donor's
-            kept = replace(setting.training, data_seed=before.training.data_seed)
-            setting = replace(setting, training=kept)
-        self._warn_of_overlap(before, setting.task, setting.training.data_seed)
-        return replace(setting, after=After(earlier, **as_mapping(self.endings[earlier])))
-
-    def _warn_of_overlap(self, before: Setting, task: Task, data_seed: int) -> None:
-        old = before.training
-        warn_of_overlap(before.task, old.data_seed, old.sequences, task, data_seed)
-        if before.after:
-            self._warn_of_overlap(self.settings[before.after.setting], task, data_seed)
+        HeadStart.of(before, setting.task)  # it refuses what can't move
+        after = After(earlier, **as_mapping(self.endings[earlier]))
+        return replace(setting, after=after).going_on_from(before, given)
 
 
 def _inherited(parts: Mapping[str, str], own: Values) -> dict[str, str]:

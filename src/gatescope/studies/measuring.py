@@ -14,6 +14,7 @@ from gatescope.analysis.base import Analysis, Detailed, FinishedRun, copied
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.own_code import explain
+from gatescope.settings import check_choice
 from gatescope.studies.analyses import DRAWN, is_name
 
 FAILED, REFUSED = "failed", "does not apply"
@@ -66,8 +67,11 @@ def measure_run(
 def _measure(analysis: Analysis, run: FinishedRun) -> Measured:
     if reason := analysis.refuses(run.model):
         return Measured({}, REFUSED, str(reason))
-    tables = {}
-    for name, table in as_tables(analysis, analysis.measure(run)).items():
+    tables, found = {}, as_tables(analysis, analysis.measure(run))
+    columns = [column for table in found.values() for column in table]
+    for label in analysis.label_columns if found else ():
+        check_choice("label column", label, columns)
+    for name, table in found.items():
         if "seed" in table and (table.pop("seed") != run.seed).any():
             raise GatescopeError(f"the column seed of {name} is gatescope's to fill: rename it")
         table.insert(0, "seed", run.seed)

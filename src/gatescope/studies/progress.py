@@ -45,7 +45,7 @@ class Bars:
                     going.remove(run)
                     outcome = run.failure or f"dev accuracy {accuracy:.4f}"
                     name = run.folder or f"seed {run.seed}"
-                    self.say(f"{name}: {run.status} at epoch {run.epochs}, {outcome}")
+                    self.say(f"{name}: {run.summary()['status']} at epoch {run.epochs}, {outcome}")
 
             yield show
 

@@ -23,6 +23,8 @@ from gatescope.files import (
 )
 from gatescope.paper.verdicts import verdicts
 from gatescope.studies.analyses import ANALYSES, DRAWN
+from gatescope.studies.comparisons import comparisons, usual_pairs
+from gatescope.studies.plan import with_past
 
 FORMAT = "gatescope-results/1"
 MANIFEST = "results.json"
@@ -36,6 +38,7 @@ class Results:
 
     `study` holds the keys of the study file, if there was one. `made_by` names the tables
     of each analysis, and `reduced` those that have lost rows which can't be made again.
+    `labels` has the label columns that were declared for a table.
     """
 
     name: str
@@ -47,6 +50,7 @@ class Results:
     study: Mapping[str, Any] | None = None
     made_by: dict[str, list[str]] | None = None
     reduced: Collection[str] = ()
+    labels: dict[str, list[str]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Results of {self.name!r}: tables {', '.join(self.tables)}>"
@@ -97,11 +101,13 @@ class Results:
                 *(manifest[key] for key in ("name", "settings", "analysed", "claims", "versions"))
             )
             results.study, results.made_by = manifest.get("study"), manifest.get("made_by")
+            results.labels = manifest.get("labels", {})
             for name in manifest["tables"]:
                 with nullcontext() if whole else suppress(OSError, ValueError):
                     results.tables[name] = pd.read_parquet(folder / "tables" / f"{name}.parquet")
                     results.tables[name].attrs = {}
             _upgrade(results, whole)
+            _upgrade_stages(results, whole)
         except (KeyError, TypeError, OSError, ValueError) as error:
             raise GatescopeError(
                 f"the results in {folder} are damaged ({error}): run the study again"
@@ -126,6 +132,19 @@ def _upgrade(results: Results, whole: bool) -> None:
     for name in "verdicts", "seeds":
         joined = pd.concat({k: own[name] for k, own in made_again.items()}, names=["setting", None])
         tables[name] = joined.reset_index(0).reset_index(drop=True)
+
+
+def _upgrade_stages(results: Results, whole: bool) -> None:
+    """Older stages did not record their past, and were compared as if they were independent."""
+    for label, described in results.settings.items():
+        results.settings[label] = with_past(described, results.settings.get)
+    compared = results.tables.get("comparisons")
+    if not whole or compared is None or "paired" in compared:
+        return
+    if any("after" in each for each in results.settings.values()):
+        results.tables["comparisons"] = comparisons(results, usual_pairs(list(results.analysed)))
+    else:
+        compared.insert(compared.columns.get_loc("p"), "paired", False)
 
 
 def last_results(folder: Path) -> Results | None:

@@ -43,6 +43,7 @@ from gatescope.studies.seed_files import (
 from gatescope.training import Engine, Row, RunSpec, State
 from gatescope.training.head_start import HeadStart
 
+LEAST_FALL = 0.1  # of dev accuracy, for a run to count as collapsed
 _REMEMBERED = "status", "epochs", "dev_accuracy", "dev_loss", "digest", "peak"
 
 
@@ -103,8 +104,22 @@ class Run:
         """The `epoch` that was best on dev, and its `dev_accuracy`."""
         if self._ended:
             return dict(self._ended["peak"])
-        epoch = best_epoch(self.history, range(len(self.history)))
+        epoch = best_epoch(self.history, range(len(self.history)), self.setting.goes_on)
         return {"epoch": epoch, "dev_accuracy": self.history[epoch][-1]["dev_accuracy"]}
+
+    @property
+    def fall(self) -> float:
+        """How far its dev accuracy is below its best."""
+        return float(self.peak["dev_accuracy"] - self._last_row["dev_accuracy"])
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether it has ended, and lost much of what it had learnt."""
+        return self.status not in (None, "failed") and self.fall >= LEAST_FALL
+
+    @property
+    def _last_row(self) -> dict[str, Any]:
+        return {} if self.failure else self._ended or (self.history or [[{}]])[-1][-1]
 
     @property
     def state(self) -> State:
@@ -150,10 +165,10 @@ class Run:
         }
 
     def summary(self) -> dict[str, Any]:
-        last = {} if self.failure else self._ended or (self.history or [[{}]])[-1][-1]
+        last = self._last_row
         return {
             "seed": self.seed,
-            "status": self.status or "unfinished",
+            "status": "collapsed" if self.collapsed else self.status or "unfinished",
             "epochs": self.epochs,
             "engine": self.engine.name,
             "dev_accuracy": last.get("dev_accuracy", float("nan")),
@@ -233,7 +248,10 @@ class Run:
         if not (self.folder and self._keeping and files):
             return
         remove(self.folder / STATUS)  # the run has not ended as that says
-        wanted = self.epochs, best_epoch(self.history, [*self._passing, *files])
+        wanted = (
+            self.epochs,
+            best_epoch(self.history, [*self._passing, *files], self.setting.goes_on),
+        )
         for epoch, data in files.items():
             path, lasts = checkpoint_path(self.folder, epoch), self._keeping.lasts(epoch)
             if epoch in self._keeping.found:
@@ -249,7 +267,7 @@ class Run:
             return
         write_atomically(self.folder / CURVE, self.curve.to_csv(index=False))
         if self.history:
-            save_best(self.folder, self.origin, self.history)
+            save_best(self.folder, self.origin, self.history, self.setting.goes_on)
         self._drop_passing(self.epochs)
         status: dict[str, Any] = {"status": self.status, "epochs": self.epochs}
         status |= {"failure": self.failure, "ending": as_mapping(self.ending)}

@@ -1,35 +1,39 @@
-"""A run folder: the seeds of one setting, under a manifest and a lock."""
+"""A run folder: the seeds of one setting, under a manifest."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
-from gatescope.analysis.gating.markers import sends_embedding
-from gatescope.analysis.gating.tracking import own_values
 from gatescope.analysis.scores import scores
 from gatescope.errors import GatescopeError, warn
-from gatescope.files import check_format, read_json, remove, write_json
+from gatescope.files import check_format, read_json, write_json
 from gatescope.models.model_file import ARCHITECTURES, OwnModel, saved_architecture
 from gatescope.own_code import is_own
 from gatescope.settings import defaults, from_mapping
 from gatescope.studies.checkpoints import kept_epochs
-from gatescope.studies.plan import MOST_EPOCHS, OPTIONAL_SECTIONS, Ending, Setting, versions
+from gatescope.studies.plan import (
+    MOST_EPOCHS,
+    OPTIONAL_SECTIONS,
+    PAST,
+    Ending,
+    Setting,
+    versions,
+    with_past,
+)
 from gatescope.studies.results import check_unused
 from gatescope.studies.run import Run
 from gatescope.studies.seed_files import MANIFEST, MODEL, STATUS, epoch_of
 from gatescope.tasks import Task, split
 from gatescope.tasks.identity import RULES, check_unchanged, other_rules, trials_digest
 from gatescope.tasks.registry import TASKS, saved_task
-from gatescope.training import choose_engine
+from gatescope.training import Training, choose_engine
 
 FORMAT = "gatescope-run/1"
-_EMBED = "tracks_embedding"
+EMBED = "tracks_embedding"
 _LOSS = "the model's loss"
 _REMEDIES = {
     "start": "use another folder, or to resume, begin as it did: from the same model, or from none",
@@ -54,7 +58,6 @@ def open_runs(
     check_unchanged(setting.task)
     if folder is not None and is_run_folder(folder):
         chosen = choose_engine(setting.spec(0), saved_engine(folder, setting, engine), device)
-        setting = _tracked_as_begun(folder, setting)
     else:
         chosen = choose_engine(setting.spec(0), engine, device)
         if folder is not None:
@@ -63,8 +66,9 @@ def open_runs(
             check_unused(folder)
             described = {**setting.describe(), "engine": chosen.name, "versions": versions()}
             rules = _rules(setting) if is_own(setting.task) else None
-            own = {"rules": rules, "samples": _samples(setting, is_own(setting.architecture))}
-            write_json(folder / MANIFEST, {"format": FORMAT, **described, **own, _EMBED: True})
+            samples = _samples(setting) if is_own(setting.architecture) else {}
+            own = {"rules": rules, "samples": samples}
+            write_json(folder / MANIFEST, {"format": FORMAT, **described, **own, EMBED: True})
     begun = read_manifest(folder)["versions"] if folder else versions()
     return [
         Run(setting, s, ending, chosen, folder and folder / f"seed-{s}", begun, checkpoint_every)
@@ -72,16 +76,12 @@ def open_runs(
     ]
 
 
-def _tracked_as_begun(folder: Path, setting: Setting) -> Setting:
-    """A change of senders in the middle of a curve would pass for a gate being learnt."""
-    if _EMBED in read_manifest(folder) or not sends_embedding(setting.task):
+def as_begun(folder: Path | None, setting: Setting) -> Setting:
+    """A folder that went on from a model before the rate was eased keeps the rate that it had."""
+    if not (setting.eased and folder and is_run_folder(folder)) or PAST in read_manifest(folder):
         return setting
-    if setting.tracking.pairs and setting.task.markers() and setting.untrained().heads():
-        warn(
-            f"{folder} tracks its markers without the embedding as a sender, as when it was begun. "
-            "Its curves may understate gating: trust the audit, or train into a new folder"
-        )
-    return replace(setting, heads_only=True)
+    usual = Training.of(setting.architecture, {}).lr
+    return replace(setting, training=replace(setting.training, lr=usual))
 
 
 def saved_runs(
@@ -90,7 +90,11 @@ def saved_runs(
     architecture: OwnModel = None,
 ) -> list[Run]:
     """Every seed in a run folder, as its last command left it, or as far as it has come."""
-    manifest = read_manifest(folder)
+
+    def stage(label: str) -> dict[str, Any] | None:
+        return read_manifest(other) if is_run_folder(other := folder.parent / label) else None
+
+    manifest = with_past(read_manifest(folder), stage)
     try:
         setting = Setting.saved(manifest, task, architecture)
     except GatescopeError as error:
@@ -131,7 +135,9 @@ def _resume(run: Run, ended_at: Any) -> str | None:
 
 
 def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    return {f"{name}.{key}": value for name, s in sections.items() for key, value in s.items()}
+    """Settings by names such as "task.trials". A past is no setting: it follows from them."""
+    flat = {name: section for name, section in sections.items() if name != PAST}
+    return {f"{name}.{key}": value for name, s in flat.items() for key, value in s.items()}
 
 
 def saved_engine(folder: Path, setting: Setting, engine: str) -> str:
@@ -142,7 +148,8 @@ def saved_engine(folder: Path, setting: Setting, engine: str) -> str:
     sections |= {name: manifest.get(name, {}) for name in OPTIONAL_SECTIONS}
     saved = flatten(sections) | {"engine": manifest["engine"]}
     asked = flatten(described) | {"engine": manifest["engine"] if engine == "auto" else engine}
-    for key in saved | asked:
+    # How a run begins comes first, since other settings follow from that.
+    for key in sorted(saved | asked, key=lambda key: key.partition(".")[0] not in _REMEDIES):
         if saved.get(key) != asked.get(key) and key != f"task.{RULES}":
             raise GatescopeError(
                 f"{folder} was made with {key} = {saved.get(key)!r}, not {asked.get(key)!r}: "
@@ -170,23 +177,22 @@ def _check_samples(folder: Path, manifest: Mapping[str, Any], setting: Setting) 
         and model.kind in ARCHITECTURES
     ):
         ours = replace(setting, architecture=saved_architecture(manifest["model"]))
-        saved = _samples(ours, True) | saved
-    for name, value in _samples(setting, _LOSS in saved).items():
-        was = saved.get(name, value)
-        if not np.isclose(float(value), float(was), rtol=1e-4, atol=1e-6, equal_nan=True):
-            raise GatescopeError(
-                f"{folder} was made with other code: before any training, {name} was {was}, and "
-                f"is now {value}. Restore the code, or use another folder"
-            )
+        saved = _samples(ours)
+    if _LOSS not in saved:
+        return
+    was, value = saved[_LOSS], _samples(setting)[_LOSS]
+    if not np.isclose(float(value), float(was), rtol=1e-4, atol=1e-6, equal_nan=True):
+        raise GatescopeError(
+            f"{folder} was made with other code: before any training, {_LOSS} was {was}, and "
+            f"is now {value}. Restore the code, or use another folder"
+        )
 
 
-def _samples(setting: Setting, of_model: bool) -> dict[str, str]:
-    """What a user's model and measures give untrained, since their file too may be edited."""
-    found = own_values(setting.untrained(), setting.measures) if setting.measures else {}
-    if of_model:
-        model = setting.untrained()
-        found[_LOSS] = scores(model, model.split("dev"))["loss"]
-    return {name: f"{value:.7g}" for name, value in found.items()}
+def _samples(setting: Setting) -> dict[str, str]:
+    """What a model gives untrained, since a user's file may be edited."""
+    model = setting.untrained()
+    dev = split(setting.task, "dev", data_seed=setting.training.data_seed)
+    return {_LOSS: f"{scores(model, dev)['loss']:.7g}"}
 
 
 def _rules(setting: Setting) -> str:
@@ -194,31 +200,10 @@ def _rules(setting: Setting) -> str:
     return trials_digest(split(setting.task, "dev", data_seed=setting.training.data_seed))
 
 
-@contextmanager
-def locked(folder: Path | None) -> Iterator[None]:
-    """Only one command at a time writes to a folder. The lock dies with its process."""
-    if folder is None:
-        yield
-        return
-    lock = filelock.FileLock(folder / ".lock")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise GatescopeError(f"another command is writing to {folder}: let it end first") from None
-    except OSError as error:
-        raise GatescopeError(f"cannot write to the folder {folder}: {error.strerror}") from None
-    try:
-        remove(*folder.rglob(".*.[0-9]*.draft"))  # of a command that was killed as it wrote
-        yield
-    finally:
-        lock.release()
-
-
 def read_manifest(folder: Path) -> dict[str, Any]:
     manifest = read_json(folder / MANIFEST)
     check_format(manifest, FORMAT, folder / MANIFEST)
-    optional: dict[str, Any] = {name: {} for name in (*OPTIONAL_SECTIONS, "samples")}
+    optional: dict[str, Any] = {name: {} for name in (*OPTIONAL_SECTIONS, PAST, "samples")}
     sections = dict.fromkeys(("task", "model", "training", "tracking", "versions", *optional), dict)
     for key, kind in {**sections, "engine": str}.items():
         if not isinstance((optional | manifest).get(key), kind):

@@ -1,6 +1,7 @@
 """Runs a study from its checked file to its saved results."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,14 @@ from gatescope.files import check_format, read_json, write_json
 from gatescope.studies import run_folder
 from gatescope.studies.collapse import warn_of_collapse
 from gatescope.studies.coordinator import train_runs
+from gatescope.studies.locking import locked
 from gatescope.studies.plan import Ending, Setting
 from gatescope.studies.progress import Bars
 from gatescope.studies.results import Results, check_not_newer, check_unused, last_results
 from gatescope.studies.run import Run
 from gatescope.studies.study_file import FORMAT, Study
 from gatescope.studies.tabulate import tabulate
+from gatescope.studies.tracked import check_tracked_alike
 from gatescope.studies.workers import Workers
 from gatescope.training import choose_engine
 
@@ -39,12 +42,13 @@ def run_study(study: Study, folder: Path, workers: Workers, device: str, bars: B
                 )
                 if setting.after:
                     _follow(runs[label], runs[setting.after.setting], setting.after.setting)
+                check_tracked_alike(runs[label])
             ready = [run for label in stage for run in runs[label] if not run.failure]
             train_runs(ready, workers, bars)
         return {label: runs[label] for label in endings}
 
-    check_study(study, folder, device)
-    with run_folder.locked(folder):
+    study = checked_study(study, folder, device)
+    with locked(folder):
         write_json(folder / MANIFEST, study.document)
         labels, searched = list(study.settings), {}
         if study.search:
@@ -79,12 +83,14 @@ def _follow(runs: Sequence[Run], earlier: Sequence[Run], label: str) -> None:
             run.earlier = before
 
 
-def check_study(study: Study, folder: Path | None, device: str) -> None:
-    """Refuse, before anything is written, a run that can't train or a folder of another study."""
+def checked_study(study: Study, folder: Path | None, device: str) -> Study:
+    """The study as its folder began it. It refuses a run that can't train, or another's folder."""
     for setting in study.settings.values():
         choose_engine(setting.spec(0), study.engine, device)
     if folder is None:
-        return
+        return study
+    begun = {n: run_folder.as_begun(folder / "runs" / n, s) for n, s in study.settings.items()}
+    study = replace(study, settings=begun)
     if run_folder.is_run_folder(folder):
         raise GatescopeError(f"{folder} is a folder of `train`, not of a study: use another")
     if (folder / MANIFEST).exists():
@@ -107,6 +113,7 @@ def check_study(study: Study, folder: Path | None, device: str) -> None:
                 "this and all later stages' folders away"
             )
         run_folder.saved_engine(path, study.settings[path.name], study.engine)
+    return study
 
 
 def search_table(runs: Mapping[str, Sequence[Run]]) -> pd.DataFrame:

@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import safetensors
-import torch
 from pyarrow import csv
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.files import read_json, write_atomically, write_json
 from gatescope.models import Subject, Weights
 from gatescope.models.model_file import RUN, write_model
-from gatescope.models.tensor_files import entry, metadata_of, open_tensors
+from gatescope.models.tensor_files import entry, held_weights, metadata_of, same_weights
 from gatescope.settings import as_mapping
 from gatescope.studies.checkpoints import (
     DamagedCheckpoint,
@@ -31,6 +29,7 @@ from gatescope.studies.origin import Origin
 from gatescope.studies.plan import Ending, best_epoch
 from gatescope.studies.results import read_whole
 from gatescope.tasks.identity import recorded
+from gatescope.tasks.past import record_of
 from gatescope.training import Row
 
 MODEL, BEST, STATUS, CURVE = "model.safetensors", "best.safetensors", "status.json", "curve.csv"
@@ -98,7 +97,7 @@ def _sizes(folder: Path) -> dict[str, int]:
 def _seal(folder: Path, origin: Origin, status: dict[str, Any]) -> str:
     spec, epoch = origin.spec, status["epochs"]
     said = status, recorded(spec.task), spec.architecture.describe(), origin.stamp(epoch)
-    digest = hashlib.sha256(json.dumps(said).encode())
+    digest = hashlib.sha256(json.dumps([*said, *record_of(spec.earlier)]).encode())
     for path in checkpoint_path(folder, epoch), folder / MODEL, folder / BEST, folder / CURVE:
         digest.update(path.read_bytes())
     return digest.hexdigest()
@@ -109,10 +108,13 @@ def save_model(path: Path, model: Subject, origin: Origin, epoch: int) -> None:
     write_model(model, path, origin.stamp(epoch))
 
 
-def save_best(folder: Path, origin: Origin, history: Sequence[Sequence[Row]]) -> None:
+def save_best(
+    folder: Path, origin: Origin, history: Sequence[Sequence[Row]], goes_on: bool
+) -> None:
     """Of the epochs whose weights are left: in a checkpoint, or in the best model so far."""
     kept, so_far = kept_epochs(folder), epoch_of(folder / BEST)
-    epoch = best_epoch(history, (e for e in range(len(history)) if e == so_far or e in kept))
+    left = (epoch for epoch in range(len(history)) if epoch == so_far or epoch in kept)
+    epoch = best_epoch(history, left, goes_on)
     if epoch in kept:
         model = origin.spec.model(saved_state(folder, epoch, origin).weights)
         save_model(folder / BEST, model, origin, epoch)
@@ -122,12 +124,9 @@ def spare_model(path: Path, successor: Weights) -> None:
     """Before a model file is replaced or removed: set it aside, unless its weights live on."""
     if not path.is_file():
         return
-    held: Weights = {}
-    unreadable = safetensors.SafetensorError, OSError, TypeError, AttributeError
-    with suppress(*unreadable), open_tensors(path) as file:
-        held = {name: torch.tensor(file.get_tensor(name)) for name in list(file.keys())}
+    held = held_weights(path)
     others = _checkpoints_weights(path.parent, epoch_of(path))
-    if not (_same(held, successor) or any(_same(held, each) for each in others)):
+    if not (same_weights(held, successor) or any(same_weights(held, each) for each in others)):
         _set_aside(path, path.parent)
 
 
@@ -137,7 +136,7 @@ def spare_checkpoint(path: Path, successor: bytes) -> None:
         held = read_checkpoint(path).state.weights
     except DamagedCheckpoint:
         return
-    if not _same(held, encoded_weights(successor)):
+    if not same_weights(held, encoded_weights(successor)):
         _set_aside(path, path.parent.parent)
 
 
@@ -145,11 +144,6 @@ def _checkpoints_weights(folder: Path, likeliest: int | None) -> Iterator[Weight
     for epoch in sorted(kept_epochs(folder), key=lambda each: (each != likeliest, -each)):
         with suppress(GatescopeError):
             yield read_checkpoint(checkpoint_path(folder, epoch)).state.weights
-
-
-def _same(one: Weights, other: Weights) -> bool:
-    """In the precision of the first: a model file has float32, whatever it was trained in."""
-    return one.keys() == other.keys() and all(w.equal(other[n].to(w.dtype)) for n, w in one.items())
 
 
 def _set_aside(path: Path, seed_folder: Path) -> None:

@@ -24,12 +24,18 @@ SCORES = Scores()
 
 
 class SettingTables:
-    """One setting's tables. `made_by` gathers which analysis gave which."""
+    """One setting's tables. `made_by` gathers which analysis gave which, and `labels` theirs."""
 
     def __init__(
-        self, label: str, runs: Sequence[Run], made_by: dict[str, list[str]], earlier: Earlier
+        self,
+        label: str,
+        runs: Sequence[Run],
+        made_by: dict[str, list[str]],
+        labels: dict[str, list[str]],
+        earlier: Earlier,
     ) -> None:
         self.label, self._runs, self._made_by, self._earlier = label, runs, made_by, earlier
+        self._labels = labels
         self._tables: dict[str, pd.DataFrame] = {}
         self._averaged: dict[str, pd.DataFrame] = {}
         self._unmeasured: list[dict[str, Any]] = []
@@ -61,7 +67,7 @@ class SettingTables:
         """A plain table is averaged once, unless an analysis gave a summary of that name."""
         for name, table in self._tables.items():
             if name not in DRAWN and "seed" in table and name + SUMMARY not in self._averaged:
-                self._averaged[name + SUMMARY] = over_seeds(table)
+                self._averaged[name + SUMMARY] = over_seeds(table, self._labels.get(name, ()))
         return self._tables | {n: t for n, t in self._averaged.items() if n not in self._tables}
 
     def _always(self, scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -112,6 +118,7 @@ class SettingTables:
             if name not in DRAWN and (other := [n for n, t in self._made_by.items() if name in t]):
                 return f"the analysis {other[0]} has a table {name} too: give it another name"
             own.append(name)
+            self._labels[name] = list(analysis.label_columns)
         return None
 
     def _lacks(self, seed: int | None, analysis: Analysis, outcome: str, reason: str) -> None:

@@ -1,5 +1,6 @@
-"""Study files: TOML in, a checked `Study` out. Nothing is trained until all of it is valid."""
+"""Study files: text in, a checked `Study` out. Nothing is trained until all of it is valid."""
 
+import json
 import re
 import tomllib
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ from gatescope.analysis.gating.tracking import Measure, Tracking
 from gatescope.errors import GatescopeError, unknown
 from gatescope.files import check_format, read_text
 from gatescope.own_code import own_object
-from gatescope.settings import check_choice, check_count, from_mapping, parse_seeds
+from gatescope.settings import check_choice, check_count, from_mapping, parse_seeds, say_if_one_seed
 from gatescope.studies.analyses import choose_analyses
 from gatescope.studies.grid import SECTIONS, Grid
 from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting
@@ -129,8 +130,10 @@ def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Study:
     text, folder = read_text(path), Path() if "task" in (overrides or {}) else path.parent
     # Text pasted from a web page has no-break spaces, which TOML doesn't know.
     lines = re.split(r"\r\n?|\n", text.replace("\u00a0", " "))
+    as_json = path.suffix == ".json"  # as a folder keeps its study
+    parse: Any = json.loads if as_json else tomllib.loads
     try:
-        document = {"format": FORMAT, "name": path.stem, **tomllib.loads("\n".join(lines) + "\n")}
+        document = {"format": FORMAT, "name": path.stem, **_table(parse("\n".join(lines) + "\n"))}
         check_format(document, FORMAT, "it")
         for key, value in (overrides or {}).items():
             document[key] = document.get(key, {}) | value if isinstance(value, dict) else value
@@ -140,7 +143,15 @@ def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Study:
     except GatescopeError as error:
         raise GatescopeError(f"{path}: {error}") from None
     except (ValueError, RecursionError) as error:
+        if as_json:
+            raise GatescopeError(f"{path} is not a study in valid JSON: {error}") from None
         raise GatescopeError(f"{path} is not valid TOML: {error}{_hint(error, lines)}") from None
+
+
+def _table(parsed: Any) -> dict[str, Any]:
+    if not isinstance(parsed, dict):
+        raise GatescopeError("it holds no keys and values")
+    return parsed
 
 
 def _hint(error: Exception, lines: list[str]) -> str:
@@ -165,6 +176,7 @@ def _study(file: _File, document: Mapping[str, Any], folder: Path) -> Study:
     analyses = choose_analyses(dict.fromkeys(file.analyses), folder)
     check_count("checkpoint_every", file.checkpoint_every, 1, MOST_EPOCHS)
     seeds, grid, search = parse_seeds(file.seeds), _grid(file, folder), None
+    say_if_one_seed(file.seeds)
     if file.search:
         like = (file.search.like.mean, file.search.like.deviation) if file.search.like else None
         search = Search(parse_seeds(file.search.seeds), file.search.ending(), like)

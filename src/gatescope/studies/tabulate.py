@@ -9,6 +9,7 @@ from gatescope.analysis.base import Analysis
 from gatescope.analysis.scores import analysed_seed
 from gatescope.errors import warn
 from gatescope.paper.verdicts import verdicts
+from gatescope.studies.collapse import with_collapses_marked
 from gatescope.studies.comparisons import comparisons, usual_pairs
 from gatescope.studies.earlier import LEFT_OUT, Earlier
 from gatescope.studies.kept import analyse_runs
@@ -41,7 +42,8 @@ def tabulate(
     described = {label: group[0].setting.describe() for label, group in runs.items()}
     results, parts = Results(name, described, {}, [], versions()), []
     made_by: dict[str, list[str]] = {each.name: [] for each in analyses}
-    settings = [SettingTables(label, group, made_by, earlier) for label, group in runs.items()]
+    labels = dict(last.labels) if last else {}
+    settings = [SettingTables(n, group, made_by, labels, earlier) for n, group in runs.items()]
     for each in settings:
         each.add(analyses, found)
     earlier.yield_to([table for made in made_by.values() for table in made])
@@ -52,12 +54,15 @@ def tabulate(
         if "verdicts" in tables:
             results.claims += [entry | {"setting": label} for entry in verdicts(tables)]
         parts += [(key, labelled(table, setting=label)) for key, table in tables.items()]
-    results.tables = _joined(parts)
+    results.tables = with_collapses_marked(_joined(parts))
+    results.labels = {
+        name: each for name, each in labels.items() if each and name in results.tables
+    }
     results.made_by, results.reduced = made_by | earlier.lasting(results.tables), earlier.reduced
     if keep and earlier.reduced:
         names = ", ".join(sorted(earlier.reduced))
         bars.say(f"Some rows of {names} no longer hold: tables/earlier keeps them as they were")
-    if len(compared := comparisons(results.tables, usual_pairs(list(results.analysed)))):
+    if len(compared := comparisons(results, usual_pairs(list(results.analysed)))):
         results.tables["comparisons"] = compared
     if (lacks := results.tables.pop("unmeasured", None)) is not None:
         # An earlier analysis that has no table left is no longer missed.

@@ -27,6 +27,7 @@ Role = Callable[[Trials], np.ndarray]
 MOST_POSITIONS = 4096
 MOST_TOKENS = 1024
 MOST_SAMPLED_TOKENS = 10**9
+_PROBED = 1000  # sequences
 
 
 class Outcome(NamedTuple):
@@ -104,9 +105,22 @@ class Task(ABC):
         """What `generalise` tests, beside position and distance."""
         return {}
 
+    def held_out(self) -> list[str]:
+        """The conditions whose targets never occur in the task itself."""
+        own = self.sample(_PROBED) if (conditions := self.conditions()) else None
+        return [
+            name
+            for name, (task, keep) in conditions.items()
+            if keep and own and task != self and not keep(own).any()
+        ]
+
     def spoilt_by(self, other: Task) -> list[str]:
-        """The conditions that test what this task holds out, but `other` trains on."""
-        return []
+        """Those of its held-out conditions that training on `other` may have shown."""
+        held_out, conditions = self.held_out(), self.conditions()
+        if not held_out or other.fields != self.fields:  # `keep` can't read its sequences
+            return held_out
+        shown = other.sample(_PROBED)
+        return [name for name in held_out if (keep := conditions[name].keep) and keep(shown).any()]
 
     def split_word(self, word: str) -> list[str]:
         """The tokens in a word of text, for a task that is also written without spaces."""

@@ -6,8 +6,10 @@ The digest is of sequences and answers, so a comment or another Python does not 
 from __future__ import annotations
 
 import hashlib
+import json
 from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -69,14 +71,19 @@ def check_class_rules(
     """Whatever settings the task has: the digest is of its class with the recorded ones."""
     if RULES not in description or description.get("name") != task.name:
         return
-    if not task.is_described_by(description):
-        noted = defaults(task) | dict(description)
-        settings = {f.name: noted[f.name] for f in fields(task) if f.init and f.name in noted}
-        try:
-            task = replace(task, **settings)
-        except TypeError:  # its `__init__` takes other things than its settings
-            return
-    check_rules(task, description, vocabulary)
+    with suppress(TypeError):  # its `__init__` takes other things than its settings
+        check_rules(with_settings(task, description), description, vocabulary)
+
+
+def with_settings(task: Task, description: Mapping[str, Any]) -> Task:
+    """The task with the recorded settings in place of those of its own that differ."""
+    own, noted = task.describe(), defaults(task) | dict(description)
+    names = [each.name for each in fields(task) if each.init and each.name in noted]
+    # JSON has no tuples, so a setting that it holds unchanged stays as it is.
+    changed = [
+        n for n in names if json.dumps(own[n], default=str) != json.dumps(noted[n], default=str)
+    ]
+    return replace(task, **{name: noted[name] for name in changed}) if changed else task
 
 
 def is_reordered(task: Task, vocabulary: Sequence[Any]) -> bool:

@@ -192,9 +192,8 @@ class ReferenceBack(Task):
         return conditions
 
     def spoilt_by(self, other: Task) -> list[str]:
-        holds_out = self.held_out_symbols or self.held_out_pairs or self.symbol_groups > 1
-        if not (holds_out and isinstance(other, ReferenceBack)):
-            return []
+        if not isinstance(other, ReferenceBack):
+            return super().spoilt_by(other)
         met, shown = (list(map(set, each._met)) for each in (self, other))
         known = [set(each) for each in replace(self, held_out_pairs=0)._met]
         new = set(self.fields["symbol"]).difference(*known)
@@ -203,7 +202,9 @@ class ReferenceBack(Task):
             "held-out pairs": any((k - m) & s for k, m, s in zip(known, met, shown, strict=False)),
             "held-out combinations": other.symbol_groups % self.symbol_groups,
         }
-        return [name for name, is_spoilt in spoilt.items() if is_spoilt]
+        added = self.conditions().keys() - ReferenceBack.conditions(self).keys()
+        of_subclass = [name for name in super().spoilt_by(other) if name in added] if added else []
+        return [name for name, is_spoilt in spoilt.items() if is_spoilt] + of_subclass
 
     @property
     def _draws_hands(self) -> bool:

@@ -1,8 +1,8 @@
 """Some or all of a run's initial weights are those of a trained model, maybe of another task."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,11 @@ from gatescope.models import Architecture, Subject, Transformer, Weights, load
 from gatescope.models.as_trained import as_trained
 from gatescope.models.carrying import carried
 from gatescope.models.model_file import locate
+from gatescope.own_code import is_own
 from gatescope.settings import check_choice, check_flag
 from gatescope.tasks import Task
-from gatescope.training.overlap import warn_of_overlap
 
 ALL = "all"
-_USUAL_SEQUENCES = 100_000
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class HeadStart:
     """The embeddings, the unembedding and `layers` are copied. `freeze` holds those layers fixed.
 
     `donor` is a digest of the copied `weights`, so a run's identity needs no file. They are of
-    the task `source`, whose splits were those of `data_seed`.
+    the task `source`, in which the parts `lesioned` had been removed.
     """
 
     layers: str
@@ -35,7 +34,7 @@ class HeadStart:
     donor: str
     weights: Weights = field(default_factory=dict, compare=False, repr=False)
     source: Task | None = field(default=None, compare=False, repr=False)
-    data_seed: int = field(default=0, compare=False, repr=False)
+    lesioned: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def of(cls, donor: Subject, task: Task, layers: str = ALL, freeze: bool = False) -> "HeadStart":
@@ -50,24 +49,40 @@ class HeadStart:
         digest = hashlib.sha256(b"".join(each.numpy().tobytes() for each in weights.values()))
         if donor.task.vocabulary != task.vocabulary:
             digest.update(repr(donor.task.vocabulary).encode())
-        start = cls(layers, freeze, digest.hexdigest()[:16], weights, donor.task, donor.data_seed)
+        lesioned = tuple(_lesioned(donor, weights))
+        if lesioned and is_own(donor):
+            raise GatescopeError(
+                f"the model to start from lacks {lesioned[0]}, which training would bring back in "
+                "a model of your own: start from the whole model, and lesion it afterwards"
+            )
+        start = cls(layers, freeze, digest.hexdigest()[:16], weights, donor.task, lesioned)
         architecture.check_fits(task)
         start.over(architecture.initial_weights(task, np.random.default_rng(0)), architecture, task)
         return start
 
     def over(self, fresh: Weights, architecture: Architecture, task: Task) -> Weights:
         """A token or a position that the donor lacks keeps its `fresh` weights."""
-        return carried(architecture, self.weights, self.source or task, task, fresh)
-
-    def warn_of_overlap(self, task: Task, data_seed: int) -> None:
-        """A model file need not say how long its training split was, so this takes the usual."""
-        warn_of_overlap(self.source or task, self.data_seed, _USUAL_SEQUENCES, task, data_seed)
+        weights = carried(architecture, self.weights, self.source or task, task, fresh)
+        if self.lesioned:  # a new token's fresh weights would reach them
+            return architecture.build(task, weights).without(self.lesioned).weights
+        return weights
 
     def frozen(self, names: Iterable[str]) -> frozenset[str]:
         return frozenset(n for n in names if self.freeze and n.startswith(_blocks(self.layers)))
 
     def describe(self) -> dict[str, Any]:
         return {"layers": self.layers, "freeze": self.freeze, "donor": self.donor}
+
+
+def _lesioned(donor: Subject, copied: Collection[str]) -> Iterator[str]:
+    """The parts whose removal changes no weight, of those whose weights are `copied`."""
+    weights = {name: torch.ones_like(each) for name, each in donor.weights.items()}
+    for part in donor.removable():
+        marked = replace(donor, weights=weights).without([part]).weights
+        cut = [name for name, each in marked.items() if not each.equal(weights[name])]
+        after = donor.without([part]).weights
+        if cut and all(name in copied and after[name].equal(donor.weights[name]) for name in cut):
+            yield part
 
 
 def _blocks(layers: str) -> tuple[str, ...]:
@@ -88,7 +103,7 @@ class StartFrom:
     """A study's `[start]` table. `layers` is "none", "all", "L0", "L0+L1" and so on."""
 
     model: str
-    layers: str = "none"
+    layers: str
     freeze: bool = False
 
     def __post_init__(self) -> None:
@@ -98,7 +113,8 @@ class StartFrom:
         if self.freeze and self.layers in ("none", ALL):
             raise GatescopeError(f'freeze needs a layer to hold fixed, not "{self.layers}"')
 
-    def read(self, task: Task, architecture: Architecture, folder: Path) -> HeadStart:
+    def read(self, task: Task, architecture: Architecture, folder: Path) -> Subject:
+        """The model to start from."""
         if self.layers != ALL and not isinstance(architecture, Transformer):
             raise GatescopeError(
                 f"[start] takes single layers from Transformers, not from {architecture.kind}: "
@@ -107,5 +123,4 @@ class StartFrom:
         if isinstance(architecture, Transformer) and self.layers not in ("none", ALL):
             for layer in self.layers.split("+"):
                 check_choice("layer", layer, [f"L{index}" for index in range(architecture.layers)])
-        donor = as_trained(load, locate(self.model, folder), task, architecture)
-        return HeadStart.of(donor, task, self.layers, self.freeze)
+        return as_trained(load, locate(self.model, folder), task, architecture)

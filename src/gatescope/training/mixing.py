@@ -11,7 +11,7 @@ from gatescope.settings import as_mapping, check_number
 from gatescope.tasks import Task, Trials
 from gatescope.tasks.machine import NOTHING
 from gatescope.tasks.registry import changed_task
-from gatescope.tasks.splits import split_as
+from gatescope.tasks.splits import Splits
 
 SHARE = "share"
 Data = tuple[np.ndarray, np.ndarray]
@@ -104,12 +104,19 @@ def counts(mix: Mix, sequences: int) -> list[int]:
     return np.diff(ends).astype(int).tolist()
 
 
-def training_data(task: Task, mix: Mix, sequences: int, data_seed: int) -> Data:
-    """Tokens and labels, in the ids of `task`. Each epoch shuffles them."""
+def supplies(task: Task, mix: Mix, sequences: int) -> list[tuple[Task, int]]:
+    """The task and then each part of its mix, with the number of sequences that it supplies."""
     sizes = counts(mix, sequences)
     drawn = zip((task, *(part.task for part in mix)), (sequences - sum(sizes), *sizes), strict=True)
+    return [(each, count) for each, count in drawn if count]
+
+
+def training_data(task: Task, mix: Mix, sequences: int, data_seed: int) -> Data:
+    """Tokens and labels, in the ids of `task`. Each epoch shuffles them."""
     # Split as `task` is, so that no part holds one of its dev or test sequences.
-    parts = [_fitted(split_as(task, each, "train", n, data_seed), task) for each, n in drawn if n]
+    splits = Splits(task.vocabulary, data_seed)
+    drawn = (splits.draw(each, "train", count) for each, count in supplies(task, mix, sequences))
+    parts = [_fitted(trials, task) for trials in drawn]
     tokens, labels = (np.concatenate(each) for each in zip(*parts, strict=True))
     return tokens, labels
 

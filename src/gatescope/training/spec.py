@@ -20,11 +20,13 @@ from gatescope.settings import (
     from_mapping,
 )
 from gatescope.tasks import Task
+from gatescope.tasks.past import USUAL_SEQUENCES, Lesson, Past
 from gatescope.training.head_start import HeadStart
-from gatescope.training.mixing import Data, Mix, training_data
+from gatescope.training.mixing import Data, Mix, supplies, training_data
 
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
+_EASING = 10
 OF_GRADIENTS = "lr", "halving_epochs", "weight_decay", "batch_size"
 
 
@@ -40,7 +42,7 @@ class Training:
     halving_epochs: float = 20.0
     weight_decay: float = 0.01
     batch_size: int = 256
-    sequences: int = 100_000
+    sequences: int = USUAL_SEQUENCES
     data_seed: int = 0
 
     def __post_init__(self) -> None:
@@ -60,6 +62,11 @@ class Training:
                 "reward on every trial, at rates that are settings of the model: leave it out"
             )
         return from_mapping(cls, {**architecture.training_defaults, **given}, "training")
+
+    def eased(self, past: Past) -> "Training":
+        """At a rate that keeps what a model with this past knows."""
+        rates = [lesson.lr for lesson in past if lesson.lr]
+        return replace(self, lr=min([self.lr / _EASING, *rates[-1:]]))
 
     def suited_to(self, architecture: Architecture) -> "Training":
         """A step of a model that learns from reward is one sequence."""
@@ -104,12 +111,15 @@ def _from_arrays(step: int, groups: list[dict[str, np.ndarray]]) -> State:
 
 @dataclass(frozen=True)
 class RunSpec:
+    """`earlier` is the past of the model that it starts from."""
+
     task: Task
     architecture: Architecture
     training: Training
     seed: int
     start: HeadStart | None = None
     mix: Mix = ()
+    earlier: Past = ()
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, 0, LARGEST_SEED)
@@ -131,7 +141,16 @@ class RunSpec:
 
     def model(self, weights: Weights) -> Subject:
         built = self.architecture.build(self.task, weights)
-        return replace(built, data_seed=self.training.data_seed)
+        return replace(built, data_seed=self.training.data_seed, past=self.past())
+
+    def past(self) -> Past:
+        """All that its models are trained on: what came earlier, then its task and its mix."""
+        training, main = self.training, self.task.vocabulary
+        lr = None if self.architecture.learns_from_reward else training.lr
+        return self.earlier + tuple(
+            Lesson(task, count, training.data_seed, lr, None if task.vocabulary == main else main)
+            for task, count in supplies(self.task, self.mix, training.sequences)
+        )
 
     def data(self) -> Data:
         """The training tokens and their labels. They are shared: don't write to them."""

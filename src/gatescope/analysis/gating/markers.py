@@ -10,8 +10,8 @@ from gatescope.analysis.scores import portions
 from gatescope.models import Route, Subject
 from gatescope.patching import Job, Path, run_jobs
 from gatescope.statistics.balanced import mean_over_directions
-from gatescope.tasks import Gate, Marker, Pairs, ReferenceBack, Task, Trials, split
-from gatescope.tasks.splits import HELD_OUT_SEQUENCES
+from gatescope.tasks import Gate, Marker, Pairs, ReferenceBack, Task, Trials
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
 Gates = Mapping[Gate, Route]
 DEV_PAIRS = 256
@@ -71,16 +71,14 @@ def count_flips(
     return [{name: Flips.joined(found) for name, found in each.items()} for each in parts]
 
 
-def dev_markers(
-    model: Subject, pairs: int = DEV_PAIRS, *, heads_only: bool = False
-) -> tuple[str, dict[str, float]]:
+def dev_markers(model: Subject, pairs: int = DEV_PAIRS) -> tuple[str, dict[str, float]]:
     """The candidate gates that score best on fixed dev pairs, and their scores.
 
     A marker whose pairs all flip one way helps to choose, but gets no score.
     """
-    fixed, markers = dev_pairs(model.task, model.data_seed, pairs), model.task.markers()
+    fixed, markers = dev_pairs(model.task, model.splits, pairs), model.task.markers()
     wanted, scored = {name: each.corrupt.answer for name, each in fixed.items()}, {}
-    for candidate, gates in (model.gates() if heads_only else narrow_gates(model)).items():
+    for candidate, gates in narrow_gates(model).items():
         jobs = [Job.patching(model, fixed[n], marker_path(markers[n], gates)) for n in fixed]
         scored[candidate] = {
             name: mean_over_directions(readout.prediction == wanted[name], wanted[name])
@@ -97,12 +95,12 @@ def best_receiver(model: Subject, pairs: int = DEV_PAIRS) -> str:
 
 
 @lru_cache(maxsize=8)
-def dev_pairs(task: Task, data_seed: int, count: int) -> dict[str, Pairs]:
+def dev_pairs(task: Task, splits: Splits, count: int) -> dict[str, Pairs]:
     """The first pairs of each marker. They share sequences, and so their clean runs."""
     # A larger split begins with the smaller one, and in a large task each sequence is dear.
     sequences, most_targets = 8 + 8 * count // task.length, 40 * count
     while True:
-        dev = split(task, "dev", min(sequences, HELD_OUT_SEQUENCES), data_seed)
+        dev = splits.draw(task, "dev", min(sequences, HELD_OUT_SEQUENCES))
         pairs = marker_pairs(dev.select(slice(most_targets)))
         enough = all(len(each) >= count for each in pairs.values())
         if enough or len(dev) >= most_targets or sequences >= HELD_OUT_SEQUENCES:

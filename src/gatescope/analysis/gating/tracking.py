@@ -44,8 +44,8 @@ class Tracking:
         if self.dev_per_epoch is not None:
             check_count("dev_per_epoch", self.dev_per_epoch, 1, 1000)
 
-    def probes(self, own: Sequence[Measure] = (), *, heads_only: bool = False) -> list[Probe]:
-        markers = Probe(partial(_markers, pairs=self.pairs, heads_only=heads_only), self.per_epoch)
+    def probes(self, own: Sequence[Measure] = ()) -> list[Probe]:
+        markers = Probe(partial(_markers, pairs=self.pairs), self.per_epoch)
         added = [Probe(partial(own_values, measures=own), self.per_epoch)] if own else []
         return [Probe(_dev_scores, self.dev_per_epoch or 1), markers, *added]
 
@@ -72,5 +72,5 @@ def _dev_scores(model: Subject) -> dict[str, float]:
     return {"dev_accuracy": measured["accuracy"], "dev_loss": measured["loss"]}
 
 
-def _markers(model: Subject, pairs: int, heads_only: bool) -> dict[str, float]:
-    return dev_markers(model, pairs, heads_only=heads_only)[1] if pairs else {}
+def _markers(model: Subject, pairs: int) -> dict[str, float]:
+    return dev_markers(model, pairs)[1] if pairs else {}

@@ -28,7 +28,7 @@ def whole_paths(model: Subject, pairs: int) -> dict[str, Path]:
 
     With no pairs to choose by, it is the first.
     """
-    fixed, paths = dev_pairs(model.task, model.data_seed, pairs) if pairs else {}, {}
+    fixed, paths = dev_pairs(model.task, model.splits, pairs) if pairs else {}, {}
     for name, marker in model.task.markers().items():
         options = [marker_path(replace(marker, at="all"), gates) for gates in _candidates(model)]
         paths[name], best = options[0], 0.0
@@ -74,7 +74,7 @@ def place(model: Subject, name: str, whole: Path, pairs: int) -> str:
     """
     marker, width = model.task.markers()[name], model.task.width
     receivers = _in_words(whole.receivers)
-    if (fixed := dev_pairs(model.task, model.data_seed, pairs).get(name)) is None:
+    if (fixed := dev_pairs(model.task, model.splits, pairs).get(name)) is None:
         return receivers
     job, last = Job.patching(model, fixed, whole), 2 * width - 1
     marked, everywhere = places(marker.at, fixed.clean), job.legs[0].positions

@@ -24,7 +24,8 @@ from gatescope.statistics import Tables, share
 from gatescope.statistics.balanced import balanced_share
 from gatescope.tasks import Condition, Task, Trials
 from gatescope.tasks.machine import NOTHING
-from gatescope.tasks.splits import HELD_OUT_SEQUENCES, split_as
+from gatescope.tasks.past import spoilt_conditions
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 from gatescope.tasks.trials import last_true
 from gatescope.waiting import Steps, counting
 
@@ -41,7 +42,7 @@ def generalisation(model: Subject, count: int) -> pd.DataFrame:
     def tested(task: Task) -> tuple[Trials, pd.DataFrame]:
         with counting("Testing", 2) as begin:
             begin(1)
-            trials = split_as(model.first_task, task, "test", count, model.data_seed)
+            trials = model.splits.draw(task, "test", count)
             begin(1)
             return trials, pd.concat([_successes(model, part, gates) for part in portions(trials)])
 
@@ -87,7 +88,7 @@ def _conditions(
 def meaningful(model: Subject) -> dict[str, Condition]:
     """None can change a setting that each sequence draws anew, or hold out what was trained on."""
     task = model.task
-    spoilt = task.spoilt_by(model.trained_on) if model.trained_on else ()
+    spoilt = spoilt_conditions(task, model.splits.past)
     return {
         name: each
         for name, each in task.conditions().items()

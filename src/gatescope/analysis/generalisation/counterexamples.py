@@ -11,7 +11,6 @@ from gatescope.tasks import Task, Trials
 from gatescope.tasks.base import Trial
 from gatescope.tasks.enumeration import Moves
 from gatescope.tasks.pools import renamings
-from gatescope.tasks.splits import split_as
 from gatescope.waiting import Steps
 
 Case = tuple[Trial, ...]
@@ -47,7 +46,7 @@ def shortest_errors(model: Subject, count: int) -> tuple[pd.DataFrame, int]:
 
 
 def _sampled_errors(model: Subject, source: Task, count: int) -> list[Case]:
-    trials = split_as(model.first_task, source, "test", count, model.data_seed)
+    trials = model.splits.draw(source, "test", count)
     wrong = np.flatnonzero((read(model, trials).prediction != trials.answer) & trials.decided)
     return [
         _case(source, trials.tokens[trials.sequence[index]])[: trials.trial[index] + 1]

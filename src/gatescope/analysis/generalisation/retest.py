@@ -8,8 +8,8 @@ import pandas as pd
 from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.scores import accuracy
 from gatescope.models import Subject
-from gatescope.tasks import Task, Trials, split
-from gatescope.tasks.splits import HELD_OUT_SEQUENCES
+from gatescope.tasks import Task, Trials
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
 RETEST_SEQUENCES = 100_000
 
@@ -22,12 +22,12 @@ class Retest(Detailed):
         return None if perfect else "only a seed that scores 100% on test is tested again"
 
     def measure(self, run: FinishedRun) -> pd.DataFrame:
-        found = accuracy(run.model, _fresh(run.model.task, run.model.data_seed, RETEST_SEQUENCES))
+        found = accuracy(run.model, _fresh(run.model.task, run.model.splits, RETEST_SEQUENCES))
         return pd.DataFrame([found._asdict() | {"errors": round((1 - found.value) * found.n)}])
 
 
 @lru_cache(maxsize=1)
-def _fresh(task: Task, data_seed: int, count: int) -> Trials:
+def _fresh(task: Task, splits: Splits, count: int) -> Trials:
     """The test split's next sequences: none was trained on, or used to call a seed perfect."""
     total = HELD_OUT_SEQUENCES + count
-    return split(task, "test", total, data_seed).of_sequences(np.arange(HELD_OUT_SEQUENCES, total))
+    return splits.draw(task, "test", total).of_sequences(np.arange(HELD_OUT_SEQUENCES, total))

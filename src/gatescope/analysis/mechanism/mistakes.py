@@ -9,7 +9,7 @@ from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.scores import read
 from gatescope.models import Subject
 from gatescope.statistics import as_table, share
-from gatescope.tasks import Condition, Task, Trials, split
+from gatescope.tasks import Condition, Task, Trials
 from gatescope.tasks.machine import NOTHING
 
 ALL = "all trials"
@@ -53,7 +53,7 @@ class Lures(Detailed):
     def measure(self, run: FinishedRun) -> pd.DataFrame:
         found, wrong = {}, cache(lambda trials: read(run.model, trials).prediction != trials.answer)
         for name, condition in _lures(run.model.task).items():
-            trials = split(condition.task, "test", data_seed=run.model.data_seed)
+            trials = run.model.splits.draw(condition.task, "test")
             keep = condition.keep(trials) if condition.keep else slice(None)
             found[name] = share(wrong(trials)[keep], trials.sequence[keep])
         return as_table(found)

@@ -22,6 +22,7 @@ _METHOD = (
     "intervals of the difference. p is two-sided, from shuffling the seeds between the two "
     "settings, and the correction is Holm's, over all these rows."
 )
+_PAIRED = " In stages that come from the same models, each seed is paired with itself."
 
 
 def section(results: Results) -> Section | None:
@@ -63,7 +64,7 @@ def _differences(table: pd.DataFrame) -> list[Block]:
     rows = [
         Row(
             [
-                Cell(row.setting, f"less {row.versus}"),
+                Cell(row.setting, f"less {row.versus}" + ", paired" * row.paired),
                 Cell(words(row.measure))
                 if row.table in ("runs", "audit")
                 else Cell(row.measure, row.table),
@@ -78,9 +79,10 @@ def _differences(table: pd.DataFrame) -> list[Block]:
         for row in table.itertuples()
     ]
     columns = ["Settings", "Measure", "First", "Second", "Difference", "p", "Corrected p"]
+    method = _METHOD + _PAIRED * bool(table["paired"].any())
     return [
         Text(_tested(table.dropna(subset="p"))),
-        Table(columns, rows, _METHOD, fold="Each difference" * (len(rows) > 15)),
+        Table(columns, rows, method, fold="Each difference" * (len(rows) > 15)),
     ]
 
 
@@ -92,7 +94,7 @@ def _tested(table: pd.DataFrame) -> str:
         f"Of {count(len(table), 'difference')} tested, {alone} had a p under {_LEVEL}, and "
         f"{corrected} after correcting for their number."
     )
-    if len(table) * min(map(least_p, table["n"], table["n_versus"])) >= _LEVEL:
+    if len(table) * min(map(least_p, table["n"], table["n_versus"], table["paired"])) >= _LEVEL:
         text += " With so many tests on these few seeds, none could pass the correction."
     return text
 

@@ -15,8 +15,8 @@ from gatescope.studies.results import SUMMARY
 MOST_COLUMNS = 30
 _NOTE = "Means over the seeds in which a measure is finite. Brackets are 95% intervals."
 _NO_MEANS = (
-    "It is not averaged or compared. That needs a column of numbers, other columns that tell a "
-    f"seed's rows apart, and at most {MOST_MEANS:,} means."
+    "It is not averaged or compared. That needs a column of numbers, labels that tell a seed's "
+    f"rows apart, and at most {MOST_MEANS:,} means. An analysis can name its label_columns."
 )
 
 

@@ -25,6 +25,9 @@ _ENDINGS = {
     "reached criterion": "stopped early",
     "censored": "ran to the end",
 }
+_COLLAPSED = (
+    " A run that collapsed ended far below its best dev accuracy. Its scores are of that end."
+)
 _STOPPED = " Training stopped early if dev accuracy stayed at the study's stop_at."
 _WHOLE = (
     " A marker's score is the better of its whole gate's and its narrow patch's, which stands "
@@ -67,6 +70,7 @@ def section(view: View) -> Section:
         "Precision and recall are macro averages, and the logit difference is signed toward the "
         "right answer. All but dev accuracy are measured on test."
     ) + _STOPPED * bool((runs["status"] == "reached criterion").any())
+    note += _COLLAPSED * bool((runs["status"] == "collapsed").any())
     note += _WHOLE * ("whole" in view.tables.get("audit", ())) + _BADGE * bool(verdicts)
     table = Table(columns + ["Audit"] * bool(verdicts), rows, note * bool(shown))
     return Section("seeds", "Seeds", [Text(_finding(view)), table, *_failures(view.runs)])
@@ -95,6 +99,8 @@ def _finding(view: View) -> str:
     text = f"{view.perfect} of {count(len(view.runs), 'seed')} scored 100% on test."
     if len(rest := view.accuracy[view.accuracy < 1]):
         text += f" Those that fell short scored {span(rest, percent)}."
+    if len(fallen := view.runs.query("status == 'collapsed'")):
+        text += f" {count(len(fallen), 'seed')} had learnt more, and collapsed."
     return text
 
 
