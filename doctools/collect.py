@@ -28,6 +28,7 @@ _LEFT_OUT = {
     "no-answers": ("baselines",),
     "people": ("baselines", "comparisons", "curves"),
     "people-gating": ("baselines", "curves"),
+    "stability": ("baselines", "comparisons"),
     "survival": ("baselines", "comparisons"),
 }
 # Tables over the whole group alone: the people's data is not ours to pass on.

@@ -25,8 +25,10 @@ from gatescope.settings import defaults
 from gatescope.statistics import share
 from gatescope.studies.analyses import ANALYSES
 from gatescope.studies.results import Results
+from gatescope.studies.run_folder import flatten
 from gatescope.studies.runner import choose_setting
 from gatescope.studies.study_file import preset_path, read_study
+from gatescope.tasks.past import spoilt_conditions
 
 DOCS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -43,7 +45,9 @@ def assert_same_settings(results, study):
         saved = results.settings[label]
         assert setting.task.is_described_by(saved["task"])
         model = defaults(setting.architecture) | saved["model"]
-        assert saved | {"task": setting.task.describe(), "model": model} == setting.describe()
+        assert flatten(saved | {"task": setting.task.describe(), "model": model}) == flatten(
+            setting.describe()
+        )
 
 
 def test_the_tables_and_figures_are_those_of_the_results():
@@ -206,3 +210,13 @@ def test_the_results_are_those_of_their_study_file(name):
     assert_same_settings(results, study)
     assert results.tables["runs"]["seed"].tolist() == study.seeds * len(study.settings)
     assert not results.tables["runs"]["failure"].any()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", study_files())
+def test_no_committed_model_had_seen_its_dev_or_test_sequences(name):
+    for setting in read_study(study_files()[name]).settings.values():
+        model = setting.untrained()
+        for split in ("dev", "test") if setting.goes_on else ():
+            np.testing.assert_array_equal(model.split(split).tokens, model.task.split(split).tokens)
+        assert not spoilt_conditions(model.task, model.past)
