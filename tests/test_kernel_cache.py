@@ -1,15 +1,18 @@
 """The compiled kernel's cache."""
 
 import os
+import platform
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import llvmlite.binding
 import pytest
 
 from gatescope.training import tables
-from gatescope.training.tables import compiler, prepare
+from gatescope.training.tables import compiler, prepare, processor
 
 
 def test_the_cache_key_follows_every_source_file(tmp_path):
@@ -26,6 +29,16 @@ def test_each_processor_has_its_own_cache(monkeypatch):
     ours = compiler.fingerprint()
     monkeypatch.setattr(compiler, "TARGET", (*compiler.TARGET[:2], "+other"))
     assert compiler.fingerprint() != ours
+
+
+@pytest.mark.parametrize("machine", ["ARM64", "AMD64"])
+def test_the_target_is_llvms_whatever_the_system_calls_the_machine(monkeypatch, machine):
+    """Python for x64, on Windows for ARM, is told ARM64."""
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    found = runpy.run_path(processor.__file__)
+    triple = llvmlite.binding.get_process_triple()
+    assert found["TARGET"][0] == triple
+    assert found["X86"] == ("x86_64" in triple) != found["ARM"]
 
 
 @pytest.fixture
