@@ -27,7 +27,8 @@ SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 MessageTimeout=60
-NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000
+GresTypes=gpu
+NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000 Gres=gpu:2
 PartitionName=main Nodes=node Default=YES
 PartitionName=brief Nodes=node MaxTime=10
 """
@@ -62,7 +63,7 @@ class OneNode:
         return self.run("squeue", "--noheader", f"--states={states}", "--format=%i").split()
 
     @contextmanager
-    def study(self, folder):
+    def study(self, folder, **variables):
         """`gatescope study` of the folder's study.toml, which writes to `said` there."""
         line = [sys.executable, "-m", "gatescope", "study", "study.toml", "--out", "out"]
         with (
@@ -70,7 +71,7 @@ class OneNode:
             subprocess.Popen(
                 [*self._enter, *line],
                 cwd=folder,
-                env=self._environment,
+                env=self._environment | variables,
                 stdout=said,
                 stderr=said,
                 preexec_fn=hear_signals,
@@ -95,6 +96,7 @@ def one_node(folder):
         assert shutil.which(program, path=_PATH), f"{program} is missing: {INSTALL}"
     assert os.getuid() == 0, "SLURM's daemons need root: run these tests as root"
     (folder / "slurm.conf").write_text(_CONFIGURATION.format(folder=folder))
+    (folder / "gres.conf").write_text("Name=gpu File=/dev/null,/dev/zero\n")  # stand-ins
     (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     line = ["unshare", "--net", "--pid", "--kill-child", "--mount-proc"]
     with (

@@ -2,7 +2,9 @@
 
 import json
 import os
+import pickle
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -12,6 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from studying import SMALL, assert_same_study, wait_for
@@ -22,7 +27,10 @@ from gatescope.studies.cluster import ClusterWorkers
 from gatescope.studies.study_file import read_study
 
 distributed = pytest.importorskip("distributed")
+config = pytest.importorskip("dask.config")
 DOCS = Path(__file__).parent.parent / "docs"
+TLS = "distributed.comm.tls"
+GUIDE = re.search(r"```sh\n(.*?)```", (DOCS / "guides/clusters.md").read_text(), re.DOTALL)[1]
 
 
 @pytest.fixture(autouse=True)
@@ -42,25 +50,49 @@ def dask(folder, *arguments):
 
 
 @contextmanager
-def scheduler(folder):
-    with dask(folder, "scheduler", "--port", "0", "--scheduler-file", "s.json") as process:
+def scheduler(folder, *options):
+    with dask(
+        folder, "scheduler", *options, "--port", "0", "--scheduler-file", "s.json"
+    ) as process:
         text = wait_for(lambda: (folder / "s.json").exists() and (folder / "s.json").read_text())
         yield json.loads(text)["address"], process
 
 
 @pytest.fixture(scope="module")
 def pool(tmp_path_factory):
-    """A scheduler's address, and two workers. One has two threads, as Dask's often do."""
+    """A scheduler's address and two workers, with a key as the guide makes it."""
     folder = tmp_path_factory.mktemp("elsewhere")
+    preamble, options, _ = re.split(r"(?m)^dask \w+ (.*) &\n", GUIDE, maxsplit=1)
+    shown = subprocess.check_output(["bash", "-ec", f"{preamble}env"], cwd=folder, text=True)
+    variables = dict(re.findall(r"(?m)^(DASK_\w+)=(.*)", shown))
     with ExitStack() as running:
-        address, _ = running.enter_context(scheduler(folder))
-        workers = [
-            running.enter_context(dask(folder, "worker", address, "--no-nanny", "--nthreads", n))
-            for n in "12"
-        ]
+        with patch.dict(os.environ, variables):
+            address, _ = running.enter_context(scheduler(folder, *shlex.split(options)))
+            line = "worker", address, "--no-nanny", "--nthreads", "1"
+            workers = [running.enter_context(dask(folder, *line)) for _ in range(2)]
+        tls = config.collect_env(variables)["distributed"]["comm"]["tls"]
+        files = {"ca-file": tls["ca_file"], "client.cert": tls["client"]["cert"]}
+        running.enter_context(config.set({f"{TLS}.{name}": file for name, file in files.items()}))
         with distributed.Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=300)
         yield address, workers
+
+
+def test_the_guides_scheduler_admits_no_one_without_its_key(pool, tmp_path, command):
+    assert Path(config.get(f"{TLS}.ca-file")).stat().st_mode & 0o077 == 0
+    with distributed.Client(pool[0], set_as_default=False) as client:
+        info = client.scheduler_info()
+    for node in info, *info["workers"].values():
+        for page in "health", "json/identity.json", "info/main/logs.html", "metrics", "status":
+            with pytest.raises(HTTPError, match="404"):
+                address = f"http://127.0.0.1:{node['services']['dashboard']}/{page}"
+                build_opener(ProxyHandler({})).open(address)
+    (file := tmp_path / "study.toml").write_text(SMALL)
+    with config.set({f"{TLS}.client.cert": None}):
+        done = command("study", file, "--out", tmp_path / "out", "--scheduler", pool[0])
+    named = re.findall(r"DASK_\w+", done.err)
+    assert done.code == 2 and len(named) == 2
+    assert all(name.rpartition("TLS__")[2] in GUIDE for name in named)
 
 
 def test_a_users_task_is_shipped_and_no_worker_hears_of_the_folder(pool, tmp_path, monkeypatch):
@@ -146,12 +178,19 @@ def test_calls_that_go_together_keep_their_own_results(pool):
     assert len(results) == 51 and all(size == found for size, found in results.items())
 
 
+@pytest.mark.full
+def test_only_the_call_that_kills_its_process_fails(pool):
+    with ClusterWorkers(pool[0], print) as workers:
+        for key, call in enumerate([partial(os._exit, 1), *[int] * 5]):
+            workers.submit(key, call)
+        results = dict(workers.results())
+    assert "kept dying" in str(results.pop(0)) and list(results.values()) == [0] * 5
+
+
 def test_killing_a_worker_midway_changes_nothing(pool, tmp_path, command, monkeypatch):
     """It runs the page's command, on this module's scheduler."""
     (address, workers), file = pool, tmp_path / "width.toml"
-    line = re.search(
-        r"^gatescope (study .*) tcp:\S+$", (DOCS / "guides/clusters.md").read_text(), re.M
-    )[1]
+    line = re.search(r"^gatescope (study .*) tls:\S+$", GUIDE, re.M)[1]
     monkeypatch.chdir(tmp_path)
     file.write_text(SMALL.replace("epochs = 6", "epochs = 10"))
     gs.study(file, tmp_path / "local", workers=1, progress=False)
@@ -178,12 +217,18 @@ def test_a_scheduler_that_does_not_answer_is_named(tmp_path, command, monkeypatc
     assert done.code == 2 and f"cannot reach a Dask scheduler at {address}" in done.err
 
 
+def call_here(call):
+    return pickle.loads(call)()
+
+
 @pytest.fixture
 def near(monkeypatch):
     """A scheduler and one worker in this process, for a study that has little patience."""
+    monkeypatch.setattr(cluster, "call_in_child", call_here)
     monkeypatch.setattr(cluster, "_LOOK_SECONDS", 0.02)
     monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0.2)
     options = {"processes": False, "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    options["threads_per_worker"] = 1
     with distributed.LocalCluster(n_workers=1, host="127.0.0.1", **options) as near:
         yield near
 
@@ -211,6 +256,33 @@ def test_a_study_with_no_worker_says_so_and_then_stops(near):
     assert len(said) == 1 and "for a worker to join" in said[0]
 
 
+def test_each_thread_of_a_worker_counts(near):
+    near.scheduler.workers.peekitem()[1].nthreads = 3
+    with ClusterWorkers(near.scheduler_address, print) as pool:
+        pool._connect()
+        assert pool.count == 3
+
+
+@pytest.mark.parametrize("most", [1, 2])
+def test_a_call_that_dask_gives_up_is_sent_again_or_the_study_stops(near, monkeypatch, most):
+    """Its worker takes it, and is lost before it begins."""
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 600)
+    monkeypatch.setattr(cluster, "_MOST_LOSSES", most)
+    near.scheduler.allowed_failures, lost = 0, near.workers[0]
+    taken = threading.Event()
+    lost.stream_handlers["compute-task"] = lambda **_: taken.set()
+    with ClusterWorkers(near.scheduler_address, print) as pool:
+        pool.submit("key", int)
+        wait_for(taken.is_set)
+        near.sync(lost.close)
+        near.scale(2)
+        if most == 1:
+            with pytest.raises(gs.GatescopeError, match="whole workers keep dying"):
+                list(pool.results())
+        else:
+            assert list(pool.results()) == [("key", 0)]
+
+
 def test_a_worker_that_dask_has_paused_is_not_waited_for(near):
     def pause():
         worker = near.workers[0]
@@ -236,7 +308,9 @@ def test_a_worker_that_lacks_gatescope_is_named(tmp_path):
     with (
         scheduler(tmp_path) as (address, _),
         dask(tmp_path, "worker", address, "--no-nanny"),
-        pytest.raises(gs.GatescopeError, match=r"on a worker: no gatescope\. Install it there"),
+        pytest.raises(
+            gs.GatescopeError, match=r"on a worker: no gatescope\. Install the same there"
+        ),
         ClusterWorkers(address, print) as pool,
     ):
         pool.submit("key", int)

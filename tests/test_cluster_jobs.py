@@ -3,9 +3,11 @@
 import os
 import re
 import resource
+import shlex
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -25,10 +27,10 @@ def test_the_job_script_of_the_docs(tmp_path, command):
     script = command("study", tmp_path / "study.toml", "--job-script").out
     for line in "-p short", "-t 08:00:00", "--cpus-per-task=16", "--mem=32G", "--constraint=avx2":
         assert f"#SBATCH {line}\n" in script
-    *_, module, threads, _, _, worker = script.strip().splitlines()
-    assert (module, threads) == ("module load python/3.12", "export OMP_NUM_THREADS=1")
-    assert worker.startswith(f"{sys.executable} -m distributed.cli.dask_worker")
-    assert "--nthreads 1 --nworkers 16 --memory-limit 0" in worker
+    assert script.strip().splitlines()[-2:] == [
+        "module load python/3.12",
+        f"{shlex.quote(sys.executable)} -m gatescope.studies.private_dask SCHEDULER KEY_FILE 16",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -48,10 +50,31 @@ def test_memory_is_asked_for_once_and_as_slurm_means_it(keys, asked):
     assert re.findall("#SBATCH (--mem.*)", Slurm(1, **keys).job_script()) == [asked]
 
 
-def test_memory_that_a_directive_overrides_is_named():
-    with pytest.warns(gs.GatescopeWarning, match="memory is not used"):
-        script = Slurm(1, memory="16G", directives=["--mem=9G"]).job_script()
-    assert re.findall("--mem=.*", script) == ["--mem=9G"]
+@pytest.mark.parametrize(
+    ("directives", "asked"),
+    [
+        ([], ["--gres=gpu:1"]),
+        (["--constraint=gpu", "--gpu-freq=high"], ["--gres=gpu:1"]),
+        *(([each], [each]) for each in ("--gres=tmp:9G,gpu:a100:1", "-G 1", "--gpus-per-node=1")),
+    ],
+)
+def test_with_cuda_each_job_asks_for_one_gpu(directives, asked):
+    table = Slurm(4, processes=1, directives=directives)
+    assert re.findall("#SBATCH ((?:--gres|-G|--gpus).*)", table.on("cuda").job_script()) == asked
+    assert table.on("cpu") == table
+
+
+@pytest.mark.parametrize(
+    ("keys", "device", "remedy"),
+    [
+        ({"processes": 8}, "cuda", "set cluster.processes = 1"),
+        ({"processes": 1}, "cuda:1", "use the device cuda, not cuda:1"),
+        ({"processes": 1, "directives": ["--gres=tmp:9G"]}, "cuda", "add ,gpu:1 to it"),
+    ],
+)
+def test_workers_that_would_lack_a_gpu_of_their_own_are_refused(keys, device, remedy):
+    with pytest.raises(gs.GatescopeError, match=remedy):
+        Slurm(4, **keys).on(device)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +93,7 @@ def test_the_script_finds_a_python_whose_path_is_awkward(tmp_path, python):
     file.chmod(0o755)
     line = ["bash", "-c", Slurm(1, python=python.format(home=tmp_path)).job_script()]
     ran = subprocess.check_output(line, env=os.environ | {"HOME": str(tmp_path)}, text=True)
-    assert ran == "distributed.cli.dask_worker\n"
+    assert ran == "gatescope.studies.private_dask\n"
 
 
 @pytest.mark.parametrize(
@@ -81,7 +104,9 @@ def test_the_script_finds_a_python_whose_path_is_awkward(tmp_path, python):
         ("jobs = 1\nwalltime = '8h'", "cannot read cluster.walltime"),
         ("jobs = 1\nmemory = 'plenty'", "cannot read cluster.memory"),
         ("jobs = 1\nmemory = '16'", "'16' is 16 MB to SLURM, too little"),
-        ("jobs = 1\nmemory = '16G'\ndirectives = ['--mem-per-cpu=2G']", "not both"),
+        ("jobs = 1\nmemory = '16G'\ndirectives = ['--mem-per-cpu=2G']", "drop one"),
+        ("jobs = 1\nmemory = '16G'\ndirectives = ['--mem=9G']", "drop one"),
+        ("jobs = 1\ndirectives = ['--comment=\"open']", "cannot read the SLURM option --comment"),
         ("jobs = 1\nsetup = 'module load x'", "list of lines"),
     ],
 )
@@ -126,7 +151,7 @@ def study(jobs=1):
         ),
         ("echo Invalid job id specified >&2; exit 1", "job 1 is no longer known.*No job is left"),
         ("echo '1|PENDING|QOSMaxCpuPerJobLimit|a'", "job 1 can never start.*No job is left"),
-        ("echo '1|PENDING|JobHeldAdmin|a'", r"job 1 is pending \(JobHeldAdmin\).*been no worker"),
+        ("echo '1|PENDING|JobHeldAdmin|a'", r"job 1 start \(JobHeldAdmin\): ask whoever held"),
         ("echo '1|RUNNING|None|a'", "job 1 is running.*ends:\n    why\nthere has been no worker"),
         ("echo no controller >&2; exit 1", "squeue fails: no controller\nthere has been no worker"),
     ],
@@ -177,6 +202,62 @@ def test_a_job_that_may_yet_start_is_not_given_up(answers, monkeypatch, sbatch, 
     assert jobs.queued and not jobs.over
 
 
+TURNS = """None Priority Resources BeginTime Dependency Reservation PartitionDown AssocGrpCpuLimit
+AssocGrpBilling AssocGrpBillingRunMinutes QOSGrpCPURunMinutesLimit QOSMaxJobsPerUserLimit"""
+BLOCKS = """InvalidAccount InvalidQOS ReservationDeleted AssocGrpBillingMinutes QOSGrpGRESMinutes
+AssocGrpCPUMinutesLimit QOSGrpWallLimit QOSUsageThreshold JobHeldUser JobHoldMaxRequeue"""
+FINAL = """PartitionTimeLimit AssocMaxBillingMinutesPerJob QOSMaxGRESPerNode QOSMinGRES
+AccountNotAllowed DependencyNeverSatisfied BadConstraints"""
+
+
+@pytest.mark.parametrize(
+    ("reasons", "expected"),
+    [
+        ([*TURNS.split(), "ReqNodeNotAvail, Reserved for maintenance"], "queued"),
+        (
+            [*BLOCKS.split(), "Reservation lab was deleted", "launch failed requeued held"],
+            "blocked",
+        ),
+        ([*FINAL.split(), "Job's QOS not permitted to use this partition (a allows b)"], "over"),
+    ],
+)
+def test_a_reason_for_waiting_is_a_turn_a_block_or_final(answers, reasons, expected):
+    """A turn is waited for without end, a block for 10 minutes, and a final one not at all."""
+    answers(squeue='echo "1|PENDING|$(cat reason)|a"')
+    said = []
+    jobs = SlurmJobs(said.append)
+    jobs.submit("", 1)
+    for reason in reasons:
+        Path("reason").write_text(reason)
+        jobs.look()
+        found = [name for name in ("queued", "blocked", "over") if getattr(jobs, name)]
+        assert found == [expected], reason
+        assert expected == "over" or reason == "None" or reason in said[-1]
+
+
+def test_the_scripts_options_go_on_the_command_line_where_no_variable_overrides(
+    answers, monkeypatch
+):
+    answers(sbatch='printf "%s\\n" "${@:1:$#-1}" ${!SBATCH_*} >given; echo 7')
+    for name in "SBATCH_ACCOUNT", "SBATCH_WAIT", "SBATCH_ARRAY_INX":
+        monkeypatch.setenv(name, "1")
+    table = Slurm(1, queue="short", directives=["--comment='a b' --nice # last"])
+    SlurmJobs(print).submit(table.job_script(), 1)
+    assert Path("given").read_text().splitlines() == [
+        *("-J", "gatescope", "-p", "short", "-n", "1", "--cpus-per-task=8", "--mem=16G"),
+        *("-t", "04:00:00", "--comment=a b", "--nice", "SBATCH_ACCOUNT"),
+    ]
+
+
+def test_a_job_that_fails_with_no_log_is_taken_to_lack_the_folder(answers):
+    answers(squeue="echo '1|FAILED|None|a'")
+    with pytest.raises(
+        gs.GatescopeError, match="job 1 failed, and left no log here: run the study"
+    ):
+        study()
+    assert not list(Path().glob(".gatescope-key*"))
+
+
 def test_a_refusal_by_sbatch_is_passed_on(answers):
     answers(sbatch="[ -e once ] && echo over the limit >&2 && exit 1; touch once; echo 7")
     with pytest.warns(gs.GatescopeWarning, match="going on with 1 of 3 jobs.*over the limit"):
@@ -196,15 +277,36 @@ def test_jobs_that_cannot_be_cancelled_are_named(answers):
 def test_the_job_script_starts_workers_that_do_the_study(answers, tmp_path, monkeypatch):
     monkeypatch.setattr("gatescope.api.studies.write_report", lambda *_: None)
     answers(
-        sbatch='set -m; bash -c "$(cat $1)" >/dev/null 2>&1 &\necho $! | tee job',
+        sbatch='set -m; bash -c "$(tee script <${!#})" >/dev/null 2>&1 &\necho $! | tee job',
         squeue='echo "$(cat job)|RUNNING|None|a"',
         scancel="kill -KILL -- -$2",
     )
     study()
+    (key,) = re.findall(r"tls://127.0.0.1:\d+ (\S+)", Path("script").read_text())
+    assert Path(key).parent == tmp_path and not Path(key).exists()
+    assert "BEGIN" not in Path("script").read_text()
     Path("job").unlink()
     gs.study("study.toml", "local", workers=1, progress=False)
     assert not Path("job").exists()
     assert_same_study(tmp_path / "local", tmp_path / "out")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("signal", ["TERM", "KILL"])
+def test_a_call_outlives_more_jobs_than_dask_allows(answers, signal):
+    """Jobs run one after another, and the first five end as the call is being made."""
+    pytest.importorskip("distributed")
+    answers(
+        sbatch='set -m; script="$(cat ${!#})"\n'
+        '(for _ in {1..6}; do setsid -w bash -c "$script"; done) &>log &\necho $! | tee job',
+        squeue='echo "$(cat job)|RUNNING|None|a"',
+        scancel="kill -KILL -- -$2",
+    )
+    ends_its_job = f"echo >>made; (($(wc -l <made) > 5)) || kill -{signal} 0; wc -l <made"
+    table = Slurm(1, processes=1, interface=socket.if_indextoname(1))
+    with cluster.ClusterWorkers(table, print) as workers:
+        workers.submit("key", partial(subprocess.check_output, ["bash", "-c", ends_its_job]))
+        assert list(workers.results()) == [("key", b"6\n")]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="as with `dask scheduler`")
@@ -214,7 +316,7 @@ def test_the_scheduler_may_open_sockets_for_hundreds_of_workers(answers):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
     try:
-        with cluster.ClusterWorkers(Slurm(1), print) as workers:
+        with cluster.ClusterWorkers(Slurm(1, interface=socket.if_indextoname(1)), print) as workers:
             workers.submit("key", int)
             assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] >= hard // 2
     finally:

@@ -1,8 +1,8 @@
 """What an epoch costs the coordinator and Dask's scheduler, beside what it costs a worker.
 
-Both run in this process, as they do under a `[cluster]` table, and draw their progress bars. They
-take default runs from start to end, on Dask workers that share one other process. Those only
-pretend to train: an epoch sets their clock forward by a real one's time, and gives a state and
+Both run in this process and encrypt their messages, as under a `[cluster]` table, and draw progress
+bars. They take default runs from start to end, on Dask workers that share one other process. Those
+only pretend to train: an epoch sets their clock forward by a real one's time, and gives a state and
 rows of the real size. So the legs, messages and files are those of a real cluster.
 """
 
@@ -10,7 +10,10 @@ import asyncio
 import io
 import logging
 import multiprocessing
+import pickle
+import socket
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,7 +26,7 @@ from rich.console import Console
 from benchmarks.results import Findings, Row, Target
 from benchmarks.timing import Size, cpu_seconds
 from gatescope.models import Transformer
-from gatescope.studies import legs
+from gatescope.studies import call_processes, legs
 from gatescope.studies.cluster import ClusterWorkers
 from gatescope.studies.coordinator import leg_seconds, train_runs
 from gatescope.studies.plan import Ending, Setting
@@ -70,10 +73,18 @@ def measure(size: Size) -> Findings:
 @contextmanager
 def _cluster(count: int, epoch: Progress, seconds: float) -> Iterator[str]:
     """The address of a scheduler in this process, once so many workers have joined it."""
-    from distributed import LocalCluster
+    import dask
 
-    with LocalCluster(n_workers=0, dashboard_address=None, host="127.0.0.1") as cluster:
-        given = cluster.scheduler_address, count, epoch, seconds
+    from gatescope.studies.private_dask import start_scheduler, temporary_key
+
+    with (
+        temporary_key(Path(tempfile.gettempdir())) as key,
+        start_scheduler(key, socket.if_indextoname(1)) as cluster,
+        dask.config.set(
+            {f"distributed.comm.tls.{n}": str(key) for n in ("ca-file", "client.cert")}
+        ),
+    ):
+        given = cluster.scheduler_address, key, count, epoch, seconds
         process = multiprocessing.get_context("spawn").Process(target=_pretend, args=given)
         process.start()
         try:
@@ -87,11 +98,16 @@ def _cluster(count: int, epoch: Progress, seconds: float) -> Iterator[str]:
             process.join()
 
 
-def _pretend(address: str, count: int, epoch: Progress, seconds: float) -> None:
+def _pretend(address: str, key: Path, count: int, epoch: Progress, seconds: float) -> None:
     import dask
-    from distributed import Worker
 
-    clock = 0.0
+    from gatescope.studies.private_dask import Worker, security
+
+    clock, one_at_a_time = 0.0, threading.Lock()
+
+    def call_here(call: bytes) -> bytes:
+        with one_at_a_time:  # they share the clock
+            return pickle.loads(call)()
 
     def train(specs: Sequence[RunSpec], states: Sequence[State], *_: object) -> list[Progress]:
         nonlocal clock
@@ -104,8 +120,7 @@ def _pretend(address: str, count: int, epoch: Progress, seconds: float) -> None:
         return Progress(replace(epoch.state, step=0), epoch.rows[-1:])
 
     async def serve() -> None:
-        options = {"nthreads": 1, "memory_limit": 0, "host": "127.0.0.1", "dashboard": False}
-        options["dashboard_address"] = "127.0.0.1:0"
+        options = {"nthreads": 1, "memory_limit": 0, "host": "127.0.0.1", "security": security(key)}
         workers = [await Worker(address, **options) for _ in range(count)]
         await workers[0].finished()
 
@@ -115,7 +130,8 @@ def _pretend(address: str, count: int, epoch: Progress, seconds: float) -> None:
     calm["admin.system-monitor.gil.enabled"] = False
     logging.disable(logging.WARNING)
     with (
-        dask.config.set({f"distributed.{key}": value for key, value in calm.items()}),
+        dask.config.set({f"distributed.{name}": value for name, value in calm.items()}),
         patch.multiple(legs, train_epoch=train, begin=begin, monotonic=lambda: clock),
+        patch.object(call_processes, "call_in_child", call_here),
     ):
         asyncio.run(serve())

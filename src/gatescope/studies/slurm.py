@@ -4,10 +4,10 @@ import math
 import re
 import shlex
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from gatescope.errors import GatescopeError, warn
-from gatescope.settings import ONE_THREAD, check_count
+from gatescope.errors import GatescopeError
+from gatescope.settings import check_count
 
 _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2}
 _LEAST_MEGABYTES, _USUAL_MEGABYTES = 200, 2048  # of one worker
@@ -49,11 +49,30 @@ class Slurm:
                 f'processes = {self.processes}: write it as "{2 * self.processes}G"'
             )
         if self.memory and (other := self._memory_directive()):
-            if other != "--mem":
-                raise GatescopeError(f"SLURM takes cluster.memory or {other}, not both: drop one")
-            warn("cluster.memory is not used, since cluster.directives has --mem")
+            raise GatescopeError(
+                f"cluster.memory and {other} in cluster.directives both set the memory: drop one"
+            )
+        sbatch_options(self.job_script())  # refuses a directive whose quotes are open
 
-    def job_script(self, scheduler: str = "SCHEDULER") -> str:
+    def on(self, device: str) -> "Slurm":
+        """The table for training on a device. With cuda, each job asks for its one worker's GPU."""
+        if not device.startswith("cuda"):
+            return self
+        if device not in ("cuda", "cuda:0"):
+            raise GatescopeError(f"SLURM chooses each job's GPU: use the device cuda, not {device}")
+        if self.processes > 1:
+            raise GatescopeError(
+                f"a job's {self.processes} workers would share one GPU: set cluster.processes = 1, "
+                "and cluster.jobs to the number of GPUs that you want"
+            )
+        asked = " ".join(sbatch_options(self.job_script()))
+        if re.search(r"(^| )(-G|--gpus|--(gres|tres-per-task)[= ]\S*(gpu|shard|mps))", asked):
+            return self
+        if re.search("--gres[= ]", asked):  # of two such options, SLURM heeds only the last
+            raise GatescopeError("--gres in cluster.directives names no GPU: add ,gpu:1 to it")
+        return replace(self, directives=["--gres=gpu:1", *self.directives])
+
+    def job_script(self, scheduler: str = "SCHEDULER", key_file: str = "KEY_FILE") -> str:
         megabytes = self._megabytes()
         memory = f"{megabytes}M" if megabytes % 1024 else f"{megabytes // 1024}G"
         options = {
@@ -67,15 +86,12 @@ class Slurm:
         }
         directives = [f"{flag}{value}" for flag, value in options.items() if value]
         directives += [line.removeprefix("#SBATCH").strip() for line in self.directives]
-        worker = ["-m", "distributed.cli.dask_worker", scheduler, "--nthreads", "1"]
-        # SLURM limits the memory. Near a limit of its own, Dask would pause a worker for good.
-        worker += ["--nworkers", str(self.processes), "--memory-limit", "0"]
-        worker += ["--death-timeout", "60", *["--interface", self.interface] * bool(self.interface)]
+        worker = ["-m", "gatescope.studies.private_dask", scheduler, key_file, str(self.processes)]
+        worker += [self.interface] * bool(self.interface)
         lines = [
             "#!/usr/bin/env bash\n",
             *(f"#SBATCH {line}" for line in directives),
             *self.setup,
-            *(f"export {name}={value}" for name, value in ONE_THREAD.items()),
             f"{self._quoted_python()} {shlex.join(worker)}\n",
         ]
         return "\n".join(lines)
@@ -100,3 +116,14 @@ class Slurm:
         # Every other part is a ~ or a variable, which the node's shell must still expand.
         parts = re.split(r"(^~\w*/|\$\w+|\$\{\w+\})", self.python)
         return "".join(shlex.quote(p) if p and n % 2 == 0 else p for n, p in enumerate(parts))
+
+
+def sbatch_options(script: str) -> list[str]:
+    """A script's `#SBATCH` lines, as the words of a command line."""
+    words = []
+    for line in re.findall(r"(?m)^#SBATCH(.*)", script):
+        try:
+            words += shlex.split(line, comments=True)
+        except ValueError as error:
+            raise GatescopeError(f"cannot read the SLURM option {line.strip()}: {error}") from None
+    return words

@@ -13,9 +13,11 @@ from pathlib import Path
 from time import monotonic
 
 from gatescope.errors import GatescopeError, warn
+from gatescope.studies.slurm import sbatch_options
 
 _COMMAND_SECONDS, _MOST_SECONDS_BETWEEN_LOOKS = 120, 30
 _LOG_LINES = 12
+_NO_LOG = ", and left no log here: run the study from a folder that the nodes share"
 # What would bury the cause in a log: Dask's notes, and the frames of its tracebacks.
 _CHATTER = re.compile(r"(?m)^(.* - INFO - .*|Traceback .*(\n .*)*|(The above|During handling) .*)")
 _ENDINGS = {
@@ -33,10 +35,19 @@ _ENDINGS = {
 # Reasons for waiting that lie in what the job asks for, so that no wait ends them.
 _NEVER = re.compile(
     r"PartitionTimeLimit|PerJob|Max\w+PerNode|MaxMemPerLimit|QOSMin|BadConstraints|NeverSatisfied"
-    r"|Invalid|NotAllowed"
+    r"|NotAllowed|not permitted"
 )
-# Reasons that may pass, but not by the job's turn coming.
-_DOUBTFUL = re.compile("(?i)held|hold|PartitionConfig|PartitionNodeLimit")
+# Reasons that may pass, but not by the job's turn coming, and what to do about each.
+_BLOCKS = {
+    "[Hh]eld|Hold": "ask whoever held it",
+    "Reservation.*[Dd]eleted": "take that reservation out of cluster.directives",
+    "Invalid|AccountingPolicy": "check cluster.account, and any --qos",
+    # These limits count past jobs too. Those with RunMinutes count only the running ones.
+    r"Grp\w+(?<!Run)Minutes|GrpWall|UsageThreshold": "ask for more hours, or use another account",
+    "PartitionConfig|PartitionNodeLimit": "see that cluster.queue has nodes for such a job",
+}
+# A user's defaults that would hide jobs from squeue and scancel, multiply them, or block sbatch.
+_IGNORED_VARIABLES = "SQUEUE_", "SCANCEL_", "SBATCH_ARRAY_INX", "SBATCH_WAIT"
 
 
 @dataclass(frozen=True)
@@ -53,9 +64,15 @@ class _Job:
         return _ENDINGS.get(self.state, "")
 
     @property
+    def remedy(self) -> str:
+        """What to do if it waits for something other than its turn."""
+        remedies = (remedy for cause, remedy in _BLOCKS.items() if re.search(cause, self.reason))
+        return "" if self.ending or self.state == "RUNNING" else next(remedies, "")
+
+    @property
     def queued(self) -> bool:
         waits = self.state in ("PENDING", "CONFIGURING", "REQUEUED", "SUSPENDED")
-        return waits and not self.ending and not _DOUBTFUL.search(self.reason)
+        return waits and not self.ending and not self.remedy
 
 
 class SlurmJobs:
@@ -65,9 +82,8 @@ class SlurmJobs:
         self._jobs: dict[str, _Job] = {}
         self._accounts: dict[str, str] = {}  # of the jobs that ended, the latest last
         self._trouble = self._said = ""
-        # A user's defaults for these two commands would hide jobs from them.
         self._environment = {
-            k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))
+            k: v for k, v in os.environ.items() if not k.startswith(_IGNORED_VARIABLES)
         }
         if shutil.which("sbatch") is None:
             raise GatescopeError(
@@ -81,7 +97,7 @@ class SlurmJobs:
             (file := Path(folder, "job.sh")).write_text(script, "utf-8")
             for done in range(count):
                 try:
-                    thread.submit(self._submit_one, file).result()
+                    thread.submit(self._submit_one, file, sbatch_options(script)).result()
                 except GatescopeError as error:
                     if not done:
                         raise GatescopeError(f"sbatch refuses the job: {error}") from None
@@ -111,9 +127,10 @@ class SlurmJobs:
         if ended and not self.over:
             lost = "; ".join(self._accounts[name] for name in ended)
             self._say(f"Going on with the other jobs, since {lost}{self._log(ended[-1])}")
-        reasons = sorted({job.reason for job in self._jobs.values() if job.queued} - {"None"})
+        waiting = [job for job in self._jobs.values() if job.queued or job.remedy]
+        reasons = sorted({job.reason for job in waiting} - {"None"})
         line = f"Waiting in SLURM's queue ({', '.join(reasons) or 'no reason given yet'})"
-        if self.queued and line != self._said:
+        if (self.queued or self.blocked) and line != self._said:
             self._say(line)
             self._said = line
 
@@ -127,6 +144,15 @@ class SlurmJobs:
         jobs = self._jobs.values()
         return any(job.queued for job in jobs) and all(job.state != "RUNNING" for job in jobs)
 
+    @property
+    def blocked(self) -> str:
+        """Why no job is running and one can't start, with the remedy. Empty if that is not so."""
+        if all(job.state != "RUNNING" for job in self._jobs.values()):
+            for name, job in self._jobs.items():
+                if job.remedy:
+                    return f"SLURM does not let job {name} start ({job.reason}): {job.remedy}"
+        return ""
+
     def account(self) -> str:
         """What became of a job that is still there, or else of the last to end, with its log."""
         for name, job in self._jobs.items():
@@ -134,11 +160,13 @@ class SlurmJobs:
                 reason = f" ({job.reason})" * (job.reason != "None")
                 return f"job {name} is {job.state.lower()}{reason}{self._log(name)}"
         for name in reversed(self._accounts):
-            return self._trouble or self._accounts[name] + self._log(name)
+            unseen = _NO_LOG * (name in self._jobs and self._jobs[name].state == "FAILED")
+            return self._trouble or self._accounts[name] + (self._log(name) or unseen)
         return self._trouble
 
-    def _submit_one(self, file: Path) -> None:
-        answer = self._run("sbatch", str(file))
+    def _submit_one(self, file: Path, options: list[str]) -> None:
+        # SBATCH_* variables override a script's options, and the command line overrides both.
+        answer = self._run("sbatch", *options, str(file))
         found = re.search(r"(?m)(?:^|batch job )(\d+)(?:(?:;| on cluster )(\S+))?$", answer)
         if not found:
             raise GatescopeError(f"its answer names no job: {answer.strip()!r}")
