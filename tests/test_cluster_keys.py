@@ -35,10 +35,11 @@ def study(tmp_path_factory):
         started = running.enter_context(private_dask.start_scheduler(key, table.interface))
         script = table.job_script(started.scheduler_address, str(key))
         line = ["bash", "-c", f"exec {script.splitlines()[-1]}"]
-        job = running.enter_context(psutil.Popen(line, stderr=subprocess.DEVNULL))
+        job = running.enter_context(subprocess.Popen(line, stderr=subprocess.DEVNULL))
         running.callback(job.kill)
         wait_for(lambda: started.scheduler.workers)
-        opened = [ports(each) for each in (psutil.Process(), job, *job.children(recursive=True))]
+        worker = psutil.Process(job.pid)
+        opened = map(ports, [psutil.Process(), worker, *worker.children(recursive=True)])
         yield key, started.scheduler, set().union(*opened) - before
         started.close()
         assert job.wait(300) == 0, "a job must end with its scheduler"
