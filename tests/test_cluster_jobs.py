@@ -77,6 +77,15 @@ def test_workers_that_would_lack_a_gpu_of_their_own_are_refused(keys, device, re
         Slurm(4, **keys).on(device)
 
 
+def test_the_command_stops_with_cuda_until_its_advice_is_followed(tmp_path, command):
+    (file := tmp_path / "study.toml").write_text(f"{SMALL}[cluster]\njobs = 2\n")
+    for mode in ["--out", tmp_path / "out"], ["--dry-run"], ["--job-script"]:
+        done = command("study", file, "--device", "cuda", *mode)
+        assert done.code == 2 and "would share one GPU" in done.err
+    file.write_text(file.read_text() + re.search(r"set cluster\.(.*?),", done.err)[1])
+    assert "#SBATCH --gres=gpu:1\n" in command("study", file, "--device=cuda", "--job-script").out
+
+
 @pytest.mark.parametrize(
     "python",
     [

@@ -51,11 +51,11 @@ def study(
     return _run(planned, Path(out), workers, device, progress, scheduler)
 
 
-def job_script(file: Location) -> str:
+def job_script(file: Location, *, device: str = "cpu") -> str:
     """The script that a study's `[cluster]` table submits to SLURM for each job."""
     if (cluster := read_study(Path(file)).cluster) is None:
         raise GatescopeError(f"{file} has no [cluster] table: add one, with jobs = 1")
-    return cluster.job_script()
+    return cluster.on(device).job_script()
 
 
 def estimate(
@@ -70,7 +70,7 @@ def estimate(
     """Check a study file, and estimate the time and disk that its training still needs."""
     planned = read_study(Path(file), _overrides(seeds, epochs))
     if workers is None and planned.cluster:
-        count = min(planned.cluster.jobs * planned.cluster.processes, planned.most_runs)
+        count = min(planned.cluster.jobs * planned.cluster.on(device).processes, planned.most_runs)
     else:
         count = worker_count(workers, planned.most_runs, device)
     return estimating.estimate(planned, None if out is None else Path(out), count, device)
@@ -133,9 +133,10 @@ def _run(
     scheduler: str | None = None,
 ) -> Results:
     pool = Workers(worker_count(workers, planned.most_runs, device))
-    cluster = planned.cluster if scheduler is None else scheduler
-    if workers is None and cluster is not None:
-        pool = ClusterWorkers(cluster, Bars(progress).say)
+    if scheduler is not None:
+        pool = ClusterWorkers(scheduler, Bars(progress).say)
+    elif workers is None and planned.cluster:
+        pool = ClusterWorkers(planned.cluster.on(device), Bars(progress).say)
     with pool:
         found = runner.run_study(planned, folder, pool, device, Bars(progress))
     tasks = {label: each.task for label, each in planned.settings.items()}

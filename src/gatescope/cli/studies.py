@@ -65,12 +65,11 @@ def study(
     unused: dict[str, object] = {"--scheduler": scheduler} if dry_run or job_script else {}
     if job_script:
         unused |= {"--out": out, "--workers": workers, "--dry-run": dry_run or None}
-        unused |= {"--device": None if device == "cpu" else device, "--seeds": seeds}
-        unused |= {"--epochs": epochs}
+        unused |= {"--seeds": seeds, "--epochs": epochs}
     for flag in options.given(**unused):
         warn(f"{flag} has no effect with {'--job-script' if job_script else '--dry-run'}")
     if job_script:
-        script = gs.job_script(file)
+        script = gs.job_script(file, device=device)
         print(json.dumps({"job_script": script}) if as_json else script)
         return
     asked = options.given(seeds=seeds, epochs=epochs, workers=workers, device=device)
