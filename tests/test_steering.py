@@ -96,14 +96,13 @@ def test_the_pbwm_like_model_is_steered_by_its_stimulus():
         gs.steer(model, PAIRS, vector[0, :, 0], "input_gate", "stored.instruction")
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_vector_that_fits_both_spaces_goes_where_a_patch_does_and_says_so():
+def test_a_vector_that_fits_both_spaces_is_refused_until_one_is_named():
     given = MODEL, PAIRS, gain(MODEL, "L0", "stored"), "L1.k", "stored"
-    with pytest.warns(gs.GatescopeWarning, match='input of L1.k.*space="own"'):
-        table = gs.steer(*given)
+    with pytest.raises(gs.GatescopeError, match=r'fits both.*space="own".*space="input"'):
+        gs.steer(*given)
+    table = gs.steer(*given, space="input")
     patched = gs.patch(MODEL, PAIRS, "L0", "L1.k", "stored")
     pd.testing.assert_frame_equal(table[list(patched)], patched, rtol=0, atol=1e-10)
-    assert table.equals(gs.steer(*given, space="input"))
     assert not table.equals(gs.steer(*given, space="own"))
 
 

@@ -29,7 +29,7 @@ def steer(
     Of pairs, the clean run is steered, and only they have the corrupt run's columns and `success`.
     `vector` may have an axis of targets before its width, and one of tokens after it.
     `space` is "input", where a patch goes, or "own", for the key or the gate itself.
-    The vector's width settles that. If both have the same, it is the input, with a warning.
+    The vector's width settles that. If it fits both, `space` must be given.
     """
     model = open_small_model(model, device)
     if isinstance(trials, Pairs):

@@ -12,6 +12,7 @@ from gatescope.exchange.tensors import state_of
 from gatescope.extras import lens_module
 from gatescope.models import Subject
 from gatescope.models.agreement import disagreement, in_float32
+from gatescope.models.devices import exact_products
 
 
 def to_bridge(model: Subject) -> Any:
@@ -36,6 +37,7 @@ def from_bridge(bridge: Any, asked: Asked) -> Subject:
 
 
 @torch.no_grad()
+@exact_products()
 def _check_same_logits(found: Imported, bridge: Any) -> None:
     """A bridge can compute more than its config and weights say, as it does with a hook on."""
     model, order = found.model, torch.tensor(found.ids)

@@ -6,10 +6,12 @@ import torch
 from gatescope.language.decoder import Window
 from gatescope.language.model import LanguageModel
 from gatescope.language.patch import aligned
+from gatescope.models.devices import exact_products
 from gatescope.tasks import Pairs
 
 
 @torch.no_grad()
+@exact_products()
 def direct_margins(model: LanguageModel, pairs: Pairs) -> np.ndarray:
     """The clean run's margins, and then each head's. Two runs of a pair serve every head."""
     runner, parts = model.runner(pairs.clean), []

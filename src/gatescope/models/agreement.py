@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from gatescope.errors import GatescopeError
+from gatescope.models.devices import exact_products
 
 _OF_SPREAD, _OF_SIZE = 1e-3, 2e-5
 
@@ -30,7 +31,8 @@ def in_float32(network: nn.Module) -> Iterator[None]:
     try:
         for store, name, tensor in narrow:
             store[name] = wide[tensor]
-        yield
+        with exact_products():
+            yield
     except RuntimeError as error:
         if not narrow:
             raise

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gatescope.errors import GatescopeError, unknown
 from gatescope.models.agreement import disagreement
-from gatescope.models.devices import as_ids
+from gatescope.models.devices import as_ids, exact_products
 from gatescope.models.subject import Site, Subject, Trace
 from gatescope.tasks import Task
 
@@ -23,7 +23,7 @@ _MOST_CUTS = 48
 def blaming(culprit: str) -> Iterator[None]:
     """Whatever goes wrong within is its mistake. Any random numbers drawn within are put back."""
     try:
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        with torch.no_grad(), torch.random.fork_rng(devices=[]), exact_products():
             yield
     except GatescopeError as error:
         raise GatescopeError(f"{culprit}: {error}") from None

@@ -1,8 +1,9 @@
 """Where and how torch computes."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,16 +28,55 @@ def as_ids(array: np.ndarray, device: torch.device) -> torch.Tensor:
     return torch.as_tensor(array.astype(np.int64), device=device)
 
 
+def is_inexact(tensor: torch.Tensor) -> bool:
+    """Whether it holds real or complex numbers, as a weight does and a mask or counter does not."""
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def widened(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor in float32 if its numbers are narrower than that."""
+    return tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor
+
+
+def precision_of(weights: Mapping[str, torch.Tensor]) -> torch.dtype:
+    """The type of the real numbers that a model with these weights computes in."""
+    wide = any(each.dtype in (torch.float64, torch.complex128) for each in weights.values())
+    return torch.float64 if wide else torch.float32
+
+
+@contextmanager
+def exact_products() -> Iterator[None]:
+    """Float32 products keep all their digits, whatever precision or autocast the user has set."""
+    mkldnn: Any = torch.backends.mkldnn
+    kinds = torch.backends.cuda.matmul, mkldnn.matmul, mkldnn.conv, mkldnn.rnn
+    before = [kind.fp32_precision for kind in kinds]
+    for kind in kinds:
+        kind.fp32_precision = "ieee"
+    overall = torch.get_float32_matmul_precision()  # it raises while those above contradict it
+    try:
+        torch.set_float32_matmul_precision("highest")
+        with ExitStack() as stack:
+            for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+                stack.enter_context(torch.autocast(device, enabled=False))
+            yield
+    finally:
+        torch.set_float32_matmul_precision(overall)
+        for kind, precision in zip(kinds, before, strict=True):
+            kind.fp32_precision = "none"  # it then follows its backend, as it may have done
+            if kind.fp32_precision != precision:
+                kind.fp32_precision = precision
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For one run of many, which leaves the other cores, and the display of progress, to the rest.
 
-    That scales best, and sums then don't depend on the number of cores.
+    That scales best, and sums then depend neither on the number of cores nor on a user's settings.
     """
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with quiet():
+        with quiet(), exact_products():
             yield
     finally:
         torch.set_num_threads(before)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from gatescope.errors import GatescopeError
+from gatescope.models.devices import exact_products
 from gatescope.models.subject import Subject
 from gatescope.own_code import is_own
 
@@ -66,7 +67,7 @@ def _steady_logits(model: Subject, tokens: torch.Tensor) -> np.ndarray | None:
     try:
         for precision in torch.float32, torch.float64:
             # A model that runs in neither on the CPU can still be trained and saved.
-            with suppress(Exception), torch.no_grad():
+            with suppress(Exception), torch.no_grad(), exact_products():
                 saved = {n: w.float().to("cpu", precision) for n, w in model.weights.items()}
                 copy = replace(model, weights=saved)
                 one, other = (copy.run(tokens).logits.double().numpy().copy() for _ in range(2))

@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from gatescope.models import Site, Subject, TransformerModel
-from gatescope.models.devices import as_ids
+from gatescope.models.devices import as_ids, exact_products
 from gatescope.patching.jobs import scores_per_batch
 from gatescope.tasks import Trials
 
@@ -45,7 +45,7 @@ def edges(model: Subject) -> list[Edge]:
 
 def outputs(model: Subject, tokens: np.ndarray) -> Outputs:
     """What every sender sends."""
-    with torch.no_grad():
+    with torch.no_grad(), exact_products():
         return model.run(as_ids(tokens, model.device), record=indivisible(model.senders())).sent
 
 
@@ -71,7 +71,7 @@ class CutRun:
         self.at_query = torch.arange(len(trials), device=device), as_ids(trials.query, device)
 
     def logits(self, cuts: Cuts, substitutes: Outputs) -> Float[np.ndarray, "target vocabulary"]:
-        with torch.no_grad():
+        with torch.no_grad(), exact_products():
             return self._logits(cuts, substitutes).cpu().numpy()
 
     def _logits(self, cuts: Cuts, substitutes: Outputs) -> Float[Tensor, "target vocabulary"]:

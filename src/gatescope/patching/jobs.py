@@ -14,6 +14,7 @@ import torch
 
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject, TransformerModel
+from gatescope.models.devices import exact_products, precision_of
 from gatescope.patching.paths import Leg, Path, resolve
 from gatescope.patching.plain import Answers, PlainRun, batches
 from gatescope.patching.shortcut import ShortcutRun, shortcut_fits
@@ -91,6 +92,7 @@ def sharing(jobs: Sequence[Job]) -> list[list[int]]:
     return list(groups.values())
 
 
+@exact_products()
 def run_jobs(model: Subject, jobs: Sequence[Job], *, attention: bool = False) -> list[Readout]:
     """A readout per job. Jobs whose base is cut from the same `Trials` share their clean runs."""
     if isinstance(model, RunsJobs):
@@ -117,7 +119,7 @@ def check_fit(model: Subject, trials: Trials) -> None:
 
 
 def empty_readout(model: Subject, trials: Trials, attention: bool) -> Readout:
-    dtype = next(iter(model.weights.values())).new_empty(0).cpu().numpy().dtype
+    dtype = torch.empty(0, dtype=precision_of(model.weights)).numpy().dtype
     heads = len(model.heads()) if attention else 0
     logits = np.empty((len(trials), len(model.task.vocabulary)), dtype)
     return Readout(

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from gatescope.errors import GatescopeError
 from gatescope.models import Site, Subject, Trace
-from gatescope.models.devices import as_ids
+from gatescope.models.devices import as_ids, exact_products
 from gatescope.models.ordinary import OrdinaryModel, in_full
 
 INPUT, OWN = "input", "own"
@@ -62,6 +62,7 @@ def spaces(model: Subject, receivers: Mapping[str, Site]) -> dict[str, Space]:
 
 
 @torch.no_grad()
+@exact_products()
 def _input_width(model: Subject, receivers: Mapping[str, Site]) -> int:
     parts = {part for site in feeding(model, receivers).values() for part in site.parts}
     sent = model.run(as_ids(model.task.sample(1).tokens, model.device), record=parts).sent

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from gatescope.errors import GatescopeError, warn
+from gatescope.errors import GatescopeError
 from gatescope.models import Subject
-from gatescope.models.devices import as_ids
+from gatescope.models.devices import as_ids, exact_products, precision_of
 from gatescope.patching import jobs, paths
 from gatescope.patching.paths import At
 from gatescope.patching.spaces import INPUT, OWN, Space, feeding, spaces
@@ -54,9 +54,10 @@ def plan(
         raise GatescopeError(f"the vector differs by token, and {at} names a token twice")
     fitting = [each for each in offered.values() if each.width == vectors.shape[2]]
     if len(set(fitting)) > 1:  # in the wrong space, a vector's effect is weaker but believable
-        warn(
-            f"the vector goes to the input of {named}, as a patch does. If it is in the units of "
-            f'{named}, as its recordings are, say space="{OWN}". space="{INPUT}" ends this warning'
+        raise GatescopeError(
+            f"the vector fits both the input of {named} and its own units. For a difference of "
+            f'recordings of {named}, say space="{OWN}". For one of what its senders send, as in a '
+            f'patch, say space="{INPUT}"'
         )
     paths.warn_if_futile(feeding(model, receivers), receivers, positions, at, trials)
     vectors = np.broadcast_to(vectors, (*positions.shape, vectors.shape[2]))
@@ -64,6 +65,7 @@ def plan(
 
 
 @torch.no_grad()
+@exact_products()
 def run_steered(
     model: Subject, trials: Trials, steering: Steering, attention: bool
 ) -> jobs.Readout:
@@ -75,7 +77,7 @@ def run_steered(
         added = np.zeros((len(targets), length, steering.vectors.shape[2]))
         row, token = np.nonzero(positions >= 0)
         added[row, positions[row, token]] = steering.vectors[targets[row], token]
-        change = torch.as_tensor(added).to(next(iter(model.weights.values())))
+        change = torch.as_tensor(added, dtype=precision_of(model.weights)).to(model.device)
         tokens = ids(trials.tokens[trials.sequence[targets]])
         trace = steering.space.run(tokens, change, ["attention"] if heads else [])
         where = ids(np.arange(len(targets))), ids(trials.query[targets])
