@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from wrappable import CLEAN, TASK, Net, V
 
 import gatescope as gs
 
@@ -39,6 +40,26 @@ def test_at_full_size_they_learn_and_gate_as_the_page_says(block, said, capsys):
 def test_the_transformer_lens_example_flips_the_answers(capsys):
     exec(LENS.replace("100", "10"), {})
     assert float(capsys.readouterr().out) > 0.9
+
+
+def test_the_pages_adapters_give_the_logits():
+    started, from_one, time_first, headless = (
+        eval(f"lambda net, tokens: {each}", {"nn": torch.nn})
+        for each in re.findall(r"\| `(net[(.].*)` \|", PAGE)
+    )
+    net = Net(lambda n, x: n.rnn(x)[0], 16, V + 1, rnn=torch.nn.GRU(16, 16, batch_first=True))
+    net.embed = torch.nn.Embedding(V + 1, 16)
+
+    def assert_gives(forward, expected):
+        logits = gs.wrap(net, TASK, forward=forward).run(CLEAN).logits
+        torch.testing.assert_close(logits, expected[..., :V])
+
+    assert_gives(started, net(torch.cat([torch.full_like(CLEAN[:, :1], V), CLEAN], 1))[:, 1:])
+    assert_gives(from_one, net(CLEAN + 1)[..., 1:])
+    expected, net.rnn.batch_first = net(CLEAN), False
+    assert_gives(time_first, expected)
+    net.rnn.batch_first, net.forward = True, lambda tokens: net.rnn(net.embed(tokens))[0]
+    assert_gives(headless, expected)
 
 
 def test_the_subject_in_own_analysis_passes_the_check():

@@ -1,17 +1,20 @@
 """A user's own network as a subject, and the check of any subject."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import nn
 
 from gatescope.api.opening import Model, open_model
 from gatescope.errors import GatescopeError
+from gatescope.exchange.features import OURS
 from gatescope.models import Subject
 from gatescope.models.checker import blaming, check_answers, check_sites
 from gatescope.models.wrapped.building import wrapped
+from gatescope.models.wrapped.subject import Forward, with_tokens
 from gatescope.settings import LARGEST_SEED, check_count
-from gatescope.tasks import Task
+from gatescope.tasks import Gate, Task
 
 Names = str | Iterable[str] | None
 
@@ -24,14 +27,16 @@ def wrap(
     *,
     sites: Names = None,
     data_seed: int = 0,
+    forward: Forward | None = None,
 ) -> Subject:
     """A subject from a module that maps token ids to logits, with a copy of its weights.
 
     `write` and `read` name the submodules whose outputs are its gates. For nn.MultiheadAttention,
     nn.GRU and nn.LSTM, or a container of them, they mean the gates inside; left out, they mean all
     of those. `sites` are further submodules to record and patch. "qkv[64:128]" is a range of an
-    output's last axis. `data_seed` is that of the split it was trained on. A module that fails
-    `check_subject` is refused.
+    output's last axis. `data_seed` is that of the split it was trained on. `forward` says how to
+    get the logits, as in `lambda net, tokens: net(tokens)[1]`. A module that fails `check_subject`
+    is refused.
     """
     if not isinstance(module, nn.Module):
         raise GatescopeError(f"wrap takes a torch.nn.Module, not {type(module).__name__}")
@@ -41,9 +46,11 @@ def wrap(
     module = getattr(module, "_orig_mod", module)  # from under torch.compile
     if isinstance(module, torch.jit.ScriptModule):
         raise GatescopeError("a TorchScript module hides its gates: wrap the one it was made from")
-    writes, reads = _names("write", write), _names("read", read)
+    if not (forward is None or callable(forward)):
+        raise GatescopeError("`forward` takes a function, such as lambda net, tokens: net(tokens)")
+    gates: dict[Gate, Any] = {"write": _names("write", write), "read": _names("read", read)}
     further = _names("sites", sites) or []
-    return wrapped(module, task, {"write": writes, "read": reads}, further, data_seed)
+    return wrapped(module, task, gates, further, data_seed, forward or _usual_forward(module))
 
 
 def check_subject(subject: Model) -> None:
@@ -52,6 +59,14 @@ def check_subject(subject: Model) -> None:
     with blaming(f"the subject {type(subject).__name__}"):
         check_answers(subject)
         check_sites(subject)
+
+
+def _usual_forward(module: nn.Module) -> Forward:
+    """One of gatescope's own exports to TransformerLens says which start token it needs."""
+    start_id = getattr(getattr(module, "cfg", None), OURS, {}).get("start_id")
+    if start_id is None:
+        return with_tokens
+    return lambda net, tokens: net(nn.functional.pad(tokens, (1, 0), value=start_id))
 
 
 def _names(option: str, given: Names) -> list[str] | None:

@@ -1,7 +1,7 @@
 """From the names that a user gives to the parts of her module, and a tap on each."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from gatescope.errors import GatescopeError
 from gatescope.models.wrapped import stock
-from gatescope.models.wrapped.borrowing import submodules
+from gatescope.models.wrapped.borrowing import same_kind, submodules
 from gatescope.models.wrapped.stock import Tap
 
 OUTPUT = "output"
@@ -56,8 +56,10 @@ def named(root: nn.Module, name: str) -> dict[str, Part]:
         return parts or {name: Part(name, module[0])}
     if name in known:
         return {name: known[name]}
-    if (ranged := re.fullmatch(r"(.+)\[(\d+):(\d+)\]", name)) and (module := _one(root, ranged[1])):
-        return {name: Part(ranged[1], module[0], units=slice(int(ranged[2]), int(ranged[3])))}
+    ranged = re.fullmatch(r"(.+)\[(-?\d+)?:(-?\d+)?\]", name)
+    if ranged and (module := _one(root, ranged[1])):
+        units = slice(*(end and int(end) for end in ranged.groups()[1:]))
+        return {name: Part(ranged[1], module[0], units=units)}
     path, _, last = name.rpartition(".")
     if last == OUTPUT and (module := _one(root, path)):
         return {name: Part(path, module[0])}
@@ -109,20 +111,17 @@ def _tapped(
                 "that gives a tensor of floats, or a tuple that begins with one"
             )
         value = tap(name, value) if units is None else _tap_range(name, value, tap, units)
-        return _like(output, [value, *output[1:]]) if several else value
+        return same_kind(output, [value, *output[1:]]) if several else value
 
     return tapped
 
 
 def _tap_range(name: str, value: Tensor, tap: Tap, units: slice) -> Tensor:
-    if not units.start < units.stop <= value.shape[-1]:
+    width = value.shape[-1]
+    if not range(width)[units] or any(abs(end or 0) > width for end in (units.start, units.stop)):
         raise GatescopeError(
-            f"{name} must be a range within 0:{value.shape[-1]}, the last axis of that output"
+            f"{name} must be a range within 0:{width}, the last axis of that output"
         )
     result = value.clone()
     result[..., units] = tap(name, value[..., units])
     return result
-
-
-def _like(output: Any, items: Iterable[Any]) -> Any:
-    return getattr(output, "_make", type(output))(items)

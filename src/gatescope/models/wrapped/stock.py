@@ -48,7 +48,7 @@ def squashed(part: str, value: Tensor) -> Tensor:
 def opened(module: nn.Module, tap: Tap) -> Callable[..., Any]:
     """A forward for a borrowed module that has `roles`."""
     if isinstance(module, nn.MultiheadAttention):
-        return _attention(module, tap)
+        return partial(_attention, module, tap)
     return partial(_sequence if isinstance(module, nn.RNNBase) else _cell, module, tap)
 
 
@@ -57,24 +57,25 @@ def _layers(module: nn.Module) -> list[str]:
     return [f"L{layer}." for layer in range(count)] if count > 1 else [""]
 
 
-def _attention(module: Any, tap: Tap) -> Callable[..., Any]:
-    """We project, and the module does all the rest, with identities for its projections."""
+def _attention(
+    module: Any, tap: Tap, query: Tensor, key: Tensor, value: Tensor, *more: Any, **named: Any
+) -> Any:
+    """We project, and a twin of the module does all the rest, with identities for projections.
+
+    The weights are read only now, since pruning computes them just before each call.
+    """
     names = [f"{side}_proj_weight" for side in _ATTENTION]
     if module.in_proj_weight is None:
         weights = [getattr(module, name) for name in names]
     else:
         weights = module.in_proj_weight.chunk(3)
     biases = [None] * 3 if module.in_proj_bias is None else module.in_proj_bias.chunk(3)
-    identity = torch.eye(module.embed_dim).to(weights[0])
-    vars(module).update(dict.fromkeys(names, identity), in_proj_bias=None)
-    vars(module).update(_qkv_same_embed_dim=False)
-
-    def forward(query: Tensor, key: Tensor, value: Tensor, *more: Any, **named: Any) -> Any:
-        sides = zip(_ATTENTION, (query, key, value), weights, biases, strict=True)
-        q, k, v = (tap(side, linear(given, w, b)) for side, given, w, b in sides)
-        return nn.MultiheadAttention.forward(module, q, k, v, *more, **named)
-
-    return forward
+    sides = zip(_ATTENTION, (query, key, value), weights, biases, strict=True)
+    q, k, v = (tap(side, linear(given, w, b)) for side, given, w, b in sides)
+    twin, identity = object.__new__(nn.MultiheadAttention), torch.eye(module.embed_dim).to(q)
+    vars(twin).update(vars(module), **dict.fromkeys(names, identity))
+    vars(twin).update(in_proj_weight=None, in_proj_bias=None, _qkv_same_embed_dim=False)
+    return nn.MultiheadAttention.forward(twin, q, k, v, *more, **named)
 
 
 def _cell(module: Any, tap: Tap, input: Tensor, hx: Any = None) -> Any:

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 from jaxtyping import Bool, Float, Int
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from gatescope.errors import GatescopeError
-from gatescope.models.devices import as_ids
+from gatescope.models.checker import every_token_changed
+from gatescope.models.devices import as_ids, widened
 from gatescope.models.moving import check_known, checked, retasked
 from gatescope.models.names import takes_any_site
-from gatescope.models.subject import Holds, Route, Site, Structure, Subject, Trace, Weights
+from gatescope.models.subject import Holds, Route, Site, Structure, Subject, Trace
 from gatescope.models.wrapped import stock
 from gatescope.models.wrapped.borrowing import Network
-from gatescope.models.wrapped.layout import Layout
+from gatescope.models.wrapped.layout import Layout, Probe
 from gatescope.models.wrapped.parts import Part, install
+from gatescope.own_code import explain
 from gatescope.tasks import Gate, Task
 
 DRIVE = "drive"
+NAMED = ".logits", "['logits']"
+Forward = Callable[[Any, Tensor], Any]
 
 
 @dataclass(frozen=True)
@@ -41,23 +45,30 @@ class Edit(NamedTuple):
     added: Float[Tensor, "batch position width"]
 
 
-def call(
-    network: Network, weights: Weights, tokens: Tensor, parts: Mapping[str, Part], tap: stock.Tap
-) -> Tensor:
-    """The logits, as the module lays them out. `tap` may also be shown a part's neighbours."""
-    with network.borrowed(weights):
-        install(parts, tap)
-        output: Any = network.module(tokens.to(torch.long, copy=True))
-    if isinstance(output, Mapping):
-        output = output.get("logits", output)
-    output = getattr(output, "logits", output)
-    output = output[0] if isinstance(output, tuple | list) and output else output
-    if not (isinstance(output, Tensor) and output.is_floating_point()):
+def with_tokens(module: nn.Module, tokens: Tensor) -> Any:
+    return module(tokens)
+
+
+def with_targets(module: nn.Module, tokens: Tensor) -> Any:
+    return module(tokens, tokens)
+
+
+def _tensors(output: Any) -> dict[str, Tensor]:
+    """The floats that a module returns, by the Python that picks each. `logits` stand alone."""
+    found: dict[str, Any] = {"": output}
+    if hasattr(output, "logits"):
+        found = {".logits": output.logits}
+    elif isinstance(output, Mapping):
+        found = {f"[{key!r}]": output[key] for key in output.keys() & {"logits"} or output}
+    elif isinstance(output, tuple | list):
+        found = {f"[{index}]": each for index, each in enumerate(output)}
+    floats = {k: x for k, x in found.items() if isinstance(x, Tensor) and x.is_floating_point()}
+    if not floats:
         raise GatescopeError(
             f"it returns {getattr(output, 'dtype', type(output).__name__)}: it must return logits, "
-            "a tuple that begins with them, or an object or dict that has `logits`"
+            "a tuple or dict that holds them, or an object that has `logits`"
         )
-    return output
+    return {key: widened(each) for key, each in floats.items()}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -70,8 +81,10 @@ class WrappedModel(Subject, Holds):
     """
 
     network: Network
-    logits_layout: Layout
-    fixed_length: bool
+    forward: Forward
+    output: str = ""
+    logits_layout: Layout = field(default=Layout(0, 1, 0))
+    fixed_length: bool = False
     parts: Mapping[str, Part] = field(default_factory=dict)
     layouts: Mapping[str, Layout] = field(default_factory=dict)
     candidates: Mapping[str, Mapping[Gate, Route]] = field(default_factory=dict)
@@ -100,6 +113,31 @@ class WrappedModel(Subject, Holds):
         edits = {n: Edit(held[n][..., None], v, torch.zeros_like(v)) for n, v in values.items()}
         return Trace(self._run(tokens, edits, ())[0])
 
+    def outputs(
+        self, tokens: Tensor, parts: Mapping[str, Part] = {}, tap: stock.Tap = lambda _, x: x
+    ) -> dict[str, Tensor]:
+        """What the module returns, as it lays it out. `tap` may also see a part's neighbours."""
+        with self.network.borrowed(self.weights):
+            install(parts, tap)
+            return _tensors(self.forward(self.network.module, tokens.long().contiguous().clone()))
+
+    def probes(self, parts: Mapping[str, Part]) -> dict[str, list[Probe]]:
+        """The parts' values, or with no parts the outputs, in the runs that `find_layout` needs."""
+        tokens = as_ids(self.task.sample(3).tokens, self.device)
+        edited = torch.cat([tokens[:, :-1], every_token_changed(self.task, tokens)[:, -1:]], 1)
+        found, calls = defaultdict[str, list[Probe]](list), defaultdict[str, list[Tensor]](list)
+
+        def tap(name: str, value: Tensor) -> Tensor:
+            calls[name].append(value.clone())
+            return value
+
+        for batch in tokens, edited, tokens[:2], *([] if self.fixed_length else [tokens[:, :-1]]):
+            outputs = self.outputs(batch, parts, tap)
+            for name in parts or outputs:
+                values = calls.pop(name, []) if parts else [outputs[name]]
+                found[name].append(Probe(len(batch), batch.shape[1], values))
+        return found
+
     def _own(self, name: str, change: Tensor) -> Tensor:
         columns = self.columns()
         own, whole = self.layouts[name].width, max(each.stop for each in columns.values())
@@ -116,36 +154,40 @@ class WrappedModel(Subject, Holds):
         batch, length = tokens.shape
         # A module may need the task's whole length, or `squeeze` a lone sequence's axis away.
         own = self.first_task
-        extra = (0, max(own.context - length, 0) * self.fixed_length, 0, batch == 1)
+        after, lone = max(own.context - length, 0) * self.fixed_length, batch == 1
         ids = as_ids(own.ids(self.task.vocabulary), tokens.device) if self.trained_on else None
-        tokens = pad(tokens if ids is None else ids[tokens.long()], extra)
-        edits = {n: Edit(*(pad(x, (0, 0, *extra)) for x in each)) for n, each in edits.items()}
+        tokens = pad(tokens if ids is None else ids[tokens.long()], (0, after, 0, lone))
         parts = {name: self.parts[name] for name in [*edits, *record]}
+        starts = {name: self.layouts[name].start for name in parts}
+        edits = {
+            name: Edit(*(pad(x, (0, 0, starts[name], after, 0, lone)) for x in each))
+            for name, each in edits.items()
+        }
         done, seen = Counter[str](), {name: list[Tensor]() for name in record}
 
         def tap(name: str, value: Tensor) -> Tensor:
             if name not in parts:
                 return value
             layout = self.layouts[name]
-            rows = layout.rows(value)
+            rows = widened(layout.rows(value))
             span = slice(done[name], done[name] + rows.shape[1])
             done[name] = span.stop
-            if name in edits and span.stop <= tokens.shape[1]:
+            if name in edits and span.stop <= layout.start + tokens.shape[1]:
                 held, given, added = (each[:, span] for each in edits[name])
                 value = layout.like(value, rows := torch.where(held, given, rows + added))
             if name in seen:
                 seen[name].append(rows.clone())  # the module may go on to change it in place
             return value
 
-        logits = self.logits_layout.rows(call(self.network, self.weights, tokens, parts, tap))
-        if uneven := [name for name in parts if done[name] != tokens.shape[1]]:
+        logits = self.logits_layout.rows(self.outputs(tokens, parts, tap)[self.output])
+        if uneven := [name for name in parts if done[name] != starts[name] + tokens.shape[1]]:
             raise GatescopeError(
                 f"{uneven[0]} gave values for {done[uneven[0]]} positions of {tokens.shape[1]}: "
                 "name a submodule that is called alike whatever the tokens"
             )
-        values = {name: torch.cat(each, 1)[:batch, :length] for name, each in seen.items()}
+        values = {n: torch.cat(x, 1)[:batch, starts[n] :][:, :length] for n, x in seen.items()}
         columns = slice(len(self.task.vocabulary)) if ids is None else ids
-        return logits[:batch, :length, columns], values
+        return logits[:batch, self.logits_layout.start :][:, :length, columns], values
 
     def _on(self, task: Task) -> Subject:
         """The module keeps its own numbers for the tokens, and only a run can show its limits."""
@@ -178,11 +220,25 @@ class WrappedModel(Subject, Holds):
         _, values = self._run(tokens, {}, self.parts)
         return {name: stock.squashed(self.parts[name].inner, v) for name, v in values.items()}
 
-    @torch.enable_grad()
     def untrained(self) -> Subject | None:
-        if (fresh := self.network.fresh_weights(self.weights)) is None:
-            return None
-        control = replace(self, weights=fresh).to(self.device)
-        logits = control.run(as_ids(self.task.sample(2).tokens, self.device)).logits
-        # A gradient could only lead to a trained tensor that is no parameter, and so was kept.
-        return None if logits.requires_grad or not logits.isfinite().all() else control
+        return control if isinstance(control := self.control(), Subject) else None
+
+    @torch.enable_grad()
+    def control(self) -> Subject | str:
+        """The model with fresh weights, or why there is none."""
+        try:
+            fresh = self.network.fresh_weights(self.weights)
+        except Exception as error:
+            return f"a reset_parameters of the module failed, with {explain(error)}"
+        undrawn = [n for n in self.network.parameters if n not in fresh or fresh[n].isnan().any()]
+        if self.network.parameters and not undrawn:
+            control = replace(self, weights=fresh).to(self.device)
+            logits = control.run(as_ids(self.task.sample(2).tokens, self.device)).logits
+            # A gradient could only lead to a trained tensor outside the module, which was kept.
+            if logits.isfinite().all() and not logits.requires_grad:
+                return control
+            undrawn = [name for name, each in fresh.items() if each.isnan().any()]
+        if not undrawn:
+            return "the module keeps its weights outside itself, so make each an nn.Parameter of it"
+        names = undrawn[0] + f" and {len(undrawn) - 1} more" * (len(undrawn) > 1)
+        return f"nothing draws {names} afresh, so give the module a reset_parameters that does"
