@@ -15,6 +15,7 @@ from gatescope.tasks.pools import UNPOOLED, pool_numbers, pooled_places
 from gatescope.tasks.trials import Trials, field_offset
 
 Gate = Literal["write", "read"]
+ONLY_AN_ITEM = "only an item changes"
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,31 @@ class Pairs:
         """The pairs whose edit changes the right answer."""
         flips = (self.clean.answer != self.corrupt.answer) & self.clean.decided
         return self.select(flips, "the answer stays")
+
+
+def gating_pairs(trials: Trials, marker: Marker) -> Pairs:
+    """The pairs that test a gate: the edit flips the answer by changing what is written or read.
+
+    A gate decides whether a trial is written, where to, and which slot is read. An edit that leaves
+    all that alone changes only an item, which any memory passes on, gated or not.
+    """
+    pairs = trials.edit(marker.edits).flipping()
+    (written, read), (also_written, also_read) = _routes(pairs.clean), _routes(pairs.corrupt)
+    rerouted = ((written != also_written) | (read != also_read)).any(1)
+    # Slots that no trial has written can't be told apart here, and hold no item to edit.
+    unwritten = ~read.any(1) & (_slots_read(pairs.clean) != NOTHING)
+    return pairs.select(rerouted | unwritten, ONLY_AN_ITEM)
+
+
+def _routes(trials: Trials) -> tuple[np.ndarray, np.ndarray]:
+    """Booleans, targets by earlier trials: which write, and which write to the target's slot."""
+    slots = trials.outcomes.writes[trials.sequence]
+    written = trials.earlier() & (slots != NOTHING)
+    return written, written & (slots == _slots_read(trials)[:, None])
+
+
+def _slots_read(trials: Trials) -> np.ndarray:
+    return trials.outcomes.reads[trials.sequence, trials.trial]
 
 
 def make_pairs(

@@ -13,6 +13,7 @@ from gatescope.analysis.gating.heads import observe, suspects
 from gatescope.analysis.gating.markers import (
     DEV_PAIRS,
     best_receiver,
+    content_markers,
     count_flips,
     marker_path,
     narrow_gates,
@@ -51,7 +52,7 @@ def audit(
     if control := model.untrained():
         answers["untrained"] = (observe(control, trials).prediction == trials.answer).mean()
     notes: dict[str, Any] = {"baselines": simple.to_dict(), "heads": []} if top_heads else {}
-    receiver, obstacles = None, []
+    receiver, obstacles, asides, contents = None, [], [], []
     directions: list[dict[str, Any]] = []
     markers = as_table(dict.fromkeys(model.task.markers(), NO_ESTIMATE)).set_index("measure")
     if accuracy.value < (needed := learnt_accuracy(simple)):
@@ -78,7 +79,17 @@ def audit(
             obstacles.append(conclusion.NO_EFFECT.format(", ".join(dead)))
             markers = markers.drop(dead).reindex(markers.index).fillna({"n": 0})
             directions = [row for row in directions if row["measure"] not in dead]
-    table = _judged(pd.concat([answers, markers]), receiver, " ".join(obstacles))
+        elif not obstacles and (total := whole.all_carrying(model)):
+            obstacles.append(conclusion.EVERYTHING.format(", ".join(total)))
+    if not markers["n"].all():
+        contents = [name for name in content_markers(model.task) if not markers["n"][name]]
+    if contents:
+        said = obstacles if len(contents) == len(markers) else asides
+        said.append(conclusion.NO_GATE.format(", ".join(contents)))
+    if not (control or top_heads):
+        asides.append(conclusion.no_control(model))
+    table = _judged(pd.concat([answers, markers]), receiver, " ".join(obstacles), contents)
+    table["conclusion"] += "".join(f" {each}" for each in asides)
     found, sentence = table[["verdict", "conclusion"]].iloc[0]
     reason = sentence if found == "inconclusive" else None
     table.attrs = notes | {"directions": directions, "reason": reason}
@@ -139,9 +150,11 @@ def _directions(task: Task, narrow: Flips, wide: Flips) -> list[dict[str, Any]]:
     ]
 
 
-def _judged(table: pd.DataFrame, receiver: str | None, obstacle: str) -> pd.DataFrame:
+def _judged(
+    table: pd.DataFrame, receiver: str | None, obstacle: str, left_out: list[str]
+) -> pd.DataFrame:
     table = table.reindex(columns=_COLUMNS + _ADDED).astype({"n": int, "where": object})
-    markers = table.iloc[1:]
+    markers = table.iloc[1:].drop(left_out)
     found = conclusion.verdict(not obstacle, conclusion.scores(markers).tolist())
     # The released columns keep their places.
     return table[_COLUMNS].assign(

@@ -5,12 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from gatescope.models import Architecture, Subject
+from gatescope.models.wrapped.subject import WrappedModel
+
 GATES_FROM = 0.9
 PARTLY_FROM = 0.75
 NO_MARKERS = "The task defines no markers, so there is no gate to test: give it a markers()."
 NO_EFFECT = (
     "Patches have no effect on the gates of {}, which can't be tested: see that the model's `run` "
     "adds `changes` to the receivers, and records its senders."
+)
+NO_GATE = (
+    "There is no gate to test in {}, whose edit changes only an item: the same trials are written "
+    "and read. A marker's edit must change the `writes` or `reads` of an Outcome, as a cue does."
+)
+EVERYTHING = (
+    "All that the model knows passes through what is named as the gate of {}, so any edit would "
+    "pass: name a gate, such as keys or queries, and not the memory itself."
 )
 
 
@@ -39,6 +50,19 @@ def not_learnt(accuracy: float, baselines: pd.Series, needed: float) -> str:
         f"The model cannot do the task: it scores {accuracy:.3f}, the {baselines.idxmax()} "
         f"baseline scores {baselines.max():.3f}, and an audit needs {needed:.3f}."
     )
+
+
+def no_control(model: Subject) -> str:
+    """Why `model.untrained()` gives none."""
+    if isinstance(model, WrappedModel):
+        cause = model.control()
+    elif isinstance(model.architecture, Architecture):
+        cause = "its `run` must compute from its `weights`"
+    else:
+        cause = (
+            "only a model with a gs.Architecture, or an `untrained` of its own, has fresh weights"
+        )
+    return f"`untrained` is empty: {cause}."
 
 
 def conclusion(found: str, markers: pd.DataFrame) -> str:

@@ -11,16 +11,23 @@ from gatescope.models import Route, Subject
 from gatescope.patching import Job, Path, run_jobs
 from gatescope.statistics.balanced import mean_over_directions
 from gatescope.tasks import Gate, Marker, Pairs, ReferenceBack, Task, Trials
+from gatescope.tasks.edits import ONLY_AN_ITEM, gating_pairs
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
 Gates = Mapping[Gate, Route]
 DEV_PAIRS = 256
+_SAMPLED_TRIALS = 2048
 
 
 def marker_pairs(trials: Trials) -> dict[str, Pairs]:
-    """A pair counts if the edit flips the target's right answer and leaves it defined."""
-    markers = trials.task.markers()
-    return {name: trials.edit(marker.edits).flipping() for name, marker in markers.items()}
+    """Each marker's pairs: those whose edit flips the answer by what is written or read."""
+    return {name: gating_pairs(trials, marker) for name, marker in trials.task.markers().items()}
+
+
+def content_markers(task: Task) -> list[str]:
+    """The markers that flip answers only by editing an item, and so test no gate."""
+    pairs = marker_pairs(task.sample(max(_SAMPLED_TRIALS // task.length, 1)))
+    return [name for name, each in pairs.items() if not len(each) and ONLY_AN_ITEM in each.dropped]
 
 
 def sends_embedding(task: Task) -> bool:

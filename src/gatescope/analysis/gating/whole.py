@@ -1,7 +1,7 @@
 """The whole gate: a marker's receivers at every token. Where it sits is found on dev."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import cast
@@ -15,7 +15,7 @@ from gatescope.patching.jobs import RunsJobs
 from gatescope.patching.paths import places
 from gatescope.patching.shortcut import shortcut_fits
 from gatescope.statistics.balanced import mean_over_directions
-from gatescope.tasks import Gate, Marker, Pairs
+from gatescope.tasks import Marker, Pairs
 from gatescope.tasks.machine import NOTHING
 
 _KEPT = 0.9
@@ -118,20 +118,27 @@ def _trial(marker: Marker) -> str:
 
 def untestable(model: Subject) -> list[str]:
     """The markers whose gate no patch reaches, in a model whose answers do follow its input."""
+    return _markers_where(model, lambda clean, patched, _: np.array_equal(patched, clean))
+
+
+def all_carrying(model: Subject) -> list[str]:
+    """The markers whose gate is no gate: with it patched, nothing of the clean sequence is left."""
+    return _markers_where(model, lambda _, patched, corrupt: np.allclose(patched, corrupt, 0, 1e-5))
+
+
+def _markers_where(model: Subject, holds: Callable[..., bool]) -> list[str]:
+    """Patches each gate from unrelated sequences, and asks of the three runs' logits."""
     if not model.unlike_plain() or isinstance(model, RunsJobs):  # those are the package's own
         return []
-    markers = model.task.markers()
-    dead = {gate for gate in {each.gate for each in markers.values()} if _is_dead(model, gate)}
-    return [name for name, marker in markers.items() if marker.gate in dead]
-
-
-def _is_dead(model: Subject, gate: Gate) -> bool:
-    trials = model.split("dev", _PROBED)
+    trials, markers = model.split("dev", _PROBED), model.task.markers()
     others = replace(trials, tokens=np.roll(trials.tokens, 1, axis=0))
-    for gates in _candidates(model):
-        path = Path(gates[gate].senders, gates[gate].receivers)
+
+    def holds_in(route: Route) -> bool:
+        path = Path(route.senders, route.receivers)
         jobs = [Job.patching(model, Pairs(trials, source), path) for source in (trials, others)]
-        unmoved, moved = (each.logits for each in run_jobs(model, jobs))
-        if not np.array_equal(unmoved, moved):
-            return False
-    return bool(np.ptp(unmoved, axis=0).any())
+        clean, patched, corrupt = (each.logits for each in run_jobs(model, [*jobs, Job(others)]))
+        return not np.allclose(clean, corrupt, 0, 1e-4) and holds(clean, patched, corrupt)
+
+    needed = {marker.gate for marker in markers.values()}
+    found = {gate for gate in needed if all(holds_in(each[gate]) for each in _candidates(model))}
+    return [name for name, marker in markers.items() if marker.gate in found]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gatescope.analysis.base import Analysis, FinishedRun
+from gatescope.analysis.gating.conclusion import no_control
 from gatescope.analysis.subspace.geometry import Found, angles, coordinates
 from gatescope.analysis.subspace.interchange import Basis, batches, successes
 from gatescope.analysis.subspace.places import Place, choose_places
@@ -23,6 +24,7 @@ from gatescope.analysis.subspace.variables import (
 )
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
+from gatescope.models.devices import exact_products
 from gatescope.statistics import Tables, share
 from gatescope.waiting import Steps
 
@@ -62,6 +64,7 @@ def refusal(model: Subject) -> str | None:
     return None
 
 
+@exact_products()
 def subspaces(
     model: Subject,
     dimensions: Sequence[int] = DIMENSIONS,
@@ -72,7 +75,9 @@ def subspaces(
     if reason := refusal(model):
         raise GatescopeError(reason)
     variables, pairs = variables_of(model.task), _draw_pairs(model, count, seed)
-    notes = {name: why_absent(name) for name in VARIABLES if name not in (*variables, JOINT)}
+    notes = {
+        name: why_absent(model.task, name) for name in VARIABLES if name not in (*variables, JOINT)
+    }
     for name, each in pairs.items():
         if min(len(split.moves) for split in each) < FEWEST_PAIRS:
             notes[name] = "too few of its edits change the answer both ways"
@@ -94,8 +99,11 @@ def subspaces(
         if basis is not None:
             found[name] = Found(sides[name], places[name], basis)
     counts = {"dimension": "Int64", "n": "Int64"}
+    table = pd.DataFrame(summary, columns=[*_SUMMARY, "untrained", "note"]).astype(counts)
+    if untrained is None:
+        table.attrs["untrained"] = no_control(model)
     return Subspaces(
-        pd.DataFrame(summary, columns=[*_SUMMARY, "untrained", "note"]).astype(counts),
+        table,
         pd.DataFrame(rows, columns=["variable", "subspace", "dimension", *_SCORES]),
         angles(found, np.random.default_rng(seed)),
         coordinates(model, found, dev),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gatescope.analysis.gating.markers import content_markers
 from gatescope.tasks import Edit, Gate, Task, Trials
 from gatescope.tasks.contents import item_place
 from gatescope.tasks.machine import NOTHING
@@ -26,11 +27,11 @@ class Variable(NamedTuple):
 
 def variables_of(task: Task) -> dict[str, Variable]:
     """Those that the task has. The joint one is no further edit, and is not among them."""
-    markers, place = task.markers(), item_place(task)
+    markers, place, no_gates = task.markers(), item_place(task), content_markers(task)
     found = {
         name: Variable(markers[marker].gate, markers[marker].edits)
         for name, marker in _MARKERS.items()
-        if marker in markers
+        if marker in markers and marker not in no_gates
     }
     if place is not None:
         field = list(task.fields)[place]
@@ -40,7 +41,9 @@ def variables_of(task: Task) -> dict[str, Variable]:
     return {name: found[name] for name in VARIABLES if name in found}
 
 
-def why_absent(name: str) -> str:
+def why_absent(task: Task, name: str) -> str:
+    if _MARKERS.get(name) in task.markers():
+        return f"the marker {_MARKERS[name]} edits only an item, and no gate"
     if name in _MARKERS:
         return f"the task has no marker {_MARKERS[name]}"
     return "the task stores no token" if name == "content" else "no item comes before the query"
