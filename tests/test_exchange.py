@@ -87,11 +87,15 @@ def test_a_model_that_transformer_lens_made(settings, tmp_path):
         (tmp_path / "made/model").unlink()
 
 
-def test_only_a_key_that_is_unknown_and_switched_on_gives_a_warning(tmp_path):
-    bridge = native()
-    config = bridge.cfg.to_dict() | {"alibi": True, "not_on": False}
-    with pytest.warns(gs.GatescopeWarning, match="the config sets alibi, which gatescope"):
-        gs.from_lens(write(tmp_path, config, bridge.state_dict()))
+@pytest.mark.parametrize("setting", [{"alibi": True}, {"residual": False}, {"uses_rms_norm": True}])
+def test_an_unknown_key_is_refused_and_the_advice_imports_the_model(setting, tmp_path):
+    bridge, out = native(), tmp_path / "mine"
+    config = bridge.cfg.to_dict() | {"unset": None, "trust_remote_code": True}
+    with pytest.raises(gs.GatescopeError, match=f"the config sets {min(setting)}, which gatescope"):
+        gs.from_lens(write(tmp_path, config | setting, bridge.state_dict()), out=out)
+    assert not out.exists()
+    for source in write(tmp_path, config, bridge.state_dict()), bridge:
+        assert_agree(gs.from_lens(source).run(TOKENS).logits, bridge(TOKENS))
 
 
 def test_constructed_models_pass_the_check_of_the_logits():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gatescope.errors import GatescopeError, warn
+from gatescope.errors import GatescopeError
 
 Config = Mapping[str, Any]
 
@@ -66,6 +66,13 @@ _ACCOUNTED_FOR = """
     model_name from_checkpoint checkpoint_index checkpoint_label_type checkpoint_value
     tokenizer_name tokenizer_prepends_bos default_prepend_bos default_padding_side use_attn_result
     use_split_qkv_input use_attn_in use_hook_mlp_in use_hook_tokens tie_word_embeddings
+    tokenizer_appends_eos trust_remote_code ungroup_grouped_query_attention split_attention_weights
+"""
+# These are known to change nothing while they are false. Another key's false may remove something.
+_HARMLESS_IF_OFF = """
+    uses_rms_norm rmsnorm_uses_offset qk_norm_after_rope rotary_interleaved_cos_sin load_in_4bit
+    scale_embedding norm_topk_prob is_audio_model is_audio_seq2seq is_visual_model is_stateful
+    is_multimodal
 """
 
 
@@ -105,13 +112,15 @@ def check_representable(config: Config) -> None:
         )
 
 
-def warn_of_unknown_keys(config: Config) -> None:
+def check_known_keys(config: Config) -> None:
+    """Refuses a setting that may change what the model computes. A null sets nothing."""
     known = {OURS, *_ALWAYS, *_WITH_NORM, *_WITH_MLPS, *_WITH_ROTARY, *_CAPS}
-    known |= {*_ACCOUNTED_FOR.split()}
-    if unknown := [key for key, value in config.items() if value and key not in known]:
-        warn(
-            f"the config sets {', '.join(unknown)[:200]}, which gatescope does not know and leaves "
-            "out: if that changes what the model computes, no result for it holds"
+    known |= {*_ACCOUNTED_FOR.split(), *(k for k in _HARMLESS_IF_OFF.split() if not config.get(k))}
+    if unknown := [key for key, value in config.items() if value is not None and key not in known]:
+        raise GatescopeError(
+            f"the config sets {', '.join(unknown)[:200]}, which gatescope does not know. Delete "
+            "from the config what has no effect on the logits. If in doubt, give the live "
+            "TransformerBridge to gs.from_lens, which compares them"
         )
 
 

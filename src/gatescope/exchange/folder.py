@@ -8,7 +8,7 @@ import torch
 
 from gatescope.errors import GatescopeError
 from gatescope.exchange.config import config_of, exportable
-from gatescope.exchange.features import OURS, warn_of_unknown_keys
+from gatescope.exchange.features import OURS, check_known_keys
 from gatescope.exchange.importing import Asked, imported
 from gatescope.exchange.tensors import state_of
 from gatescope.files import read_json, write_atomically, write_json
@@ -56,9 +56,9 @@ def read_folder(path: Path, asked: Asked) -> Subject:
                 f"TransformerLens's: open it as hf:{config_file.parent}"
             )
         model = imported(config, lambda: _read_tensors(tensor_file), asked).model
+        check_known_keys(config)  # a live bridge's logits are compared instead
     except GatescopeError as error:
         raise GatescopeError(f"{path}: {error}") from None
-    warn_of_unknown_keys(config)  # a live bridge's logits are compared instead
     return model
 
 
