@@ -1,7 +1,6 @@
 """What a language model's user can get wrong."""
 
 import json
-import warnings
 
 import pytest
 import safetensors.torch
@@ -18,6 +17,7 @@ from language_models import (
     tiny,
     tokenizer_of,
 )
+from torch.nn.utils import prune
 
 import gatescope as gs
 
@@ -189,14 +189,43 @@ def test_tokens_that_the_model_lacks_are_refused_where_they_are_used():
             use()
 
 
-def test_a_second_start_token_warns():
-    def patch(model):
-        pairs = model.pairs(["Cy met", "<s> Cy met"], ["Cy to", "<s> Cy to"], ANSWERS[:2])
-        gs.patch(model, pairs, "L0", "L1.k")
+def test_a_second_start_token_is_refused_and_either_remedy_gives_the_same():
+    def patch(model, start):
+        pairs = model.pairs(f"{start}Cy met", f"{start}Cy to", ANSWERS[0])
+        return gs.patch(model, pairs, "L0", "L1.k")["patched_logit_diff"].item()
 
-    with pytest.warns(gs.GatescopeWarning, match="start_token=False"):
-        patch(tiny())
-    with pytest.warns(gs.GatescopeWarning, match="start_token=False"):
+    with pytest.raises(gs.GatescopeError, match="start_token=False"):
+        patch(tiny(), "<s> ")
+    with pytest.raises(gs.GatescopeError, match="start_token=False"):
         gs.audit(tiny(instruction="<s> Ann met"), count=1)
-    with warnings.catch_warnings(action="error", category=gs.GatescopeWarning):
-        patch(tiny(start_token=False))
+    assert patch(tiny(start_token=False), "<s> ") == pytest.approx(patch(tiny(), ""))
+
+
+def test_an_answer_without_its_space_is_refused_unless_it_ends_the_word():
+    model, given = tiny(), ("Cy met Mc", "Cy to Mc", ("Coy", " Bob"))
+    with pytest.raises(gs.GatescopeError, match=r"start it with a space.*within_word=True"):
+        model.pairs(*given)
+    pieces = model.pairs(*given, within_word=True).clean.choice_pieces[0].tolist()
+    assert model.tokenizer.convert_ids_to_tokens(pieces) == ["##Coy", "Bob"]
+
+
+def test_a_hook_that_acts_only_on_long_prompts_is_refused():
+    def late(module, given, output):
+        return output * (torch.arange(output.shape[1]) < 20)[:, None]
+
+    network = random_network()
+    hook = network.transformer.h[0].mlp.register_forward_hook(late)
+    with hook, pytest.raises(gs.GatescopeError, match=r"transformer\.h\.0\.mlp has a hook"):
+        tiny(network)
+    network(torch.zeros(1, 2).long(), output_hidden_states=True)  # this leaves transformers' own
+    assert tiny(network).architecture.layers == 3
+
+
+def test_pruning_that_is_out_of_date_is_refused_until_it_is_made_permanent():
+    layer = (network := random_network()).transformer.h[0].mlp.c_fc
+    prune.l1_unstructured(layer, "weight", 0.5)
+    layer.weight_orig.data.neg_()
+    with pytest.raises(gs.GatescopeError, match=r"prune\.remove"):
+        tiny(network)
+    prune.remove(layer, "weight")
+    assert (tiny(network).weights["0.in.weight"] == 0).double().mean() == 0.5

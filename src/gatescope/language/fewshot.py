@@ -8,14 +8,7 @@ from typing import Any
 import numpy as np
 
 from gatescope.errors import GatescopeError, unknown
-from gatescope.language.pieces import (
-    PADDING,
-    Pieces,
-    Script,
-    continuation,
-    encode,
-    warn_of_second_start,
-)
+from gatescope.language.pieces import PADDING, Pieces, Script, check_one_start, continuation, encode
 from gatescope.patching import Readout
 from gatescope.settings import check_count, check_flag
 from gatescope.tasks import ReferenceBack, Task, Trials, split
@@ -96,7 +89,7 @@ class FewShot(Script):
             token: continuation(tokenizer, anchor, f" {word}") for token, word in spelling.items()
         }
         start, prompt = wording.start(tokenizer), self._prompt_pieces(tokenizer, wording, spelt)
-        warn_of_second_start(start, prompt[:1])
+        check_one_start(start, prompt[:1])
         self.prefix = [*start, *prompt]
         self.highest = max(chain(self.prefix, *spelt.values()))
 

@@ -50,6 +50,7 @@ def open_language_model(
     with in_float32(network):  # the weights are views of its copies, so only one set is made
         shape, weights = read_network(name, network)
         _check_same_logits(network, shape, weights)
+    _check_unhooked(name, network)
     return LanguageModel(
         shape, task, weights, tokenizer=tokenizer, wording=wording, progress=progress, past=()
     )
@@ -133,8 +134,20 @@ def _check_same_logits(network: Any, shape: Pretrained, weights: Weights) -> Non
     if gap := disagreement(ours, theirs):
         raise GatescopeError(
             f"the logits of {shape.name} are up to {gap:.3g} from those that its weights give in "
-            f"a plain {network.config.model_type}: merge its adapters and remove its hooks"
+            f"a plain {network.config.model_type}: merge its adapters, remove its hooks, and make "
+            "any pruning permanent with torch.nn.utils.prune.remove"
         )
+
+
+def _check_unhooked(name: str, network: Any) -> None:
+    """A user's hook may act only on prompts that the comparison of logits never saw."""
+    for path, module in network.named_modules():
+        for hook in *module._forward_pre_hooks.values(), *module._forward_hooks.values():
+            if not str(getattr(hook, "__module__", "")).startswith(("torch.", "transformers.")):
+                raise GatescopeError(
+                    f"{path or name} has a hook, which gatescope's own forward pass would leave "
+                    "out: take it off while you open the model"
+                )
 
 
 def _own_logits(network: Any, pieces: torch.Tensor) -> torch.Tensor:

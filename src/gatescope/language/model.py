@@ -56,17 +56,22 @@ class LanguageModel(Subject, RunsJobs):
         corrupt: str | Sequence[str],
         answers: Sequence[Any],
         roles: Mapping[str, Any] | None = None,
+        *,
+        within_word: bool = False,
     ) -> Pairs:
         """Plain prompts for `gs.patch`: one pair, or lists with an entry for each pair.
 
         `answers` are the clean prompt's continuation and its rival, as (" Mary", " John").
         `roles` name texts in the clean prompts, at whose last occurrence one can then patch.
+        `within_word` allows answers that finish the prompt's last word, and so have no space.
         """
         if isinstance(clean, str):
             roles = {role: [text] for role, text in (roles or {}).items()}
-            return prompt_pairs(self.tokenizer, [clean], [corrupt], [answers], roles)  # type: ignore[list-item]
+            return prompt_pairs(self.tokenizer, [clean], [corrupt], [answers], roles, within_word)  # type: ignore[list-item]
         corrupt = corrupt if isinstance(corrupt, str) else list(corrupt)
-        return prompt_pairs(self.tokenizer, list(clean), corrupt, list(answers), roles or {})
+        return prompt_pairs(
+            self.tokenizer, list(clean), corrupt, list(answers), roles or {}, within_word
+        )
 
     @torch.no_grad()
     def run_jobs(self, jobs: Sequence[Job], attention: bool) -> list[Readout]:

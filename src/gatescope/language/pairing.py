@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gatescope.errors import GatescopeError, warn
+from gatescope.errors import GatescopeError
 from gatescope.language.pieces import PADDING, continuation, encode
 from gatescope.language.prompts import END, Continuing, Prompts
 from gatescope.tasks import Pairs
@@ -19,6 +19,7 @@ def prompt_pairs(
     corrupt: Sequence[str],
     answers: Sequence[Sequence[str]],
     roles: Mapping[str, Sequence[str]],
+    within_word: bool,
 ) -> Pairs:
     _check_lists(clean, corrupt, answers, roles)
     spelt = [[encode(tokenizer, text) for text in side] for side in (clean, corrupt)]
@@ -29,7 +30,7 @@ def prompt_pairs(
                 f"{len(other)}: a pair must be of equal length, and not empty"
             )
     pieces = np.array(
-        [_answer_pieces(tokenizer, *each) for each in zip(clean, answers, strict=True)]
+        [_answer_pieces(tokenizer, *each, within_word) for each in zip(clean, answers, strict=True)]
     )
     words, choices = np.unique(np.array(answers, dtype=object), return_inverse=True)
     used = sorted({piece for side in spelt for prompt in side for piece in prompt})
@@ -70,16 +71,26 @@ def _check_lists(clean: Any, corrupt: Any, answers: Any, roles: Mapping[str, Any
             raise GatescopeError(f"{role!r} cannot name a role: choose one word, not all or end")
 
 
-def _answer_pieces(tokenizer: Any, prompt: str, answers: Sequence[str]) -> list[int]:
+def _answer_pieces(
+    tokenizer: Any, prompt: str, answers: Sequence[str], within_word: bool
+) -> list[int]:
     first, second = (continuation(tokenizer, prompt, answer)[0] for answer in answers)
     if first == second:
         raise GatescopeError(
             f"the answers {answers[0]!r} and {answers[1]!r} start with the same token: "
             "move what they share to the end of the prompt"
         )
-    if prompt[-1].isalpha() and any(answer[0].isalpha() for answer in answers):
-        warn("an answer goes on with its prompt's last word: start it with a space")
+    if not within_word and _has_case(prompt[-1]) and any(_has_case(each[0]) for each in answers):
+        raise GatescopeError(
+            f"an answer goes on with the last word of {prompt[-40:]!r}: start it with a space, or "
+            "if it is that word's ending, say within_word=True"
+        )
     return [first, second]
+
+
+def _has_case(letter: str) -> bool:
+    """Scripts with capitals put spaces between words, which Chinese, say, does not."""
+    return letter.lower() != letter.upper()
 
 
 def _span(tokenizer: Any, prompt: str, text: str) -> list[int]:

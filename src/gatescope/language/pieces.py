@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gatescope.errors import GatescopeError, warn
+from gatescope.errors import GatescopeError
 from gatescope.patching import Readout
 from gatescope.tasks import Trials
 
@@ -56,11 +56,11 @@ def encode(tokenizer: Any, text: str) -> list[int]:
     return list(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
 
-def warn_of_second_start(start: Sequence[int], first_pieces: Sequence[int]) -> None:
+def check_one_start(start: Sequence[int], first_pieces: Sequence[int]) -> None:
     if set(start) & set(first_pieces):
-        warn(
-            "a prompt begins with the start token, and gets a second one: leave it out, or open "
-            "the model with start_token=False"
+        raise GatescopeError(
+            "a prompt begins with the start token, and would get a second one: leave it out, or "
+            "open the model with start_token=False"
         )
 
 

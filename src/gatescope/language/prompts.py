@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gatescope.errors import GatescopeError, unknown
-from gatescope.language.pieces import PADDING, Pieces, Script, encode, warn_of_second_start
+from gatescope.language.pieces import PADDING, Pieces, Script, check_one_start, encode
 from gatescope.patching import Readout
 from gatescope.tasks import Outcome, Pairs, Task, Trials
 from gatescope.tasks.base import Trial
@@ -108,7 +108,7 @@ class Plain(Script):
         if encode(tokenizer, prompts.texts[0]) != self.piece_ids[first[first != PADDING]].tolist():
             raise GatescopeError("these pairs are another tokenizer's: make them with model.pairs")
         self.highest = int(max(*start, self.piece_ids.max(), prompts.choice_pieces.max()))
-        warn_of_second_start(start, self.piece_ids[prompts.tokens[:, 0]].tolist())
+        check_one_start(start, self.piece_ids[prompts.tokens[:, 0]].tolist())
 
     def spell(self, tokens: np.ndarray) -> Pieces:
         owners = np.where(tokens == PADDING, PADDING, np.arange(tokens.shape[1]))
