@@ -37,6 +37,11 @@ class Returning(Net):
         return self.body(*self.both(tokens))
 
 
+class Headless(Returning):
+    def forward(self, tokens):
+        return self.body(self.rnn(self.embed(tokens))[0])
+
+
 @pytest.mark.parametrize(
     ("returns", "sizes"),
     [
@@ -58,8 +63,6 @@ def test_the_logits_are_told_from_what_is_beside_them(returns, sizes):
     ("cause", "returns", "sizes", "option"),
     [
         ("any may be a hidden state", lambda hidden, logits: (hidden, logits), {"width": V}, 1),
-        ("add the readout", lambda hidden, logits: hidden, {}, 0),
-        ("add the readout", lambda hidden, logits: (hidden, None), {}, 0),
         ("cut them out", lambda hidden, logits: logits.mT, {"logits": 16}, 1),
         ("probabilities", lambda hidden, logits: logits.sigmoid(), {}, 0),
     ],
@@ -68,6 +71,14 @@ def test_in_doubt_the_adapter_that_is_shown_gives_the_logits(cause, returns, siz
     net = Returning(returns, **sizes)
     model = gs.wrap(net, TASK, forward=adapters(net, cause)[option])
     assert_close(model.run(CLEAN).logits, net.both(CLEAN)[1][..., :V])
+
+
+@pytest.mark.parametrize("width", [16, V])
+@pytest.mark.parametrize("returns", [lambda hidden: hidden, lambda hidden: (hidden, None)])
+def test_a_hidden_state_alone_is_refused_with_the_readout_to_add(returns, width):
+    net = Headless(returns, width)
+    model = gs.wrap(net, TASK, forward=adapters(net, "add the readout")[0])
+    assert_close(model.run(CLEAN).logits, net.both(CLEAN)[1])
 
 
 def test_the_adapter_for_a_softmax_gives_the_same_logit_differences():
@@ -142,6 +153,13 @@ def test_a_gpt_is_wrapped_with_the_names_that_the_message_shows():
     net.h[1].c_attn.register_forward_hook(swap_queries)
     net(CORRUPT)
     assert_close(found, at_query(net(CLEAN, CLEAN)[0])[:, :V])
+
+
+def test_a_gpt_whose_vocabulary_is_as_wide_as_a_layer_keeps_its_targets_in_the_adapter():
+    (net := SmallGPT()).h.append(nn.Sequential(nn.Linear(8, 64), nn.Linear(64, 8)))
+    names = {"write": "h.1.c_attn[8:16]", "read": "h.1.c_attn[:8]"}
+    model = gs.wrap(net, TASK, **names, forward=adapters(net, "cut them out", **names)[1])
+    assert_close(model.run(CLEAN).logits, net.eval()(CLEAN, CLEAN)[0][..., :V])
 
 
 def test_a_second_argument_that_changes_the_logits_is_not_taken_for_targets():

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from options import shaken
 from torch import nn
 from torch.nn.utils import prune
 from torch.testing import assert_close
@@ -82,13 +83,8 @@ def test_an_empty_control_says_why_and_the_advice_fills_it(kind):
     net.gain, net.body = kind(torch.ones(8)), lambda net, x: net.rnn(x * net.gain)[0]
     table = gs.audit(gs.wrap(net, TASK), count=4)
     assert table["untrained"].isna().all()
-    assert (
-        table["conclusion"]
-        .iloc[0]
-        .endswith(
-            "`untrained` is empty: nothing draws gain afresh, so give the module a "
-        "reset_parameters that does."
-    )
+    said = "`untrained` is empty: nothing draws gain afresh, so give the module a reset_parameters"
+    assert said in table["conclusion"].iloc[0]
     net.__class__ = Drawing
     assert not torch.isclose(gs.wrap(net, TASK).untrained().weights["gain"], net.gain).any()
 
@@ -119,9 +115,11 @@ def restless():
         net.counts += 1
         net.scales[0].mul_(2)
         x = net.mix((x * net.scales[0] * net.mask).to(net.mix.weight.dtype)).real
-        return net.rnn(x + net.steps.sum() + torch.zeros(8, device=net.device))[0]
+        return net.rnn(x + net.steps[0] + torch.zeros(8, device=net.device))[0]
 
-    net = Restless(body, rnn=nn.GRU(8, 8, batch_first=True), mix=nn.Linear(8, 8, dtype=torch.cfloat))
+    net = Restless(
+        body, rnn=nn.GRU(8, 8, batch_first=True), mix=nn.Linear(8, 8, dtype=torch.cfloat)
+    )
     net.embed.max_norm, net.device = 1.0, "cpu"
     net.register_buffer("calls", torch.zeros((), dtype=torch.long))
     net.kept, net.notes, net.counts = {"states": []}, Notes(), np.zeros(2)
@@ -166,6 +164,18 @@ def test_no_use_changes_the_module_or_the_subject(names):
         USES[name](model)
         assert contents(net, model) == before, name
     assert_close(model.run(CLEAN).logits, net(CLEAN))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_nor_does_any_change_a_built_in_subject(dtype, tmp_path):
+    model = shaken(TASK).to(dtype)
+    before = {name: each.clone() for name, each in model.weights.items()}
+    gs.audit(model, count=3)
+    gs.lesion(model, count=3)
+    gs.save(model, tmp_path / "model")
+    gs.to_lens(model, tmp_path / "lens")
+    gs.train(start=model, epochs=1, sequences=8, engine="autograd", workers=1, progress=False)
+    assert_close(model.weights, before, rtol=0, atol=0)
 
 
 def test_complex_weights_are_drawn_afresh_for_the_control():

@@ -52,7 +52,7 @@ def audit(
     if control := model.untrained():
         answers["untrained"] = (observe(control, trials).prediction == trials.answer).mean()
     notes: dict[str, Any] = {"baselines": simple.to_dict(), "heads": []} if top_heads else {}
-    receiver, obstacles, asides, contents = None, [], [], []
+    receiver, obstacles, asides, contents = None, [], list[str](), []
     directions: list[dict[str, Any]] = []
     markers = as_table(dict.fromkeys(model.task.markers(), NO_ESTIMATE)).set_index("measure")
     if accuracy.value < (needed := learnt_accuracy(simple)):

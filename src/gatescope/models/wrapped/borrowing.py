@@ -201,8 +201,9 @@ def _items(value: object) -> Iterable[tuple[Any, Any]]:
 
 def _refill(contents: Iterable[tuple[Any, Any]]) -> None:
     for container, items in contents:
-        container.clear()
-        (container.extend if isinstance(container, list | deque) else container.update)(items)
+        if container or items:  # most are a submodule's dicts of hooks, and empty
+            container.clear()
+            (container.extend if isinstance(container, list | deque) else container.update)(items)
 
 
 def _joined(path: str, key: object) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import torch
@@ -13,16 +14,18 @@ from gatescope.models.agreement import disagreement
 from gatescope.models.checker import every_token_changed
 from gatescope.models.devices import as_ids
 from gatescope.models.wrapped.layout import Layout, find_layout
-from gatescope.models.wrapped.subject import NAMED, WrappedModel, with_targets, with_tokens
+from gatescope.models.wrapped.parts import Part
+from gatescope.models.wrapped.subject import NAMED, Forward, WrappedModel, with_targets, with_tokens
 
 _SAMPLED_TOKENS = 1024
-_CALLS = {with_tokens: "net(tokens)", with_targets: "net(tokens, tokens)"}
+_CALLS: Mapping[Forward, str] = {with_tokens: "net(tokens)", with_targets: "net(tokens, tokens)"}
 
 
 def with_logits(model: WrappedModel) -> WrappedModel:
     """The model, knowing how to call its module and which of the outputs to read."""
     model, layouts = _sequence_outputs(model)
-    model = _chosen(model, layouts) if layouts else _given_targets(model)
+    model = _chosen(model, layouts) if layouts else _chosen(*_given_targets(model))
+    _check_width(model)
     _check_meaning(model)
     return model
 
@@ -52,17 +55,17 @@ def _layouts(model: WrappedModel) -> dict[str, Layout]:
     return found
 
 
-def _given_targets(model: WrappedModel) -> WrappedModel:
+def _given_targets(model: WrappedModel) -> tuple[WrappedModel, dict[str, Layout]]:
     """A module such as nanoGPT gives only the last position's logits, unless it has targets."""
     tokens = as_ids(model.task.sample(3).tokens, model.device)
     last = next(iter(model.outputs(tokens).values()))
     if model.forward is with_tokens:
         with suppress(Exception):
-            found = _chosen(
-                *_sequence_outputs(replace(model, forward=with_targets, fixed_length=False))
-            )
-            if not disagreement(_rows(found, tokens)[:, -1], last.reshape(len(tokens), -1)):
-                return found
+            other = replace(model, forward=with_targets, fixed_length=False)
+            other, layouts = _sequence_outputs(other)
+            key, layout = next(iter(layouts.items()))
+            if not disagreement(layout.rows(other.outputs(tokens)[key])[:, -1], last.flatten(1)):
+                return other, layouts
     raise GatescopeError(
         f"its logits have shape {list(last.shape)} for {len(tokens)} sequences of "
         f"{tokens.shape[1]} tokens, as if for the last position only, and an audit needs logits at "
@@ -72,43 +75,52 @@ def _given_targets(model: WrappedModel) -> WrappedModel:
 
 
 def _chosen(model: WrappedModel, layouts: Mapping[str, Layout]) -> WrappedModel:
-    """An output as wide as the input of one of the module's layers may be a hidden state."""
-    size, tokens = len(model.task.vocabulary), as_ids(model.task.sample(3).tokens, model.device)
-    matrices = (model.weights.get(name) for name in model.network.parameters)
-    inner = {each.shape[-1] for each in matrices if each is not None and each.ndim > 1}
-    outer = [key for key, each in layouts.items() if each.width not in inner or key in NAMED]
-    exact = [key for key, each in layouts.items() if each.width == size]
+    """The model that reads the one output that can be its logits."""
+    exact = [key for key, each in layouts.items() if each.width == len(model.task.vocabulary)]
+    outer = [key for key, each in layouts.items() if not _may_be_hidden(model, key, each)]
     keys = [key for key in exact if key in outer] or sorted({*exact, *outer}) or list(layouts)
-    values = {key: layouts[key].rows(model.outputs(tokens)[key]) for key in keys}
-    keys = [
-        k for k in keys if not any(_is_softmax(values[k], values[x]) for x in keys if x != k)
-    ] or keys
-    if len(keys) > 1:
+    outputs = model.outputs(as_ids(model.task.sample(3).tokens, model.device))
+    values = {key: layouts[key].rows(outputs[key]) for key in keys}
+    derived = {a for a, b in permutations(keys, 2) if _is_softmax(values[a], values[b])}
+    if len(keys := [key for key in keys if key not in derived] or keys) > 1:
         options = (_adapter(model, key, "{}") for key in keys)
         raise GatescopeError(
             "it returns several tensors, and any may be a hidden state. Say which are its logits, "
             f"with {' or '.join(options)}"
         )
-    model = replace(model, output=keys[0], logits_layout=layouts[keys[0]])
-    if (width := model.logits_layout.width) < size:
+    return replace(model, output=keys[0], logits_layout=layouts[keys[0]])
+
+
+def _may_be_hidden(model: WrappedModel, key: str, layout: Layout) -> bool:
+    """Whether an output is as wide as the input of a layer, and is not named as logits."""
+    weights = (model.weights[name] for name in model.network.parameters if name in model.weights)
+    return key not in NAMED and any(x.ndim > 1 and x.shape[-1] == layout.width for x in weights)
+
+
+def _check_width(model: WrappedModel) -> None:
+    """Refuses too few logits, and what may be a hidden state that has not been read out."""
+    size, width = len(model.task.vocabulary), model.logits_layout.width
+    if width < size:
         raise GatescopeError(
             f"it gives {width} logits at a position, and the task has {size} tokens: give one for "
             "each of task.vocabulary, in that order"
         )
-    if model.output not in (*exact, *outer):
-        readouts = (
-            path
-            for path, each in model.network.modules.items()
-            if isinstance(each, nn.Linear) and each.weight.shape == (size, width)
-        )
-        read_out = f"net.get_submodule({next(readouts, 'READOUT')!r})({{}})"
+    if not _may_be_hidden(model, model.output, model.logits_layout):
+        return
+    readouts = {
+        path: Part(path, each)
+        for path, each in model.network.modules.items()
+        if type(each) is nn.Linear and each.weight.shape == (size, width)
+    }
+    idle = [path for path, probes in model.probes(readouts).items() if not probes[0].calls]
+    if width > size or (idle and model.forward in _CALLS):
+        read_out = f"net.get_submodule({[*idle, *readouts, 'YOUR_READOUT'][0]!r})({{}})"
         raise GatescopeError(
             f"it gives {width} numbers at a position, as its layers do, and the task has {size} "
             f"tokens. If that is a hidden state, add the readout: "
             f"{_adapter(model, model.output, read_out)}. If the first {size} are its logits, cut "
             f"them out: {_cut(model, 0)}"
         )
-    return model
 
 
 def _check_meaning(model: WrappedModel) -> None:
