@@ -131,3 +131,14 @@ def test_the_subject_without_a_mistake_passes_and_leaves_the_generator_alone():
 def test_a_glimpse_of_the_last_answer_is_found_in_a_long_task():
     with pytest.raises(gs.GatescopeError, match="future: its logits at position 510"):
         gs.check_subject(planted(gs.FlipFlop(), logits=only_at(510)))
+
+
+def test_complex_and_whole_weights_keep_their_kind_and_set_no_precision():
+    real, pairs = planted(), TASK.sample(4).edit("stored.register")
+    phases = torch.tensor([1j, 2 + 1j])
+    mixed = replace(real, weights={"order": torch.arange(2), "phases": phases} | real.weights)
+    wide = mixed.to(torch.float64).weights
+    assert [each.dtype for each in wide.values()] == [torch.int64, torch.complex128, torch.float64]
+    assert wide["phases"].tolist() == phases.tolist()
+    ours, theirs = (gs.steer(each, pairs, np.full(9, 0.5), "in") for each in (mixed, real))
+    assert ours.equals(theirs)

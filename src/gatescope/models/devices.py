@@ -38,6 +38,13 @@ def widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor
 
 
+def moved_to(target: str | torch.device | torch.dtype, tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor on a device, or in a precision. Complex and whole numbers keep their kind."""
+    if isinstance(target, torch.dtype) and not tensor.is_floating_point():
+        return tensor.to(target.to_complex()) if tensor.is_complex() else tensor
+    return tensor.to(target)
+
+
 def precision_of(weights: Mapping[str, torch.Tensor]) -> torch.dtype:
     """The type of the real numbers that a model with these weights computes in."""
     wide = any(each.dtype in (torch.float64, torch.complex128) for each in weights.values())

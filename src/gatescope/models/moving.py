@@ -8,7 +8,7 @@ import torch
 
 from gatescope.errors import GatescopeError
 from gatescope.models.carrying import carried
-from gatescope.models.devices import as_ids
+from gatescope.models.devices import as_ids, exact_products
 from gatescope.models.subject import Architecture, Subject, Weights
 from gatescope.own_code import explain, is_own
 from gatescope.tasks import Task
@@ -102,8 +102,9 @@ def checked(model: Subject, found: Subject) -> Subject:
 
 
 @torch.no_grad()
+@exact_products()
 def _logits(model: Subject, tokens: np.ndarray) -> np.ndarray:
-    return model.run(as_ids(tokens, model.device)).logits.double().cpu().numpy().copy()
+    return model.run(as_ids(tokens, model.device)).logits.cpu().double().numpy().copy()
 
 
 def _weights(architecture: Architecture, weights: Weights, old: Task, new: Task) -> Weights:

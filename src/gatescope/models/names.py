@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from torch import Tensor
 
 from gatescope.errors import GatescopeError, unknown
+from gatescope.models.devices import exact_products
 from gatescope.models.subject import Site, Subject, Trace
 from gatescope.settings import check_choice
 
@@ -18,6 +19,7 @@ def takes_any_site(run: Run) -> Run:
     """Lets a `run` that knows only indivisible sites take whole layers, and refuse other names."""
 
     @wraps(run)
+    @exact_products()
     def by_parts(
         self: Subject,
         tokens: Tensor,

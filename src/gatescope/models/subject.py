@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from gatescope.errors import GatescopeError
+from gatescope.models.devices import is_inexact, moved_to
 from gatescope.settings import as_mapping
 from gatescope.tasks import Gate, Task, Trials
 from gatescope.tasks.past import Lesson, Past
@@ -191,7 +192,7 @@ class Subject(ABC):
             return control
         # A `run` that ignores `weights` would pass the trained model off as its own control.
         for name, weight in shaken.items():
-            if weight.is_floating_point():
+            if is_inexact(weight):
                 shaken[name] = weight + weight.new_tensor(rng.random(weight.shape))
         tokens = torch.tensor(self.task.sample(2).tokens, device=self.device).long()
         with torch.no_grad():
@@ -268,7 +269,7 @@ class Subject(ABC):
 
     def to(self, target: str | torch.device | torch.dtype) -> Subject:
         """The same model on another device, or in another precision."""
-        moved = {name: weight.to(target) for name, weight in self.weights.items()}
+        moved = {name: moved_to(target, weight) for name, weight in self.weights.items()}
         return replace(self, weights=moved)
 
     def __repr__(self) -> str:

@@ -15,7 +15,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from gatescope.models import TransformerModel
-from gatescope.models.devices import as_ids
+from gatescope.models.devices import as_ids, exact_products
 from gatescope.patching.cuts import batches
 from gatescope.tasks import Task, Trials
 from gatescope.waiting import Steps
@@ -35,6 +35,7 @@ def part_names(task: Task) -> list[str]:
 
 
 @torch.no_grad()
+@exact_products()
 def split_scores(model: TransformerModel, scoring: int, trials: Trials) -> Split:
     used, row = np.unique(trials.sequence, return_inverse=True)
     tokens = as_ids(trials.tokens[used], model.device)

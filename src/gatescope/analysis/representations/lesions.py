@@ -8,7 +8,7 @@ import pandas as pd
 from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.scores import read
 from gatescope.models import Subject
-from gatescope.models.devices import as_ids
+from gatescope.models.devices import as_ids, exact_products
 from gatescope.statistics import share
 from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents
@@ -21,6 +21,7 @@ _DEV_SEQUENCES = 100
 Lesions = Mapping[str, Sequence[str]]
 
 
+@exact_products()
 def dedicated(model: Subject) -> dict[str, list[str]]:
     """For each register, the parts that hold its contents on DEDICATED_FROM of dev trials."""
     dev = model.split("dev", _DEV_SEQUENCES).tokens

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
-from gatescope.models.devices import as_ids
+from gatescope.models.devices import as_ids, exact_products
 from gatescope.models.ordinary import in_full
 from gatescope.patching.paths import look_up
 
@@ -26,6 +26,7 @@ def choose(model: Subject, names: Iterable[str]) -> Sites:
 
 
 @torch.no_grad()
+@exact_products()
 def measure(
     model: Subject, tokens: Int[Tensor, "batch position"], sites: Sites | None
 ) -> dict[str, Float[Tensor, "batch position unit"]]:

@@ -10,7 +10,7 @@ from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.representations.recording import every_trial
 from gatescope.analysis.scores import read
 from gatescope.models import Subject
-from gatescope.models.devices import as_ids
+from gatescope.models.devices import as_ids, exact_products
 from gatescope.models.subject import Traffic
 from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents
@@ -46,7 +46,7 @@ def beside_task(subjects: Mapping[str, Subject], sequence: Trials) -> pd.DataFra
 
 def traffic(model: Subject, sequence: Trials) -> pd.DataFrame:
     """A row per trial and place; none if the subject can't say."""
-    with torch.no_grad():
+    with torch.no_grad(), exact_products():
         found = model.traffic(as_ids(sequence.tokens[0], model.device))
     trials = every_trial(sequence)
     return (
