@@ -103,6 +103,27 @@ def jspsych_json(trials, rng):
     return json.dumps(events, indent=rng.choice([None, "\t"])), options
 
 
+def gorilla(trials, rng):
+    """A row for every screen, each with the spreadsheet's columns. A timeout has its own zone."""
+    records = [{"Trial Number": "BEGIN TASK"}]
+    for each in trials:
+        screen = {"Participant Private ID": each["participant"], "Trial Number": each["trial"]}
+        screen |= {name: each[name] for name in ("session", "block", "trial_type", "match", "text")}
+        screen |= {"display": "practice" if each["practice"] else "task", "Correct": 0}
+        answer = {"Zone Type": "timelimit_screen", "Reaction Time": DEADLINE + 1.3}
+        if each["rt"]:
+            answer = {"Zone Type": "response_keyboard", "Reaction Time": each["rt"]}
+            answer |= {"Response": _key(each), "Correct": each["correct"]}
+        fixation = {"Zone Type": "fixation", "Reaction Time": round(rng.uniform(249, 251), 1)}
+        records += [
+            screen | fixation | {"Screen Number": 1},
+            screen | answer | {"Screen Number": 2},
+        ]
+    records.append({"Trial Number": "END TASK", "Reaction Time": 600_000})
+    text = _table(records, lambda t: '"' + t.replace('"', '""') + '"', _names(records, rng))
+    return text + "END OF FILE\n", {"skip": {"display": "practice"}, "only": {"Screen Number": 2}}
+
+
 def r_csv2(trials, rng):
     """write.csv2: row names under an empty name, quoted text, decimal commas and NA."""
     records = [
@@ -114,3 +135,40 @@ def r_csv2(trials, rng):
         for number, each in enumerate(trials, start=1)
     ]
     return _table(records, str, _names(records, rng), ";"), {"skip": {"practice": True}}
+
+
+# R's objects, in the text form of its own files. The first number is the type, with flags.
+R_FUNCTION = "1027\n253\n254\n254\n"
+
+
+def r_vector(values, **attributes):
+    """Of text, whole numbers or decimals, where None is NA. `kind` stands for R's `class`."""
+    example = next((value for value in values if value is not None), "")
+    if isinstance(example, str):
+        return _r_object(16, [_r_text(value) for value in values], attributes)
+    items = [f"{'NA' if value is None else value}\n" for value in values]
+    return _r_object(13 if isinstance(example, int) else 14, items, attributes)
+
+
+def r_frame(columns, rows):
+    names, vectors = zip(*columns, strict=True)
+    attributes = {"names": names, "kind": ["data.frame"], "row.names": [None, -rows]}
+    return _r_object(19, vectors, attributes)
+
+
+def r_workspace(**objects):
+    return "RDA2\nA\n2\n262912\n131840\n" + _r_pairs(objects)
+
+
+def _r_object(kind, items, attributes):
+    flags = kind + 256 * ("kind" in attributes) + 512 * bool(attributes)
+    named = {name.replace("kind", "class"): r_vector(each) for name, each in attributes.items()}
+    return f"{flags}\n{len(items)}\n{''.join(items)}" + (_r_pairs(named) if named else "")
+
+
+def _r_pairs(objects):
+    return "".join(f"1026\n1\n{_r_text(name)}{each}" for name, each in objects.items()) + "254\n"
+
+
+def _r_text(text):
+    return "9\n-1\n" if text is None else f"262153\n{len(text)}\n{text}\n"

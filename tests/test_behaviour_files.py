@@ -17,7 +17,7 @@ from simulated import HEADER, PUBLISHED, as_text, simulate
 
 import gatescope as gs
 from gatescope import files
-from gatescope.people import formats
+from gatescope.people.reading import formats
 
 ROWS = simulate(people=2)
 CLEAN = as_text(ROWS)
@@ -67,21 +67,13 @@ def person(name, header=HEADER):
     return as_text([row for row in ROWS if row["participant"] == name], header)
 
 
-def with_practice(**columns):
-    practice = [row | {"block": 0, "rt": 2.5} for row in ROWS[:20]]
-    return recoded([*practice, *ROWS], **columns)
-
-
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
-PHASES = with_practice(phase=lambda row: "main" if row["block"] else "Practice")
-LOOPS = with_practice(**{"practice_loop.thisN": lambda row: "" if row["block"] else row["trial"]})
-THOUSANDS = recoded(IN_MS, rt=lambda row: f'"{row["rt"]:,}"')
-BITS = recoded(trial_type=lambda row: int(row["trial_type"] == "reference"))
 SAME = {
     "semicolons and decimal commas": EUROPEAN,
     "a sep line": "sep=;\r\n" + EUROPEAN,
     "quoted decimal commas": recoded(rt=lambda row: f'"{row["rt"]}"'.replace(".", ",")),
     "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Windows-1252": CLEAN.replace("p01", "Jürgen").encode("cp1252"),
     "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
     "a byte-order mark and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
@@ -115,72 +107,23 @@ SAME = {
     "a group that is named for practice": recoded(
         group=lambda row: "practice_first" if row["participant"] == "p01" else "control"
     ),
+    "seconds for one person and ms for another": as_text([*ROWS[:120], *IN_MS[120:]]),
+    "E-Prime's columns for each procedure": as_text(
+        [
+            row | {f"{own}.ACC": row["correct"], f"{own}.RT": row["rt"]}
+            for row in IN_MS
+            for own in ["Red" if row["trial_type"] == "reference" else "Blue"]
+        ],
+        [*HEADER[:4], "Red.ACC", "Red.RT", "Blue.ACC", "Blue.RT"],
+    ),
+    "OpenSesame's correct, never set": recoded(
+        accuracy=lambda row: row["correct"], correct=lambda _: "undefined"
+    ),
+    "a key on the welcome screen": CLEAN.replace(",rt\n", ",key.rt,hello.rt\np01,,,,,,3.2\n"),
     "a session's clock": recoded(session_time=lambda row: row["trial"]),
     **{each.__name__: each.compress(CLEAN.encode()) for each in (gzip, bz2, lzma)},
     "xlsx with a title and notes": workbook(notes="Run in May", data="Study 2\n\n" + CLEAN),
     **{f"misses as {code!r}": missing(code) for code in ("", "NA", "None", "null", 0, -1, "[]")},
-}
-# The file, a part of the message, and the options that settle it.
-ASKED = {
-    "0 and 1": (BITS, "--code reference=VALUE", {"codes": {"reference": 1, "comparison": 0}}),
-    "1 and 2": (
-        recoded(correct=lambda row: 2 - row["correct"]),
-        "holds '2': is that correct or error",
-        {"codes": {"error": 2}},
-    ),
-    "half a code": (
-        recoded(correct=lambda row: 1 - row["correct"]).replace(",0,", ",2,", 1),
-        "--code error=VALUE",
-        {"codes": {"correct": [0, 2], "error": 1}},
-    ),
-    "own names": (CLEAN.replace(",rt", ",lag"), "--column rt=NAME", {"columns": {"rt": "lag"}}),
-    "a doubled name": (
-        recoded(late=lambda _: 9).replace("late", "RT"),
-        "'rt' (#6) or 'RT' (#7)",
-        {"columns": {"rt": "#6"}},
-    ),
-    "a likely participant": (
-        CLEAN.replace("participant", "ID"),
-        "but has 'ID'",
-        {"columns": {"participant": "id"}},
-    ),
-    "thousands": (THOUSANDS, "may set off thousands", {"decimal": "."}),
-    "a code for a miss": (missing(999), "holds '999'", {"codes": {"no_rt": 999}}),
-    "a word for a miss": (missing("slow"), "line 10", {"codes": {"no_rt": "SLOW"}}),
-    "a unit that misleads": (CLEAN.replace(",rt", ",RT (ms)"), "--rt-unit", {"rt_unit": "s"}),
-    "practice": (PHASES, "--skip 'phase=Practice'", {"skip": {"phase": "practice"}}),
-    "a practice loop": (LOOPS, "practice_loop.thisN=*", {"skip": {"practice_loop.thisN": "*"}}),
-    "fixations": (
-        CLEAN.replace("\np02,1", "\np02,1,fixation,,,\np02,1"),
-        "--skip 'trial_type=fixation'",
-        {"skip": {"trial_type": "fixation"}},
-    ),
-    "sittings": (
-        recoded([*ROWS, *({**row, "day": 2} for row in ROWS)], day=lambda row: row.get("day", 1)),
-        "--column 'session=day'",
-        {"columns": {"session": "day"}},
-    ),
-    "sittings under a name that says nothing": (
-        recoded([*ROWS, *({**row, "T": 2} for row in ROWS)], T=lambda row: row.get("T", 1)),
-        "block '1' of 'p01' comes back",
-        {"columns": {"session": "T"}},
-    ),
-    "practice among other words": (
-        with_practice(list=lambda row: "main_a" if row["block"] else "refback_practice_a"),
-        "--skip 'list=refback_practice_a'",
-        {"skip": {"list": "refback_practice_a"}},
-    ),
-    "E-Prime's practice mode": (
-        with_practice(**{"PracticeMode[Block]": lambda row: "No" if row["block"] else "Yes"}),
-        "--skip 'PracticeMode[Block]=Yes'",
-        {"skip": {"PracticeMode[Block]": "yes"}},
-    ),
-    "numbers that skip": (
-        recoded(trial=lambda row: 2 * row["trial"]),
-        "--column order=NAME",
-        {"columns": {"order": "trial"}},
-    ),
-    "sheets": (workbook(a=person("p01"), b=person("p02")), "sheets 'a', 'b'", {"sheets": "*"}),
 }
 REFUSED = {
     "is empty": "\n , \n",
@@ -191,12 +134,12 @@ REFUSED = {
     "line 2 has 9 cells": recoded(text=lambda _: "a;b").replace(",", ";").replace("\n", ";\n"),
     "row.names = FALSE": CLEAN.replace("\np", "\n1,p"),
     "line 122 is a header with another separator": person("p01") + person("p02").replace(",", ";"),
-    "below the header at line 122, has no column for rt": person("p01")
+    "no column holds rt for the rows from line 122": person("p01")
     + person("p02").replace(",rt", ",lag"),
-    "commas, semicolons or tabs": CLEAN.replace(",", " "),
+    "commas, semicolons or tabs": re.sub("[a-z_]+", r'"\g<0>"', CLEAN).replace(",", " "),
     "neither seconds nor milliseconds": recoded(rt=lambda row: row["rt"] * 1e6),
     "small whole numbers": recoded(rt=lambda row: round(row["rt"])),
-    "many do not": recoded(IN_MS, rt=lambda row: row["rt"] if row["trial"] % 5 else 0.8),
+    "Write them in one unit": recoded(IN_MS, rt=lambda row: row["rt"] if row["trial"] % 5 else 0.8),
     "holds 'inf'": missing("inf"),
     "the column 'participant' is empty": CLEAN.replace("p02", ""),
     "lines 2 and 242 are both trial 1": as_text([*ROWS, ROWS[0]], NUMBERED),
@@ -212,37 +155,20 @@ REFUSED = {
     "E-DataAid": "*** Header Start ***\nVersionPersist: 1".encode("utf-16"),
     "old or password-protected": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
     "damaged or not xlsx": workbook(data=CLEAN)[:900],
-    "not UTF-8": b"\x89PNG\r\n\x1a\n\0\0\0\r",
+    "a picture": b"\x89PNG\r\n\x1a\n\0\0\0\r",
     "over 2,000,000 rows": CLEAN + "\n" * 2_000_000,
     "over 16,384 columns": "," * 20_000,
 }
 WARNED = {
-    "Windows-1252": [CLEAN.replace("p01", "Jürgen").encode("cp1252")],
     "each is taken as one person": [person(name, HEADER[1:]) for name in ("p01", "p02")],
-    "sorted by trial": [as_text(random.Random(0).sample(ROWS, len(ROWS)), NUMBERED)],
-    "taken as one: 'p01 = P01'": [CLEAN.replace("p01", "P01", 7)],
-    "kept apart: '7 / 007'": [CLEAN.replace("p01", "7").replace("p02", "007")],
-    "others' as ms": [as_text([*ROWS[:120], *IN_MS[120:]])],
-    "--skip 'phase=training'": [
-        recoded(phase=lambda row: "training" if row["block"] == 1 else "test")
-    ],
-    "--skip 'practice=yes'": [recoded(practice=lambda _: "yes")],
-    "line 33 is below another header": [as_text(ROWS[:30]) + as_text(ROWS[30:])],
-    "under another name": [person("p01"), person("p01").replace("p01", "p02")],
+    "line 242 is alone in its block": [CLEAN + "p02,#DIV/0!,reference,same,1,0.8\n"],
+    "as one participant: 'p01 = P01'": [CLEAN.replace("p01", "P01", 7)],
 }
 
 
 @pytest.mark.parametrize("variant", SAME)
 def test_a_variant_gives_the_same_costs(score, variant):
     assert_published(score(SAME[variant]))
-
-
-@pytest.mark.parametrize("variant", ASKED)
-def test_a_doubt_is_asked_about_and_its_option_settles_it(score, variant):
-    data, cause, options = ASKED[variant]
-    with pytest.raises(gs.GatescopeError, match=re.escape(cause)):
-        score(data)
-    assert_published(score(data, **options))
 
 
 @pytest.mark.parametrize("cause", REFUSED)
@@ -268,15 +194,23 @@ def test_a_person_may_have_several_files(tmp_path):
     for first in range(0, len(ROWS), 60):
         path = tmp_path / "sub-{participant}_run-{block}.tsv".format(**ROWS[first])
         path.write_text(as_text(ROWS[first : first + 60], HEADER[2:], "\t"))
+    with pytest.raises(gs.GatescopeError, match=r"named like runs.* --name-pattern"):
+        gs.behaviour(tmp_path.glob("*"))
     found = gs.behaviour(tmp_path.glob("*"), name_pattern=r"sub-(p\d+)", columns={"block": None})
     assert_published(found)
 
 
-def test_skipping_real_trials_or_nothing_at_all_warns(score):
-    with pytest.warns(gs.GatescopeWarning, match="use --exclude"):
-        score(CLEAN, skip={"correct": 0})
-    with pytest.warns(gs.GatescopeWarning, match="no row has the value .* of 'block'"):
-        score(CLEAN, skip={"block": 9})
+def test_several_sheets_are_asked_about(score):
+    book = workbook(a=person("p01"), b=person("p02"))
+    with pytest.raises(gs.GatescopeError, match=r"sheets 'a', 'b'.* --sheet '\*'"):
+        score(book)
+    assert_published(score(book, sheets="*"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_text_is_decoded_in_silence(encoding, caplog):
+    assert files.decode("Jürgen \u201cµ\u201d".encode(encoding)) == "Jürgen \u201cµ\u201d"
+    assert files.decode(b"") == caplog.text == ""
 
 
 @pytest.mark.parametrize(
@@ -288,6 +222,8 @@ def test_skipping_real_trials_or_nothing_at_all_warns(score):
         ("--code same=1 --code different=1", "both same and different"),
         ("--code correct=0", "holds '1'"),
         ("--skip phase=practice", "no column 'phase'"),
+        ("--skip block=1,9", "no row has the value '9' of 'block'"),
+        ("--accept all", "unknown thing to accept"),
         ("--max-rt 2.5", "write 2500"),
         ("--min-rt 900 --max-rt 800", "above 900"),
         ("--trim-sd nan", "trim_sd must be"),
@@ -301,7 +237,7 @@ def test_a_mistaken_option_is_named(command, tmp_path, options, cause):
     (tmp_path / "a.csv").write_text(CLEAN)
     done = command("behaviour", tmp_path / "a.csv", *options.split(), "--json")
     assert (done.code, done.out) == (2, "")
-    assert cause in done.err.splitlines()[-1]
+    assert cause in done.err
 
 
 def test_sizes_are_checked_before_reading(score, tmp_path, monkeypatch):

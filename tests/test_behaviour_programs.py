@@ -3,7 +3,6 @@
 import gzip
 import random
 import re
-import shlex
 import zipfile
 
 import lab_files
@@ -15,7 +14,7 @@ from simulated import HEADER, PUBLISHED, as_text, plain_costs, simulate
 import gatescope as gs
 
 pytestmark = pytest.mark.filterwarnings("error")
-PROGRAMS = ["psychopy", "opensesame", "eprime", "jspsych", "jspsych_json", "r_csv2"]
+PROGRAMS = ["psychopy", "opensesame", "eprime", "jspsych", "jspsych_json", "gorilla", "r_csv2"]
 TEXTS = [
     *("X", "a, b", "two\nlines", '"', '"open', 'shut"', '5", wide', "C:\\pictures\\", "\u200fא"),
     *('Press "f", or j', '"f" or j', '"f", "j"', 'say "f, j" now', 'Press "f"\nor "j"'),
@@ -115,15 +114,16 @@ def test_a_timeout_is_no_response_though_it_has_a_time(options):
     logged, plain = timeouts()
     assert costs(logged, **options) == costs(plain, **options)
     logged, _ = timeouts("response_probe", "response_time_probe")
-    logged = [row | {"response": "space"} for row in logged]
+    later = {"response": "space", "correct": 0}
+    logged = [row | {"correct_probe": row["correct"]} | later for row in logged]
     assert costs(logged, columns={"rt": "response_time_probe"}, **options) == costs(
         plain, **options
     )
 
 
-def test_timeouts_that_no_column_tells_are_warned_of():
+def test_timeouts_that_no_column_tells_are_asked_about():
     logged, plain = timeouts("pressed")
-    with pytest.warns(gs.GatescopeWarning, match="errors take about 4,000 ms"):
+    with pytest.raises(gs.GatescopeError, match="errors take about 4,000 ms"):
         costs(logged)
     assert costs(logged, columns={"response": "pressed", "correct": "correct"}) == costs(plain)
 
@@ -141,28 +141,6 @@ def test_an_answer_that_looks_like_silence_is_no_timeout(key):
     assert costs(rows, codes={"different": key} if key == "None" else {}) == costs(ROWS)
 
 
-@pytest.mark.parametrize(
-    ("name", "value", "header"),
-    [
-        ("day", "{}", [*HEADER, "trial"]),
-        ("date", "2024-01-01 10:0{}", HEADER),
-        ("session_minutes", "{}", HEADER),
-    ],
-)
-def test_a_change_that_may_be_within_one_sitting_is_only_warned_of(name, value, header):
-    rows = [row | {name: value.format(row["trial"] // 20)} for row in ROWS]
-    with pytest.warns(gs.GatescopeWarning, match=f"line 21: '{name}' changes"):
-        found = costs(pd.DataFrame(rows)[[*header, name]])
-    assert found == costs(pd.DataFrame(ROWS)[header])
-
-
-def test_no_remedy_drops_the_session_column():
-    rows = [row | {"session": row["block"], "block": 1, "day": row["trial"] // 40} for row in ROWS]
-    with pytest.warns(gs.GatescopeWarning, match="session=NAME.* --column 'session=session'$"):
-        costs(rows)
-    assert costs(rows, columns={"session": "session"}) == costs(ROWS)
-
-
 @pytest.mark.parametrize("name", ["session_nr", "SessionNr", "Session Number"])
 def test_sessions_are_kept_apart(name):
     table = pd.DataFrame(ROWS)[HEADER]
@@ -172,32 +150,9 @@ def test_sessions_are_kept_apart(name):
 @pytest.mark.parametrize("name", ["visit", "SESSION_ID", "ses", "date"])
 def test_what_may_be_a_session_is_asked_about_only_if_it_matters(name):
     table = pd.DataFrame(ROWS)[HEADER].assign(**{name: lambda table: table["block"]})
-    with pytest.raises(gs.GatescopeError, match=f"line 62: .* --column 'session={name}'"):
+    with pytest.raises(gs.GatescopeError, match=f"--column session={name},"):
         costs(table.assign(block=1))
     assert costs(table.assign(block=1), columns={"session": name}) == costs(table)
-
-
-def test_a_restarted_block_is_offered_the_clock_that_rises_through_it(tmp_path, command):
-    rows = [
-        row | {"block": 1, "time_elapsed": 3 * row["trial"], "time stamp": 1000 + 3 * number}
-        for number, row in enumerate(ROWS)
-    ]
-    (tmp_path / "a.csv").write_text(as_text(rows, [*rows[0]]))
-    offer = re.search(
-        r"restarted.*? (--column .*?)\. ", command("behaviour", tmp_path / "a.csv").err
-    )
-    assert shlex.split(offer[1]) == ["--column", "order=time stamp", "--column", "trial=trial"]
-    assert costs(tmp_path / "a.csv", columns={"order": "time stamp", "trial": "trial"}) == costs(
-        ROWS
-    )
-
-
-@pytest.mark.parametrize("length", [10, 30])
-def test_an_inner_loops_count_does_not_cut_a_block(length):
-    rows = [row | {"onset": 2.5 * n, "trial": n % length} for n, row in enumerate(ROWS)]
-    with pytest.warns(gs.GatescopeWarning, match=f"line {length + 2}: .* --column trial=trial"):
-        assert costs(rows, columns={"order": "onset"}) == costs(ROWS)
-    assert costs(rows, columns={"order": "onset", "trial": None}) == costs(ROWS)
 
 
 def test_a_clock_beside_a_count_still_shows_missing_trials():
@@ -219,10 +174,10 @@ def test_a_clock_beside_a_count_still_shows_missing_trials():
         ),
     ],
 )
-def test_what_may_be_practice_is_warned_of(name, practice, main, skip):
+def test_what_may_be_practice_is_asked_about(name, practice, main, skip):
     rows = [row | {"block": 0, name: practice} for row in ROWS[:20]]
     rows += [row | {name: main} for row in ROWS]
-    with pytest.warns(gs.GatescopeWarning, match=re.escape(f"--skip '{name}={skip}'")):
+    with pytest.raises(gs.GatescopeError, match=f"--skip '?{re.escape(f'{name}={skip}')}"):
         costs(rows)
     assert costs(rows, skip={name: skip}) == costs(ROWS)
 
@@ -264,10 +219,42 @@ def test_a_wide_export_is_told_its_likely_columns():
     table = pd.DataFrame(timing).join(table.replace({"same": "f", "different": "j"}))
     with pytest.raises(gs.GatescopeError) as refused:
         costs(table.rename(columns=names))
-    assert dict(re.findall(r"Likely for (\w+): '(.*?)'", str(refused.value))) == names
-    assert "Screen" not in str(refused.value)
-    with pytest.raises(gs.GatescopeError, match=r"Likely for registr: 'register'"):
+    shown = re.findall(r"^  #\d+ '(.*?)': '(.*?)'", str(refused.value), re.MULTILINE)
+    assert set(names.values()) < set(dict(shown[:6]))
+    assert dict(shown)["Latency"] == str(ROWS[0]["rt"])
+    with pytest.raises(gs.GatescopeError, match=r"--exclude\n  #\d+ 'register'"):
         costs(table, skip={"registr": "top"})
+
+
+def r_trials(**changed):
+    columns = {name: lab_files.r_vector([row[name] for row in ROWS]) for name in HEADER}
+    pairs = [(name.rstrip("_"), column) for name, column in (columns | changed).items()]
+    return lab_files.r_frame(pairs, len(ROWS))
+
+
+def test_only_the_trials_of_an_r_workspace_matter(tmp_path):
+    vector, count = lab_files.r_vector, len(ROWS)
+    matches = [1 + (row["match"] == "same") for row in ROWS]
+    trials = r_trials(
+        match=vector(matches, levels=["different", "same", None], kind=["factor"]),
+        rt=vector([row["rt"] for row in ROWS], dim=[count, 1]),
+        gaze=vector([0.5] * 2 * count, dim=[count, 2]),
+        note=vector([1, None] * (count // 2), levels=[None], kind=["factor"]),
+    )
+    counts = vector([1, 2, 3, 4], dim=[2, 2], kind=["table"])
+    saved = lab_files.r_workspace(f=lab_files.R_FUNCTION, d=trials, t=counts)
+    (tmp_path / "a.RData").write_text(saved)
+    assert costs(tmp_path / "a.RData") == costs(pd.DataFrame(ROWS)[HEADER])
+
+
+def test_two_columns_of_one_name_are_asked_about_in_r_and_in_pandas(tmp_path):
+    table = pd.DataFrame(ROWS)[HEADER]
+    trials = r_trials(rt_=lab_files.r_vector([2 * row["rt"] for row in ROWS]))
+    (tmp_path / "a.RData").write_text(lab_files.r_workspace(d=trials))
+    for source in tmp_path / "a.RData", pd.concat([table, 2 * table["rt"]], axis=1):
+        with pytest.raises(gs.GatescopeError, match="--column 'rt=#6' or --column 'rt=#7'"):
+            costs(source)
+        assert costs(source, columns={"rt": "#6"}) == costs(table)
 
 
 def test_r_files_are_read(tmp_path):

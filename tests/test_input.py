@@ -109,7 +109,6 @@ def test_fuzzed_sequences_and_places(reference, data):
         assert row["patched_logit_diff"] == pytest.approx(row["clean_logit_diff"], abs=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:.*Windows-1252")
 @fuzz
 @given(
     st.dictionaries(st.sampled_from(STUDY_KEYS), VALUES, min_size=1, max_size=3),

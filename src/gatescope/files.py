@@ -3,32 +3,23 @@
 import json
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from gatescope.errors import GatescopeError, warn
+from gatescope.errors import GatescopeError
 
 Location = str | os.PathLike[str]
 
 MOST_TEXT_BYTES = 256 * 2**20
 
 
-def decode(data: bytes, source: str) -> str:
-    """UTF-8, UTF-16 or UTF-32; failing those Windows-1252, which Excel saves, with a warning."""
-    encoding = json.detect_encoding(data)
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-    problem = f"{source}, line {line}: not UTF-8 text"
-    if encoding == "utf-8" and b"\0" not in data:
-        with suppress(UnicodeDecodeError):
-            text = data.decode("cp1252")
-            advice = "so read as Windows-1252; if letters look wrong, save it as UTF-8"
-            warn(f"{problem}, {advice}")
-            return text
-    raise GatescopeError(f"{problem}; save it as UTF-8")
+def decode(data: bytes) -> str:
+    """Text in UTF-8, in what its byte-order mark names, or in Windows-1252, which Excel saves."""
+    from bs4 import UnicodeDammit  # slow to import, and many commands read no text
+
+    # It would log a complaint about empty bytes, though not about empty text.
+    found = UnicodeDammit(data or "", user_encodings=["utf-8", "windows-1252"])  # type: ignore[arg-type]
+    return found.unicode_markup or ""
 
 
 def read_bytes(path: Path) -> bytes:
@@ -49,7 +40,7 @@ def read_stream(stream: BinaryIO, source: str, size: int = 0) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    return decode(read_bytes(path), str(path))
+    return decode(read_bytes(path))
 
 
 def write_atomically(path: Path, data: bytes | str) -> None:

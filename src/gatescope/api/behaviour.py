@@ -17,6 +17,7 @@ from gatescope.files import Location
 from gatescope.people import saving, trial_lists
 from gatescope.people.options import OPTIONS, split_options
 from gatescope.people.reading import read_trials
+from gatescope.people.reading.plausibility import check_plausible
 from gatescope.people.scoring import Behaviour, judged, score
 from gatescope.tasks import ReferenceBack, Task, splits
 
@@ -39,6 +40,7 @@ def behaviour(
     rt_unit: str | None = None,
     decimal: str | None = None,
     name_pattern: str | None = None,
+    accept: str | Iterable[str] = (),
     min_rt: float | None = None,
     max_rt: float | None = None,
     trim_sd: float | None = None,
@@ -52,6 +54,7 @@ def behaviour(
 
     `columns` maps roles to a lab's names, and `codes` meanings to its values. `only`, `skip` and
     `exclude` map a column to a value or a list. `min_rt` and `max_rt` are in milliseconds.
+    `accept` takes the words that an error gives for `--accept`, where the data are really so.
     """
     options = {name: value for name, value in locals().items() if name in OPTIONS}
     check_plot(plot)
@@ -141,6 +144,7 @@ def read_people(
         files = [Path(each) for each in given]
         saving.check_not_input(outputs, files)
     rows = read_trials(files, layout)
+    check_plausible(rows, layout, trimming)
     return rows, judged(rows, trimming)
 
 

@@ -29,7 +29,7 @@ def lab_options(
             "--column",
             "ROLE=NAME",
             "Your column for participant, session, block, trial, order, trial_type, match, "
-            "correct, response, rt, register or symbol.",
+            "correct, response, rt, register or symbol; A+B joins two.",
         ),
     ] = None,
     codes: Annotated[
@@ -58,6 +58,9 @@ def lab_options(
     name_pattern: Annotated[
         str | None, typer.Option(metavar="REGEX", help="Finds the participant in a file's path.")
     ] = None,
+    accept: Annotated[
+        Repeated, _repeatable("--accept", "WORD", "Go on past a doubt; its message gives the word.")
+    ] = None,
     min_rt: Annotated[float | None, options.decimal("Drop faster trials (ms).")] = None,
     max_rt: Annotated[float | None, options.decimal("Drop slower trials (ms).")] = None,
     trim_sd: Annotated[
@@ -83,6 +86,7 @@ def lab_options(
         rt_unit=rt_unit,
         decimal=decimal,
         name_pattern=name_pattern,
+        accept=[word for each in accept or [] for word in each.split(",")],
         min_rt=min_rt,
         max_rt=max_rt,
         trim_sd=trim_sd,

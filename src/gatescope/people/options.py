@@ -11,7 +11,8 @@ from gatescope.settings import check_choice, check_flag, check_number
 
 # Each role's own name comes first. The others are names that can hardly mean anything else.
 COLUMNS = {
-    "participant": "participant participantid participantnr subject subjectid subjectnr subj",
+    "participant": "participant participantid participantnr participantprivateid "
+    "subject subjectid subjectnr subj",
     "session": "session sessionnr sessionno sessionnum sessionnumber",
     "block": "block blocknr blockno blocknum blocknumber blocks.thisn",
     "trial": "trial trialnr trialno trialnum trialnumber trials.thisn",
@@ -35,6 +36,19 @@ CODES = {
     "no_rt": "miss missed timeout",
 }
 UNITS = {"s": 1000.0, "ms": 1.0}
+# What stops a run because it is usually a mistake, and what `--accept` says in its place.
+ACCEPTABLE = {
+    "practice": "they are trials to score",
+    "screens": "each row is a trial of its own",
+    "skips": "they are not trials, and those around them follow one another",
+    "joins": "it does follow that trial",
+    "misses": "they are trials with no response",
+    "times": "these are real reaction times",
+    "errors": "people really did so badly",
+    "names": "they are different people",
+    "copies": "they are different people",
+    "unmatched": "these files just have no such row",
+}
 
 Values = Mapping[str, Any]
 
@@ -52,6 +66,7 @@ class Layout:
     rt_unit: str | None = None
     decimal: str | None = None
     name_pattern: str | None = None
+    accept: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in "columns", "codes", "only", "skip", "exclude":
@@ -61,6 +76,8 @@ class Layout:
             check_choice("column role", role, COLUMNS)
         for meaning in self.codes:
             check_choice("code", meaning, CODES)
+        for doubt in self.accept:
+            check_choice("thing to accept", doubt, ACCEPTABLE)
         if self.rt_unit is not None:
             check_choice("unit of reaction time", self.rt_unit, UNITS)
         if self.decimal not in (None, ".", ","):
@@ -71,6 +88,10 @@ class Layout:
             raise GatescopeError(
                 f"the name pattern {self.name_pattern!r} is not a regular expression: {error}"
             ) from None
+
+    def stop_unless_accepted(self, doubt: str, problem: str) -> None:
+        if doubt not in self.accept:
+            raise GatescopeError(f"{problem}. If {ACCEPTABLE[doubt]}, add --accept {doubt}")
 
 
 @dataclass(frozen=True)
@@ -111,8 +132,9 @@ def split_options(given: Mapping[str, Any]) -> tuple[Layout, Trimming]:
         check_choice("option", name, OPTIONS)
     mappings = "columns", "codes", "only", "skip", "exclude"
     chosen = {k: v for k, v in given.items() if (v if k in mappings else v is not None)}
-    sheets = chosen.get("sheets", ())
-    chosen["sheets"] = (sheets,) if isinstance(sheets, str) else tuple(sheets)
+    for name in "sheets", "accept":
+        some = chosen.get(name, ())
+        chosen[name] = (some,) if isinstance(some, str) else tuple(some)
     of_layout = {each.name: chosen.pop(each.name) for each in fields(Layout) if each.name in chosen}
     return Layout(**of_layout), Trimming(**chosen)
 

@@ -1,12 +1,14 @@
 """What people saw: their trials as unbroken stretches, with symbols and registers as numbers."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.people.words import quoted
+from gatescope.tasks import ReferenceBack
 
 MOST_REGISTERS = 64
 
@@ -24,16 +26,11 @@ class Seen:
     symbol: np.ndarray
     register: np.ndarray
     stored: np.ndarray  # by registers: the row of the last reference trial before, or -1
+    is_same: np.ndarray  # whether the symbol is the one that its register holds
 
     @property
     def is_reference(self) -> np.ndarray:
         return (self.trials["trial_type"] == "reference").to_numpy()
-
-    @property
-    def is_same(self) -> np.ndarray:
-        """Whether the symbol is the one that its register holds."""
-        held = self.stored[np.arange(len(self.symbol)), self.register]
-        return (held >= 0) & (self.symbol[held] == self.symbol)
 
     @property
     def filled(self) -> np.ndarray:
@@ -74,13 +71,29 @@ def seen_in(trials: pd.DataFrame) -> Seen:
     symbol, register = (_as_met(trials[name], stretch) for name in ("symbol", "register"))
     if (registers := register.max(initial=0) + 1) > MOST_REGISTERS:
         raise GatescopeError(f"a block has {registers:,} registers: check --column register=NAME")
-    stores = (trials["trial_type"] == "reference").to_numpy()[:, None]
-    rows = np.arange(len(trials))[:, None]
-    written = pd.DataFrame(np.where(stores & (register[:, None] == range(registers)), rows, -1))
-    stored = written.groupby(stretch).cummax().groupby(stretch).shift(fill_value=-1)
-    found = Seen(trials, stretch, symbol, register, stored.to_numpy())
+    instruction = np.where(trials["trial_type"] == "reference", "store", "ignore")
+    task = ReferenceBack(registers=int(registers))
+    stored, is_same = _played(task, stretch, instruction, register, symbol)
+    found = Seen(trials, stretch, symbol, register, stored, is_same)
     _check_answers(found)
     return found
+
+
+def _played(
+    task: ReferenceBack, stretch: np.ndarray, *shown: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`stored` and `is_same`, by the task's own rules. Each stretch begins with empty registers."""
+    registers, step = task.fields["register"], cache(task.step)
+    stored, is_same = np.full((len(stretch), task.registers), -1), np.zeros(len(stretch), bool)
+    opens = np.diff(stretch, prepend=-1) != 0
+    for row, (instruction, register, symbol) in enumerate(zip(*shown, strict=True)):
+        if opens[row]:
+            state, written = task.start(), [-1] * task.registers
+        state, outcome = step(state, (instruction, registers[register], f"Sym{symbol}", ""))
+        stored[row], is_same[row] = written, outcome.answer == "same"
+        if outcome.writes is not None:
+            written[registers.index(outcome.writes)] = row
+    return stored, is_same
 
 
 def _as_met(labels: pd.Series, stretch: np.ndarray) -> np.ndarray:

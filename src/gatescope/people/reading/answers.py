@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
-from gatescope.people.header import candidates
 from gatescope.people.options import CODES, Layout, spellings
-from gatescope.people.rows import Rows
-from gatescope.people.words import ABSENT, bare, folded, listed, quoted
+from gatescope.people.reading.columns import candidates
+from gatescope.people.reading.sheet import Sheet
+from gatescope.people.words import ABSENT, bare, folded, listed, option, quoted
 
 _MEANINGS = {
     "trial_type": ("reference", "comparison"),
@@ -22,7 +22,7 @@ _QUESTIONS = {"trial_type": ("reference",), "match": ("same", "match")}
 _MOST_SILENT_WHEN_RIGHT = 0.02
 
 
-def decoded(rows: Rows, role: str, layout: Layout, needed: np.ndarray | bool = True) -> np.ndarray:
+def decoded(rows: Sheet, role: str, layout: Layout, needed: np.ndarray | bool = True) -> np.ndarray:
     """Each row's meaning, or "" where it has none. A `needed` row must have a known code."""
     codes = _codes(role, bare(rows.name(role)), layout)
     meanings = rows.read(role, lambda text: codes.get(folded(text), "?"), object)
@@ -37,12 +37,12 @@ def decoded(rows: Rows, role: str, layout: Layout, needed: np.ndarray | bool = T
             f"is that {first} or {second}? Say what its values "
             f"({listed(rows.text(role)[strange])}) mean with --code {first}=VALUE "
             f"--code {second}=VALUE, name another column with --column {instead}=NAME, or "
-            f"leave out rows that are not trials with --skip {quoted(f'{name}={text}')}",
+            f"leave out rows that are not trials with {option('skip', name, text)}",
         )
     return np.where(meanings == "?", "", meanings)
 
 
-def correctness(rows: Rows, match: np.ndarray, answered: np.ndarray, layout: Layout) -> np.ndarray:
+def correctness(rows: Sheet, match: np.ndarray, answered: np.ndarray, layout: Layout) -> np.ndarray:
     """`correct`, `error`, `miss`, or "" where the file doesn't say."""
     if "correct" in rows.roles:
         found = decoded(rows, "correct", layout, answered)
@@ -56,11 +56,11 @@ def correctness(rows: Rows, match: np.ndarray, answered: np.ndarray, layout: Lay
     return np.where(answered, found, "miss").astype(object)
 
 
-def _timed_out(rows: Rows, found: np.ndarray, layout: Layout) -> np.ndarray:
+def _timed_out(rows: Sheet, found: np.ndarray, layout: Layout) -> np.ndarray:
     """OpenSesame logs a timeout as an error at the deadline, and only its empty response tells."""
     keys = {".", "-"}.union(*(spellings(each) for each in layout.codes.values()))
     nothing = (ABSENT - keys) | spellings(layout.codes.get("miss", CODES["miss"].split()))
-    answers = rows.read("answer", folded, object)
+    answers = rows.read("response", folded, object)
     # What is on a person's right answers too is an answer, as in go/no-go, or about something else.
     on_right = pd.Series(found == "correct")
     people = rows.text("participant")

@@ -6,10 +6,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from gatescope.errors import warn
 from gatescope.people.options import CODES, UNITS, Layout, spellings
-from gatescope.people.rows import Rows
-from gatescope.people.words import ABSENT, bare, folded
+from gatescope.people.reading.sheet import Sheet
+from gatescope.people.words import ABSENT, bare, folded, option
 
 # The medians that leave no doubt: from a tenth of a second to 20 seconds.
 _MEDIANS = {"s": (0.1, 20), "ms": (100, 20_000)}
@@ -33,7 +32,7 @@ def number(text: str, decimal: str | None = None) -> float:
     return float(text) if known and abs(float(text)) < _LARGEST else math.nan
 
 
-def milliseconds(rows: Rows, people: np.ndarray, layout: Layout) -> np.ndarray:
+def milliseconds(rows: Sheet, people: np.ndarray, layout: Layout) -> np.ndarray:
     """NaN where there was no response, which programs also write as 0 or less."""
     none = ABSENT | spellings(layout.codes.get("no_rt", CODES["no_rt"].split()))
     times = rows.read("rt", lambda t: 0 if folded(t) in none else number(t, layout.decimal), float)
@@ -41,8 +40,7 @@ def milliseconds(rows: Rows, people: np.ndarray, layout: Layout) -> np.ndarray:
     rows.refuse(
         np.isnan(times),
         "rt",
-        f"that is not a reaction time{marked}. Correct it, or if it means no response, "
-        "say so with --code no_rt=VALUE",
+        f"that is not a reaction time{marked}. Correct it, or {_if_a_code(rows, np.isnan(times))}",
     )
     times[times <= 0] = np.nan
     if layout.decimal is None and layout.rt_unit != "s":
@@ -63,7 +61,12 @@ def milliseconds(rows: Rows, people: np.ndarray, layout: Layout) -> np.ndarray:
     return (times * np.where(units == "s", UNITS["s"], UNITS["ms"])).round(9)
 
 
-def _units(rows: Rows, times: np.ndarray, people: np.ndarray, layout: Layout) -> np.ndarray:
+def _if_a_code(rows: Sheet, odd: np.ndarray) -> str:
+    code = option("code", "no_rt", rows.text("rt")[odd.argmax()][:60])
+    return f"if it means no response, say so with {code}"
+
+
+def _units(rows: Sheet, times: np.ndarray, people: np.ndarray, layout: Layout) -> np.ndarray:
     """Each row's unit. It is found for each person, since merged files can hold both."""
 
     def per_person(values: np.ndarray, summary: str) -> np.ndarray:
@@ -74,35 +77,38 @@ def _units(rows: Rows, times: np.ndarray, people: np.ndarray, layout: Layout) ->
     fits = [median.between(*limits).to_numpy() for limits in _MEDIANS.values()]
     units = np.select(fits, list(_MEDIANS), "")
     if layout.rt_unit:
-        if (odd := timed & (units != layout.rt_unit)).any():
-            warn(
-                f"{rows.source}: a median reaction time of {median[odd.argmax()]:g} "
-                f"{layout.rt_unit} is unlikely: check --rt-unit"
+        if (odd := timed & (units != layout.rt_unit) & (units != "")).any():
+            layout.stop_unless_accepted(
+                "times",
+                f"{rows.where(odd)}: this person's median time would be {median[odd.argmax()]:g} "
+                f"{layout.rt_unit}. Leave out --rt-unit, and each person's unit is found",
             )
         return np.full(len(times), layout.rt_unit)
     stated = re.fullmatch(r"(?:rt|re\w+time)(ms|s)(?:ec)?", bare(rows.name("rt")))
-    in_seconds, in_ms = units == "s", units == "ms"
+    unit = units[timed.argmax()]
     doubts = {
         "this person's times fit neither seconds nor milliseconds": units == "",
         "this person's times are all small whole numbers": (
-            in_seconds & (per_person(times % 1, "max") == 0)
+            (units == "s") & (per_person(times % 1, "max") == 0)
         ),
-        "most of this person's times look like seconds, and this one does not": (
-            in_seconds & (times >= 100)
-        ),
-        "most of this person's times look like milliseconds, and many do not": (
-            in_ms & (times < 20) & (per_person(times < 20, "mean") > 0.05)
-        ),
-        "the times do not fit the unit in the column's name": units
-        != (stated[1] if stated else units),
     }
     for doubt, where in doubts.items():
-        rows.refuse(
-            where & timed,
-            "rt",
-            f"{doubt}. Give the unit with --rt-unit s or --rt-unit ms, the decimal mark with "
-            "--decimal, or a code for no response with --code no_rt=VALUE",
-        )
-    if in_seconds.any() and in_ms.any():
-        warn(f"{rows.source}: some people's times were read as seconds, and others' as ms")
+        remedy = "Name another column with --column rt=NAME, give the decimal mark with --decimal, "
+        remedy += "or if they are seconds or milliseconds all the same, say which with --rt-unit"
+        rows.refuse(where & timed, "rt", f"{doubt}. {remedy}")
+    rows.refuse(
+        timed & (units != (stated[1] if stated else units)),
+        "rt",
+        f"the times do not fit the unit in the column's name. Say so with --rt-unit {unit}",
+    )
+    # A pause or a slip of the finger can look like the other unit, but not one time in twenty.
+    other = np.where(units == "s", times >= 100, times < 20)
+    mixed = other & (per_person(other, "mean") > 0.05)
+    rows.refuse(
+        mixed,
+        "rt",
+        "many of this person's times look like seconds, and many like milliseconds. Write them in "
+        f"one unit; {_if_a_code(rows, mixed)}; or if they are real, add "
+        f"--rt-unit {units[mixed.argmax()]}",
+    )
     return units

@@ -8,7 +8,7 @@ import lzma
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -18,19 +18,14 @@ import pandas as pd
 
 from gatescope.errors import GatescopeError, unknown, warn
 from gatescope.files import MOST_TEXT_BYTES, decode, read_bytes
-from gatescope.people.header import candidates, header_fit, lacking
 from gatescope.people.options import Layout
-from gatescope.people.quoting import Row
-from gatescope.people.sheets import (
-    HEADER_WITHIN,
-    Sheet,
-    check_size,
-    empty,
-    header_row,
-    table_sheet,
-    text_sheet,
-)
-from gatescope.people.words import listed, printable, quoted, visible
+from gatescope.people.reading.columns import candidates, lacking
+from gatescope.people.reading.delimited import text_sheets
+from gatescope.people.reading.headers import HEADER_WITHIN, exports, header_fit, header_row
+from gatescope.people.reading.sheet import Row, Sheet, as_text, check_size, empty, from_frame
+from gatescope.people.words import listed, printable, quoted
+
+Titled = list[tuple[str, Sheet]]  # the title is empty unless it tells one of several
 
 _SAVE_AS = "save it as CSV or xlsx"
 _PACKED: dict[bytes, Callable[..., Any]] = {
@@ -48,13 +43,14 @@ _FOREIGN = {
     rb"<stata_dta>": f"a Stata file: {_SAVE_AS}",
     rb"PAR1\x15|ARROW1\0": f"a Parquet or Feather file: {_SAVE_AS}",
     rb"\x89HDF": f"an HDF5 file: {_SAVE_AS}",
+    rb"\x89PNG|\xff\xd8\xff|%PDF-": "a picture or a PDF: give the file of trials",
     rb"SQLite format": f"an SQLite database: {_SAVE_AS}",
     rb"\x80[\2-\5]": "a pickle, such as PsychoPy's .psydat: give the CSV file of its trials",
     rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar": "an archive: unpack it",
 }
 
 
-def open_sheets(path: Path, layout: Layout) -> list[Sheet]:
+def open_sheets(path: Path, layout: Layout) -> Titled:
     source = printable(str(path))
     if path.is_dir():
         raise GatescopeError(f"{source} is a folder: name its files, as in {source}/*.csv")
@@ -68,12 +64,12 @@ def open_sheets(path: Path, layout: Layout) -> list[Sheet]:
     for start, what in _FOREIGN.items():
         if re.match(start, data):
             raise GatescopeError(f"{source} is {what}")
-    text = decode(data, source)
+    text = decode(data)
     if "*** Header Start ***" in text[:100]:
         raise GatescopeError(f"{source} is an E-Prime log: export it as text with E-DataAid")
     if re.match(r'\s*(\[[{\r\n]|\{["\r\n])', text):
-        return [table_sheet(_json_trials(text, source), source, layout)]
-    return [text_sheet(text, source, layout)]
+        return [("", from_frame(_json_trials(text, source), source, layout))]
+    return [("", sheet) for sheet in text_sheets(text, source, layout)]
 
 
 def _unpacked(data: bytes, source: str) -> bytes:
@@ -95,30 +91,26 @@ def _json_trials(text: str, source: str) -> pd.DataFrame:
         trials = json.loads(text)
         names = {name for trial in trials for name in trial.keys()}  # noqa: SIM118
     check_size(source, len(trials), len(trials) * len(names))
-    return pd.DataFrame(trials)
+    return pd.DataFrame(trials, dtype=object)
 
 
-def _data_frames(data: bytes, source: str, layout: Layout) -> list[Sheet]:
-    """An .RData file holds named objects, and an .rds file one. Either may be a named list."""
-    import rdata
+def _data_frames(data: bytes, source: str, layout: Layout) -> Titled:
+    from gatescope.people.reading.r_files import data_frames  # rdata is slow to import
 
-    remedy = "save the trials in R with write.csv"
+    remedy = "save the trials alone in R, with write.csv"
     if len(data) > _R_BYTES_A_MINUTE:
         warn(f"{source} may take minutes to read: to be quicker, {remedy}")
     with _reading(source, "is an R file that cannot be read", remedy):
-        held = rdata.conversion.convert(rdata.parser.parse_data(data), default_encoding="utf-8")
-    named = held if isinstance(held, Mapping) else {"data": held}
-    frames = {str(name): each for name, each in named.items() if isinstance(each, pd.DataFrame)}
+        frames = data_frames(data)
     if not frames:
         raise GatescopeError(f"{source} is an R file that holds no data frame: {remedy}")
     titles = _chosen({name: list(map(str, each)) for name, each in frames.items()}, source, layout)
+    places = {
+        title: f"{source}, {quoted(title)}" if len(frames) > 1 else source for title in titles
+    }
     return [
-        table_sheet(
-            frames[title].rename_axis(None),
-            f"{source}, {quoted(title)}" if len(frames) > 1 else source,
-            layout,
-        )._replace(title=title if len(titles) > 1 else "")
-        for title in titles
+        (title if len(titles) > 1 else "", from_frame(frames[title], where, layout))
+        for title, where in places.items()
     ]
 
 
@@ -140,7 +132,7 @@ def _chosen(headers: dict[str, list[str]], source: str, layout: Layout) -> list[
     return titles
 
 
-def _workbook(data: bytes, source: str, layout: Layout) -> list[Sheet]:
+def _workbook(data: bytes, source: str, layout: Layout) -> Titled:
     import openpyxl
 
     with _reading(source, "is damaged or not xlsx", _SAVE_AS):
@@ -165,21 +157,17 @@ def _workbook(data: bytes, source: str, layout: Layout) -> list[Sheet]:
             # Notes beside the table shift nothing here, as they might in a CSV.
             width = max(len(cells) for _, cells in rows)
             check_size(where, len(rows), len(rows) * width)
-            (_, header), *below = [(n, cells + [""] * (width - len(cells))) for n, cells in rows]
-            sheets.append(Sheet(where, header, below, title if len(titles) > 1 else ""))
+            rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+            own = title if len(titles) > 1 else ""
+            sheets += [(own, sheet) for sheet in exports(where, rows, layout)]
         return sheets
 
 
 def _cells(page: Any, source: str, layout: Layout) -> Iterator[Row]:
-    def text(value: object) -> str:
-        if isinstance(value, float):
-            return str(value).replace(".", layout.decimal or ".")
-        return "" if value is None else visible(str(value))
-
     page.reset_dimensions()  # some programs declare a wrong size, and rows would be lost
     cells = characters = 0
     for line, values in enumerate(page.iter_rows(values_only=True), start=1):
-        row = [text(value) for value in values]
+        row = [as_text(value, layout) for value in values]
         cells, characters = cells + len(row), characters + sum(map(len, row))
         check_size(source, line, cells)
         _check_unpacked(source, characters)

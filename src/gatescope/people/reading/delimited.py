@@ -1,6 +1,7 @@
-"""Text as rows of cells, with quotes as each lab program writes them.
+"""Delimited text as sheets, with quotes as each lab program writes them.
 
 A row is standard CSV if it can be. Another reading counts only if it gives a cell for each column.
+`pandas.read_csv` has one manner for a whole file, none like PsychoPy's, and no line numbers.
 """
 
 import csv
@@ -12,12 +13,22 @@ from itertools import islice
 
 from gatescope.errors import GatescopeError
 from gatescope.files import MOST_TEXT_BYTES
-from gatescope.people.codes import row_test
 from gatescope.people.options import Layout
+from gatescope.people.reading.answers import row_test
+from gatescope.people.reading.headers import (
+    HEADER_WITHIN,
+    SEPARATORS,
+    exports,
+    header_fit,
+    header_row,
+    header_test,
+)
+from gatescope.people.reading.sheet import Row, Sheet, check_size
+from gatescope.people.words import visible
 
-Row = tuple[int, list[str]]
 Test = Callable[[list[str]], bool]
 
+_HEADER_CHARACTERS = 2**18
 _LONGEST_ODD_ROW = 2**16
 _LINE_END = re.compile(r"\r\n?|\n")
 # What is between a quoted cell's outer quotes. A comma stands for the file's separator.
@@ -30,7 +41,24 @@ _MANNERS = (
 )
 
 
-def rough_rows(text: str, mark: str) -> Iterator[Row]:
+def text_sheets(text: str, source: str, layout: Layout) -> Iterator[Sheet]:
+    """The separator is the one that gives the likeliest header."""
+    text = visible(text)
+    check_size(source, max(map(text.count, "\r\n")), max(map(text.count, SEPARATORS)))
+    top = text[:_HEADER_CHARACTERS]
+    tops = {mark: list(islice(_rough_rows(top, mark), HEADER_WITHIN)) for mark in SEPARATORS}
+    headers = {mark: header_row(rows, layout, source) for mark, rows in tops.items()}
+    mark = max(headers, key=lambda mark: header_fit(headers[mark][1], layout))
+    line, header = headers[mark]
+    if sum(map(bool, header)) == 1:
+        raise GatescopeError(
+            f"{source} has one column: separate them by commas, semicolons or tabs"
+        )
+    rows = _rows_from(text, mark, line, source, header_test(header, layout), layout)
+    return exports(source, rows, layout)
+
+
+def _rough_rows(text: str, mark: str) -> Iterator[Row]:
     """Good enough to find the header by."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True)
     line = 1
@@ -39,7 +67,7 @@ def rough_rows(text: str, mark: str) -> Iterator[Row]:
         line = reader.line_num + 1
 
 
-def rows_from(
+def _rows_from(
     text: str, mark: str, line: int, source: str, is_header: Test, layout: Layout
 ) -> Iterator[Row]:
     """The rows from the header's `line` on. A quote that is left open never swallows trials."""
