@@ -215,9 +215,7 @@ def test_the_python_on_the_page_draws_its_figure(tmp_path, monkeypatch):
     assert labels[0] == labels[1] != []
 
 
-def test_a_misspelt_exclusion_warns_though_another_matches(command, tmp_path):
+def test_a_misspelt_exclusion_stops_though_another_matches(command, tmp_path):
     (tmp_path / "a.csv").write_text(as_text(NOISY), "utf-8")
-    with pytest.warns(gs.GatescopeWarning) as warned:
-        command("behaviour", tmp_path / "a.csv", "--skip", "participant=p01,p09")
-    (message,) = (str(each.message) for each in warned)
-    assert "no row has the value 'p09' of 'participant'" in message
+    done = command("behaviour", tmp_path / "a.csv", "--skip", "participant=p01,p09")
+    assert done.code == 2 and "no row has the value 'p09' of 'participant'" in done.err

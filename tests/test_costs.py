@@ -44,8 +44,7 @@ def test_a_model_is_scored_as_by_plain_loops(reference, kind):
 def test_a_list_with_responses_goes_straight_into_behaviour(tmp_path):
     model = untrained(gs.ReferenceBack())
     with_answers(model, 40).assign(participant="m", rt=0.7).to_csv(tmp_path / "a.csv")
-    with pytest.warns(gs.GatescopeWarning, match="most answers are errors"):
-        person = gs.behaviour(tmp_path / "a.csv")
+    person = gs.behaviour(tmp_path / "a.csv", accept="errors")
     errors = gs.costs(model, count=40).costs.loc["errors", "value"]
     assert list(person.costs.loc["errors", "value"]) == pytest.approx(list(errors))
     assert person.left_out["first of its block"] == person.left_out["no right answer"] == 40

@@ -120,6 +120,8 @@ def test_a_study_file_is_run_and_its_seeds_are_scored_through_training(tmp_path)
         (LSTM, made_up.people(registers="ab"), {}, "Train one with --registers 2"),
         (LSTM, made_up.people(2), {}, "it takes 3 people"),
         (LSTM, made_up.people(trials=3), {}, "none of the 36 trials can be scored"),
+        (LSTM, PEOPLE.assign(rt=PEOPLE["rt"].mask(PEOPLE.index == 9, 99999)), {}, "no_rt=99999"),
+        (LSTM, PEOPLE.assign(correct=1 - PEOPLE["correct"]), {}, "most answers are errors"),
         (LSTM, PEOPLE, {"history": 1}, "history must be"),
         (LSTM, PEOPLE, {"epochs": [1]}, "epochs are for a folder"),
         (LSTM, PEOPLE, {"min_tr": 100}, "min_rt"),
@@ -143,8 +145,6 @@ def test_a_mistake_is_named(models, table, options, message):
     [
         (PEOPLE.replace({"symbol": {"X": "NA"}}), "has no symbol, so it is left out"),
         (PEOPLE.assign(symbol=PEOPLE["symbol"][100:]), "no trial of 'p00' can be scored"),
-        (PEOPLE.assign(rt=PEOPLE["rt"].mask(PEOPLE.index % 50 == 9, 99999)), "over ten times"),
-        (PEOPLE.assign(correct=1 - PEOPLE["correct"]), "most answers are errors"),
         (PEOPLE.assign(correct=PEOPLE["correct"] | (PEOPLE.index > 99)), "errors cannot be scored"),
     ],
 )

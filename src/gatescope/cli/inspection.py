@@ -32,9 +32,7 @@ def predict(
     from gatescope.cli.shading import is_terminal, print_strips
 
     source = "standard input" if file == "-" else file
-    text = decode(
-        read_stream(sys.stdin.buffer, source) if file == "-" else read_bytes(Path(file)), source
-    )
+    text = decode(read_stream(sys.stdin.buffer, source) if file == "-" else read_bytes(Path(file)))
     subject = opening.any_model(model, task, shots, words, own_model, any_task=True)
     subject, trials = with_trials(subject, text, source, model)
     opening.say_other_task(subject, sys.stderr)  # standard output is only the answers

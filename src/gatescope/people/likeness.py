@@ -13,7 +13,6 @@ from gatescope.people.contrasts import MAIN_COSTS
 from gatescope.people.exclusions import RATES_ONLY
 from gatescope.people.histories import TOGETHER, baselines, histories
 from gatescope.people.margins import margins
-from gatescope.people.oddities import warn_of_oddities
 from gatescope.people.seen import seen_in
 from gatescope.people.words import listed
 from gatescope.people.yardstick import SITTING, Score, Yardstick
@@ -51,7 +50,6 @@ class Sample:
             history=histories(seen, self.rows, history)
         )
         self.yardsticks = self._yardsticks()
-        warn_of_oddities(trials, self.trials)
         self._warn_of_sample(trials)
         self._plain, cells = {}, baselines(seen, self.rows)
         self.baselines: dict[str, dict[str, Score]] = {name: {} for name in cells}

@@ -11,9 +11,7 @@ from gatescope.people.contrasts import COSTS, MAIN_CELLS, MAIN_COSTS, with_trans
 from gatescope.people.estimates import Sums
 from gatescope.people.exclusions import NO_COST, RATES_ONLY, reasons
 from gatescope.people.hssm import for_hssm
-from gatescope.people.oddities import warn_of_oddities
 from gatescope.people.options import Trimming
-from gatescope.people.order import in_order
 from gatescope.people.words import listed
 from gatescope.statistics import Estimate
 
@@ -57,7 +55,7 @@ def judged(rows: pd.DataFrame, trimming: Trimming) -> pd.DataFrame:
     """The rows that are trials, in the order run, with their transitions and reasons."""
     if (rows["reason"] != "").all():
         raise _nothing_to_score(rows["reason"])
-    trials = with_transitions(in_order(rows[rows["reason"] == ""]))
+    trials = with_transitions(rows[rows["reason"] == ""])
     return trials.assign(reason=reasons(trials, trimming))
 
 
@@ -76,7 +74,6 @@ def score(rows: pd.DataFrame, trials: pd.DataFrame) -> Behaviour:
     group["errors"] = estimates.at_least_binomial(group["errors"], errors)
     costs = list(COSTS) if (trials["register_transition"] == "switch").any() else MAIN_COSTS
     _warn_of_absences(trials, names, times)
-    warn_of_oddities(trials, rated[scored])
     return Behaviour(
         estimates.cost_table(group, costs),
         _participants(names, each, costs),

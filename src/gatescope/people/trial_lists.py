@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
-from gatescope.people.sheets import MOST_ROWS
+from gatescope.people.table import MOST_ROWS
 from gatescope.settings import check_count
 from gatescope.tasks import ReferenceBack, Task, Trials
 
