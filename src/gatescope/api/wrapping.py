@@ -1,6 +1,7 @@
 """A user's own network as a subject, and the check of any subject."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from gatescope.models.wrapped.building import wrapped
 from gatescope.models.wrapped.subject import Forward, with_tokens
 from gatescope.settings import LARGEST_SEED, check_count
 from gatescope.tasks import Gate, Task
+from gatescope.tasks.past import USUAL_SEQUENCES, Lesson
 
 Names = str | Iterable[str] | None
 
@@ -27,6 +29,7 @@ def wrap(
     *,
     sites: Names = None,
     data_seed: int = 0,
+    sequences: int = USUAL_SEQUENCES,
     forward: Forward | None = None,
 ) -> Subject:
     """A subject from a module that maps token ids to logits, with a copy of its weights.
@@ -34,15 +37,16 @@ def wrap(
     `write` and `read` name the submodules whose outputs are its gates. For nn.MultiheadAttention,
     nn.GRU and nn.LSTM, or a container of them, they mean the gates inside; left out, they mean all
     of those. `sites` are further submodules to record and patch. "qkv[64:128]" is a range of an
-    output's last axis. `data_seed` is that of the split it was trained on. `forward` says how to
-    get the logits, as in `lambda net, tokens: net(tokens)[1]`. A module that fails `check_subject`
-    is refused.
+    output's last axis. It was trained on at most so many `sequences` of the train split of
+    `data_seed`. `forward` says how to get the logits, as in `lambda net, tokens: net(tokens)[1]`.
+    A module that fails `check_subject` is refused.
     """
     if not isinstance(module, nn.Module):
         raise GatescopeError(f"wrap takes a torch.nn.Module, not {type(module).__name__}")
     if not isinstance(task, Task):
         raise GatescopeError(f"the task must be one such as gs.ReferenceBack(), not {task!r:.80}")
     check_count("data_seed", data_seed, 0, LARGEST_SEED)
+    task.check_sample_size("sequences", sequences)
     module = getattr(module, "_orig_mod", module)  # from under torch.compile
     if isinstance(module, torch.jit.ScriptModule):
         raise GatescopeError("a TorchScript module hides its gates: wrap the one it was made from")
@@ -50,7 +54,8 @@ def wrap(
         raise GatescopeError("`forward` takes a function, such as lambda net, tokens: net(tokens)")
     gates: dict[Gate, Any] = {"write": _names("write", write), "read": _names("read", read)}
     further = _names("sites", sites) or []
-    return wrapped(module, task, gates, further, data_seed, forward or _usual_forward(module))
+    model = wrapped(module, task, gates, further, data_seed, forward or _usual_forward(module))
+    return replace(model, past=(Lesson(task, sequences, data_seed),))
 
 
 def check_subject(subject: Model) -> None:

@@ -9,7 +9,9 @@ from gatescope.models import Subject, Transformer, TransformerModel, make_archit
 from gatescope.models.moving import check_own_task
 from gatescope.models.ordinary import in_full
 from gatescope.settings import LARGEST_SEED, check_count, defaults
+from gatescope.tasks import Task
 from gatescope.tasks.identity import recorded
+from gatescope.tasks.past import Past, read_past, record_of
 
 FORMAT = "gatescope-lens/1"
 START = "<start>"
@@ -59,6 +61,7 @@ def config_of(model: TransformerModel) -> dict[str, Any]:
         "model": {"kind": Transformer.kind} | {n: getattr(shape, n) for n in defaults(Transformer)},
         "vocabulary": vocabulary,
         "data_seed": int(model.data_seed),
+        "past": record_of(model.splits.past),
     }
     if shape.d_mlp:
         config |= {"d_mlp": shape.d_mlp, "act_fn": shape.activation}
@@ -106,6 +109,12 @@ def data_seed_of(config: Config) -> int:
     seed = own_entry(config, "data_seed", int, 0)
     check_count("the config's data_seed", seed, 0, LARGEST_SEED)
     return seed
+
+
+def past_of(config: Config, task: Task) -> Past | None:
+    """What an export noted of the model's training. An older one noted nothing."""
+    noted = "past" in config.get(OURS, ())
+    return read_past(own_entry(config, "past", list, []), task) if noted else None
 
 
 def own_entry(config: Config, key: str, kind: type, default: Any) -> Any:

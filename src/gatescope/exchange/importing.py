@@ -68,7 +68,8 @@ def imported(
         weights = _with_start(weights, start_id)
     architecture, weights = _fit_positions(architecture, weights, task, config["n_ctx"])
     model = architecture.build(task, architecture.reorder_tokens(weights, ids))
-    return Imported(replace(model, data_seed=configs.data_seed_of(config)), ids, start_id)
+    data_seed, past = configs.data_seed_of(config), configs.past_of(config, task)
+    return Imported(replace(model, data_seed=data_seed, past=past), ids, start_id)
 
 
 def _token_ids(task: Task, vocabulary: Sequence[str], size: int, start_id: int | None) -> list[int]:

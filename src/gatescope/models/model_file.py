@@ -124,6 +124,11 @@ def write_model(model: Subject, path: Path, more: Mapping[str, str]) -> None:
             f"gatescope can run and patch a {model.architecture.kind}, but not train or save it: "
             "use audit, predict or patch"
         )
+    if unreal := [name for name, weight in model.weights.items() if weight.is_complex()]:
+        raise GatescopeError(
+            f"a model file holds real numbers, and {unreal[0]} is complex: keep its real and "
+            "imaginary parts as two weights"
+        )
     metadata = {"format": FORMAT, **about(model), **more}
     tensors = {
         name: weight.detach().to("cpu", torch.float32).contiguous().clone()
