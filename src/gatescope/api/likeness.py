@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gatescope.api.behaviour import People, check_plot, read_people
-from gatescope.api.entrants import Models, Source, entrants, sources
+from gatescope.api.likeness_models import Models, Source, candidates, sources
 from gatescope.api.results import Results, saved_setting
 from gatescope.api.studies import study
 from gatescope.errors import GatescopeError, warn
@@ -65,7 +65,7 @@ def likeness(
         )
     outputs = [] if out is None else saving.table_paths(Path(out), _FILES)
     sample = Sample(read_people(people, options, outputs)[1], history)
-    if controls and "rt" not in sample.yardsticks:
+    if controls and "rt" not in sample.variances:
         raise GatescopeError("the controls are on reaction times, and these cannot be scored")
     _check_tasks(given, sample)
 
@@ -75,7 +75,7 @@ def likeness(
         return study(source, Path(out or "") / "study", workers=workers, device=device or "cpu")
 
     ready = {label: trained(source) for label, source in given.items()}
-    found = standings(sample, entrants(ready, points, device), window, controls)
+    found = standings(sample, candidates(ready, points, device), window, controls)
     if out is not None:
         saving.write_tables({file: getattr(found, t) for file, t in _FILES.items()}, Path(out))
     if plot is not None:
@@ -116,6 +116,6 @@ def _check_tasks(given: Mapping[str, Source], sample: Sample) -> None:
         shown += [label] * any(not task.describe().get("hide_answers") for task in tasks)
     if shown:
         warn(
-            f"{listed(shown)} will read earlier trials' right answers as tokens, which people "
-            "never see: for a fair comparison, train with --set hide_answers=true"
+            f"{listed(shown)} will read earlier trials' right answers as tokens, as in training. "
+            "People never see those: for a model that does not, train with --set hide_answers=true"
         )

@@ -20,6 +20,7 @@ def people_as_json(found: "Behaviour") -> dict[str, Any]:
     return {
         **_with_absent(group["rt"]),
         "errors": _with_absent(group["errors"]),
+        "unadjusted": _nested(found.unadjusted),
         "participants": _nested(found.participants),
         "cells": found.cells.reset_index().to_dict("records"),
         "rows": len(found.trials),
@@ -31,6 +32,7 @@ def people_as_json(found: "Behaviour") -> dict[str, Any]:
 def model_as_json(found: "Costs") -> dict[str, Any]:
     return {measure: _with_absent(each) for measure, each in _nested(found.costs).items()} | {
         "cells": found.cells.reset_index().to_dict("records"),
+        "unadjusted": _nested(found.unadjusted),
         "human": found.human.to_dict() | {"source": found.source},
         "people": _nested(found.people),
         "note": found.note,
@@ -45,6 +47,10 @@ def print_people(found: "Behaviour") -> None:
     print_table(
         ["cost", *_headings(group, "people")],
         ([_spaced(cost), *_cells(group, cost)] for cost in costs),
+    )
+    print(
+        "\nEach cost is adjusted for the others, and for switches of register and response.\n"
+        "To compare with an article's contrasts of cell means, see unadjusted in --out or --json."
     )
     if len(people) == 1:
         print("\nThere is one participant, so the intervals are over their trials.")
@@ -90,6 +96,7 @@ def print_model(found: "Costs") -> None:
         ),
     )
     print(f"\nThe first sample is the {found.source}.\nThe second is from {SECOND_SOURCE}.")
+    print("All costs but the first sample's are adjusted for each other.")
 
 
 def _nested(table: Any) -> dict[str, Any]:

@@ -73,7 +73,7 @@ def likeness(
 
 def _opened(name: str, task: options.TaskSettings, own: str | None) -> Any:
     """Your own class and task are for those models that need them."""
-    from gatescope.api.entrants import open_source
+    from gatescope.api.likeness_models import open_source
     from gatescope.tasks.registry import names_file
 
     errors = []
@@ -106,7 +106,7 @@ def _print(found: "Likeness", history: int) -> None:
                 for label, row in alone.iterrows()
             ),
         )
-        print(_verdict(found, measure), _adding(found, measure), sep="\n", end="\n\n")
+        print(_verdict(found, measure), end="\n\n")
     print(
         f"Likeness is the share of the variance between histories of {history} trials that is "
         "predicted, for people left\nout of the fit: 0 is none. Intervals are 95%. There are "
@@ -120,20 +120,13 @@ def _verdict(found: "Likeness", measure: str) -> str:
     from gatescope.people.standings import MODEL, best_at
 
     if (best := best_at(found.table, measure)) is None:
-        return "No model is surely above 0, allowing for the number tried."
+        return "No model surely adds to the baselines, allowing for the number tried."
     rows = found.table[found.table["measure"] == measure].set_index("model")
     others = rows.loc[rows["kind"] != MODEL, "value"]
     return (
-        f"The best model is {best}. Of the {len(others)} baselines and untrained networks, "
-        f"{(others > rows['value'][best]).sum()} score higher."
+        f"The best model is {best}: it adds most to the baselines. Of the {len(others)} baselines "
+        f"and untrained networks, {(others > rows['value'][best]).sum()} score higher alone."
     )
-
-
-def _adding(found: "Likeness", measure: str) -> str:
-    from gatescope.people.standings import best_at
-
-    best = best_at(found.table, f"{measure}_added")
-    return f"{best} adds most to the baselines." if best else "None surely adds to the baselines."
 
 
 def _interval(row: Any) -> str:

@@ -1,6 +1,11 @@
-"""The cells of the design, and each cost as weights on their means."""
+"""The cells of the design, and each cost as weights on their effects.
+
+Which trials fall in a cell is partly chance: one cell may hold more register switches than
+another. So the effects of all cells are fitted together, and each cost is adjusted for the rest.
+"""
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,13 +13,20 @@ import pandas as pd
 MATCHES = "same", "different"
 TRANSITIONS = "repeat", "switch"
 CONDITIONS = list(product(("reference", "comparison"), TRANSITIONS))
-# A trial is in one cell of its trial type, and with two registers in one of each of the others.
-CELLS = list(product(("reference", "comparison", "register", "response"), TRANSITIONS, MATCHES))
-MAIN_CELLS = CELLS[:8]
+MAIN_CELLS = list(product(("reference", "comparison"), TRANSITIONS, MATCHES))
+_OR_UNKNOWN = *TRANSITIONS, ""
+_CELLS = MAIN_CELLS + list(product(("register", "response"), _OR_UNKNOWN, MATCHES))
+# A trial's kind is the three cells that it is in.
+KINDS = [
+    (main, ("register", register, main[2]), ("response", response, main[2]))
+    for main, register, response in product(MAIN_CELLS, _OR_UNKNOWN, _OR_UNKNOWN)
+]
+IN_CELL = np.array([[cell in kind for cell in _CELLS] for kind in KINDS], dtype=float)
+IN_MAIN_CELL = IN_CELL[:, : len(MAIN_CELLS)]
 
 
 def _cell(kind: str, transition: str, match: str) -> np.ndarray:
-    return np.eye(len(CELLS))[CELLS.index((kind, transition, match))]
+    return np.eye(len(_CELLS))[_CELLS.index((kind, transition, match))]
 
 
 def _mean(kind: str, transition: str) -> np.ndarray:
@@ -34,8 +46,19 @@ COSTS = {
     "response_switch": _mean("response", "switch") - _mean("response", "repeat"),
 }
 MAIN_COSTS = list(COSTS)[:4]
-# What is estimated: the costs, and then the main cells themselves.
-WEIGHTS = np.array([*COSTS.values(), *(_cell(*cell) for cell in MAIN_CELLS)])
+
+
+class Design(NamedTuple):
+    """A regression: `columns` is kinds by the cells that are fitted, and `weights` rows by them."""
+
+    columns: np.ndarray
+    weights: np.ndarray
+
+
+ADJUSTED = Design(IN_CELL, np.array(list(COSTS.values())))
+# As articles report them: the four costs from the main cells' means alone, and then those means.
+MAIN_WEIGHTS = ADJUSTED.weights[: len(MAIN_COSTS), : len(MAIN_CELLS)]
+UNADJUSTED = Design(IN_MAIN_CELL, np.vstack([MAIN_WEIGHTS, np.eye(len(MAIN_CELLS))]))
 
 
 def with_transitions(trials: pd.DataFrame) -> pd.DataFrame:
@@ -57,21 +80,15 @@ def with_transitions(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def cells_of(trials: pd.DataFrame) -> np.ndarray:
-    """Trials by their three cells, as places in `CELLS`, or -1. The main cell is first."""
-    kinds = {
-        "transition": (trials["trial_type"] == "comparison").to_numpy(dtype=int),
-        "register_transition": 2,
-        "response_transition": 3,
-    }
-    different = (trials["match"] == "different").to_numpy()
-    cells = [
-        np.where(trials[name] == "", -1, 4 * kind + 2 * (trials[name] == "switch") + different)
-        for name, kind in kinds.items()
-    ]
-    return np.stack(cells, axis=1)
+    """Each trial's place in `MAIN_CELLS`, or -1 if it has none."""
+    comparison, switch = trials["trial_type"] == "comparison", trials["transition"] == "switch"
+    cells = 4 * comparison + 2 * switch + (trials["match"] == "different")
+    return np.where((trials["transition"] == "") | (trials["match"] == ""), -1, cells)
 
 
-def weighted(per_cell: np.ndarray, weights: np.ndarray = WEIGHTS) -> np.ndarray:
-    """NaN only where a cell with some weight is NaN."""
-    lacking = np.isnan(per_cell) @ (weights != 0).T
-    return np.where(lacking, np.nan, np.nan_to_num(per_cell) @ weights.T)
+def kinds_of(trials: pd.DataFrame) -> np.ndarray:
+    """Each trial's place in `KINDS`. It is negative if the trial has no cell."""
+    kinds = cells_of(trials)
+    for name in "register_transition", "response_transition":
+        kinds = len(_OR_UNKNOWN) * kinds + pd.Index(_OR_UNKNOWN).get_indexer(trials[name])
+    return kinds

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gatescope.people import diffusion
+from gatescope.people.history_variance import SITTING, Score
 from gatescope.people.likeness import Sample, is_like, over_seeds
-from gatescope.people.yardstick import SITTING, Score
 from gatescope.waiting import Steps
 
 NOISE, NOISE_SETS = "noise", 20
@@ -69,12 +69,14 @@ def _shuffled(sample: Sample, rng: np.random.Generator) -> np.ndarray:
 def _picked(
     sample: Sample, log_times: np.ndarray, margins: Margins
 ) -> tuple[str | None, tuple[str, int | None] | None]:
-    """The best model, and the best single network."""
-    yardstick = sample.yardstick("rt", log_times)
-    if yardstick.lack:
+    """The model, and the single network, that add most to the baselines."""
+    variance = sample.variance("rt", log_times)
+    if variance.lack:
         return None, None
+    plain = variance.columns(sample.baseline_cells)
+    baselines = variance.score(plain)
     networks = {
-        (label, seed): [yardstick.score(None, yardstick.links(margin))]
+        (label, seed): [variance.score(plain, variance.links(margin)).beyond(baselines)]
         for label, seeds in margins.items()
         for seed, margin in seeds.items()
     }

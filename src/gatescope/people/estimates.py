@@ -1,89 +1,116 @@
 """Costs and cell means with 95% intervals: within a person, over people, or over sequences.
 
-Each is an array whose last two axes are the rows of `WEIGHTS`, and value, low, high and n.
+Each is an array whose last two axes are a design's rows, and value, low, high and n.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
-from gatescope.people.contrasts import CELLS, COSTS, MAIN_CELLS, WEIGHTS, cells_of, weighted
+from gatescope.people.contrasts import IN_MAIN_CELL, MAIN_CELLS, MAIN_COSTS, Design, kinds_of
+from gatescope.people.regression import Regression, Sums, regression
+from gatescope.people.shared_lists import is_shared
 from gatescope.statistics import Estimate
 from gatescope.statistics.bootstrap import TAIL, limits, totals
 
-_USED = WEIGHTS != 0
+_TINY = 1e-9
 _quietly = np.errstate(divide="ignore", invalid="ignore")  # an empty cell's mean is NaN
 
 
-class Sums(NamedTuple):
-    """Groups, which are people or sequences, by cells."""
+@_quietly
+def of_means(sums: Sums, design: Design) -> np.ndarray:
+    """For each group, an interval over its trials, whose spread may differ between cells.
 
-    n: np.ndarray
-    total: np.ndarray
-    squares: np.ndarray
-
-    @classmethod
-    def of(cls, trials: pd.DataFrame, values: ArrayLike, group: ArrayLike, groups: int) -> "Sums":
-        cells = cells_of(trials)
-        trial, _ = np.nonzero(cells >= 0)
-        bins = np.asarray(group, dtype=int)[trial] * len(CELLS) + cells[cells >= 0]
-        x, size = np.asarray(values, dtype=float)[trial], groups * len(CELLS)
-        sums = (np.bincount(bins, x**power, size).astype(float) for power in range(3))
-        return cls(*(each.reshape(groups, len(CELLS)) for each in sums))
-
-    def pooled(self) -> "Sums":
-        return Sums(*(each.sum(0, keepdims=True) for each in self))
+    This is the HC2 variance, which for the main cells alone gives Welch's interval.
+    """
+    fit = regression(sums.n, sums.total, design)
+    residuals = (sums.squares - 2 * fit.fitted * sums.total + sums.n * fit.fitted**2).clip(0)
+    noise = residuals / np.where(fit.free > _TINY, fit.free, np.nan)
+    by_cell = np.where(np.abs(fit.weight) > _TINY, fit.weight**2 * noise[:, None], 0) @ IN_MAIN_CELL
+    freedoms = ((sums.n * fit.free) @ IN_MAIN_CELL).clip(_TINY)
+    half = _half_width(by_cell, freedoms[:, None])
+    return _estimates(fit.value, fit.value - half, fit.value + half, fit.n)
 
 
 @_quietly
-def of_means(sums: Sums) -> np.ndarray:
-    """For each group, Welch's interval over its trials."""
-    mean = sums.total / sums.n
-    spread = (sums.squares / sums.n - mean**2).clip(0) / np.where(sums.n > 1, sums.n - 1, np.nan)
-    variance = weighted(spread, WEIGHTS**2)
-    freedom = variance**2 / weighted(spread**2 / (sums.n - 1), WEIGHTS**4)
-    half = np.where(variance == 0, 0, stdtrit(freedom, 1 - TAIL) * np.sqrt(variance))
-    value = weighted(mean)
-    return _estimates(value, value - half, value + half, sums.n @ _USED.T)
-
-
-@_quietly
-def of_rates(sums: Sums) -> np.ndarray:
+def of_rates(sums: Sums, design: Design) -> np.ndarray:
     """For each group, a Wald interval with two errors and two successes shared among the cells.
 
     So trials without a single error still have an interval.
     """
-    added = 2 / _USED.sum(1, keepdims=True)
-    n = sums.n[:, None] + 2 * added
-    rate = (sums.total[:, None] + added) / n
-    centre = (WEIGHTS * rate).sum(-1)
-    half = ndtri(1 - TAIL) * np.sqrt((WEIGHTS**2 * rate * (1 - rate) / n).sum(-1))
-    value = weighted(sums.total / sums.n)
-    return _possible(_estimates(value, centre - half, centre + half, sums.n @ _USED.T))
+    fit, weights = regression(sums.n, sums.total, design), design.weights[:, : len(MAIN_CELLS)]
+    used = np.count_nonzero(weights, axis=1, keepdims=True)
+    added = 2 / np.where(used, used, len(MAIN_CELLS))  # a switch's cost draws on every main cell
+    n, errors = ((each @ IN_MAIN_CELL)[:, None] for each in (sums.n, sums.total))
+    rate = (errors + added) / (n + 2 * added)
+    centre = fit.value + (weights * (rate - errors / n.clip(1))).sum(-1)
+    squared_weights = (fit.weight**2 * sums.n[:, None]) @ IN_MAIN_CELL
+    variance = (squared_weights * rate * (1 - rate) * n / (n + 2 * added)).sum(-1)
+    half = ndtri(1 - TAIL) * np.sqrt(variance)
+    return _possible(_estimates(fit.value, centre - half, centre + half, fit.n), design)
 
 
 @_quietly
-def over_people(people: np.ndarray) -> np.ndarray:
-    """Student's interval over those who have each value. One person alone keeps their own."""
-    values = people[..., 0]
-    n = (~np.isnan(values)).sum(0)
+def of_people(
+    trials: pd.DataFrame, values: ArrayLike, people: pd.Index, design: Design, rates: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each person's estimates, and their mean over those who have each value.
+
+    The mean's interval is Student's over people, widened by the noise of any list that they share.
+    One person alone keeps their own.
+    """
+    trials = trials.assign(person=people.get_indexer(trials["participant"]), x=values)
+    sums = Sums.of(trials, trials["x"], trials["person"], len(people))
+    each = (of_rates if rates else of_means)(sums, design)
+    n = (~np.isnan(each[..., 0])).sum(0)
     if len(people) == 1:
-        return _estimates(values[0], people[0, :, 1], people[0, :, 2], n)
-    mean = np.nansum(values, 0) / n
-    half = stdtrit(n - 1, 1 - TAIL) * np.sqrt(np.nansum((values - mean) ** 2, 0) / (n - 1) / n)
-    return _estimates(mean, mean - half, mean + half, n)
+        return each, _estimates(each[0, :, 0], each[0, :, 1], each[0, :, 2], n)
+    mean = np.nansum(each[..., 0], 0) / n
+    over_people = np.nansum((each[..., 0] - mean) ** 2, 0) / (n - 1) / n
+    shared, items = _shared_noise(trials[is_shared(trials)], regression(*sums[:2], design))
+    variances = np.column_stack([over_people, shared / (n - 1) / n])
+    half = _half_width(variances, np.column_stack([n - 1, items]))
+    group = _estimates(mean, mean - half, mean + half, n)
+    return each, _at_least_binomial(group, sums, design) if rates else group
 
 
-@_quietly
-def over_sequences(sums: Sums) -> np.ndarray:
+def _shared_noise(trials: pd.DataFrame, fit: Regression) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the covariance of two people's values, summed over all pairs, and its freedom.
+
+    Whatever made a shared trial hard moves everyone's value alike, so the spread between people
+    lacks it. It shows in the product of two people's residuals on that trial.
+    """
+    person, kind = trials["person"].to_numpy(), kinds_of(trials)
+    residual = trials["x"].to_numpy(dtype=float) - fit.fitted[person, kind]
+    # As if each trial had been left out of the fit (HC3): a short list's would be too small.
+    residual /= fit.free[person, kind].clip(_TINY)
+
+    def over_pairs(per_trial: np.ndarray) -> np.ndarray:
+        own = pd.DataFrame(per_trial).groupby([trials["item"].to_numpy(), person]).sum()
+        return (own.groupby(level=0).sum() ** 2 - (own**2).groupby(level=0).sum()).to_numpy()
+
+    weight = fit.weight[person, :, kind]
+    covariance, reach = over_pairs(weight * residual[:, None]).sum(0), np.abs(over_pairs(weight))
+    # Trials count as fewer where they weigh unequally.
+    items = np.nan_to_num(reach.sum(0) ** 2 / (reach**2).sum(0))
+    return covariance.clip(0), (items - 1).clip(1)
+
+
+def _half_width(variances: np.ndarray, freedoms: np.ndarray) -> np.ndarray:
+    """Half an interval, for variances that add along the last axis, with Welch's freedom."""
+    variance = variances.sum(-1)
+    freedom = variance**2 / (variances**2 / freedoms).sum(-1)
+    return np.where(variance == 0, 0, stdtrit(freedom, 1 - TAIL) * np.sqrt(variance))
+
+
+def over_sequences(sums: Sums, design: Design, rates: bool = False) -> np.ndarray:
     """All trials together, with a percentile bootstrap of whole sequences."""
-    value, count = weighted(sums.total.sum(0) / sums.n.sum(0)), len(sums.n)
-    drawn = weighted(np.divide(*totals(np.stack([sums.total, sums.n], 1)).swapaxes(0, 1)))
-    low, high = np.transpose([_limits(each, count) for each in drawn.T])
-    return _estimates(value, low, high, sums.n.sum(0) @ _USED.T)
+    fit = regression(*sums.pooled()[:2], design)
+    drawn = regression(totals(sums.n), totals(sums.total), design).value
+    low, high = np.transpose([_limits(each, len(sums.n)) for each in drawn.T])
+    found = _estimates(fit.value[0], low, high, fit.n[0])
+    return _at_least_binomial(found, sums, design) if rates else found
 
 
 def _limits(drawn: np.ndarray, sequences: int) -> np.ndarray:
@@ -92,18 +119,18 @@ def _limits(drawn: np.ndarray, sequences: int) -> np.ndarray:
     return limits(drawn[~lacking], sequences) if lacking.mean() <= TAIL else np.full(2, np.nan)
 
 
-def at_least_binomial(rates: np.ndarray, sums: Sums) -> np.ndarray:
+def _at_least_binomial(rates: np.ndarray, sums: Sums, design: Design) -> np.ndarray:
     """People or sequences that all agree would give no width. The trials' own is the least."""
-    least = of_rates(sums.pooled())[0]
+    least = of_rates(sums.pooled(), design)[0]
     value, low, high, n = rates.T
     low = np.minimum(low, value - (least[:, 0] - least[:, 1]))
     high = np.maximum(high, value + (least[:, 2] - least[:, 0]))
-    return _possible(_estimates(value, low, high, n))
+    return _possible(_estimates(value, low, high, n), design)
 
 
-def _possible(rates: np.ndarray) -> np.ndarray:
+def _possible(rates: np.ndarray, design: Design) -> np.ndarray:
     """A cell's rate lies between 0 and 1, and a cost between what such cells allow."""
-    least, most = WEIGHTS.clip(max=0).sum(1), WEIGHTS.clip(min=0).sum(1)
+    least, most = design.weights.clip(max=0).sum(1), design.weights.clip(min=0).sum(1)
     rates[..., :3] = rates[..., :3].clip(least[:, None], most[:, None])
     return rates
 
@@ -114,16 +141,16 @@ def _estimates(value: np.ndarray, low: np.ndarray, high: np.ndarray, n: np.ndarr
 
 
 def cost_table(measures: dict[str, np.ndarray], costs: list[str]) -> pd.DataFrame:
-    """Indexed by measure and cost."""
-    rows = {(m, c): found[list(COSTS).index(c)] for m, found in measures.items() for c in costs}
+    """Indexed by measure and cost. The `costs` are the first rows of each measure."""
+    rows = {(m, c): found[row] for m, found in measures.items() for row, c in enumerate(costs)}
     return _table(rows, ["measure", "cost"])
 
 
-def cell_table(measures: dict[str, np.ndarray]) -> pd.DataFrame:
+def cell_table(unadjusted: dict[str, np.ndarray]) -> pd.DataFrame:
     rows = {
         (measure, *cell): row
-        for measure, found in measures.items()
-        for cell, row in zip(MAIN_CELLS, found[len(COSTS) :], strict=True)
+        for measure, found in unadjusted.items()
+        for cell, row in zip(MAIN_CELLS, found[len(MAIN_COSTS) :], strict=True)
     }
     return _table(rows, ["measure", "trial_type", "transition", "match"])
 

@@ -8,7 +8,7 @@ from gatescope.people.options import Trimming
 
 NO_COST = "participant has no cost"
 # These are left out of reaction times alone, and count in error rates.
-RATES_ONLY = "error", "miss counted as error", "outlier"
+RATES_ONLY = "error", "miss counted as error", "outlier", "outlying error"
 
 
 def reasons(trials: pd.DataFrame, trimming: Trimming) -> pd.Series:
@@ -37,9 +37,22 @@ def reasons(trials: pd.DataFrame, trimming: Trimming) -> pd.Series:
     }
     found = pd.Series(np.select(list(tests.values()), list(tests), ""), trials.index, dtype=object)
     if trimming.trim_sd is not None:
-        cells = rt.where(found == "").groupby([trials["participant"], cells_of(trials)[:, 0]])
-        # The allowance is for equal times, whose mean can differ from them in the last digit.
-        limit = trimming.trim_sd * cells.transform("std") + 1e-6
-        far = (rt - cells.transform("mean")).abs() > limit
+        far = _far(trials, found == "", trimming.trim_sd)
         found[(found == "") & far] = "outlier"
+        found[(found == "error") & far] = "outlying error"
     return found
+
+
+def _far(trials: pd.DataFrame, timed: pd.Series, deviations: float) -> pd.Series:
+    """Whether each time lies so many deviations from the `timed` trials of its person's cell.
+
+    A timed trial pulls its cell's mean and deviation toward itself. Any other is judged as if it
+    were among them too, so that right and wrong answers are trimmed alike.
+    """
+    cells = trials["rt"].where(timed).groupby([trials["participant"], cells_of(trials)])
+    n, variance = cells.transform("count"), cells.transform("var")
+    distance = (trials["rt"] - cells.transform("mean")).abs()
+    variance = variance.where(timed, variance * (n - 1) / n + distance**2 / (n + 1))
+    distance = distance.where(timed, distance * n / (n + 1))
+    # The allowance is for equal times, whose mean can differ from them in the last digit.
+    return distance > deviations * np.sqrt(variance) + 1e-6

@@ -32,7 +32,7 @@ def baselines(seen: Seen, rows: np.ndarray) -> dict[str, np.ndarray]:
         repeats = 2 * repeats + (each[rows] == each[rows - 1])
     cells = {
         "right answer": seen.is_same[rows],
-        "eight cells": cells_of(trials)[:, 0],
+        "eight cells": cells_of(trials),
         "repetitions": repeats,
     }
     found = {name: pd.get_dummies(each).to_numpy(dtype=float) for name, each in cells.items()}

@@ -1,5 +1,6 @@
 """How well a network's margins predict the times and errors of people left out of the fit."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,13 +10,13 @@ import pandas as pd
 from gatescope.errors import GatescopeError, warn
 from gatescope.models import Subject
 from gatescope.people import estimates, link
-from gatescope.people.contrasts import MAIN_COSTS
+from gatescope.people.contrasts import ADJUSTED, MAIN_COSTS
 from gatescope.people.exclusions import RATES_ONLY
 from gatescope.people.histories import TOGETHER, baselines, histories
+from gatescope.people.history_variance import SITTING, HistoryVariance, Score
 from gatescope.people.margins import margins
 from gatescope.people.seen import seen_in
 from gatescope.people.words import listed
-from gatescope.people.yardstick import SITTING, Score, Yardstick
 from gatescope.statistics import Estimate
 from gatescope.statistics.jackknife import jackknifed
 
@@ -34,7 +35,7 @@ class Fit(NamedTuple):
 
 
 class Sample:
-    """The trials of `scoring.judged` that have a whole history, and each measure's yardstick."""
+    """The trials of `scoring.judged` that have a whole history, and each measure's variance."""
 
     def __init__(self, trials: pd.DataFrame, history: int) -> None:
         self.seen = seen = seen_in(trials)
@@ -49,58 +50,48 @@ class Sample:
         self.trials = seen.trials.iloc[self.rows].assign(
             history=histories(seen, self.rows, history)
         )
-        self.yardsticks = self._yardsticks()
-        self._warn_of_sample(trials)
-        self._plain, cells = {}, baselines(seen, self.rows)
+        self.variances = self._variances()
+        people = trials["participant"]
+        if len(absent := people[~people.isin(self.trials["participant"])]):
+            warn(f"no trial of {listed(absent)} can be scored, so they are left out")
+        cells = baselines(seen, self.rows)
+        self.baseline_cells, self._plain = cells[TOGETHER], {}
         self.baselines: dict[str, dict[str, Score]] = {name: {} for name in cells}
-        for measure, yardstick in self.yardsticks.items():
-            self._plain[measure] = yardstick.columns(cells[TOGETHER])
+        for measure, variance in self.variances.items():
+            self._plain[measure] = variance.columns(cells[TOGETHER])
             for name, columns in cells.items():
-                self.baselines[name][measure] = yardstick.score(yardstick.columns(columns))
+                self.baselines[name][measure] = variance.score(variance.columns(columns))
 
-    def yardstick(self, measure: str, observed: np.ndarray) -> Yardstick:
-        known = self.trials[[*SITTING, "history"]]
-        return Yardstick(measure, known.assign(observed=observed))
+    def variance(self, measure: str, observed: np.ndarray) -> HistoryVariance:
+        known = self.trials[[*SITTING, "item", "history"]]
+        return HistoryVariance(measure, known.assign(observed=observed))
 
     def log_times(self) -> np.ndarray:
-        """Of right answers alone."""
+        """Each trial's log time. Errors are NaN, since only right answers are timed."""
         return np.log(self.trials["rt"].where(self.trials["reason"] == "").to_numpy(dtype=float))
 
     def ceilings(self) -> dict[str, float]:
         """What a model adds can reach what the baselines leave."""
-        found = {measure: each.ceiling() for measure, each in self.yardsticks.items()}
+        found = {measure: each.ceiling() for measure, each in self.variances.items()}
         together = self.baselines[TOGETHER]
         return found | {m + ADDED: max(found[m] - together[m].value, 0) for m in found}
 
     def fit(self, model: Subject, window: int | None) -> Fit:
         raw, in_view = margins(model, self.seen, self.rows, window)
         margin, alone, added = link.standardised(raw), {}, {}
-        for measure, yardstick in self.yardsticks.items():
-            links = yardstick.links(margin)
-            alone[measure] = yardstick.score(None, links)
-            both = yardstick.score(self._plain[measure], links)
+        for measure, variance in self.variances.items():
+            links = variance.links(margin)
+            alone[measure] = variance.score(None, links)
+            both = variance.score(self._plain[measure], links)
             added[measure + ADDED] = both.beyond(self.baselines[TOGETHER][measure])
-        person, people = pd.factorize(self.trials["participant"])
-        each = estimates.of_means(estimates.Sums.of(self.trials, raw, person, len(people)))
-        costs = estimates.over_people(each)[: len(MAIN_COSTS)]
+        people = pd.Index(self.trials["participant"].unique())
+        costs = estimates.of_people(self.trials, raw, people, ADJUSTED)[1][: len(MAIN_COSTS)]
         accuracy = (np.sign(raw).mean() + 1) / 2  # a tie is half right
         return Fit(alone | added, margin.astype(np.float32), accuracy, in_view, costs)
 
-    def _warn_of_sample(self, trials: pd.DataFrame) -> None:
-        people = self.trials["participant"]
-        if len(absent := trials["participant"][~trials["participant"].isin(people)]):
-            warn(f"no trial of {listed(absent)} can be scored, so they are left out")
-        sharing = people.groupby(self.seen.sequence_numbers()[self.rows]).transform("nunique")
-        if sharing.median() > people.nunique() / 2:
-            warn(
-                "most people saw the same sequences, so whatever else makes a trial hard for all "
-                "of them passes for its history: the ceiling is too high, and the intervals hold "
-                "for these sequences alone"
-            )
-
-    def _yardsticks(self) -> dict[str, Yardstick]:
+    def _variances(self) -> dict[str, HistoryVariance]:
         observed = {"rt": self.log_times(), "errors": self.trials["outcome"].ne("correct") * 1.0}
-        found = {measure: self.yardstick(measure, values) for measure, values in observed.items()}
+        found = {measure: self.variance(measure, values) for measure, values in observed.items()}
         lacks = [f"{_NOUNS[m]} cannot be scored: {y.lack}" for m, y in found.items() if y.lack]
         if len(lacks) == len(found):
             people = self.trials["participant"].nunique()
@@ -113,8 +104,12 @@ class Sample:
 
 
 def over_seeds(scores: Sequence[Score], comparisons: int = 1) -> Estimate:
-    values, without = zip(*((each.value, each.without) for each in scores), strict=True)
-    return jackknifed(np.array(values), np.array(without), comparisons)
+    """The seeds' mean score, with an interval over seeds, people and any list that they share."""
+    values, by_person, by_part = map(np.array, zip(*(each[:3] for each in scores), strict=True))
+    value, _, high, people = jackknifed(values, by_person, comparisons)
+    over_lists = jackknifed(np.zeros(1), by_part.mean(0, keepdims=True), comparisons)
+    half = math.hypot(high - value, over_lists.high)
+    return Estimate(value, value - half, value + half, people)
 
 
 def is_like(widened_low: Any) -> Any:

@@ -1,6 +1,7 @@
 """From a margin to a time or an error: fitted on some people, and predicted for the others."""
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,22 @@ FOLDS = 5
 # The strength of the evidence on a typical trial, and what one deviation of the margin adds to it.
 _TYPICAL, _GAINS = np.transpose(list(product((1, 2, 4), (0.125, 0.25, 0.5, 1, 2))))
 _ROUNDING = 1e-4
+
+
+class Folds(NamedTuple):
+    """A fold has some people's trials on some part of their lists.
+
+    It is predicted from the folds that are `apart` from it: other people, on other trials.
+    """
+
+    of_trial: np.ndarray
+    apart: np.ndarray
+
+    @classmethod
+    def of(cls, by_person: np.ndarray, by_list: np.ndarray) -> "Folds":
+        pairs, of_trial = np.unique(by_person * FOLDS + by_list, return_inverse=True)
+        people, lists = np.divmod(pairs, FOLDS)
+        return cls(of_trial, (people[:, None] != people) & (lists[:, None] != lists))
 
 
 def standardised(margin: np.ndarray) -> np.ndarray:
@@ -28,16 +45,16 @@ def curves(measure: str, margin: np.ndarray) -> np.ndarray:
     return np.log(diffusion.decision_time(strength.clip(0)))
 
 
-def held_out(columns: np.ndarray, observed: np.ndarray, fold: np.ndarray, plain: int) -> np.ndarray:
-    """Folds by columns: the weights, by least squares on the other folds. All are centred already.
+def held_out(columns: np.ndarray, observed: np.ndarray, folds: Folds, plain: int) -> np.ndarray:
+    """Folds by columns: the weights, by least squares on the folds apart. All are centred already.
 
     The first `plain` columns all get a weight. The rest are links, of which only the best does,
     and not a negative one.
     """
     both = np.column_stack([columns, observed])
-    blocks = (both[fold == each] for each in range(fold.max() + 1))
-    products = [block.T @ block for block in blocks]
-    return np.array([_weights(sum(products) - own, plain) for own in products])
+    blocks = (both[folds.of_trial == each] for each in range(len(folds.apart)))
+    products = np.array([block.T @ block for block in blocks])
+    return np.array([_weights(products[others].sum(0), plain) for others in folds.apart])
 
 
 def _weights(products: np.ndarray, plain: int) -> np.ndarray:

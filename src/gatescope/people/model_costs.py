@@ -8,9 +8,9 @@ import pandas as pd
 from gatescope.analysis.scores import portions, read
 from gatescope.models import Subject
 from gatescope.people import estimates
-from gatescope.people.contrasts import COSTS, MAIN_COSTS, with_transitions
-from gatescope.people.estimates import Sums
+from gatescope.people.contrasts import ADJUSTED, COSTS, MAIN_COSTS, UNADJUSTED, with_transitions
 from gatescope.people.published import PEOPLE, SOURCE, human_costs, samples
+from gatescope.people.regression import Sums
 from gatescope.people.trial_lists import as_list
 from gatescope.tasks import Trials
 
@@ -21,21 +21,19 @@ NOTE = (
 )
 
 
-class _Fields(NamedTuple):
-    costs: pd.DataFrame
-    cells: pd.DataFrame
-    human: pd.DataFrame
-    source: str = f"cell means of {PEOPLE} people with one register, from {SOURCE}"
-    note: str = NOTE
-
-
-class Costs(_Fields):
+class Costs(NamedTuple):
     """The measures are `margin`, in logits, and `errors`, as shares. People have `rt` in ms.
 
     `people` has every sample of people, and `human` the first alone.
     """
 
-    people: pd.DataFrame = samples()  # no field, since programs unpack the five
+    costs: pd.DataFrame
+    cells: pd.DataFrame
+    unadjusted: pd.DataFrame
+    people: pd.DataFrame
+    human: pd.DataFrame
+    source: str = f"cell means of {PEOPLE} people with one register, from {SOURCE}"
+    note: str = NOTE
 
     def __repr__(self) -> str:
         return f"{self.costs}\n\n{self.people}\n\n{self.note}"
@@ -46,16 +44,21 @@ def model_costs(model: Subject, trials: Trials, own: pd.DataFrame | None = None)
     margins, errors = (
         Sums(*map(np.concatenate, zip(*each, strict=True))) for each in zip(*parts, strict=True)
     )
-    measures = {
-        "margin": estimates.over_sequences(margins),
-        "errors": estimates.at_least_binomial(estimates.over_sequences(errors), errors),
-    }
-    costs = list(COSTS) if len(model.task.fields["register"]) > 1 else MAIN_COSTS
-    found = Costs(
-        estimates.cost_table(measures, costs), estimates.cell_table(measures), human_costs()
+    adjusted, unadjusted = (
+        {
+            "margin": estimates.over_sequences(margins, design),
+            "errors": estimates.over_sequences(errors, design, rates=True),
+        }
+        for design in (ADJUSTED, UNADJUSTED)
     )
-    found.people = samples(own)
-    return found
+    costs = list(COSTS) if len(model.task.fields["register"]) > 1 else MAIN_COSTS
+    return Costs(
+        estimates.cost_table(adjusted, costs),
+        estimates.cell_table(unadjusted),
+        estimates.cost_table(unadjusted, MAIN_COSTS),
+        samples(own),
+        human_costs(),
+    )
 
 
 def _sums(model: Subject, trials: Trials) -> tuple[Sums, Sums]:

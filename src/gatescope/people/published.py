@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gatescope.people.contrasts import COSTS, MAIN_COSTS
+from gatescope.people.contrasts import MAIN_COSTS, MAIN_WEIGHTS
 
 SOURCE = (
     "Trutti et al. 2025, Investigating working memory updating processes of the human subcortex "
@@ -22,14 +22,14 @@ SECOND_SOURCE = (
 SECOND, OWN = "Stevenson et al.", "your people"
 # What `behaviour` gives for that file: each cost, its 95% interval, and the people who have it.
 _SECOND_COSTS = {
-    ("rt", "opening"): (35.99, 23.70, 48.27, 125),
-    ("rt", "closing"): (68.81, 57.32, 80.29, 126),
-    ("rt", "updating"): (80.21, 68.38, 92.04, 126),
-    ("rt", "substitution"): (134.64, 111.62, 157.65, 126),
-    ("errors", "opening"): (0.016649, 0.007218, 0.026081, 126),
-    ("errors", "closing"): (-0.000583, -0.011545, 0.010380, 126),
-    ("errors", "updating"): (0.001234, -0.009877, 0.012345, 126),
-    ("errors", "substitution"): (0.041655, 0.021862, 0.061448, 126),
+    ("rt", "opening"): (36.53, 23.04, 50.03, 125),
+    ("rt", "closing"): (64.58, 52.85, 76.30, 125),
+    ("rt", "updating"): (77.60, 63.99, 91.21, 126),
+    ("rt", "substitution"): (136.98, 112.47, 161.49, 126),
+    ("errors", "opening"): (0.016117, 0.006582, 0.025651, 126),
+    ("errors", "closing"): (-0.001362, -0.012513, 0.009790, 126),
+    ("errors", "updating"): (0.001091, -0.010349, 0.012531, 126),
+    ("errors", "substitution"): (0.044479, 0.024988, 0.063970, 126),
 }
 
 
@@ -44,8 +44,7 @@ def samples(own: pd.DataFrame | None = None) -> pd.DataFrame:
 
 
 def human_costs() -> pd.DataFrame:
-    """Costs by measures. They are our contrasts of the published means, so have no interval."""
+    """Costs by measures. Being from published means, they are unadjusted and have no interval."""
     cells = {"rt": np.array(MILLISECONDS), "errors": 1 - np.array(PERCENT_CORRECT) / 100}
-    weights = np.array([COSTS[cost] for cost in MAIN_COSTS])[:, : len(MILLISECONDS)]
-    costs = {measure: weights @ means for measure, means in cells.items()}
+    costs = {measure: MAIN_WEIGHTS @ means for measure, means in cells.items()}
     return pd.DataFrame(costs, pd.Index(MAIN_COSTS, name="cost"))

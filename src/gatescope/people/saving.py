@@ -9,7 +9,7 @@ from gatescope.errors import GatescopeError
 from gatescope.files import read_bytes, write_atomically
 from gatescope.people.scoring import Behaviour
 
-OF_BEHAVIOUR = "costs", "participants", "cells", "scored-trials", "hssm"
+OF_BEHAVIOUR = "costs", "participants", "cells", "unadjusted-costs", "scored-trials", "hssm"
 _USERS_TEXT = (
     "file participant participant_id session block register symbol model setting source picked "
     "runner_up"
@@ -28,8 +28,8 @@ def check_not_input(outputs: Iterable[Path], inputs: Sequence[Path]) -> None:
 
 
 def write_behaviour(found: Behaviour, folder: Path) -> None:
-    estimates = [table.reset_index() for table in (found.costs, found.participants, found.cells)]
-    tables = *estimates, found.trials, found.hssm
+    estimates = found.costs, found.participants, found.cells, found.unadjusted
+    tables = *(table.reset_index() for table in estimates), found.trials, found.hssm
     write_tables(dict(zip(OF_BEHAVIOUR, tables, strict=True)), folder)
 
 

@@ -7,11 +7,20 @@ import pandas as pd
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.people import estimates
-from gatescope.people.contrasts import COSTS, MAIN_CELLS, MAIN_COSTS, with_transitions
-from gatescope.people.estimates import Sums
+from gatescope.people.contrasts import (
+    ADJUSTED,
+    COSTS,
+    MAIN_CELLS,
+    MAIN_COSTS,
+    UNADJUSTED,
+    Design,
+    with_transitions,
+)
 from gatescope.people.exclusions import NO_COST, RATES_ONLY, reasons
 from gatescope.people.hssm import for_hssm
 from gatescope.people.options import Trimming
+from gatescope.people.regression import Sums, regression
+from gatescope.people.shared_lists import items_of
 from gatescope.people.words import listed
 from gatescope.statistics import Estimate
 
@@ -29,6 +38,7 @@ _HINTS = {
 class Behaviour(NamedTuple):
     """The measures are `rt`, in milliseconds, and `errors`, as shares.
 
+    `costs` are adjusted for each other, and `unadjusted` are from the cells' means alone.
     `trials` has every row that was read, and its `reason` is empty if its reaction time was used.
     """
 
@@ -36,6 +46,7 @@ class Behaviour(NamedTuple):
     participants: pd.DataFrame
     cells: pd.DataFrame
     trials: pd.DataFrame
+    unadjusted: pd.DataFrame
 
     @property
     def left_out(self) -> dict[str, int]:
@@ -52,64 +63,71 @@ class Behaviour(NamedTuple):
 
 
 def judged(rows: pd.DataFrame, trimming: Trimming) -> pd.DataFrame:
-    """The rows that are trials, in the order run, with their transitions and reasons."""
+    """The rows that are trials, in the order run, with their transitions, reasons and items."""
     if (rows["reason"] != "").all():
         raise _nothing_to_score(rows["reason"])
     trials = with_transitions(rows[rows["reason"] == ""])
-    return trials.assign(reason=reasons(trials, trimming))
+    return trials.assign(reason=reasons(trials, trimming), item=items_of(trials))
 
 
 def score(rows: pd.DataFrame, trials: pd.DataFrame) -> Behaviour:
     rated = trials[trials["reason"].isin(["", *RATES_ONLY])]
-    has_cost = ~np.isnan(estimates.of_rates(_sums(rated)[2])[:, : len(MAIN_COSTS), 0]).all(1)
-    scored = rated["participant"].isin(rated["participant"].unique()[has_cost])
+    scored = rated["participant"].isin(_with_a_cost(rated))
     everything = pd.concat([trials, rows[rows["reason"] != ""]]).sort_index()
     if not scored.any():
         raise _nothing_to_score(everything["reason"], rated)
     everything.loc[rated.index[~scored], "reason"] = NO_COST
 
-    names, times, errors = _sums(rated[scored])
-    each = {"rt": estimates.of_means(times), "errors": estimates.of_rates(errors)}
-    group = {measure: estimates.over_people(found) for measure, found in each.items()}
-    group["errors"] = estimates.at_least_binomial(group["errors"], errors)
+    rated = rated[scored]
+    names = pd.Index(rated["participant"].unique())
+    each, group = _estimates(rated, names, ADJUSTED)
+    _, unadjusted = _estimates(rated, names, UNADJUSTED)
     costs = list(COSTS) if (trials["register_transition"] == "switch").any() else MAIN_COSTS
-    _warn_of_absences(trials, names, times)
+    _warn_of_absences(trials, names, each["rt"], costs)
     return Behaviour(
         estimates.cost_table(group, costs),
         _participants(names, each, costs),
-        estimates.cell_table(group),
+        estimates.cell_table(unadjusted),
         everything[_SHOWN.split()].astype({"trial": "Int64"}),
+        estimates.cost_table(unadjusted, MAIN_COSTS),
     )
 
 
-def _sums(rated: pd.DataFrame) -> tuple[list[str], Sums, Sums]:
+def _with_a_cost(rated: pd.DataFrame) -> pd.Index:
+    """The people whose trials are of enough kinds for one of the four costs."""
     person, names = pd.factorize(rated["participant"])
-    rated = rated.assign(person=person)
-    timed = rated[rated["reason"] == ""]
-    return (
-        list(names),
-        Sums.of(timed, timed["rt"], timed["person"], len(names)),
-        Sums.of(rated, rated["outcome"] != "correct", rated["person"], len(names)),
-    )
+    sums = Sums.of(rated, np.zeros(len(rated)), person, len(names))
+    costs = regression(sums.n, sums.total, ADJUSTED).value[:, : len(MAIN_COSTS)]
+    return names[~np.isnan(costs).all(1)]
 
 
-def _participants(names: list[str], each: dict[str, np.ndarray], costs: list[str]) -> pd.DataFrame:
+def _estimates(
+    rated: pd.DataFrame, names: pd.Index, design: Design
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Each person's estimates and the group's, by measure."""
+    timed, wrong = rated[rated["reason"] == ""], rated["outcome"] != "correct"
+    own_times, times = estimates.of_people(timed, timed["rt"], names, design)
+    own_errors, errors = estimates.of_people(rated, wrong, names, design, rates=True)
+    return {"rt": own_times, "errors": own_errors}, {"rt": times, "errors": errors}
+
+
+def _participants(names: pd.Index, each: dict[str, np.ndarray], costs: list[str]) -> pd.DataFrame:
     keys = [names, list(each), costs]
     index = pd.MultiIndex.from_product(keys, names=["participant", "measure", "cost"])
     values = np.stack(list(each.values()), axis=1)[:, :, : len(costs)]
     return pd.DataFrame(values.reshape(-1, 4), index, Estimate._fields).astype({"n": int})
 
 
-def _warn_of_absences(trials: pd.DataFrame, names: list[str], times: Sums) -> None:
-    people, main = np.array(names, dtype=object), slice(len(MAIN_CELLS))
-    scored = set(names)
-    if absent := [name for name in trials["participant"].unique() if name not in scored]:
+def _warn_of_absences(
+    trials: pd.DataFrame, names: pd.Index, times: np.ndarray, costs: list[str]
+) -> None:
+    if absent := [name for name in trials["participant"].unique() if name not in names]:
         warn(f"no cost could be scored for {listed(absent)}: the reasons are counted")
-    for cell, n in zip(MAIN_CELLS, times.n[:, main].T, strict=True):
-        if (n == 0).any():
+    for cost, lacking in zip(costs, np.isnan(times[..., 0]).T, strict=False):
+        if lacking.any():
             warn(
-                f"no correct {' '.join(cell)} trial is left for {listed(people[n == 0])}: "
-                "the costs that need that cell are scored without them"
+                f"the right answers of {listed(names[lacking])} are of too few kinds to tell "
+                f"{cost} from the other costs, so its time is scored without them"
             )
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 from gatescope.models import Subject
 from gatescope.people import controls as control
 from gatescope.people.contrasts import MAIN_COSTS
+from gatescope.people.history_variance import Score
 from gatescope.people.hssm import for_hssm
-from gatescope.people.likeness import Fit, Sample, is_like, over_seeds
-from gatescope.people.yardstick import Score
+from gatescope.people.likeness import ADDED, Fit, Sample, is_like, over_seeds
 from gatescope.statistics import Estimate
 from gatescope.statistics.seeds import seed_mean
 from gatescope.waiting import Steps
@@ -22,7 +22,7 @@ MODEL, UNTRAINED, BASELINE = "model", "untrained", "baseline"
 _TABLE = "model", "measure", "value", "low", "high", "ceiling", "per_trial", "kind", "widened_low"
 
 
-class Entrant(NamedTuple):
+class Candidate(NamedTuple):
     """One network, or a setting's seeds at one epoch. Each is opened when its turn comes."""
 
     label: str
@@ -35,7 +35,7 @@ class Entrant(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Likeness:
-    """`table` has a row per model and measure. `best` goes by the first, and may be None."""
+    """`table` has a row per model and measure. `best` is by `best_at` the first."""
 
     table: pd.DataFrame
     models: pd.DataFrame
@@ -56,21 +56,21 @@ Fits = Mapping[str, Mapping[int | None, Fit]]
 
 
 def standings(
-    sample: Sample, entrants: Sequence[Entrant], window: int | None, controls: bool
+    sample: Sample, candidates: Sequence[Candidate], window: int | None, controls: bool
 ) -> Likeness:
-    fits: dict[str, dict[int | None, Fit]] = {each.label: {} for each in entrants}
-    turns = [(each, seed) for each in entrants for seed in each.networks]
-    for entrant, seed in Steps(turns, "Setting models against people"):
-        fits[entrant.label][seed] = sample.fit(entrant.networks[seed](), window)
+    fits: dict[str, dict[int | None, Fit]] = {each.label: {} for each in candidates}
+    turns = [(each, seed) for each in candidates for seed in each.networks]
+    for candidate, seed in Steps(turns, "Setting models against people"):
+        fits[candidate.label][seed] = sample.fit(candidate.networks[seed](), window)
     last = {
         each.label: {seed: fit.margin for seed, fit in fits[each.label].items()}
-        for each in entrants
+        for each in candidates
         if each.is_last
     }
-    table = pd.DataFrame(_table(sample, entrants, fits), columns=_TABLE)
+    table = pd.DataFrame(_table(sample, candidates, fits), columns=_TABLE)
     return Likeness(
         table,
-        pd.DataFrame(_described(each, fits[each.label]) for each in entrants).astype(
+        pd.DataFrame(_described(each, fits[each.label]) for each in candidates).astype(
             {"epoch": float, "window": "Int64"}
         ),
         _seeds(fits),
@@ -78,14 +78,15 @@ def standings(
         pd.concat(_histories(sample, fits), ignore_index=True),
         control.controls(sample, last) if controls else pd.DataFrame(columns=control.COLUMNS),
         _hssm(sample, last),
-        best_at(table, next(iter(sample.yardsticks))),
+        best_at(table, next(iter(sample.variances))),
         sample.trials["participant"].nunique(),
         len(sample.trials),
     )
 
 
 def best_at(table: pd.DataFrame, measure: str) -> str | None:
-    rows = table[(table["measure"] == measure) & (table["kind"] == MODEL)]
+    """The trained model that adds most to the baselines, or None if none surely adds anything."""
+    rows = table[(table["measure"] == measure + ADDED) & (table["kind"] == MODEL)]
     alike = rows[is_like(rows["widened_low"])]
     return alike["model"][alike["value"].idxmax()] if len(alike) else None
 
@@ -98,23 +99,23 @@ def _scores(fits: Mapping[int | None, Fit], measure: str) -> list[Score]:
     return [fit.scores[measure] for fit in fits.values()]
 
 
-def _table(sample: Sample, entrants: Sequence[Entrant], fits: Fits) -> Iterator[tuple]:
+def _table(sample: Sample, candidates: Sequence[Candidate], fits: Fits) -> Iterator[tuple]:
     ceilings = sample.ceilings()
-    rows = [(e.label, e.kind, m, _scores(fits[e.label], m)) for e in entrants for m in ceilings]
+    rows = [(e.label, e.kind, m, _scores(fits[e.label], m)) for e in candidates for m in ceilings]
     for name, scores in sample.baselines.items():
         rows += [(baseline_label(name), BASELINE, m, [score]) for m, score in scores.items()]
     for label, kind, measure, each in rows:
         per_trial = np.mean([score.per_trial for score in each])
-        widened = over_seeds(each, len(entrants)).low
+        widened = over_seeds(each, len(candidates)).low
         yield label, measure, *over_seeds(each)[:3], ceilings[measure], per_trial, kind, widened
 
 
-def _described(entrant: Entrant, fits: Mapping[int | None, Fit]) -> dict[str, Any]:
+def _described(candidate: Candidate, fits: Mapping[int | None, Fit]) -> dict[str, Any]:
     return {
-        "model": entrant.label,
-        "kind": entrant.kind,
-        "setting": entrant.setting or entrant.label,
-        "epoch": entrant.epoch,
+        "model": candidate.label,
+        "kind": candidate.kind,
+        "setting": candidate.setting or candidate.label,
+        "epoch": candidate.epoch,
         "seeds": len(fits),
         "accuracy": np.mean([fit.accuracy for fit in fits.values()]),
         "window": next(iter(fits.values())).in_view,
@@ -132,22 +133,25 @@ def _seeds(fits: Fits) -> pd.DataFrame:
 
 
 def _costs(fits: Fits) -> Iterator[tuple]:
-    """The interval is over seeds where there are several, and else over people's sequences."""
+    """The interval is over people's sequences, and over seeds where there are several."""
     for label, seeds in fits.items():
         by_cost = np.stack([fit.costs for fit in seeds.values()], axis=1)
         for cost, rows in zip(MAIN_COSTS, by_cost, strict=True):
-            several = len(rows) > 1 and np.isfinite(rows[:, 0]).all()
-            *limits, n = seed_mean(rows[:, 0]) if several else rows[0]
-            yield label, cost, *limits, int(n)
+            if len(rows) == 1 or not np.isfinite(rows[:, 0]).all():
+                yield label, cost, *rows[0, :3], int(rows[0, 3])
+                continue
+            value, _, high, n = seed_mean(rows[:, 0])
+            half = np.hypot(high - value, (rows[:, 2] - rows[:, 0]).mean())
+            yield label, cost, value, value - half, value + half, n
 
 
 def _histories(sample: Sample, fits: Fits) -> Iterator[pd.DataFrame]:
-    for measure, yardstick in sample.yardsticks.items():
-        observed = yardstick.by_history()
+    for measure, variance in sample.variances.items():
+        observed = variance.by_history()
         observed.insert(0, "measure", measure)
         for label, seeds in fits.items():
             predicted = np.mean([each.by_history for each in _scores(seeds, measure)], axis=0)
-            margin = yardstick.means(np.mean([fit.margin for fit in seeds.values()], axis=0))
+            margin = variance.means(np.mean([fit.margin for fit in seeds.values()], axis=0))
             yield observed.assign(model=label, predicted=predicted, margin=margin)
         for name, scores in sample.baselines.items():
             predicted = scores[measure].by_history

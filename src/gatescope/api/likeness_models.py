@@ -14,7 +14,7 @@ from gatescope.errors import GatescopeError, warn
 from gatescope.files import Location
 from gatescope.models import Subject
 from gatescope.models.model_file import OwnModel, is_shipped
-from gatescope.people.standings import BASELINE, MODEL, UNTRAINED, Entrant, baseline_label
+from gatescope.people.standings import BASELINE, MODEL, UNTRAINED, Candidate, baseline_label
 from gatescope.settings import seeds_text
 
 Given = Model | Results
@@ -39,19 +39,19 @@ def sources(models: Models, device: str | None) -> dict[str, Source]:
     return found
 
 
-def entrants(
+def candidates(
     found: Mapping[str, Subject | Results], epochs: Iterable[float] | None, device: str | None
-) -> list[Entrant]:
-    listed, untrained = list[Entrant](), dict[str, Entrant]()
+) -> list[Candidate]:
+    listed, untrained = list[Candidate](), dict[str, Candidate]()
     for label, source in found.items():
         if isinstance(source, Results):
             listed += _of_results(label, source, epochs, device, len(found) == 1)
             continue
-        listed.append(Entrant(label, {None: _giving(source)}))
+        listed.append(Candidate(label, {None: _giving(source)}))
         alike = str((source.architecture.describe(), source.task.describe()))
         if alike not in untrained and (fresh := source.untrained()) is not None:
             name = baseline_label(f"untrained {label}")
-            untrained[alike] = Entrant(name, {None: _giving(fresh)}, UNTRAINED, is_last=False)
+            untrained[alike] = Candidate(name, {None: _giving(fresh)}, UNTRAINED, is_last=False)
     labels = [each.label for each in listed]
     for label in labels:
         if labels.count(label) > 1 or label.startswith(f"{BASELINE}: "):
@@ -90,7 +90,7 @@ def _giving(model: Subject) -> Callable[[], Subject]:
 
 def _of_results(
     label: str, found: Results, epochs: Iterable[float] | None, device: str | None, alone: bool
-) -> Iterator[Entrant]:
+) -> Iterator[Candidate]:
     """A seed that stopped before an epoch gives its last model."""
 
     def network(seed: int, epoch: float, setting: str) -> Subject:
@@ -109,7 +109,7 @@ def _of_results(
         for epoch in points:
             networks = {s: partial(network, s, min(epoch, ends[s]), setting) for s in ends}
             kind, is_last = MODEL if epoch else UNTRAINED, epoch == points[-1]
-            yield Entrant(f"{name}, epoch {epoch:g}", networks, kind, name, epoch, is_last)
+            yield Candidate(f"{name}, epoch {epoch:g}", networks, kind, name, epoch, is_last)
 
 
 def _points(epochs: Iterable[float] | None, last: int, longest: int) -> list[float]:

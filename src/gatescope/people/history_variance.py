@@ -1,0 +1,155 @@
+"""One measure of people's trials, and how much of its dependence on history a prediction has."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, vstack
+
+from gatescope.people import link
+from gatescope.people.shared_lists import is_shared
+
+FEWEST_PEOPLE = 3
+_PARTS = 20  # of what people share, to leave out in turn as the people are
+SITTING = ["participant", "session", "file"]
+
+
+class Score(NamedTuple):
+    """The value is also given with each person left out, and with each part of a shared list."""
+
+    value: float
+    without_person: np.ndarray
+    without_part: np.ndarray
+    per_trial: float
+    by_history: np.ndarray
+
+    def beyond(self, other: "Score") -> "Score":
+        return Score(*(ours - theirs for ours, theirs in zip(self, other, strict=True)))  # type: ignore[operator]
+
+
+class HistoryVariance:
+    """How a measure varies between histories, and the share of that which a prediction explains.
+
+    `trials` are in order, with their `SITTING`, `item` and `history`, and the `observed` or NaN.
+    Values count from each sitting's own trend: no model knows who is slow, or who has practised.
+    """
+
+    def __init__(self, measure: str, trials: pd.DataFrame) -> None:
+        trials = trials.assign(place=trials.groupby(SITTING).cumcount() + 1.0)
+        has = trials["observed"].notna()
+        # One person's trials, or one trial of a list, cannot tell a history's effect from noise.
+        distinct = trials[["participant", "item"]].where(has).groupby(trials["history"])
+        has &= distinct.transform("nunique").min(axis=1) > 1
+        self.measure, self.used, trials = measure, has.to_numpy(), trials[has]
+        self._person, self.people = pd.factorize(trials["participant"], sort=True)
+        self._history, self.histories = pd.factorize(trials["history"], sort=True)
+        self._item, self._part = trials["item"].to_numpy(), _parts(trials)
+        by_person = self._person % link.FOLDS
+        by_list = np.where(self._part < _PARTS, self._part % link.FOLDS, by_person)
+        self._folds = link.Folds.of(by_person, by_list)
+        self._n = np.bincount(self._history)
+        self._means = _by_group(self._history, 1 / self._n[self._history])
+        self._trends = _trends(trials.groupby(SITTING).ngroup(), trials["place"].to_numpy())
+        self._observed = self._centred(trials["observed"].to_numpy(dtype=float))
+        self._variance = (self._n * (self._means @ self._observed) ** 2).sum()
+        self._without_person = self._variance_without(self._person, len(self.people))
+        self._without_part = self._variance_without(self._part, _PARTS + 1)[:_PARTS]
+
+    @property
+    def lack(self) -> str:
+        """Why nothing can be scored, if that is so."""
+        if len(self.people) < FEWEST_PEOPLE:
+            return f"it takes {FEWEST_PEOPLE} people, and histories that recur on different trials"
+        varying = len(np.unique(self._person[np.abs(self._observed) > 1e-9]))
+        least = min(self._without_person.min(), self._without_part.min())
+        too_few = varying < FEWEST_PEOPLE or least < 1e-18
+        return f"they vary in fewer than {FEWEST_PEOPLE} people" * bool(too_few)
+
+    def by_history(self) -> pd.DataFrame:
+        people = self._means @ self._observed
+        return pd.DataFrame({"history": self.histories, "n": self._n, "people": people})
+
+    def means(self, of_all_trials: np.ndarray) -> np.ndarray:
+        """For each history."""
+        return self._means @ of_all_trials[self.used]
+
+    def ceiling(self) -> float:
+        """The share of the histories' variance that is no noise.
+
+        Two trials have independent noise unless they are one person's, or one trial of a shared
+        list. So the mean product of all other pairs estimates a history's true effect, squared.
+        """
+        trials = pd.DataFrame({"products": self._observed, "pairs": 1.0})
+
+        def within(*groups: np.ndarray) -> pd.DataFrame:
+            return (trials.groupby([self._history, *groups]).sum() ** 2).groupby(level=0).sum()
+
+        apart = within() - within(self._person) - within(self._item)
+        apart += within(self._person, self._item)
+        squared = apart["products"] / apart["pairs"]
+        return float(np.clip((self._n * squared).sum() / self._variance, 0, 1))
+
+    def columns(self, of_all_trials: np.ndarray) -> np.ndarray:
+        return self._centred(of_all_trials[self.used])
+
+    def links(self, margin: np.ndarray) -> np.ndarray:
+        return self._centred(link.curves(self.measure, margin[self.used]))
+
+    def score(self, plain: np.ndarray | None = None, links: np.ndarray | None = None) -> Score:
+        """Each trial is set against the histories' means as the other folds predict them.
+
+        To average the folds' predictions first would give back the fit to everybody.
+        """
+        none = np.empty((len(self._observed), 0))
+        plain, links = (none if each is None else each for each in (plain, links))
+        columns = np.hstack([plain, links])
+        weights = link.held_out(columns, self._observed, self._folds, plain.shape[1])
+        fold = self._folds.of_trial
+        expected = (weights @ (self._means @ columns).T)[fold, self._history]
+        saved = 2 * expected * self._observed - expected**2
+        by_person = np.bincount(self._person, saved)
+        by_part = np.bincount(self._part, saved, _PARTS)[:_PARTS]
+        predicted = (columns @ weights.T)[np.arange(len(columns)), fold]
+        return Score(
+            saved.sum() / self._variance,
+            (saved.sum() - by_person) / self._without_person,
+            (saved.sum() - by_part) / self._without_part,
+            1 - ((self._observed - predicted) ** 2).sum() / (self._observed**2).sum(),
+            self._means @ predicted,
+        )
+
+    def _centred(self, values: np.ndarray) -> np.ndarray:
+        return values - self._trends.T @ (self._trends @ values)
+
+    def _variance_without(self, group: np.ndarray, groups: int) -> np.ndarray:
+        """The histories' variance with each group of trials left out."""
+        shape = groups, len(self.histories)
+        bins = group * shape[1] + self._history
+        n, sums = (
+            np.bincount(bins, values, shape[0] * shape[1]).reshape(shape)
+            for values in (None, self._observed)
+        )
+        return ((sums.sum(0) - sums) ** 2 / (n.sum(0) - n).clip(1)).sum(1)
+
+
+def _parts(trials: pd.DataFrame) -> np.ndarray:
+    """Cuts the trials that people share into `_PARTS` runs. All others get the number `_PARTS`."""
+    shared, parts = is_shared(trials), np.full(len(trials), _PARTS)
+    rank, items = pd.factorize(trials["item"][shared], sort=True)
+    parts[shared] = rank * _PARTS // max(len(items), 1)
+    return parts
+
+
+def _by_group(group: np.ndarray, weights: np.ndarray) -> csr_array:
+    shape = group.max(initial=-1) + 1, len(group)
+    return csr_array((weights, (group, np.arange(len(group)))), shape)
+
+
+def _trends(sitting: pd.Series, place: np.ndarray) -> csr_array:
+    """Orthonormal rows that span each sitting's mean, practice (the place's log) and fatigue."""
+    group, rows = sitting.to_numpy(), list[csr_array]()
+    for curve in np.ones(len(place)), np.log(place), place:
+        left = curve - sum(each.T @ (each @ curve) for each in rows)
+        norm = np.sqrt(np.bincount(group, left**2))[group]
+        rows.append(_by_group(group, left / np.where(norm > 1e-6, norm, np.inf)))
+    return csr_array(vstack(rows))

@@ -1,0 +1,47 @@
+"""Which trials of different people are one and the same trial of a list that they share.
+
+Such a trial may be hard for all of them by chance, and more people do not average that away.
+"""
+
+import numpy as np
+import pandas as pd
+
+_COMPARED = 64  # a block's first trials, which are enough to tell it from any other
+_FEWEST_IN_COMMON = 8  # fewer trials often agree by chance
+
+
+def items_of(trials: pd.DataFrame) -> np.ndarray:
+    """A number for each trial, the same wherever one place of one sequence was shown.
+
+    The trials are in order. Blocks may come in any order, be cut short, or lack some rows.
+    """
+    block = trials["first"].cumsum().to_numpy() - 1
+    number = trials["trial"].fillna(trials.groupby(block).cumcount())
+    place = (number - number.groupby(block).transform("first")).to_numpy(dtype=int)
+    shown = trials.groupby(["trial_type", "match", "register"]).ngroup().to_numpy() + 1
+    early = place < _COMPARED
+    blocks = np.zeros((block[-1] + 1, place[early].max() + 1), dtype=np.int32)
+    blocks[block[early], place[early]] = shown[early]
+    keys = pd.DataFrame({"sequence": _sequences(blocks)[block], "place": place, "shown": shown})
+    return keys.groupby(list(keys)).ngroup().to_numpy()
+
+
+def _sequences(blocks: np.ndarray) -> np.ndarray:
+    """Numbers the blocks. One with gaps, which are 0, joins the fullest one that it agrees with."""
+    distinct, which = np.unique(blocks, axis=0, return_inverse=True)
+    has = distinct > 0
+    sequence = np.arange(len(distinct))
+    fullest_first = np.argsort(-has.sum(1), kind="stable")
+    for each in fullest_first[~has.all(1)[fullest_first]]:
+        alike = fullest_first
+        for place in np.flatnonzero(has[each]):
+            theirs = distinct[alike, place]
+            alike = alike[(theirs == distinct[each, place]) | (theirs == 0)]
+        alike = alike[has[alike][:, has[each]].sum(1) >= _FEWEST_IN_COMMON]
+        sequence[each] = sequence[alike[0]] if len(alike) else each
+    return sequence[which.ravel()]
+
+
+def is_shared(trials: pd.DataFrame) -> np.ndarray:
+    """Whether another participant among these trials has the same `item`."""
+    return (trials.groupby("item")["participant"].transform("nunique") > 1).to_numpy()
