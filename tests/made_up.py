@@ -38,6 +38,15 @@ def people(count=6, blocks=2, trials=40, registers=("",), symbols="XO", seed=0):
     return table if registers[0] else table.drop(columns="register")
 
 
+def sharing(count, lists=1, **size):
+    """People who take turns at so many lists. The column `shown` numbers the lists' trials."""
+    table = people(count, **size)
+    length = len(table) // count
+    shown = np.arange(len(table)) % (length * lists)
+    own = table[["participant", "correct", "rt"]]
+    return table.iloc[shown].reset_index(drop=True).assign(**own, shown=shown)
+
+
 def network(architecture, seed=0, **task):
     task = gs.ReferenceBack(**PEOPLES_TASK | task)
     return architecture.build(task, architecture.initial_weights(task, np.random.default_rng(seed)))

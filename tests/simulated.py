@@ -4,6 +4,8 @@ import random
 from collections import defaultdict
 from statistics import mean
 
+import numpy as np
+
 HEADER = ["participant", "block", "trial_type", "match", "correct", "rt"]
 # Trutti et al. 2025 (eLife 97874): seconds on same and different trials, by type and switch.
 SECONDS = {
@@ -47,28 +49,47 @@ def as_text(rows, header=HEADER, mark=","):
     return "".join(mark.join(map(str, line)) + "\n" for line in lines)
 
 
-def plain_costs(rows, value):
-    """One person's costs. `value(row, before)` is None for a trial that is left out."""
-    cells = defaultdict(list)
+def _in_cells(rows, value, registers):
+    """Each trial's value, and the cells that it is in. The main cell is first."""
     for before, row in zip(rows, rows[1:], strict=False):  # noqa: RUF007
         if before["block"] != row["block"] or (x := value(row, before)) is None:
             continue
-        cells[row["trial_type"], row["trial_type"] != before["trial_type"], row["match"]].append(x)
-        cells["register", row["register"] != before["register"], row["match"]].append(x)
-        if before["match"]:
-            cells["response", row["match"] != before["match"], row["match"]].append(x)
+        switches = {
+            row["trial_type"]: row["trial_type"] != before["trial_type"],
+            "register": row["register"] != before["register"] if registers else None,
+            "response": row["match"] != before["match"] if before["match"] else None,
+        }
+        yield x, [(kind, switch, row["match"]) for kind, switch in switches.items()]
 
+
+def _contrasts(effects):
     def both(kind, switch):
-        return (mean(cells[kind, switch, "same"]) + mean(cells[kind, switch, "different"])) / 2
+        return (effects[kind, switch, "same"] + effects[kind, switch, "different"]) / 2
 
     def mismatch(kind):
-        return mean(cells[kind, False, "different"]) - mean(cells[kind, False, "same"])
+        return effects[kind, False, "different"] - effects[kind, False, "same"]
 
+    switches = [kind for kind in ("register", "response") if (kind, True, "same") in effects]
     return {
         "opening": both("reference", True) - both("reference", False),
         "closing": both("comparison", True) - both("comparison", False),
         "updating": both("reference", False) - both("comparison", False),
         "substitution": mismatch("reference") - mismatch("comparison"),
-        "register_switch": both("register", True) - both("register", False),
-        "response_switch": both("response", True) - both("response", False),
-    }
+    } | {f"{kind}_switch": both(kind, True) - both(kind, False) for kind in switches}
+
+
+def plain_costs(rows, value, registers=False):
+    """One person's costs, by least squares. `value(row, before)` is None for a trial left out."""
+    values, cells = zip(*_in_cells(rows, value, registers), strict=True)
+    names = list(dict.fromkeys(cell for own in cells for cell in own))
+    columns = np.array([[name in own for name in names] for own in cells], dtype=float)
+    effects = np.linalg.lstsq(columns, np.array(values, dtype=float), 1e-8)[0]
+    return _contrasts(dict(zip(names, effects, strict=True)))
+
+
+def unadjusted_costs(rows, value):
+    """One person's four costs, from the means of the main cells."""
+    values = defaultdict(list)
+    for x, cells in _in_cells(rows, value, False):
+        values[cells[0]].append(x)
+    return _contrasts({cell: mean(each) for cell, each in values.items()})

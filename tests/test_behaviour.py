@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from simulated import HEADER, PUBLISHED, as_text, plain_costs, simulate
+from simulated import HEADER, PUBLISHED, as_text, plain_costs, simulate, unadjusted_costs
 
 import gatescope as gs
 
@@ -31,7 +31,7 @@ def assert_as_plain(found, rows, timed, rated):
         own = [row for row in rows if row["participant"] == name]
         for measure, value in ("rt", timed), ("errors", rated):
             values = found.participants.xs((name, measure), level=[0, 1])["value"]
-            assert values.to_dict() == pytest.approx(plain_costs(own, value))
+            assert values.to_dict() == pytest.approx(plain_costs(own, value, True))
 
 
 @pytest.mark.parametrize("people", [1, 3])
@@ -60,6 +60,19 @@ def test_each_person_is_scored_as_by_plain_loops_and_the_group_as_by_scipy():
         values = found.participants.xs(("rt", cost), level=[1, 2])["value"]
         interval = stats.ttest_1samp(values, 0).confidence_interval()
         assert list(group) == pytest.approx([values.mean(), *interval, 4])
+
+
+def test_unadjusted_costs_are_contrasts_of_cell_means_with_welchs_interval(tmp_path):
+    own = [row for row in NOISY if row["participant"] == "p01"]
+    found = scored(own, out=tmp_path)
+    plain = unadjusted_costs(own, lambda row, _: 1000 * row["rt"] if row["correct"] else None)
+    assert found.unadjusted.loc["rt", "value"].to_dict() == pytest.approx(plain)
+    saved = pd.read_csv(tmp_path / "unadjusted-costs.csv").query("measure == 'rt'")
+    assert list(saved["value"]) == pytest.approx(list(plain.values()))
+    used = found.trials[found.trials["reason"] == ""]
+    for cell, times in used.groupby(["trial_type", "transition", "match"])["rt"]:
+        expected = [times.mean(), *stats.ttest_1samp(times, 0).confidence_interval()]
+        assert list(found.cells.sort_index().loc["rt", *cell][:3]) == pytest.approx(expected)
 
 
 def test_a_persons_intervals_cover_the_truth_about_95_times_in_100():
@@ -117,6 +130,17 @@ def test_outliers_are_found_in_each_persons_cell_and_stay_in_the_error_rates():
     assert "outlier" not in scored(simulate(), trim_sd=1).left_out
 
 
+def test_right_and_wrong_answers_are_trimmed_alike_for_hssm():
+    """Errors are as fast as right answers here, and cells are small, as they are in a lab."""
+    table, rng = pd.DataFrame(simulate(people=100, blocks=1, trials=200)), np.random.default_rng(0)
+    table = table.assign(rt=0.4 + rng.exponential(0.15, len(table)))
+    found = scored(table.assign(correct=rng.random(len(table)) < 0.75), trim_sd=2.5)
+    right, wrong = (1000 * found.hssm.query(f"response == {each}")["rt"] for each in (1, -1))
+    assert abs(wrong.mean() - right.mean()) < 5 < 550 - wrong.mean()
+    lost = found.left_out["outlying error"] / len(wrong), found.left_out["outlier"] / len(right)
+    assert lost[0] == pytest.approx(lost[1], abs=0.008)
+
+
 def test_every_row_has_its_line_and_one_reason():
     blank = {"trial_type": "", "match": "", "trial": ""}
     changes = {3: {"trial_type": ""}, 9: {"match": "NA"}, 12: {"correct": ""}, 15: blank}
@@ -139,7 +163,7 @@ def test_every_row_has_its_line_and_one_reason():
 def test_a_person_who_lacks_a_cell_keeps_the_other_costs():
     switches = scored(NOISY).trials.query("participant == 'p02' and transition == 'switch'")
     lost = switches.query("trial_type == 'reference' and match == 'same'").index
-    with pytest.warns(gs.GatescopeWarning, match="reference switch same trial is left for 'p02'"):
+    with pytest.warns(gs.GatescopeWarning, match="of 'p02' are of too few kinds to tell opening"):
         found = scored(changed(NOISY, {index: {"correct": 0} for index in lost}))
     assert list(found.costs.loc["rt", "n"]) == [3, 4, 4, 4, 4, 4]
 
@@ -196,7 +220,8 @@ def test_the_commands_on_the_page_run(command, tmp_path, monkeypatch):
     lines = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)).replace("\\\n", "")
     done = [command(*shlex.split(line)[1:]) for line in lines.splitlines()]
     assert [each.code for each in done] == [0] * 4
-    expected = scored(NOISY, min_rt=150, trim_sd=2.5).costs.loc["rt", "opening"]["value"]
+    logged = pd.DataFrame(NOISY)[HEADER]
+    expected = scored(logged, min_rt=150, trim_sd=2.5).costs.loc["rt", "opening"]["value"]
     assert re.search(rf"opening +{expected:.1f} ", done[2].out)
     rows = re.findall(r"^\| (\w+) \| (\S+) / (\S+) \| (\S+) / (\S+) \|$", PAGE, re.MULTILINE)
     assert len(rows) == 4

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from simulated import PUBLISHED, plain_costs, simulate
+from simulated import PUBLISHED, plain_costs, simulate, unadjusted_costs
 from test_generality import GatedCell
 
 import gatescope as gs
@@ -32,12 +32,15 @@ def with_answers(model, count):
 @pytest.mark.parametrize("kind", ["transformer", "recurrent"])
 def test_a_model_is_scored_as_by_plain_loops(reference, kind):
     model = reference if kind == "transformer" else untrained(gs.ReferenceBack(opening="hidden"))
-    rows, found = with_answers(model, 40).to_dict("records"), gs.costs(model, count=40).costs
+    rows, scored = with_answers(model, 40).to_dict("records"), gs.costs(model, count=40)
+    found = scored.costs
     for measure, value in ("margin", float), ("errors", lambda margin: int(margin < 0)):
         plain = plain_costs(
-            rows, lambda r, _, value=value: value(r["margin"]) if r["match"] else None
+            rows, lambda r, _, value=value: value(r["margin"]) if r["match"] else None, True
         )
         assert found.loc[measure, "value"].to_dict() == pytest.approx(plain, abs=1e-4)
+    plain = unadjusted_costs(rows, lambda row, _: row["margin"] if row["match"] else None)
+    assert scored.unadjusted.loc["margin", "value"].to_dict() == pytest.approx(plain, abs=1e-4)
     assert ((found["low"] < found["value"]) & (found["value"] < found["high"])).all()
 
 
@@ -88,10 +91,9 @@ def test_a_labs_own_people_stand_beside_the_two_samples(command, reference, tmp_
     people = json.loads(command(*line, "--json").out)["people"]
     own = gs.behaviour(table, max_rt=1100)
     assert people["your people"]["rt"]["closing"] == own.costs.loc["rt", "closing"].to_dict()
-    assert people["Stevenson et al."]["rt"]["closing"]["value"] == 68.81
+    assert people["Stevenson et al."]["rt"]["closing"]["value"] == 64.58
     assert people["Trutti et al. 2025"]["rt"]["closing"]["value"] == 9.5
-    *_, note = found = gs.costs(reference, count=9, people=own)
-    assert found.people.loc["your people"].equals(own.costs) and note == found.note
+    assert gs.costs(reference, count=9, people=own).people.loc["your people"].equals(own.costs)
     assert "give --people" in command(*line[:4], *line[-2:]).err
 
 

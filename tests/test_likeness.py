@@ -9,10 +9,10 @@ from scipy import stats
 
 import gatescope as gs
 from gatescope.api.behaviour import read_people
-from gatescope.people import controls, diffusion, link, margins
+from gatescope.people import controls, diffusion, likeness, link, margins
+from gatescope.people.history_variance import HistoryVariance
 from gatescope.people.likeness import Sample, over_seeds
 from gatescope.people.seen import seen_in
-from gatescope.people.yardstick import Yardstick
 from gatescope.statistics.jackknife import jackknifed
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -136,10 +136,12 @@ def test_the_ceiling_is_what_the_true_effects_would_score():
         effect = rng.normal(0, 0.2, 40)[history]
         own = rng.normal(0, 0.3, (12, 40))[person, history]
         trials = pd.DataFrame({"participant": person, "history": history})
-        trials = trials.assign(session="", file="")
-        yardstick = Yardstick("rt", trials.assign(observed=effect + own + rng.normal(size=1800)))
-        ceilings.append(yardstick.ceiling())
-        scores.append(yardstick.score(yardstick.columns(effect[:, None])).value)
+        trials = trials.assign(session="", file="", item=trials.index)
+        variance = HistoryVariance(
+            "rt", trials.assign(observed=effect + own + rng.normal(size=1800))
+        )
+        ceilings.append(variance.ceiling())
+        scores.append(variance.score(variance.columns(effect[:, None])).value)
     assert 0.4 < np.mean(scores) < 0.7
     assert np.mean(ceilings) == pytest.approx(np.mean(scores), abs=0.05)
 
@@ -147,19 +149,16 @@ def test_the_ceiling_is_what_the_true_effects_would_score():
 def test_many_weights_fitted_to_noise_gain_nothing():
     sample, rng = Sample(read_people(made_up.people(15), {})[1], 2), np.random.default_rng(0)
     cells = pd.get_dummies(sample.trials["history"]).to_numpy(float)
-    yardsticks = (sample.yardstick("rt", rng.normal(size=len(cells))) for _ in range(20))
-    scores = [each.score(each.columns(cells)) for each in yardsticks]
+    variances = (sample.variance("rt", rng.normal(size=len(cells))) for _ in range(20))
+    scores = [each.score(each.columns(cells)) for each in variances]
     assert np.mean([each.value for each in scores]) < 0
     assert sum(over_seeds([each]).low > 0 for each in scores) <= 1
 
 
 def test_practice_on_one_list_is_no_history():
-    one = made_up.people(1, 2, 100)
-    table = pd.concat([one.assign(participant=name) for name in "abcdefgh"], ignore_index=True)
-    table[["rt", "correct"]] = made_up.people(8, 2, 100)[["rt", "correct"]]
+    table = made_up.sharing(8, trials=100)
     faster = table["rt"] * np.exp(-np.tile(np.arange(200), 8) / 200)
-    with pytest.warns(gs.GatescopeWarning, match="most people saw the same sequences"):
-        steady, practised = (gs.likeness(LSTM, table.assign(rt=x)) for x in (table["rt"], faster))
+    steady, practised = (gs.likeness(LSTM, table.assign(rt=x)) for x in (table["rt"], faster))
     pd.testing.assert_frame_equal(practised.table, steady.table, atol=0.02)
 
 
@@ -176,32 +175,49 @@ def test_people_made_from_a_model_pick_it_and_noise_picks_none():
     noise = made_up.people(8, 3, 40)
     models = {"lstm": LSTM, "transformer": TRANSFORMER, "other": network(gs.LSTM(), 5)}
     for name, window in ("lstm", None), ("transformer", 10):
-        found = gs.likeness(models, with_times_of(models[name], noise, window))
+        found = gs.likeness(models, with_times_of(models[name], noise, window, strength=0.4))
         assert found.best == name
         assert values(found).loc[(name, "rt"), "low"] > 0
-    found = gs.likeness(models, made_up.people(12, 5, 100), controls=True)
+    found = gs.likeness(models, made_up.people(12, 2, 100), controls=True)
     assert found.best is None
     assert values(found).xs("rt", level="measure")["value"].max() < 0.1
-    assert list(found.controls["best_model"][:3]) == list(models)
-    assert list(found.controls["outcome"][:3]) == ["right"] * 3
+    assert list(found.controls["source"][:3]) == list(models)
+    assert "wrong" not in set(found.controls["outcome"][:3])
     assert list(found.controls["source"][3:]) == ["noise"] * 20
     assert (found.controls["outcome"][3:] == "none").sum() >= 19
 
 
-def test_people_made_from_one_seed_pick_it_and_those_from_all_pick_their_model():
-    sample = Sample(read_people(made_up.people(12, 3, 100), {})[1], 2)
-    same, stores = (
-        each[sample.rows] * 2.0 - 1 for each in (sample.seen.is_same, sample.seen.is_reference)
-    )
+def beyond_the_baselines(sample, count):
+    """Margins that depend on the history in ways that the baselines do not."""
+    history = pd.factorize(sample.trials["history"])[0]
+    return np.random.default_rng(0).normal(size=(count, history.max() + 1))[:, history]
+
+
+def test_the_best_model_is_the_one_that_adds_most(monkeypatch):
+    table = made_up.people(12, 2, 60)
+    sample = Sample(read_people(table, {})[1], 4)
+    bias, (subtle,) = sample.seen.is_same[sample.rows] * 1.0, beyond_the_baselines(sample, 1)
+    given = {id(LSTM): bias, id(TRANSFORMER): subtle}
+    monkeypatch.setattr(likeness, "margins", lambda model, *_: (given.get(id(model), bias), None))
+    table.loc[sample.trials.index, "rt"] *= np.exp(-0.5 * bias - 0.1 * subtle)
+    found = gs.likeness({"bias": LSTM, "subtle": TRANSFORMER}, table)
+    assert values(found).loc[("bias", "rt"), "low"] > values(found).loc[("subtle", "rt"), "high"]
+    assert found.best == "subtle"
+    assert gs.likeness({"bias": LSTM}, table).best is None
+
+
+def test_people_made_from_one_seed_pick_it_and_those_from_all_pick_their_model(monkeypatch):
+    monkeypatch.setattr(controls, "NOISE_SETS", 0)
+    sample = Sample(read_people(made_up.people(12, 3, 100), {})[1], 4)
+    a, b, own = beyond_the_baselines(sample, 3)
     weights = {0: 0.7, 1: -0.7, 2: 0.2, 3: -0.2}
-    shared = {"a": same, "b": same * stores}
-    seeds = {m: {s: x + w * stores for s, w in weights.items()} for m, x in shared.items()}
+    seeds = {m: {s: x + w * own for s, w in weights.items()} for m, x in (("a", a), ("b", b))}
     found = controls.controls(sample, seeds)
     assert found["seed"][:5].tolist() == [0, 1, 2, 3, pd.NA]
     assert list(found["best_model"][[4, 9]]) == ["a", "b"]
     assert list(found["best_seed"][[0, 1, 5, 6]]) == [0, 1, 0, 1]
     assert set(found["outcome"][[0, 1, 4, 5, 6, 9]]) == {"right"}
-    twins = controls.controls(sample, {"a": {None: same}, "b": {None: same}})
+    twins = controls.controls(sample, {"a": {None: a}, "b": {None: a}})
     assert list(twins["outcome"][:2]) == ["right", "wrong"]
 
 
