@@ -32,7 +32,7 @@ def _sequences(blocks: np.ndarray) -> np.ndarray:
     has = distinct > 0
     sequence = np.arange(len(distinct))
     fullest_first = np.argsort(-has.sum(1), kind="stable")
-    for each in fullest_first[~has.all(1)[fullest_first]]:
+    for each in fullest_first[has.sum(1)[fullest_first] < has.shape[1]]:
         alike = fullest_first
         for place in np.flatnonzero(has[each]):
             theirs = distinct[alike, place]
