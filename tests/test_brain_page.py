@@ -72,7 +72,12 @@ def test_the_words_about_people_quote_the_results():
     counts = tables["histories"].query("measure == 'errors' and model == 'baseline: all three'")
     assert f"{counts['n'].sum():,} trials" in page
     missed = tables["controls"].query("source != 'noise' and outcome != 'right'")
-    assert set(missed["source"]) == {"PBWM-like, epoch 32"}
+    sets = missed["source"].str.removesuffix(", epoch 32").value_counts()
+    assert set(missed["outcome"]) == {"none"} and len(sets) == 3
+    assert (
+        f"All {sets['PBWM-like']} of the PBWM-like model's sets miss, {sets['LSTM']} of the LSTM's "
+        f"and {sets['state-space']} of the state-space model's"
+    ) in page
 
 
 def test_the_lstms_rate_is_the_one_that_dev_chose():
