@@ -56,6 +56,9 @@ def trial_list(
     ] = None,
     split: Annotated[str, typer.Option(help="train, dev or test.")] = "test",
     count: Annotated[int, options.whole("How many sequences; each is a block.")] = 50,
+    people: Annotated[
+        int | None, options.whole("Give each of so many people a balanced list of their own.")
+    ] = None,
     data_seed: Annotated[int | None, options.whole("Fixes the splits, with no MODEL.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Save it here.")] = None,
     task: options.TaskSettings = options.NO_TASK,
@@ -63,10 +66,12 @@ def trial_list(
 ) -> None:
     """Export a model's sequences as CSV, to give them to people."""
     source = options.chosen_task(task) if model is None else gs.load(model, task)
-    table = gs.trial_list(source, split=split, count=count, data_seed=data_seed, out=out)
+    table = gs.trial_list(
+        source, split=split, count=count, people=people, data_seed=data_seed, out=out
+    )
     if as_json:
         print_json(table.to_dict("records"))
     elif out is None:
         print(table.to_csv(index=False, lineterminator="\n"), end="")
     else:
-        print(f"Wrote {len(table):,} trials in {count:,} blocks to {out}")
+        print(f"Wrote {len(table):,} trials in {count * (people or 1):,} blocks to {out}")
