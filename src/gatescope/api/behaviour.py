@@ -109,10 +109,14 @@ def trial_list(
     *,
     split: str = "test",
     count: int = 50,
+    people: int | None = None,
     data_seed: int | None = None,
     out: Location | None = None,
 ) -> pd.DataFrame:
-    """The first `count` sequences of a model's or a task's split, with a row for each trial."""
+    """The first `count` sequences of a model's or a task's split, with a row for each trial.
+
+    With `people`, each of so many participants gets a balanced list of their own from the split.
+    """
     if source is None or isinstance(source, Task):
         task, seed = source or ReferenceBack(), 0 if data_seed is None else data_seed
     else:
@@ -123,7 +127,10 @@ def trial_list(
         if data_seed not in (None, seed):
             raise GatescopeError(f"this model's data_seed is {seed}, not {data_seed}: leave it out")
     trial_lists.check_listable(task, count)
-    table = trial_lists.as_list(splits.split(task, split, count, seed))
+    if people is None:
+        table = trial_lists.as_list(splits.split(task, split, count, seed))
+    else:
+        table = trial_lists.own_lists(task, split, count, seed, people)
     if out is not None:
         saving.write_list(table, Path(out))
     return table
