@@ -7,7 +7,8 @@ from scipy import stats
 
 from gatescope.analysis.gating.flips import Flips
 from gatescope.people import estimates
-from gatescope.people.contrasts import CELLS, weighted
+from gatescope.people.contrasts import IN_MAIN_CELL, MAIN_CELLS, MAIN_WEIGHTS, UNADJUSTED
+from gatescope.people.regression import Sums
 from gatescope.statistics import mean, ratio, ratios, seeds, share
 from gatescope.statistics.bootstrap import limits, totals
 
@@ -88,33 +89,31 @@ def statistic_of_totals(rng, n):
 
 
 def cost_sums(values):
-    """Groups by cells by trials."""
-    return estimates.Sums(*((values**power).sum(-1) for power in range(3)))
+    """Groups by main cells by trials. Each cell's trials are of one kind."""
+    kinds = np.eye(len(IN_MAIN_CELL))[IN_MAIN_CELL.argmax(0)]
+    return Sums(*((values**power).sum(-1) @ kinds for power in range(3)))
 
 
 def cost_within_a_person(rng, n):
-    return estimates.of_means(cost_sums(rng.normal(size=(1, len(CELLS), n))))[0, 0], 0
+    sums = cost_sums(rng.normal(size=(1, len(MAIN_CELLS), n)))
+    return estimates.of_means(sums, UNADJUSTED)[0, 0], 0
 
 
 def cost_in_errors(rng, n):
-    rates = np.linspace(0.02, 0.2, len(CELLS))
-    errors = rng.random((1, len(CELLS), n)) < rates[:, None]
-    return estimates.of_rates(cost_sums(errors * 1.0))[0, 0], weighted(rates)[0]
-
-
-def cost_over_people(rng, n):
-    people = estimates.of_means(cost_sums(rng.normal(size=(n, len(CELLS), 3))))
-    return estimates.over_people(people)[0], 0
+    rates = np.linspace(0.02, 0.2, len(MAIN_CELLS))
+    errors = rng.random((1, len(MAIN_CELLS), n)) < rates[:, None]
+    return estimates.of_rates(cost_sums(errors * 1.0), UNADJUSTED)[0, 0], MAIN_WEIGHTS[0] @ rates
 
 
 def cost_over_sequences(rng, n):
-    return estimates.over_sequences(cost_sums(rng.normal(size=(n, len(CELLS), 2))))[0], 0
+    sums = cost_sums(rng.normal(size=(n, len(MAIN_CELLS), 2)))
+    return estimates.over_sequences(sums, UNADJUSTED)[0], 0
 
 
 KINDS = [
     *(seed_mean, seed_share, median, rank_correlation, difference_of_means, difference_of_shares),
     *(mean_of_trials, ratio_of_sums, many_ratios, share_of_trials, share_of_whole_sequences),
-    *(statistic_of_totals, cost_within_a_person, cost_in_errors, cost_over_people),
+    *(statistic_of_totals, cost_within_a_person, cost_in_errors),
     *(cost_over_sequences, mean_over_directions),
 ]
 

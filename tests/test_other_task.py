@@ -114,7 +114,7 @@ def test_a_sequence_stays_in_its_split_when_its_tokens_get_other_ids():
     moved = model.on({"symbols": 3})
     words = moved.task.words(moved.split("test", 40).tokens)
     as_trained = np.array([TASK.ids(list(row)) for row in words])
-    assert set(splits._tenth(as_trained, 7)) == set(splits._tenth(model.split("test", 9).tokens, 7))
+    assert splits._is_in("test", as_trained, 7).all()
 
 
 def test_no_file_says_that_it_was_trained_there(tmp_path):

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.torch
+import torch
 
 import gatescope as gs
 from gatescope.analysis.gating.markers import dev_pairs
 from gatescope.analysis.generalisation.conditions import meaningful
 from gatescope.analysis.generalisation.transfer import transfer
 from gatescope.models.tensor_files import metadata_of
+from gatescope.people.trial_lists import as_list
 from gatescope.studies.plan import Setting
 from gatescope.tasks.past import spoilt_conditions
 from gatescope.training import Training
@@ -218,3 +220,20 @@ def test_any_tasks_held_out_conditions_are_spoilt_by_a_task_that_shows_them():
     holding = gs.ReferenceBack(held_out_symbols=1)
     assert spoilt_conditions(holding, trained(gs.SIR2(trials=6)).past) == ["held-out symbols"]
     assert not spoilt_conditions(holding, trained(gs.FlipFlop(trials=8)).past)
+
+
+def test_an_export_keeps_the_past_and_a_wrapped_module_is_told_its_own():
+    model = trained(SHORT, start=trained(LONG))
+    gs.to_lens(model, out="lens")
+    assert gs.from_lens("lens").past == model.past and len(model.past) == 2
+
+    module = torch.nn.Sequential(torch.nn.Embedding(7, 4), torch.nn.Linear(4, 7))
+    wrapped = gs.wrap(module, LONG, write="0[:2]", read="0[2:]", sequences=400).on(SHORT)
+    assert wrapped.split("test").text() == trained(LONG).on(SHORT).split("test").text()
+    assert wrapped.split("test").text() != SHORT.split("test").text()
+
+
+def test_a_models_trial_list_is_of_its_own_test_split():
+    model = trained(SHORT, start=trained(LONG))
+    assert gs.trial_list(model).equals(as_list(model.split("test", 50)))
+    assert not gs.trial_list(model).equals(gs.trial_list(SHORT))

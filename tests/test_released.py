@@ -39,8 +39,8 @@ MEMBERS = {
     "baselines answers vocabulary width context ids words describe sample split parse pair",
     "Architecture": "kind training_defaults frozen describe axes",
     "Subject": "architecture task weights data_seed device to split heads activity traffic "
-    "removable without untrained on trained_on",
-    "Analysis": "name version needs refuses summarise",
+    "removable without untrained on trained_on past",
+    "Analysis": "name version needs label_columns refuses summarise",
     "Measure": "",
     "FinishedRun": "model curve seed test checkpoints",
     "Trials": "task tokens sequence trial answer query labels arrays text select earlier find "

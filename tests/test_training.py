@@ -2,6 +2,7 @@ import errno
 import json
 import random
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -258,6 +259,10 @@ def test_saving_never_loses_another_file(reference, tmp_path):
         with pytest.raises(gs.GatescopeError, match=r"would be lost.*replace=True"):
             gs.save(other, taken)
         assert taken.read_bytes() == before
+    with pytest.raises(gs.GatescopeError, match="is complex"):
+        gs.save(
+            replace(other, weights={"w": torch.ones(1, dtype=torch.cfloat)}), path, replace=True
+        )
     gs.save(other, path, replace=True)
     assert_same_tensors(gs.load(path), other)
 

@@ -51,7 +51,7 @@ def own_class(name: str, base: Any, noun: str, folder: Path) -> Any:
     if not file.endswith(".py"):
         raise GatescopeError(f"the {noun} {name!r} lacks its class: write FILE.py:CLASS")
     path = folder / file
-    defined = vars(_module(path.resolve()))
+    defined = vars(_module(path.resolve(), read_bytes(path)))
     classes = {
         key: value
         for key, value in defined.items()
@@ -90,12 +90,12 @@ def explain(error: BaseException) -> str:
     return f"{kind}{' '.join(str(error).split())}{frames[0] if frames else ''}"
 
 
-def _module(path: Path) -> ModuleType:
+def _module(path: Path, text: bytes) -> ModuleType:
     """The file's module: the same one for as long as it and its helpers have the same text."""
     for module, texts in _files_run.setdefault(path, []):
         if all(each.is_file() and read_bytes(each) == text for each, text in texts.items()):
             return module
-    text, known = read_bytes(path), set(sys.modules)
+    known = set(sys.modules)
     digest = hashlib.sha256(bytes(path) + text).hexdigest()[:12]
     name = f"gatescope_own_{digest}_{len(_files_run[path])}"
     module = sys.modules[name] = ModuleType(name)

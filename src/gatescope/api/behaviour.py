@@ -19,7 +19,8 @@ from gatescope.people.options import OPTIONS, split_options
 from gatescope.people.reading import read_trials
 from gatescope.people.reading.plausibility import check_plausible
 from gatescope.people.scoring import Behaviour, judged, score
-from gatescope.tasks import ReferenceBack, Task, splits
+from gatescope.tasks import ReferenceBack, Task
+from gatescope.tasks.splits import Splits
 
 if TYPE_CHECKING:
     from gatescope.api.opening import Model
@@ -118,19 +119,20 @@ def trial_list(
     With `people`, each of so many participants gets a balanced list of their own from the split.
     """
     if source is None or isinstance(source, Task):
-        task, seed = source or ReferenceBack(), 0 if data_seed is None else data_seed
+        task = source or ReferenceBack()
+        splits = Splits(task.vocabulary, 0 if data_seed is None else data_seed)
     else:
         from gatescope.api.opening import open_model
 
         model = open_model(source)
-        task, seed = model.task, model.data_seed
+        task, splits, seed = model.task, model.splits, model.data_seed
         if data_seed not in (None, seed):
             raise GatescopeError(f"this model's data_seed is {seed}, not {data_seed}: leave it out")
     trial_lists.check_listable(task, count)
     if people is None:
-        table = trial_lists.as_list(splits.split(task, split, count, seed))
+        table = trial_lists.as_list(splits.draw(task, split, count))
     else:
-        table = trial_lists.own_lists(task, split, count, seed, people)
+        table = trial_lists.own_lists(task, split, count, splits, people)
     if out is not None:
         saving.write_list(table, Path(out))
     return table

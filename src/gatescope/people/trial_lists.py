@@ -8,7 +8,8 @@ from gatescope.people.contrasts import IN_CELL, with_transitions
 from gatescope.people.regression import Sums
 from gatescope.people.table import MOST_ROWS
 from gatescope.settings import check_count
-from gatescope.tasks import ReferenceBack, Task, Trials, splits
+from gatescope.tasks import ReferenceBack, Task, Trials
+from gatescope.tasks.splits import Splits
 
 _TRIAL_TYPES = {"store": "reference", "ignore": "comparison"}
 _MATCHES = {"same": "same", "diff": "different", "": ""}
@@ -47,7 +48,7 @@ def as_list(trials: Trials) -> pd.DataFrame:
     return table.assign(tokens=[" ".join(each) for each in words])
 
 
-def own_lists(task: Task, split: str, count: int, data_seed: int, people: int) -> pd.DataFrame:
+def own_lists(task: Task, split: str, count: int, splits: Splits, people: int) -> pd.DataFrame:
     """For each person, `count` sequences of the split, with each kind of trial at the task's rate.
 
     No two people choose from the same sequences, so more people leave earlier lists as they were.
@@ -55,7 +56,7 @@ def own_lists(task: Task, split: str, count: int, data_seed: int, people: int) -
     choices = max(_OFFERED_PER_BLOCK, _FEWEST_OFFERED // count)
     offered, typical = count * choices, _TYPICAL_TRIALS // task.length
     check_count("people", people, 1, (MOST_ROWS - 1) // task.length // count)
-    drawn = splits.split(task, split, max(people * offered, typical), data_seed)
+    drawn = splits.draw(task, split, max(people * offered, typical))
     usual = _tallies(drawn.of_sequences(np.arange(typical))).mean(0)
     lists = []
     for person in range(people):
