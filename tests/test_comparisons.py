@@ -83,10 +83,7 @@ def by_seeds(seeds, **columns):
             {"errors": lambda s: [s % 2, 1 - s % 2], "scale": [0.5, 2.0]},
             ["errors, scale 0.5", "errors, scale 2.0"],
         ),
-        (
-            {"scale": [0.5, 2.0], "errors": [7, 3]},
-            ["errors, scale 0.5", "errors, scale 2.0"],
-        ),
+        ({"scale": [0.5, 2.0], "errors": [7, 3]}, []),
         (
             {"epoch": lambda s: range(1 + s), "loss": lambda s: np.arange(1 + s) / (1 + s)},
             ["loss, epoch 0", "loss, epoch 1", "loss, epoch 2"],
@@ -98,12 +95,14 @@ def test_labels_are_the_columns_that_every_seed_shares(columns, measures):
     assert over_seeds(by_seeds(3, **columns))["measure"].tolist() == measures
 
 
-def test_a_lone_seeds_label_is_its_first_column():
-    found = over_seeds(by_seeds(1, scale=[0.5, 2.0], errors=[7, 3], tries=9))[::2]
+def test_a_lone_seeds_label_is_the_column_that_counts_up_or_else_there_is_no_summary():
+    found = over_seeds(by_seeds(1, norm=[0.3, 0.7], layer=[0, 1], tries=9))[::2]
     assert found[["measure", "value"]].to_numpy().tolist() == [
-        ["errors, scale 0.5", 7],
-        ["errors, scale 2.0", 3],
+        ["norm, layer 0", 0.3],
+        ["norm, layer 1", 0.7],
     ]
+    table = by_seeds(1, errors=[7, 3], scale=[0.5, 2.0])
+    assert over_seeds(table).empty and over_seeds(table, ["scale"])["value"].tolist() == [7, 3]
 
 
 def test_a_label_is_never_tested_and_a_score_that_one_setting_shares_is():

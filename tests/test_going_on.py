@@ -237,6 +237,13 @@ def test_a_lesion_outlasts_training(kind, engine):
         assert ended.run(tokens).logits.equal(ended.without(parts).run(tokens).logits) == stays
 
 
+def test_an_older_lesion_which_cut_only_what_a_head_writes_lasts_too():
+    model, name = trained(d_model=8), "blocks.0.attn.W_O"
+    older = replace(model, weights=model.weights | {name: model.without(["L0H1"]).weights[name]})
+    ended = trained(start=older).weights[name]
+    assert ended[0].all() and not ended[1].any()
+
+
 def test_a_lesion_that_training_could_undo_is_refused():
     class Own(LSTMModel):
         pass

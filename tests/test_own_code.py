@@ -9,7 +9,7 @@ from owning import define, edit, runner, write_mine
 
 import gatescope as gs
 from gatescope.code_digest import code_digest
-from gatescope.own_code import own_class
+from gatescope.own_code import is_users_module, own_class
 
 mine = pytest.fixture(write_mine, autouse=True, name="mine")
 run = pytest.fixture(runner, name="run")
@@ -82,3 +82,25 @@ def test_a_tracked_threshold_that_no_untrained_model_shows_is_noticed(more, run)
         run([], more=tracked, **more)
     edit("LIMIT = 0.5", "LIMIT = 0.00501")  # another text, with the same values
     assert len(run([], more=tracked, **more).tables["curves"]) > len(grown)
+
+
+def test_a_measure_whose_threshold_is_in_a_file_is_noticed_too(run):
+    reading = GROWN.replace("> LIMIT", "> float(open('limit').read())")
+    edit("class EmbeddingSize", reading + "\nclass EmbeddingSize")
+    Path("limit").write_text("0.005")
+    run([], more=(tracked := 'tracking.measures = ["mine.py:Grown"]'))
+    Path("limit").write_text("0.5")
+    with pytest.raises(gs.GatescopeError, match="other code"):
+        run([], "0-2", more=tracked)
+
+
+def test_a_digest_harms_nothing_and_stays_out_of_installed_packages(monkeypatch):
+    Path("target/theirs-1.0.dist-info").mkdir(parents=True)
+    Path("target/theirs.py").touch()
+    Path("ours.py").touch()
+    for folder in "target", ".":
+        monkeypatch.syspath_prepend(Path(folder).resolve())
+    assert list(map(is_users_module, ["ours", "theirs", "numpy", "json"])) == [True] + [False] * 3
+    exec("def made(): pass", scope := {})
+    with Path("log").open("w") as log:
+        assert code_digest(log, scope["made"]) and log.write("still open")

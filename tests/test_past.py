@@ -122,13 +122,33 @@ def test_a_stages_model_knows_its_past_however_it_is_opened(older, monkeypatch):
         assert [(each.task, each.sequences) for each in model.past] == [(LONG, 400), (SHORT, 400)]
 
 
-def test_an_older_file_knows_its_own_training_and_mix():
-    trained(LONG, mix=[{"trials": 4}], out="run")
-    said = metadata_of(path := Path("run/seed-0/model.safetensors"))
+def without_past(path):
+    said = metadata_of(Path(path))
     del said["past"]
-    safetensors.torch.save_file(gs.load(path).weights, "older", said)
-    assert [each.task.trials for each in gs.load("older").past] == [6, 4]
-    assert {each.sequences for each in gs.load("older").past} == {400}
+    safetensors.torch.save_file(gs.load(path).weights, path, said)
+
+
+def test_an_older_file_knows_its_own_training_and_mix():
+    task = gs.ReferenceBack(registers=2, symbols=2, trials=5)
+    mix, path = [{"registers": 1}], "run/seed-0/model.safetensors"
+    trained(task, mix=mix, out="run")
+    without_past(path)
+    setting = Setting(task, gs.LSTM(2), Training(sequences=400), mix=mix_of(task, mix))
+    model, shown = trained(SHORT, start=path), shown_by(setting.spec(0))
+    assert seen(replace(model, past=()), shown) and not seen(model, shown)
+
+
+def test_an_older_folder_keeps_its_rate_and_gains_its_past_from_the_same_command():
+    donor, manifest = trained(LONG), Path("run/run.json")
+    whole = trained(SHORT, start=donor, lr=0.01, out="run").past
+    older = {key: x for key, x in json.loads(manifest.read_text()).items() if key != "past"}
+    manifest.write_text(json.dumps(older))
+    without_past("run/seed-0/model.safetensors")
+    for _ in range(2):
+        assert trained(SHORT, start=donor, out="run").past == whole
+        assert (
+            gs.results("run").model().past == gs.load("run/seed-0/model.safetensors").past == whole
+        )
 
 
 def test_a_damaged_past_is_refused():

@@ -123,10 +123,7 @@ def test_a_medians_limits_are_the_exact_ones(n):
         ({"measure": ["a"], "value": [2.0], "n": [9]}, {"a": 2}),
         ({"norm": [1.0, 2.0], "head": ["x", "y"]}, {"norm, x": 1, "norm, y": 2}),
         ({"layer": [0, 1], "value": [5, 6]}, {"layer 0": 5, "layer 1": 6}),
-        (
-            {"epoch": [0.5, 1.0], "size": [3.0, np.inf]},
-            {"size, epoch 0.5": 3, "size, epoch 1.0": np.nan},
-        ),
+        ({"epoch": [1, 2], "size": [3.0, np.inf]}, {"size, epoch 1": 3, "size, epoch 2": np.nan}),
         ({"key": [1.0], "value": [2.0]}, {"key": 1, "value": 2}),
         ({"value": [1.0, 2.0]}, {}),
         ({"text": ["a"]}, {}),

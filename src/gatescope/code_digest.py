@@ -17,6 +17,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import joblib
+import torch
 
 from gatescope.own_code import is_users_module
 
@@ -74,8 +75,8 @@ class _Walk:
         for each in inner:
             yield from self.parts(each)
 
-    def _is_home(self, module: str) -> bool:
-        return module in self._homes or is_users_module(module)
+    def _is_home(self, module: str | None) -> bool:
+        return module is None or module in self._homes or is_users_module(module)
 
     def _enters(self, value: Any, module: str) -> bool:
         if id(value) in self._seen or not self._is_home(module):
@@ -120,6 +121,6 @@ def _plain(value: Any) -> str:
     if value is None or isinstance(value, str | int | float):
         return repr(value)
     try:
-        return str(joblib.hash(value.detach().cpu().numpy() if hasattr(value, "detach") else value))
+        return str(joblib.hash(value.detach().cpu().numpy() if torch.is_tensor(value) else value))
     except Exception:
         return repr(value)  # with its address, if need be: at worst, work is done again

@@ -1,7 +1,6 @@
 """A user's own classes, which a command or a study file names as FILE.py:CLASS."""
 
 import hashlib
-import site
 import sys
 import traceback
 from functools import cache
@@ -36,13 +35,13 @@ def is_users_module(name: str) -> bool:
         return False
     loaded = sys.modules.get(package)
     spec = getattr(loaded, "__spec__", None) if loaded else package and find_spec(package)
-    places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
-    return not any(place.startswith(_installed()) for place in places)
+    places = spec.submodule_search_locations or [spec.origin or "."] if spec else []
+    return not any(_holds_packages(Path(place).parent) for place in places)
 
 
 @cache
-def _installed() -> tuple[str, ...]:
-    return (*site.getsitepackages(), site.getusersitepackages())
+def _holds_packages(folder: Path) -> bool:
+    return folder.name in ("site-packages", "dist-packages") or any(folder.glob("*.dist-info"))
 
 
 def own_class(name: str, base: Any, noun: str, folder: Path) -> Any:

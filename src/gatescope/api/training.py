@@ -35,7 +35,7 @@ from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting
 from gatescope.studies.progress import Bars
 from gatescope.studies.results import check_not_newer, last_results
 from gatescope.studies.run import Run
-from gatescope.studies.run_folder import as_begun, open_runs, saved_runs
+from gatescope.studies.run_folder import as_begun, open_runs, record_past, saved_runs
 from gatescope.studies.tabulate import labelled, tabulate
 from gatescope.studies.tracked import check_tracked_alike
 from gatescope.studies.workers import Workers, worker_count
@@ -154,6 +154,7 @@ def train(
         setting = as_begun(folder, setting)
         runs = open_runs(folder, setting, chosen, ending, engine, device, checkpoint_every)
         check_tracked_alike(runs)
+        record_past(folder, setting)
         train_runs(runs, pool, Bars(progress))
         warn_of_collapse(runs)
         return Trained(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_numeric_dtype
+from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 from gatescope.statistics.estimates import Estimate, as_table
 from gatescope.statistics.seeds import seed_mean
@@ -12,6 +12,7 @@ from gatescope.statistics.seeds import seed_mean
 MOST_MEANS = 1000
 COLLAPSED = "run_collapsed"  # a column that marks a row's run, and measures nothing
 _SAME_ROWS, _SAME_VALUES, _OWN_VALUES = range(3)
+_TEXT, _COUNTING, _NUMBERS = range(3)
 
 
 def by_run(table: pd.DataFrame, declared: Sequence[str] = ()) -> pd.DataFrame:
@@ -63,24 +64,40 @@ def finite(values: pd.Series) -> pd.Series:
 
 
 def _labels(table: pd.DataFrame, run: list[str], columns: list[str]) -> list[str]:
-    """The fewest columns that tell a run's rows apart: the most shared first, then text."""
+    """The fewest columns that tell a run's rows apart; none, if others would serve as well.
+
+    The most shared come first, and of those text, and then numbers that count up.
+    """
 
     def repeats(labels: list[str]) -> int:
         return int(table.duplicated([*run, *labels]).sum())
 
     labels = ["measure"] * ("measure" in table)
-    ranks = {
-        name: (_unshared(table, name), is_numeric_dtype(table[name]))
-        for name in columns
-        if name not in ("measure", "value")
-    }
-    for name in sorted(ranks, key=ranks.__getitem__):
-        if ranks[name] != (_OWN_VALUES, True):  # numbers of a seed's own are its results
+    others = [name for name in columns if name not in ("measure", "value")]
+    ranks = {name: (_unshared(table, name), _kind(table[name])) for name in others}
+    for name in sorted(others, key=ranks.__getitem__):
+        if ranks[name] <= (_OWN_VALUES, _TEXT):  # numbers of a seed's own are its results
             labels += [name] * (repeats([*labels, name]) < repeats(labels))
     for name in [name for name in reversed(labels) if name != "measure"]:
         if not repeats(fewer := [other for other in labels if other != name]):
             labels = fewer
+        elif ranks[name][1] == _NUMBERS:
+            rivals = [
+                other for other in others if other not in labels and ranks[other] == ranks[name]
+            ]
+            if any(not repeats([*fewer, other]) for other in rivals):
+                return []
     return labels
+
+
+def _kind(column: pd.Series) -> int:
+    if not is_numeric_dtype(column):
+        return _TEXT
+    values = column.dropna().unique().tolist()
+    counts_up = (
+        is_integer_dtype(column) and values[:1] in ([0], [1]) and (np.diff(values) == 1).all()
+    )
+    return _COUNTING if counts_up else _NUMBERS
 
 
 def _unshared(table: pd.DataFrame, name: str) -> int:

@@ -34,6 +34,7 @@ from gatescope.training import Training, choose_engine
 
 FORMAT = "gatescope-run/1"
 EMBED = "tracks_embedding"
+_ADDED_LATER = {"added_later": True}
 _LOSS = "the model's loss"
 _REMEDIES = {
     "start": "use another folder, or to resume, begin as it did: from the same model, or from none",
@@ -78,10 +79,18 @@ def open_runs(
 
 def as_begun(folder: Path | None, setting: Setting) -> Setting:
     """A folder that went on from a model before the rate was eased keeps the rate that it had."""
-    if not (setting.eased and folder and is_run_folder(folder)) or PAST in read_manifest(folder):
+    if not (setting.eased and folder and is_run_folder(folder)):
+        return setting
+    if not read_manifest(folder).get(PAST, _ADDED_LATER).keys() & _ADDED_LATER:
         return setting
     usual = Training.of(setting.architecture, {}).lr
     return replace(setting, training=replace(setting.training, lr=usual))
+
+
+def record_past(folder: Path | None, setting: Setting) -> None:
+    """Add the past to the manifest of a folder that began without one. The caller has its lock."""
+    if folder and setting.goes_on and PAST not in (manifest := read_manifest(folder)):
+        write_json(folder / MANIFEST, manifest | {PAST: setting.describe()[PAST] | _ADDED_LATER})
 
 
 def saved_runs(

@@ -43,6 +43,7 @@ def run_study(study: Study, folder: Path, workers: Workers, device: str, bars: B
                 if setting.after:
                     _follow(runs[label], runs[setting.after.setting], setting.after.setting)
                 check_tracked_alike(runs[label])
+                run_folder.record_past(folder / "runs" / label, setting)
             ready = [run for label in stage for run in runs[label] if not run.failure]
             train_runs(ready, workers, bars)
         return {label: runs[label] for label in endings}

@@ -38,9 +38,13 @@ def check_tracked_alike(runs: Sequence[Run]) -> None:
             f"{folder} tracked its markers without the embedding as a sender, which can understate "
             "gating, so its curves can't go on: train into another folder"
         )
-    if setting.measures and manifest.get(_CODE) != (code := code_digest(*setting.measures)):
-        _check_measures(folder, setting)
-        write_json(folder / MANIFEST, manifest | {_CODE: code})
+    if setting.measures:
+        # A measure may also read a file, so one seed is looked at even if its code is the same.
+        edited = manifest.get(_CODE) != (code := code_digest(*setting.measures))
+        seeds = [seed for seed in sorted(folder.glob("seed-*")) if kept_epochs(seed)]
+        _check_measures(folder, seeds if edited else seeds[:1], setting)
+        if edited:
+            write_json(folder / MANIFEST, manifest | {_CODE: code})
 
 
 def _embedding_counts(setting: Setting) -> bool:
@@ -53,9 +57,9 @@ def _has_ended(run: Run) -> bool:
     return bool(copy.status)
 
 
-def _check_measures(folder: Path, setting: Setting) -> None:
-    """Edited measures must still give what was tracked at every checkpoint that is kept."""
-    paths = [checkpoint_path(s, e) for s in sorted(folder.glob("seed-*")) for e in kept_epochs(s)]
+def _check_measures(folder: Path, seeds: Sequence[Path], setting: Setting) -> None:
+    """The measures must still give what was tracked at every checkpoint of these seeds."""
+    paths = [checkpoint_path(s, e) for s in seeds for e in kept_epochs(s)]
     for path in Steps(paths, "Checking the tracked measures"):
         try:
             state, history, _ = read_checkpoint(path)

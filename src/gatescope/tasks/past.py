@@ -83,6 +83,8 @@ def _lesson(entry: Mapping[str, Any], own: Task) -> Lesson:
     check_number("lr", entry.get("lr", 0), 0)
     numbering = tuple(map(str, entry.get("numbering", ()))) or None
     task = _task(entry, own)
+    if "mixed_into" in entry:  # an older record names the main task, and not its tokens
+        numbering = _task({"task": entry["mixed_into"]}, own).vocabulary
     return Lesson(task, entry["sequences"], entry["data_seed"], entry.get("lr"), numbering)
 
 
@@ -110,4 +112,5 @@ def older_record(task: Mapping[str, Any], run: Mapping[str, Any]) -> list[dict[s
     for key, value in (run.get("mix") or {}).items():
         number, _, name = key.partition(".")
         parts.setdefault(number, dict(task))[name] = value
-    return [{"task": each, **training} for each in (task, *parts.values())]
+    mixed = [{"task": each, "mixed_into": task, **training} for each in parts.values()]
+    return [{"task": task, **training}, *mixed]

@@ -55,6 +55,7 @@ class HeadStart:
                 f"the model to start from lacks {lesioned[0]}, which training would bring back in "
                 "a model of your own: start from the whole model, and lesion it afterwards"
             )
+        digest.update("".join(lesioned).encode())
         start = cls(layers, freeze, digest.hexdigest()[:16], weights, donor.task, lesioned)
         architecture.check_fits(task)
         start.over(architecture.initial_weights(task, np.random.default_rng(0)), architecture, task)
@@ -75,13 +76,18 @@ class HeadStart:
 
 
 def _lesioned(donor: Subject, copied: Collection[str]) -> Iterator[str]:
-    """The parts whose removal changes no weight, of those whose weights are `copied`."""
+    """The parts that are cut off already, of those whose weights are `copied`.
+
+    One matrix with the cut is enough, since an older lesion cut only what a part writes.
+    """
     weights = {name: torch.ones_like(each) for name, each in donor.weights.items()}
     for part in donor.removable():
         marked = replace(donor, weights=weights).without([part]).weights
         cut = [name for name, each in marked.items() if not each.equal(weights[name])]
         after = donor.without([part]).weights
-        if cut and all(name in copied and after[name].equal(donor.weights[name]) for name in cut):
+        has_cut = [name for name in cut if after[name].equal(donor.weights[name])]
+        silent = has_cut == cut or any(".W_" in name for name in has_cut)
+        if cut and silent and all(name in copied for name in cut):
             yield part
 
 
