@@ -252,3 +252,27 @@ def test_one_person_among_many_may_do_badly():
     table["correct"] = table["correct"].mask(table["participant"] == "p03", table.index % 3 == 0)
     with pytest.warns(gs.GatescopeWarning, match="most answers are errors for 'p03'"):
         assert set(gs.behaviour(table).costs.loc["errors", "n"]) == {5}
+
+
+def test_a_bad_trial_among_other_screens_is_to_be_excluded(score):
+    table, only = screens(CLEAN.assign(bad=1 * SOME)), "--only zone=response_keyboard"
+    assert advice(score(table, f"{only} --skip bad=1"), "are trials") == "--exclude bad=1"
+    assert score(table, f"{only} --exclude bad=1") == right_costs(SOME)
+
+
+def test_catch_trials_are_excluded_in_two_steps(score):
+    table = CLEAN.assign(trial_type=CLEAN["trial_type"].mask(SOME, "catch"))
+    options = advice(score(table, advice(score(table), "not trials")), "are trials")
+    assert score(table, options) == right_costs(SOME | pd.Series(SOME).shift(fill_value=False))
+
+
+def test_practice_is_noticed_however_often_its_marks_recur(score):
+    practice = CLEAN[:30].assign(rt=2.4, practice_block=CLEAN.index[:30] // 10 + 1)
+    table = pd.concat([practice, CLEAN], ignore_index=True)
+    assert score(table, advice(score(table), "rows")) == right_costs()
+
+
+def test_one_who_only_taps_a_key_sets_no_limit_for_the_others():
+    tapping = IN_MS.assign(participant="fast", rt=(120 + CLEAN.index).where(~ONE, 2500))
+    table = pd.concat([IN_MS, IN_MS.assign(participant="other", rt=IN_MS["rt"] + 1), tapping])
+    assert "too slow" not in gs.behaviour(table).left_out

@@ -54,3 +54,11 @@ def test_a_busy_child_ends_with_its_worker():
         worker.kill()
         # The pipe closes only when every process that has it is gone.
         assert worker.communicate(timeout=600)[1] == b""
+
+
+def test_children_that_died_while_idle_count_against_no_call(call):
+    for _ in range(4):
+        (child := call_processes._start_child()).kill()
+        child.wait()
+        call_processes._idle.append(child)
+    assert call(bytes, 1) == b"\0"

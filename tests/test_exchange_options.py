@@ -171,6 +171,7 @@ def test_positions_that_were_trained_after_the_export_are_kept():
         "num_experts": 4,
         "rotary_dim": 4,
         "rotary_base": 500,
+        "rotary_scaling_factor": 2.0,
         "rope_scaling": {"type": "linear", "factor": 2},
         "use_NTK_by_parts_rope": True,
         "use_yarn_rope": True,

@@ -128,7 +128,7 @@ class Bare(torch.nn.Module):
     ("start", "cause"),
     [
         (Bare, "bare torch.nn.Module"),
-        (lambda: gs.wrap(Bare(), OLD, write="embed", read="embed"), "but not train it"),
+        (lambda: gs.wrap(Bare(), OLD, write="embed[:4]", read="embed[4:]"), "but not train it"),
         (lambda: "hf:gpt2", "not for a language model"),
         (lambda: "nowhere.safetensors", "is missing"),
         (lambda: gs.train(OLD, epochs=0, **QUIET), "a model or its file, not a Trained"),

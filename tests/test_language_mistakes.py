@@ -20,6 +20,7 @@ from language_models import (
 from torch.nn.utils import prune
 
 import gatescope as gs
+from gatescope.language.pairing import _is_spaced
 
 
 def with_a_hook():
@@ -205,6 +206,7 @@ def test_an_answer_without_its_space_is_refused_unless_it_ends_the_word():
     model, given = tiny(), ("Cy met Mc", "Cy to Mc", ("Coy", " Bob"))
     with pytest.raises(gs.GatescopeError, match=r"start it with a space.*within_word=True"):
         model.pairs(*given)
+    assert list(map(_is_spaced, "a\ud55c\u4e2d.")) == [True, True, False, False]
     pieces = model.pairs(*given, within_word=True).clean.choice_pieces[0].tolist()
     assert model.tokenizer.convert_ids_to_tokens(pieces) == ["##Coy", "Bob"]
 

@@ -117,3 +117,24 @@ def test_the_residual_stream_does_not_pass_for_a_gate():
     assert "the gate of input_gating, role_addressing, so any edit" in stream.attrs["reason"]
     keys = gs.audit(gs.wrap(bridge, SHORT, "blocks.1.attn.hook_k", queries), count=12)
     assert set(keys["verdict"]) == {"gates"}
+
+
+def test_a_cue_that_picks_among_one_trials_items_tests_a_gate():
+    @dataclass(frozen=True)
+    class RetroCue(gs.Task):
+        name, length = "retro-cue", 3
+        fields = {"left": ("a", "b"), "right": ("c", "d"), "cue": ("L", "R")}  # noqa: RUF012
+        fields["answer"] = tuple("ABCD")
+
+        def start(self):
+            return None
+
+        def step(self, state, trial):
+            if state is None:
+                return trial[:2], gs.Outcome(writes=0)
+            return state, gs.Outcome(state[trial[2] == "R"].upper(), reads=0)
+
+        def markers(self):
+            return {"output_gating": gs.Marker(gs.Edit("target.cue"), "read", "target")}
+
+    assert len(marker_pairs(RetroCue().sample(50))["output_gating"]) == 100

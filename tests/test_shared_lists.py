@@ -186,3 +186,21 @@ def test_the_command_gives_lists_of_any_task(command):
     ]
     for people in 0, 10**6:
         assert "people must be" in command("trial-list", "--people", people).err
+
+
+def test_a_list_is_known_though_its_registers_are_swapped():
+    table = made_up.sharing(4, trials=30, **TWO_REGISTERS)
+    swapped = table["register"].map({"up": "down", "down": "up"})
+    odd = pd.factorize(table["participant"])[0] % 2 == 1
+    trials = as_run(table.assign(register=table["register"].mask(odd, swapped)))
+    assert (pd.factorize(trials["item"])[0] == pd.factorize(trials["shown"])[0]).all()
+
+
+def test_rows_deleted_from_a_shared_list_stop_it_until_their_numbers_are_named():
+    table = made_up.sharing(4, trials=90).rename(columns={"trial": "Nummer"})
+    table = table[table.index != 75].reset_index(drop=True)
+    with pytest.raises(gs.GatescopeError, match=r"deleted.*--column trial=NAME.*--accept lists"):
+        gs.behaviour(table)
+    found = gs.behaviour(table, columns={"trial": "Nummer"})
+    assert found.left_out["after a missing trial"] == 1
+    assert "after a missing trial" not in gs.behaviour(table, accept="lists").left_out

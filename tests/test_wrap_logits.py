@@ -47,7 +47,6 @@ class Headless(Returning):
     [
         (lambda hidden, logits: (hidden, logits), {}),
         (lambda hidden, logits: (logits, hidden), {}),
-        (lambda hidden, logits: (hidden, logits), {"logits": 12}),
         (lambda hidden, logits: [logits.mean(), hidden[:, -1][None], logits], {"width": V}),
         (lambda hidden, logits: (logits.softmax(-1), logits), {}),
         (lambda hidden, logits: {"state": hidden, "out": logits}, {}),
@@ -63,6 +62,7 @@ def test_the_logits_are_told_from_what_is_beside_them(returns, sizes):
     ("cause", "returns", "sizes", "option"),
     [
         ("any may be a hidden state", lambda hidden, logits: (hidden, logits), {"width": V}, 1),
+        ("any may be a hidden state", lambda hidden, logits: (hidden, logits), {"logits": 12}, 1),
         ("cut them out", lambda hidden, logits: logits.mT, {"logits": 16}, 1),
         ("probabilities", lambda hidden, logits: logits.sigmoid(), {}, 0),
     ],
@@ -88,7 +88,7 @@ def test_the_adapter_for_a_softmax_gives_the_same_logit_differences():
 
 
 def test_a_hidden_state_does_not_stand_in_for_too_few_logits():
-    with pytest.raises(gs.GatescopeError, match="gives 2 logits at a position"):
+    with pytest.raises(gs.GatescopeError, match="If that is a hidden state"):
         gs.wrap(Returning(lambda hidden, logits: (hidden, logits), logits=2), TASK)
 
 
@@ -232,3 +232,14 @@ def test_an_export_with_a_start_token_is_given_it():
         bridge = gs.to_lens(ours)
     model = gs.wrap(bridge, TASK, "blocks.1.attn.hook_k", "blocks.1.attn.hook_q")
     assert_close(model.run(CLEAN).logits, ours.run(CLEAN).logits, atol=1e-4, rtol=1e-4)
+
+
+def test_an_output_of_an_odd_width_is_not_taken_for_padded_logits():
+    net = Returning(lambda hidden, logits: (logits, hidden[..., :12]), logits=16)
+    assert len(adapters(net, "any may be a hidden state")) == 2
+
+
+def test_a_config_that_answers_to_any_name_is_left_alone():
+    net = Returning(lambda hidden, logits: logits)
+    net.cfg = type("Config", (dict,), {"__getattr__": dict.__getitem__})()
+    assert_close(gs.wrap(net, TASK).run(CLEAN).logits, net.both(CLEAN)[1])

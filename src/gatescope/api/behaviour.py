@@ -20,7 +20,7 @@ from gatescope.people.reading import read_trials
 from gatescope.people.reading.plausibility import check_plausible
 from gatescope.people.scoring import Behaviour, judged, score
 from gatescope.tasks import ReferenceBack, Task
-from gatescope.tasks.splits import Splits
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
 if TYPE_CHECKING:
     from gatescope.api.opening import Model
@@ -74,7 +74,7 @@ def behaviour(
 def costs(
     model: Model,
     *,
-    count: int = splits.HELD_OUT_SEQUENCES,
+    count: int = HELD_OUT_SEQUENCES,
     device: str | None = None,
     plot: Location | None = None,
     people: People | Behaviour | None = None,

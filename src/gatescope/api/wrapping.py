@@ -1,5 +1,6 @@
 """A user's own network as a subject, and the check of any subject."""
 
+import inspect
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -68,7 +69,9 @@ def check_subject(subject: Model) -> None:
 
 def _usual_forward(module: nn.Module) -> Forward:
     """One of gatescope's own exports to TransformerLens says which start token it needs."""
-    start_id = getattr(getattr(module, "cfg", None), OURS, {}).get("start_id")
+    # Not getattr: a user's config may answer to any name, or raise KeyError.
+    ours = inspect.getattr_static(getattr(module, "cfg", None), OURS, {})
+    start_id = ours.get("start_id")
     if start_id is None:
         return with_tokens
     return lambda net, tokens: net(nn.functional.pad(tokens, (1, 0), value=start_id))

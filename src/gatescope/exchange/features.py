@@ -51,6 +51,7 @@ _WITH_MLPS = {
 _WITH_ROTARY = {
     "rotary_base": _Key("a rotary base other than 10,000", (10_000,)),
     "rope_scaling": _Key("rescaled rotary positions"),
+    "rotary_scaling_factor": _Key("rescaled rotary positions", (1,)),
     "use_NTK_by_parts_rope": _Key("rescaled rotary positions"),
     "use_yarn_rope": _Key("rescaled rotary positions"),
 }

@@ -1,6 +1,7 @@
 """Reads a user's plain prompts, answers and roles as pairs."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from gatescope.language.pieces import PADDING, continuation, encode
 from gatescope.language.prompts import END, Continuing, Prompts
 from gatescope.tasks import Pairs
 from gatescope.tasks.machine import NOTHING, Outcomes
+
+_UNSPACED = "CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN"
 
 
 def prompt_pairs(
@@ -80,7 +83,7 @@ def _answer_pieces(
             f"the answers {answers[0]!r} and {answers[1]!r} start with the same token: "
             "move what they share to the end of the prompt"
         )
-    if not within_word and _has_case(prompt[-1]) and any(_has_case(each[0]) for each in answers):
+    if not within_word and _is_spaced(prompt[-1]) and any(_is_spaced(each[0]) for each in answers):
         raise GatescopeError(
             f"an answer goes on with the last word of {prompt[-40:]!r}: start it with a space, or "
             "if it is that word's ending, say within_word=True"
@@ -88,9 +91,9 @@ def _answer_pieces(
     return [first, second]
 
 
-def _has_case(letter: str) -> bool:
-    """Scripts with capitals put spaces between words, which Chinese, say, does not."""
-    return letter.lower() != letter.upper()
+def _is_spaced(letter: str) -> bool:
+    """Whether it is a letter of a script that puts spaces between words."""
+    return letter.isalpha() and not unicodedata.name(letter, "").startswith(_UNSPACED)
 
 
 def _span(tokenizer: Any, prompt: str, text: str) -> list[int]:

@@ -40,6 +40,7 @@ UNITS = {"s": 1000.0, "ms": 1.0}
 ACCEPTABLE = {
     "practice": "they are trials to score",
     "screens": "each row is a trial of its own",
+    "lists": "the lists really part there",
     "skips": "they are not trials, and those around them follow one another",
     "joins": "it does follow that trial",
     "misses": "they are trials with no response",

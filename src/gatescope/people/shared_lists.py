@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 _COMPARED = 64  # a block's first trials, which are enough to tell it from any other
+_OPENING = 24  # trials: blocks that agree in so many are of one list
 _FEWEST_IN_COMMON = 8  # fewer trials often agree by chance
 
 
@@ -15,15 +16,35 @@ def items_of(trials: pd.DataFrame) -> np.ndarray:
 
     The trials are in order. Blocks may come in any order, be cut short, or lack some rows.
     """
-    block = trials["first"].cumsum().to_numpy() - 1
-    number = trials["trial"].fillna(trials.groupby(block).cumcount())
-    place = (number - number.groupby(block).transform("first")).to_numpy(dtype=int)
-    shown = trials.groupby(["trial_type", "match", "register"]).ngroup().to_numpy() + 1
+    block, place, shown = _placed(trials)
     early = place < _COMPARED
     blocks = np.zeros((block[-1] + 1, place[early].max() + 1), dtype=np.int32)
     blocks[block[early], place[early]] = shown[early]
     keys = pd.DataFrame({"sequence": _sequences(blocks)[block], "place": place, "shown": shown})
     return keys.groupby(list(keys)).ngroup().to_numpy()
+
+
+def _placed(trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each trial's block, its place there, and its kind, from 1.
+
+    Registers and symbols don't count, since a lab may swap their names between people.
+    """
+    block = trials["first"].cumsum().to_numpy() - 1
+    number = trials["trial"].fillna(trials.groupby(block).cumcount())
+    place = (number - number.groupby(block).transform("first")).to_numpy(dtype=int)
+    return block, place, trials.groupby(["trial_type", "match"]).ngroup().to_numpy() + 1
+
+
+def out_of_step(trials: pd.DataFrame) -> np.ndarray:
+    """The trials at which blocks that began alike differ, as they do after a row was deleted."""
+    block, place, shown = _placed(trials)
+    openings = np.zeros((block[-1] + 1, _OPENING), dtype=np.int8)
+    openings[block[place < _OPENING], place[place < _OPENING]] = shown[place < _OPENING]
+    # An opening of only two kinds of trial, as in a control block, may recur by chance.
+    telling = openings.all(1) & (np.diff(np.sort(openings), axis=1).astype(bool).sum(1) > 1)
+    opening = np.unique(openings, axis=0, return_inverse=True)[1].ravel()
+    kinds = pd.Series(shown).groupby([opening[block], place]).transform("nunique").to_numpy()
+    return telling[block] & (kinds > 1)
 
 
 def _sequences(blocks: np.ndarray) -> np.ndarray:

@@ -23,10 +23,7 @@ _idle: list[Any] = []  # children that are between calls; a busy one belongs to 
 def call_in_child(call: bytes) -> bytes | None:
     """What a pickled call returns, or None if it killed its process at every attempt."""
     for _ in range(_ATTEMPTS):
-        try:
-            child = _idle.pop()
-        except IndexError:
-            child = _start_child()
+        child = _living_child()
         try:
             pickle.dump(call, child.stdin)
             child.stdin.flush()
@@ -40,6 +37,16 @@ def call_in_child(call: bytes) -> bytes | None:
             raise answer
         return answer
     return None
+
+
+def _living_child() -> Any:
+    """One that died between calls, as at a job's end, counts against none."""
+    with suppress(IndexError):
+        while (child := _idle.pop()).poll() is not None:
+            with suppress(OSError), child:
+                pass
+        return child
+    return _start_child()
 
 
 def _start_child() -> subprocess.Popen[bytes]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from gatescope.tasks import machine
 from gatescope.tasks.machine import NOTHING
 from gatescope.tasks.pools import UNPOOLED, pool_numbers, pooled_places
 from gatescope.tasks.trials import Trials, field_offset
+
+if TYPE_CHECKING:
+    from gatescope.tasks.base import Task
 
 Gate = Literal["write", "read"]
 ONLY_AN_ITEM = "only an item changes"
@@ -83,11 +86,19 @@ def gating_pairs(trials: Trials, marker: Marker) -> Pairs:
     all that alone changes only an item, which any memory passes on, gated or not.
     """
     pairs = trials.edit(marker.edits).flipping()
+    if marker.gate == "read" and not any(_is_item(trials.task, each) for each in marker.edits):
+        return pairs  # a cue that picks among the items of one stored trial
     (written, read), (also_written, also_read) = _routes(pairs.clean), _routes(pairs.corrupt)
     rerouted = ((written != also_written) | (read != also_read)).any(1)
     # Slots that no trial has written can't be told apart here, and hold no item to edit.
     unwritten = ~read.any(1) & (_slots_read(pairs.clean) != NOTHING)
     return pairs.select(rerouted | unwritten, ONLY_AN_ITEM)
+
+
+def _is_item(task: Task, edit: Edit) -> bool:
+    """Whether the edited field is one that the task stores."""
+    stored = Edit(f"stored.{edit.role.partition('.')[2]}")
+    return bool(len(task.sample(max(2048 // task.length, 1)).edit(stored).flipping()))
 
 
 def _routes(trials: Trials) -> tuple[np.ndarray, np.ndarray]:

@@ -78,7 +78,10 @@ def _chosen(model: WrappedModel, layouts: Mapping[str, Layout]) -> WrappedModel:
     """The model that reads the one output that can be its logits."""
     exact = [key for key, each in layouts.items() if each.width == len(model.task.vocabulary)]
     outer = [key for key, each in layouts.items() if not _may_be_hidden(model, key, each)]
-    keys = [key for key in exact if key in outer] or sorted({*exact, *outer}) or list(layouts)
+    wide = [key for key, each in layouts.items() if each.width >= len(model.task.vocabulary)]
+    # Unless one has a number for each token, being unlike a hidden state does not single it out.
+    possible = sorted({*exact, *outer} & {*wide}) if exact else wide
+    keys = [key for key in exact if key in outer] or possible or list(layouts)
     outputs = model.outputs(as_ids(model.task.sample(3).tokens, model.device))
     values = {key: layouts[key].rows(outputs[key]) for key in keys}
     derived = {a for a, b in permutations(keys, 2) if _is_softmax(values[a], values[b])}

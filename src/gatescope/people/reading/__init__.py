@@ -105,14 +105,15 @@ def _trials(sheet: Sheet, reasons: np.ndarray, name: str, layout: Layout) -> pd.
     """A sheet's trials, in the order run."""
     rows = sheet[reasons == ""]
     table = pd.DataFrame({"line": rows.lines, **labels.read(rows, name, layout)})
-    table = table.assign(**{field: answers.decoded(rows, field, layout) for field in FIELDS})
+    excluded = selection.matching_any(rows, layout.exclude, layout)
+    table = table.assign(**{f: answers.decoded(rows, f, layout, ~excluded) for f in FIELDS})
     rt = times.milliseconds(rows, table["participant"].to_numpy(), layout)
     outcome = answers.correctness(rows, table["match"].to_numpy(), ~np.isnan(rt), layout)
     table = table.assign(
         outcome=outcome,
         rt=np.where(outcome == "miss", np.nan, rt),
         rt_as_written=rows.text("rt"),
-        excluded=selection.matching_any(rows, layout.exclude, layout),
+        excluded=excluded,
     )
     headers_above = np.cumsum(reasons == selection.HEADER)[reasons == ""]
     return order.in_order(table, rows, headers_above, layout)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.people.options import Layout, Trimming
+from gatescope.people.shared_lists import out_of_step
 from gatescope.people.words import listed, option, quoted
 
 _SLOWEST = 10  # times a person's median
@@ -15,7 +16,8 @@ _FEW_TIMES = 32  # among so few distinct times, as in made-up data, any may be c
 
 
 def check_plausible(table: pd.DataFrame, layout: Layout, trimming: Trimming) -> None:
-    """Looks only at the trials that could be scored."""
+    """Of times and answers, it looks only at the trials that could be scored."""
+    _check_none_deleted(table[table["reason"] == ""], layout)
     timed = table[table["follows"] & ~table["excluded"] & (table["match"] != "")]
     timed = timed[timed["outcome"].isin(["correct", "error"])]
     accuracy = timed["outcome"].eq("correct").groupby(timed["participant"]).transform("mean")
@@ -30,6 +32,17 @@ def check_plausible(table: pd.DataFrame, layout: Layout, trimming: Trimming) -> 
 
 def _where(trials: pd.DataFrame) -> str:
     return f"{trials['file'].iloc[0]}, line {trials['line'].iloc[0]}"
+
+
+def _check_none_deleted(trials: pd.DataFrame, layout: Layout) -> None:
+    """Unseen gaps would turn switches into repeats, and hide that people shared a list."""
+    if len(trials) and len(apart := trials[out_of_step(trials)]):
+        layout.stop_unless_accepted(
+            "lists",
+            f"{_where(apart)}: blocks that began with the same trials differ from here on, so rows "
+            "seem to have been deleted. Use the file with all its trials, or name the trials' "
+            "original numbers with --column trial=NAME",
+        )
 
 
 def _check_codes(timed: pd.DataFrame, max_rt: float, layout: Layout) -> None:
@@ -69,13 +82,15 @@ def _check_deadlines(timed: pd.DataFrame, max_rt: float, layout: Layout) -> None
 
 
 def _check_pauses(timed: pd.DataFrame) -> None:
-    limits = _SLOWEST * timed.groupby("participant")["rt"].transform("median")
+    # The limit that is advised holds for everybody, so one who only taps a key must not set it.
+    medians = timed.groupby("participant")["rt"].transform("median")
+    limits = _SLOWEST * medians.clip(lower=timed["rt"].median())
     if len(slow := timed[timed["rt"] > limits]):
         raise GatescopeError(
             f"{_where(slow)}: {slow['rt'].iloc[0]:,.0f} ms is over ten times this person's median "
             f"({len(slow):,} such). Leave out pauses with a limit such as --max-rt "
             f"{math.floor(limits[slow.index].min())}, or score them with --max-rt "
-            f"{math.ceil(slow['rt'].max())}. If it means no response, say so with "
+            f"{math.ceil(timed['rt'].max())}. If it means no response, say so with "
             + option("code", "no_rt", slow["rt_as_written"].iloc[0])
         )
 

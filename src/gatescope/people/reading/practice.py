@@ -82,4 +82,6 @@ def _unlike_the_rest(trials: Sheet, place: int) -> np.ndarray:
     # A counter changes while practice runs. OpenSesame's then stays at that of its last trial.
     counting = pd.Series(filled & (count < _STAYS))
     counting |= counting.groupby(sittings).shift(fill_value=False) & filled
+    # So does a column that most rows leave empty, however often its values recur.
+    counting |= filled & (pd.Series(filled).groupby(sittings).transform("mean") < 0.5)
     return np.where(cells.groupby(sittings).transform("nunique") > 3, counting, rarer)

@@ -132,13 +132,12 @@ def check_none_skipped(sheet: Sheet, reasons: np.ndarray, layout: Layout) -> Non
     between = skipped.groupby(blocks).cumsum().where(is_trial).dropna().groupby(blocks).diff()
     # As many as stand between all trials are their other screens.
     if len(after := between.index[between > between.min()]):
-        row = np.arange(len(sheet)) == skipped[: after[0]][::-1].idxmax()
-        name = next(
-            name
-            for kind, is_skip in ((layout.skip, True), (layout.only, False))
-            for name in kind
-            if _matching(sheet[row], name, kind[name], layout)[0] == is_skip
-        )
+        gap = skipped.index[: after[0]][np.flatnonzero(is_trial[: after[0]])[-1] + 1 :]
+        removed = {n: _matching(sheet, n, x, layout) for n, x in layout.skip.items()}
+        removed |= {n: ~_matching(sheet, n, x, layout) for n, x in layout.only.items()}
+        # Beside a skipped trial stand its other screens, which `--only` is the likelier to take.
+        name, line = next((n, at) for n in removed for at in gap if removed[n][at] and skipped[at])
+        row = np.arange(len(sheet)) == line
         place = filter_column(sheet, name, layout)
         values = set(sheet.text(place)[skipped]) - set(sheet.text(place)[is_trial])
         exclude = option("exclude", name, ",".join(sorted(values)))
