@@ -171,7 +171,7 @@ def test_a_head_start_copies_and_freezes_its_layer(tmp_path, reference, engine):
 def test_another_donor_is_another_setting(tmp_path):
     file = head_start(tmp_path, "layers = 'L0'")
     gs.study(file, tmp_path / "out", workers=1)
-    gs.save(gs.constructed("untrained"), tmp_path / "donor.safetensors")
+    gs.save(gs.constructed("untrained"), tmp_path / "donor.safetensors", replace=True)
     with pytest.raises(gs.GatescopeError, match=r"start\.donor"):
         gs.study(file, tmp_path / "out", workers=1)
 
@@ -181,8 +181,8 @@ def test_another_donor_is_another_setting(tmp_path):
     [
         ("layers = 'L2'", "unknown layer 'L2'"),
         ("layers = 0", "takes text"),
-        ("freeze = true", "needs a layer"),
-        ("[model]\nd_model = 16", "d_model 32, not 16"),
+        ("layers = 'none'\nfreeze = true", "needs a layer"),
+        ("layers = 'none'\n[model]\nd_model = 16", "d_model 32, not 16"),
     ],
 )
 def test_a_head_start_that_cannot_be_is_refused(tmp_path, start, cause):
@@ -194,7 +194,9 @@ def test_donors_from_train_are_named_by_their_folders(tmp_path, reference):
     for seed in "seed-0", "seed-1":
         gs.save(reference, tmp_path / seed / "model.safetensors")
     donors = "['seed-0/model.safetensors', 'seed-1/model.safetensors']"
-    (tmp_path / "s.toml").write_text(f"seeds = 0\nepochs = 1\nstart.model = {donors}")
+    (tmp_path / "s.toml").write_text(
+        f"seeds = 0\nepochs = 1\nstart.model = {donors}\nstart.layers = 'none'"
+    )
     assert list(read_study(tmp_path / "s.toml").settings) == ["model=seed-0", "model=seed-1"]
 
 

@@ -206,7 +206,7 @@ def test_only_perfect_seeds_are_retested_and_on_fresh_sequences(reference, monke
     assert retest.Retest().refuses(reference) is None
     assert retest.Retest().measure(gs.FinishedRun(reference, None, 0))["n"][0] == 3000
     seen = reference.split("test").text() + reference.split("train", 9999).text()
-    assert not set(retest._fresh(reference.task, 0, 300).text()) & set(seen)
+    assert not set(retest._fresh(reference.task, reference.splits, 300).text()) & set(seen)
     assert "100%" in retest.Retest().refuses(reference.untrained())
 
 

@@ -40,7 +40,9 @@ FORMAT = "gatescope-model/1"
 RUN, PAST = "run", "past"
 _KEYS = "format", "task", "model", "vocabulary", "data_seed", "logits", PAST, RUN
 # Keys that other tools and people add, and that can't change what a model computes.
-_HARMLESS = re.compile(r"note.*|comments?|description|title|authors?|licen[cs]e|date|source|url")
+_HARMLESS = re.compile(
+    r"note.*|comments?|description|title|authors?|(made|created)_by|licen[cs]e|date|source|url"
+)
 _OTHER_TASK = ": to test it on another task, use audit, generalise or predict, or model.on(task)"
 ARCHITECTURES: dict[str, type[Architecture]] = {
     each.kind: each for each in (Transformer, LSTM, SSM, PBWMLike)
