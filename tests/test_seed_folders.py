@@ -286,6 +286,13 @@ def test_a_run_that_loses_what_it_began_with_is_marked_in_every_table(
     assert_same_tensors(gs.load(tmp_path / "out/runs/lr=0.3/seed-0/best.safetensors"), reference)
 
 
+def test_a_run_that_only_swaps_one_constant_answer_for_another_has_not_collapsed(monkeypatch):
+    accuracies = iter([0.5, 0.67, 0.33])
+    scored = lambda _: {"dev_accuracy": next(accuracies), "dev_loss": 1.0}  # noqa: E731
+    monkeypatch.setattr(tracking, "_dev_scores", scored)
+    assert train(epochs=2).runs["status"].tolist() == ["finished"]
+
+
 def test_the_best_of_the_kept_epochs_is_not_called_the_best(collapsing, tmp_path):
     train(epochs=4, out=tmp_path)
     for name in "best", "checkpoints/epoch-0002":

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError, warn
@@ -114,8 +115,12 @@ class Run:
 
     @property
     def collapsed(self) -> bool:
-        """Whether it has ended, and lost much of what it had learnt."""
-        return self.status not in (None, "failed") and self.fall >= LEAST_FALL
+        """Whether it has ended far below its best, which was well above a constant answer."""
+        if self.status in (None, "failed") or self.fall < LEAST_FALL:
+            return False
+        answers = self.setting.untrained().split("dev").answer
+        constant = float(np.bincount(answers).max() / len(answers))
+        return self.peak["dev_accuracy"] >= constant + LEAST_FALL
 
     @property
     def _last_row(self) -> dict[str, Any]:

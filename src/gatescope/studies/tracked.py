@@ -42,7 +42,7 @@ def check_tracked_alike(runs: Sequence[Run]) -> None:
         # A measure may also read a file, so one seed is looked at even if its code is the same.
         edited = manifest.get(_CODE) != (code := code_digest(*setting.measures))
         seeds = [seed for seed in sorted(folder.glob("seed-*")) if kept_epochs(seed)]
-        _check_measures(folder, seeds if edited else seeds[:1], setting)
+        _check_measures(folder, seeds if edited else seeds[:1], setting, runs[0].engine.device)
         if edited:
             write_json(folder / MANIFEST, manifest | {_CODE: code})
 
@@ -57,7 +57,7 @@ def _has_ended(run: Run) -> bool:
     return bool(copy.status)
 
 
-def _check_measures(folder: Path, seeds: Sequence[Path], setting: Setting) -> None:
+def _check_measures(folder: Path, seeds: Sequence[Path], setting: Setting, device: str) -> None:
     """The measures must still give what was tracked at every checkpoint of these seeds."""
     paths = [checkpoint_path(s, e) for s in seeds for e in kept_epochs(s)]
     for path in Steps(paths, "Checking the tracked measures"):
@@ -66,7 +66,7 @@ def _check_measures(folder: Path, seeds: Sequence[Path], setting: Setting) -> No
         except DamagedCheckpoint:  # it will be trained again
             continue
         with one_thread():
-            found = own_values(setting.spec(0).model(state.weights), setting.measures)
+            found = own_values(setting.spec(0).model(state.weights).to(device), setting.measures)
         for name, value in found.items():
             was = history[-1][-1].get(name, value)
             if not np.isclose(value, was, rtol=1e-4, atol=1e-6, equal_nan=True):
