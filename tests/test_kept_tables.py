@@ -190,7 +190,7 @@ def test_a_users_file_of_a_new_tables_name_is_not_lost(run):
 
 def test_a_finished_folder_is_extended_from_its_own_study_file(run, command, monkeypatch):
     monkeypatch.setattr("gatescope.api.studies.write_report", lambda *_: None)
-    run([], more="training.lr = [0.01, 0.02]")
+    run(["mine.py:Norms"], more="training.lr = [0.01, 0.02]")
     Path("study.toml").unlink()
     line = "study", "out/study.json", "--out", "out", "--workers", 1, "--seeds", "0-2"
     assert json.loads(command(*line, "--dry-run", "--json").out)["epochs"] == 2

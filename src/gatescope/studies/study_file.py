@@ -126,11 +126,14 @@ def preset_path(name: str) -> Path:
 
 def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Study:
     """`overrides` has the file's shape, and its values stand in for the file's."""
+    as_json = path.suffix == ".json"  # as a folder keeps its study, without the files that it names
     # A task file lies beside the study that names it, but an override is typed where one stands.
-    text, folder = read_text(path), Path() if "task" in (overrides or {}) else path.parent
+    text, folder = (
+        read_text(path),
+        Path() if as_json or "task" in (overrides or {}) else path.parent,
+    )
     # Text pasted from a web page has no-break spaces, which TOML doesn't know.
     lines = re.split(r"\r\n?|\n", text.replace("\u00a0", " "))
-    as_json = path.suffix == ".json"  # as a folder keeps its study
     parse: Any = json.loads if as_json else tomllib.loads
     try:
         document = {"format": FORMAT, "name": path.stem, **_table(parse("\n".join(lines) + "\n"))}
