@@ -45,7 +45,8 @@ def assert_as_plain(found, trials):
     assert {name for name, *_ in values} == {"p01", "p02"}
     for (name, measure, cost), value in values.items():
         own = [each for each in main if each["participant"] == name]
-        assert value == pytest.approx(plain_costs(own, measures[measure])[cost])
+        # Costs are rounded to 10 decimals, so that no effect is exactly 0.
+        assert value == pytest.approx(plain_costs(own, measures[measure])[cost], 1e-6, 1e-10)
 
 
 def saved(program, trials, rng, folder):

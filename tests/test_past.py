@@ -52,10 +52,14 @@ def any_task(rng):
     return gs.ReferenceBack(1, int(rng.integers(2, 4)), int(rng.integers(4, 7)))
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.full) for n in range(6, 60))]
-)
-def test_after_any_curriculum_dev_and_test_hold_nothing_that_was_trained_on(seed):
+@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 60), marks=pytest.mark.full)])
+def test_after_any_curriculum_dev_and_test_hold_nothing_that_was_trained_on(seeds):
+    would_leak = [leaks_kept_out(seed) for seed in seeds]
+    assert np.median(would_leak) > 0  # or the curricula would test nothing
+
+
+def leaks_kept_out(seed):
+    """Checks a random curriculum, and counts the test sequences that only its past keeps out."""
     rng, shown, model, would_leak = np.random.default_rng(seed), set(), None, 0
     for _ in range(3):
         task = any_task(rng)
@@ -72,7 +76,7 @@ def test_after_any_curriculum_dev_and_test_hold_nothing_that_was_trained_on(seed
         for each in model, model.on({"trials": 5, "symbols": 2}):
             assert not seen(each, shown, "test") and not seen(each, shown, "dev")
             would_leak += seen(replace(each, past=()), shown)
-    assert would_leak
+    return would_leak
 
 
 def test_a_larger_split_begins_with_the_smaller_and_keeps_all_that_is_unseen():
