@@ -212,7 +212,9 @@ def test_a_stage_with_a_mix_opens_and_goes_on(tmp_path):
     "line",
     [
         "train --out train --epochs 2 --d-model 4 --trials 3 --sequences 64 --track-pairs 8",
-        pytest.param("replicate --out quick --seeds 0 --epochs 1", marks=pytest.mark.full),
+        pytest.param(
+            "replicate --out quick --preset quick --seeds 0 --epochs 1", marks=pytest.mark.full
+        ),
     ],
 )
 def test_a_folder_goes_on_under_the_command_that_began_it(line, version1, command, monkeypatch):

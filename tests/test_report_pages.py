@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from browser import chromium, visit
+from playwright.sync_api import expect
 
 import gatescope as gs
 from gatescope.reports import write_report
@@ -84,7 +85,9 @@ def test_a_laptop_shows_the_whole_opening_and_clips_nothing(browser, report):
         assert ("1 failed to train" in page.inner_text(".answer")) == ("failed" in report.parts)
         links = page.locator(".opening nav a").all()
         assert 1 < len(links) <= 7
-        assert all(page.locator(link.get_attribute("href")).is_visible() for link in links)
+        for link in links:  # one that leads into a folded setting must open it
+            link.click()
+            expect(page.locator(link.get_attribute("href"))).to_be_in_viewport()
         unfold(page)
         assert page.evaluate("document.documentElement.scrollWidth") <= 1280
         assert page.evaluate(SCROLLED) == []
