@@ -36,8 +36,8 @@ def _acquired(folder: Path) -> filelock.BaseFileLock:
     busy = f"another command is writing to {folder}: let it end first"
     try:
         return _taken(filelock.FileLock(folder / ".lock"), busy)
-    except (OSError, NotImplementedError) as error:
-        if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
             raise
     mark = folder / ".in-use"
     return _taken(filelock.SoftFileLock(mark), f"{busy}, or if none is running, delete {mark}")

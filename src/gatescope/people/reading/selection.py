@@ -126,9 +126,10 @@ def check_none_skipped(sheet: Sheet, reasons: np.ndarray, layout: Layout) -> Non
         return
     # A row with no label is in the block of the row above.
     cells = (
-        pd.Series(sheet.read(role, folded, object)).mask(sheet.absent(role)) for role in GROUPS
+        pd.Series(sheet.read(role, folded, object), dtype="string").mask(sheet.absent(role))
+        for role in GROUPS
     )
-    blocks = [each.ffill().astype(str).fillna("") for each in cells]
+    blocks = [each.ffill().fillna("") for each in cells]
     between = skipped.groupby(blocks).cumsum().where(is_trial).dropna().groupby(blocks).diff()
     # As many as stand between all trials are their other screens.
     if len(after := between.index[between > between.min()]):
