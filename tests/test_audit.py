@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from last_digit import LastDigit
 
 import gatescope as gs
 from gatescope.analysis.gating.conclusion import scores
@@ -93,25 +94,6 @@ def test_a_query_that_is_its_own_cue_gates_in_every_measure(task):
     assert set(dev_markers(model, 32)[1].values()) == {1}
     general = gs.generalise(model, count=20).conditions.query("level == 'all'")
     assert general["value"].tolist() == [1, 1, 1, 1]
-
-
-@dataclass(frozen=True)
-class LastDigit(gs.Task):
-    """A digit is both the cue to store and what is stored, as in 1-2-AX."""
-
-    name, length = "last-digit", 8
-    fields = {"stimulus": ("1", "2", "-", "?"), "answer": ("one", "two")}  # noqa: RUF012
-
-    def start(self):
-        return None
-
-    def step(self, state, trial):
-        if trial[0] in "12":
-            return self.answers[int(trial[0]) - 1], gs.Outcome(writes=0)
-        return state, gs.Outcome(state, reads=0) if trial[0] == "?" else gs.Outcome()
-
-    def markers(self):
-        return {"input_gating": gs.Marker(gs.Edit("stored.stimulus", to="-"), "write", "stored")}
 
 
 def test_a_gate_in_the_first_layer_is_found():

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from last_digit import LastDigit
 
 import gatescope as gs
 from gatescope.analysis.gating.markers import content_markers, dev_markers, marker_pairs
@@ -89,24 +90,13 @@ def test_beside_true_markers_it_is_left_out_of_the_verdict():
 
 def test_of_an_edit_that_may_change_either_only_the_pairs_that_change_the_gate_count():
     @dataclass(frozen=True)
-    class LastDigit(gs.Task):
-        name, length = "last-digit", 8
-        fields = {"stimulus": ("1", "2", "-", "?"), "answer": ("one", "two")}  # noqa: RUF012
-
-        def start(self):
-            return None
-
-        def step(self, state, trial):
-            if trial[0] in "12":
-                return self.answers[int(trial[0]) - 1], gs.Outcome(writes=0)
-            return state, gs.Outcome(state, reads=0) if trial[0] == "?" else gs.Outcome()
-
+    class AnyEdit(LastDigit):
         def markers(self):
             return {"input_gating": gs.Marker(gs.Edit("stored.stimulus"), "write", "stored")}
 
-    pairs = marker_pairs(LastDigit().sample(100))["input_gating"]
+    pairs = marker_pairs(AnyEdit().sample(100))["input_gating"]
     edited = pairs.corrupt.tokens[pairs.corrupt.sequence, pairs.clean.positions("stored")[:, 0]]
-    assert set(LastDigit().words(edited)) == {"-", "?"} and pairs.dropped["only an item changes"]
+    assert set(AnyEdit().words(edited)) == {"-", "?"} and pairs.dropped["only an item changes"]
 
 
 def test_the_residual_stream_does_not_pass_for_a_gate():

@@ -83,6 +83,15 @@ def as_mapping(settings: Any) -> dict[str, Any]:
     return {key: value.item() if hasattr(value, "item") else value for key, value in plain.items()}
 
 
+def sections_of(flat: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The settings of each section, from keys such as "1.registers"."""
+    sections: dict[str, dict[str, Any]] = {}
+    for key, value in flat.items():
+        section, _, name = key.partition(".")
+        sections.setdefault(section, {})[name] = value
+    return list(sections.values())
+
+
 def defaults(settings: Any) -> dict[str, Any]:
     """What a file means by leaving a setting out, as one from an older version may."""
     fields = dataclasses.fields(settings)

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError, warn
@@ -118,8 +117,7 @@ class Run:
         """Whether it has ended far below its best, which was well above a constant answer."""
         if self.status in (None, "failed") or self.fall < LEAST_FALL:
             return False
-        answers = self.setting.untrained().split("dev").answer
-        constant = float(np.bincount(answers).max() / len(answers))
+        constant = self.setting.untrained().split("dev").majority
         return self.peak["dev_accuracy"] >= constant + LEAST_FALL
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -86,7 +87,7 @@ def gating_pairs(trials: Trials, marker: Marker) -> Pairs:
     all that alone changes only an item, which any memory passes on, gated or not.
     """
     pairs = trials.edit(marker.edits).flipping()
-    if marker.gate == "read" and not any(_is_item(trials.task, each) for each in marker.edits):
+    if marker.gate == "read" and not any(_is_item(trials.task, each.role) for each in marker.edits):
         return pairs  # a cue that picks among the items of one stored trial
     (written, read), (also_written, also_read) = _routes(pairs.clean), _routes(pairs.corrupt)
     rerouted = ((written != also_written) | (read != also_read)).any(1)
@@ -95,9 +96,10 @@ def gating_pairs(trials: Trials, marker: Marker) -> Pairs:
     return pairs.select(rerouted | unwritten, ONLY_AN_ITEM)
 
 
-def _is_item(task: Task, edit: Edit) -> bool:
-    """Whether the edited field is one that the task stores."""
-    stored = Edit(f"stored.{edit.role.partition('.')[2]}")
+@lru_cache(maxsize=32)
+def _is_item(task: Task, role: str) -> bool:
+    """Whether the field of this role is one that the task stores."""
+    stored = Edit(f"stored.{role.partition('.')[2]}")
     return bool(len(task.sample(max(2048 // task.length, 1)).edit(stored).flipping()))
 
 

@@ -9,7 +9,6 @@ import hashlib
 import json
 from collections import deque
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -71,8 +70,11 @@ def check_class_rules(
     """Whatever settings the task has: the digest is of its class with the recorded ones."""
     if RULES not in description or description.get("name") != task.name:
         return
-    with suppress(TypeError):  # its `__init__` takes other things than its settings
-        check_rules(with_settings(task, description), description, vocabulary)
+    try:
+        task = with_settings(task, description)
+    except TypeError:  # its `__init__` takes other things than its settings
+        return
+    check_rules(task, description, vocabulary)
 
 
 def with_settings(task: Task, description: Mapping[str, Any]) -> Task:

@@ -8,7 +8,7 @@ from typing import Any
 
 from gatescope.errors import GatescopeError
 from gatescope.own_code import is_own
-from gatescope.settings import LARGEST_SEED, check_count, check_number
+from gatescope.settings import LARGEST_SEED, check_count, check_number, sections_of
 from gatescope.tasks.base import Task
 from gatescope.tasks.identity import RULES, has_rules, recorded, with_settings
 from gatescope.tasks.registry import TASKS, saved_task
@@ -108,9 +108,6 @@ def older_record(task: Mapping[str, Any], run: Mapping[str, Any]) -> list[dict[s
     Each task of a mix is given all the sequences, of which it had some.
     """
     training = {"sequences": USUAL_SEQUENCES, "data_seed": 0, **run.get("training", {})}
-    parts: dict[str, dict[str, Any]] = {}
-    for key, value in (run.get("mix") or {}).items():
-        number, _, name = key.partition(".")
-        parts.setdefault(number, dict(task))[name] = value
-    mixed = [{"task": each, "mixed_into": task, **training} for each in parts.values()]
+    parts = ({**task, **changes} for changes in sections_of(run.get("mix") or {}))
+    mixed = [{"task": each, "mixed_into": task, **training} for each in parts]
     return [{"task": task, **training}, *mixed]

@@ -62,6 +62,11 @@ class Trials:
         return self.outcomes.answers[self.sequence, self.trial]
 
     @property
+    def majority(self) -> float:
+        """The share of targets that the commonest answer gets right."""
+        return float(np.bincount(self.answer).max() / len(self))
+
+    @property
     def decided(self) -> np.ndarray:
         """Whether each target has an answer that follows from the tokens before it."""
         return (self.answer != NOTHING) & (self.outcomes.by_chance[self.sequence, self.trial] == 0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gatescope.errors import GatescopeError
-from gatescope.settings import as_mapping, check_number
+from gatescope.settings import as_mapping, check_number, sections_of
 from gatescope.tasks import Task, Trials
 from gatescope.tasks.machine import NOTHING
 from gatescope.tasks.registry import changed_task
@@ -91,11 +91,7 @@ def describe_mix(task: Task, mix: Mix) -> dict[str, Any]:
 
 
 def saved_mix(task: Task, described: Mapping[str, Any]) -> Mix:
-    parts: dict[str, dict[str, Any]] = {}
-    for key, value in described.items():
-        number, _, name = key.partition(".")
-        parts.setdefault(number, {})[name] = value
-    return mix_of(task, parts.values())
+    return mix_of(task, sections_of(described))
 
 
 def counts(mix: Mix, sequences: int) -> list[int]:

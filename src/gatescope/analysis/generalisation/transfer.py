@@ -24,8 +24,8 @@ def transfer(model: Subject, count: int = HELD_OUT_SEQUENCES) -> pd.DataFrame:
     for condition, trials, right, keep in _conditions(model, count):
         if keep.any():
             estimate = share(right[keep], trials.sequence[keep])._asdict()
-            majority = np.bincount(trials.answer[keep]).max() / keep.sum()
-            extra = {"errors": int((~right[keep]).sum()), "majority": float(majority)}
+            majority = trials.select(keep).majority
+            extra = {"errors": int((~right[keep]).sum()), "majority": majority}
             rows.append({"condition": condition} | estimate | extra)
     return pd.DataFrame(rows)
 

@@ -139,9 +139,9 @@ def _check_meaning(model: WrappedModel) -> None:
         )
     if len(trials):
         shifts = logits.argmax(-1).cpu().numpy()[trials.sequence, trials.query] - trials.answer
-        shift, majority = int(np.median(shifts)), np.bincount(trials.answer).max() / len(trials)
+        shift = int(np.median(shifts))
         spare = logits.shape[-1] - len(task.vocabulary)
-        if 0 < shift <= spare and (shifts == shift).mean() > (1 + majority) / 2:
+        if 0 < shift <= spare and (shifts == shift).mean() > (1 + trials.majority) / 2:
             raise GatescopeError(
                 f"its logits for the task's tokens begin at {shift}, as if after a start token's: "
                 f"wrap it with {_cut(model, shift)}"
