@@ -7,7 +7,7 @@ from gatescope.paper import wording
 from gatescope.paper.readings import DEFAULT
 from gatescope.paper.verdicts import REPLICATED
 from gatescope.reports import quantities
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 Studies = Mapping[str, Results]
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from doctools.seeds import instructive_seeds, shipped_seeds
 from gatescope.reports.view import views
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
+from gatescope.store.seed_folder import MODEL, STATUS
 from gatescope.studies.saved_models import seed_folder
-from gatescope.studies.seed_files import MODEL, STATUS
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "results"

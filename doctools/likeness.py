@@ -14,7 +14,7 @@ from gatescope.people.likeness import is_like
 from gatescope.people.standings import BASELINE, MODEL, UNTRAINED, baseline_label
 from gatescope.reports.phrases import count
 from gatescope.statistics.seeds import difference, rank_correlation
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 Tables = dict[str, pd.DataFrame]
 _MEASURES = {

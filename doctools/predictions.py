@@ -14,7 +14,7 @@ from gatescope.paper.solution import SEARCHES_FROM
 from gatescope.paper.verdicts import NOT_REPLICATED, REPLICATED
 from gatescope.paper.wording import holds_in
 from gatescope.statistics.seeds import rank_correlation
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 LEVEL = 0.05
 _PASS = "score 95% in all three patches"

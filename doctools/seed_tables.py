@@ -15,7 +15,7 @@ from gatescope.paper.population import solution_mean
 from gatescope.paper.readings import DEFAULT
 from gatescope.paper.seeds import KINDS
 from gatescope.reports.phrases import span
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 _TRANSITIONS = {
     ("epoch", "loss"): "when the loss jumps",

@@ -8,7 +8,7 @@ from doctools.seeds import gating_by_seed
 from gatescope.statistics import Estimate
 from gatescope.statistics.estimates import NO_ESTIMATE
 from gatescope.statistics.seeds import UNIT, difference, rank_correlation, seed_mean
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 FEWEST_SEEDS, WHOLE = 3, 0.95
 HELD_OUT = "held-out pairs", "held-out combinations", "held-out symbols"

@@ -11,10 +11,10 @@ import pytest
 import gatescope as gs
 from gatescope import waiting
 from gatescope.studies import coordinator, timing
-from gatescope.studies.workers import attempt
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.text import read_lines
 from gatescope.waiting import Steps, stages
+from gatescope.workers.local import attempt
 
 
 @pytest.fixture

@@ -26,14 +26,15 @@ from rich.console import Console
 from benchmarks.results import Findings, Row, Target
 from benchmarks.timing import Size, cpu_seconds
 from gatescope.models import Transformer
-from gatescope.studies import call_processes, legs
-from gatescope.studies.cluster import ClusterWorkers
+from gatescope.store.run_folder import open_runs
+from gatescope.studies import legs
 from gatescope.studies.coordinator import leg_seconds, train_runs
-from gatescope.studies.plan import Ending, Setting
 from gatescope.studies.progress import Bars
-from gatescope.studies.run_folder import open_runs
+from gatescope.studies.setting import Ending, Setting
 from gatescope.tasks import ReferenceBack
 from gatescope.training import Progress, RunSpec, State, choose_engine, train_epoch
+from gatescope.workers import call_processes
+from gatescope.workers.dask import ClusterWorkers
 
 
 def measure(size: Size) -> Findings:
@@ -75,7 +76,7 @@ def _cluster(count: int, epoch: Progress, seconds: float) -> Iterator[str]:
     """The address of a scheduler in this process, once so many workers have joined it."""
     import dask
 
-    from gatescope.studies.private_dask import start_scheduler, temporary_key
+    from gatescope.workers.dask_keys import start_scheduler, temporary_key
 
     with (
         temporary_key(Path(tempfile.gettempdir())) as key,
@@ -101,7 +102,7 @@ def _cluster(count: int, epoch: Progress, seconds: float) -> Iterator[str]:
 def _pretend(address: str, key: Path, count: int, epoch: Progress, seconds: float) -> None:
     import dask
 
-    from gatescope.studies.private_dask import Worker, security
+    from gatescope.workers.dask_keys import Worker, security
 
     clock, one_at_a_time = 0.0, threading.Lock()
 

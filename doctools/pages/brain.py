@@ -18,7 +18,7 @@ from gatescope.reports.figures.traffic import traffic
 from gatescope.reports.phrases import percent, span
 from gatescope.reports.sections.subjects import analysed_traffic, formatter, title
 from gatescope.statistics.seeds import UNIT, seed_mean
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 PAGE = ROOT / "docs/findings/brain.md"
 STUDIES = "brain", "brain-capacity", "brain-lesions", "brain-rates"

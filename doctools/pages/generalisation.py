@@ -14,7 +14,7 @@ from doctools.predictions import counted
 from doctools.seeds import MARKERS
 from doctools.transfer_predictions import HELD_OUT, LOADS, Prediction, seeds_of
 from gatescope.statistics.seeds import POSITIVE, UNIT, seed_mean
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 PAGE = ROOT / "docs/findings/generalisation.md"
 _CLAIMS = {

@@ -12,7 +12,7 @@ from gatescope.analysis.dynamics.plateau import median_ends
 from gatescope.reports import explanations, figures
 from gatescope.reports.figures.circuit import path_map
 from gatescope.reports.view import views
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 PAGES = ROOT / "docs/findings/mechanism.md", ROOT / "docs/guides/circuits.md"
 

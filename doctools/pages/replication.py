@@ -12,7 +12,7 @@ from gatescope.paper.claims import OF_ONE_MODEL
 from gatescope.reports import figures
 from gatescope.reports.figures.style import styled
 from gatescope.reports.phrases import span
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 EARLIER = "pool", "paper-pool", "paper", "contrast"
 STUDIES = "full", "short", *EARLIER

@@ -17,7 +17,7 @@ from gatescope.reports.figures.style import BLUE, INK, WIDTH, styled
 from gatescope.reports.sections.solution import LABELS
 from gatescope.statistics import Estimate
 from gatescope.statistics.seeds import UNIT, seed_mean, seed_share
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 PAGE = ROOT / "docs/findings/solutions.md"
 

@@ -7,7 +7,7 @@ import pandas as pd
 from doctools import markdown
 from doctools.collect import RESULTS, ROOT
 from doctools.predictions import counted
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 PAGE = ROOT / "docs/guides/training.md"
 

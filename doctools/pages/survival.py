@@ -11,7 +11,7 @@ from doctools.collect import RESULTS, ROOT
 from doctools.predictions import LEVEL, Test, counted, tabled
 from doctools.seeds import MARKERS, gating_by_seed
 from gatescope.statistics.seeds import UNIT, censored_median, difference, seed_mean
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 PAGE = ROOT / "docs/findings/survival.md"
 ROWS = {

@@ -30,12 +30,11 @@ _HOMES = {
         "Trace",
         "Traffic",
         "Transformer",
-        "save",
     ),
-    "models.constructed": ("constructed",),
-    "models.lstm": ("LSTM",),
-    "models.pbwm": ("PBWMLike",),
-    "models.ssm": ("SSM",),
+    "models.kinds.transformer.constructed": ("constructed",),
+    "models.kinds.lstm": ("LSTM",),
+    "models.kinds.pbwm.model": ("PBWMLike",),
+    "models.kinds.ssm": ("SSM",),
     "analysis.base": ("Analysis", "FinishedRun"),
     "analysis.gating.tracking": ("Measure",),
     "api.auditing": ("audit", "baselines", "generalise"),
@@ -47,7 +46,8 @@ _HOMES = {
     "api.language": ("language_model", "rank_heads"),
     "api.likeness": ("likeness",),
     "api.mechanism": ("calibrate", "circuit", "mechanism", "score_parts"),
-    "api.opening": ("load",),
+    "store.opening": ("load",),
+    "store.model_file": ("save",),
     "api.results": ("Results", "results"),
     "api.sequences": ("generate",),
     "api.steering": ("steer",),
@@ -83,7 +83,6 @@ if TYPE_CHECKING:
     from gatescope.api.mechanism import circuit as circuit
     from gatescope.api.mechanism import mechanism as mechanism
     from gatescope.api.mechanism import score_parts as score_parts
-    from gatescope.api.opening import load as load
     from gatescope.api.results import Results as Results
     from gatescope.api.results import results as results
     from gatescope.api.sequences import generate as generate
@@ -112,11 +111,12 @@ if TYPE_CHECKING:
     from gatescope.models import Trace as Trace
     from gatescope.models import Traffic as Traffic
     from gatescope.models import Transformer as Transformer
-    from gatescope.models import save as save
-    from gatescope.models.constructed import constructed as constructed
-    from gatescope.models.lstm import LSTM as LSTM
-    from gatescope.models.pbwm import PBWMLike as PBWMLike
-    from gatescope.models.ssm import SSM as SSM
+    from gatescope.models.kinds.lstm import LSTM as LSTM
+    from gatescope.models.kinds.pbwm.model import PBWMLike as PBWMLike
+    from gatescope.models.kinds.ssm import SSM as SSM
+    from gatescope.models.kinds.transformer.constructed import constructed as constructed
+    from gatescope.store.model_file import save as save
+    from gatescope.store.opening import load as load
     from gatescope.tasks import SIR2 as SIR2
     from gatescope.tasks import Condition as Condition
     from gatescope.tasks import Edit as Edit

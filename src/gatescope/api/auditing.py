@@ -8,11 +8,11 @@ from gatescope.analysis import scores
 from gatescope.analysis.gating import audit as auditing
 from gatescope.analysis.generalisation.conditions import generalisation
 from gatescope.analysis.generalisation.counterexamples import shortest_errors
-from gatescope.api.display import drawn_audit
-from gatescope.api.opening import Model, refuse_language_model
-from gatescope.api.other_task import TestTask, open_on
+from gatescope.api.other_task import TestTask
 from gatescope.errors import GatescopeError
+from gatescope.reports.display.notebook import drawn_audit
 from gatescope.settings import check_count
+from gatescope.store.opening import Model, load
 from gatescope.tasks import ReferenceBack, Task, split
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
@@ -48,7 +48,7 @@ def audit(
     `count` is 1,000, or 100 for a language model, of which the `top_heads` on dev are patched.
     `task` is another task to test on, or settings that change the model's own.
     """
-    model = open_on(model, task, device)
+    model = load(model, task, device=device, move=True)
     if top_heads is not None and not model.top_heads:
         raise GatescopeError("top_heads is for a language model, hf:NAME: leave it out")
     if top_heads is not None:
@@ -70,6 +70,5 @@ def generalise(
 
     `task` is another task to test on, or settings that change the model's own.
     """
-    refuse_language_model(model)
-    model = open_on(model, task, device)
+    model = load(model, task, device=device, move=True, pretrained=False)
     return Generalisation(generalisation(model, count), *shortest_errors(model, count))

@@ -23,8 +23,8 @@ from gatescope.tasks import ReferenceBack, Task
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
 if TYPE_CHECKING:
-    from gatescope.api.opening import Model
     from gatescope.people.model_costs import Costs
+    from gatescope.store.opening import Model
 
 People: TypeAlias = Location | Iterable[Location] | pd.DataFrame
 
@@ -84,14 +84,14 @@ def costs(
 
     `people` are your own, to stand beside the published ones. It takes `behaviour`'s options.
     """
-    from gatescope.api.opening import open_model
     from gatescope.people.model_costs import model_costs
+    from gatescope.store.opening import load
 
     check_plot(plot)
     unread = people is None or isinstance(people, Behaviour)
     if unread and split_options(options) != split_options({}):
         raise GatescopeError("the options of `behaviour` are for files of people: give --people")
-    model = open_model(model, device)
+    model = load(model, device=device)
     trial_lists.check_reference_back(model.task)
     trial_lists.check_listable(model.task, count)
     if people is not None and not isinstance(people, Behaviour):
@@ -122,9 +122,9 @@ def trial_list(
         task = source or ReferenceBack()
         splits = Splits(task.vocabulary, 0 if data_seed is None else data_seed)
     else:
-        from gatescope.api.opening import open_model
+        from gatescope.store.opening import load
 
-        model = open_model(source)
+        model = load(source)
         task, splits, seed = model.task, model.splits, model.data_seed
         if data_seed not in (None, seed):
             raise GatescopeError(f"this model's data_seed is {seed}, not {data_seed}: leave it out")

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from gatescope import exchange
-from gatescope.api.opening import Model, open_model
 from gatescope.errors import GatescopeError, warn
 from gatescope.exchange.config import exportable, start_id_of
 from gatescope.exchange.importing import Asked, AskedTask
 from gatescope.files import Location
-from gatescope.models import Subject, save
+from gatescope.models import Subject
+from gatescope.store.model_file import save
+from gatescope.store.opening import Model, load
 
 
 def to_lens(model: Model, out: Location | None = None) -> Any:
@@ -21,7 +22,7 @@ def to_lens(model: Model, out: Location | None = None) -> Any:
     folder. That needs no TransformerLens. If the model has a start token, the caller must put it
     before every sequence: its id is the size of the task's vocabulary.
     """
-    subject = exportable(open_model(model))
+    subject = exportable(load(model))
     if out is not None:
         exchange.write_folder(subject, Path(out))
     exported = exchange.to_bridge(subject) if out is None else Path(out)

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
-from gatescope.api.opening import Model, load, refuse_language_model
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.models import Subject, Transformer
-from gatescope.models.model_file import is_shipped
 from gatescope.reports import write_explorer
 from gatescope.reports.explorer import Frame, Seed, explorer
 from gatescope.reports.phrases import count
 from gatescope.settings import CONSTRUCTED_PREFIX, SHIPPED
+from gatescope.store.model_file import is_shipped
+from gatescope.store.opening import Model, load
 from gatescope.tasks import Task
 
 MOST_WEIGHTS = 10_000_000
@@ -31,10 +31,9 @@ def explore(
     out = Path(out)
     if out.suffix.lower() not in (".html", ".htm"):
         raise GatescopeError(f"the explorer is a web page: name it FILE.html, not {out}")
-    refuse_language_model(model)
     saved = not (isinstance(model, Subject) or str(model).startswith(CONSTRUCTED_PREFIX))
     name = "model" if isinstance(model, Subject) else str(model)
-    subject = model if isinstance(model, Subject) else load(model, task)
+    subject = load(model, None if isinstance(model, Subject) else task, pretrained=False)
     if reason := subject.unlike_plain():
         raise GatescopeError(
             f"the explorer runs the paper's attention-only Transformers, and {reason}: use `audit` "

@@ -7,21 +7,22 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gatescope.analysis.gating.markers import best_receiver
-from gatescope.api.opening import Model, load, refuse_language_model
 from gatescope.api.results import TaskGiven, folder_results
 from gatescope.errors import GatescopeError, unknown
 from gatescope.files import Location
 from gatescope.models import Subject
-from gatescope.models.model_file import is_shipped, refuse_bare_module
+from gatescope.models.registry import refuse_bare_module
 from gatescope.paper.figure3 import figure3
 from gatescope.reports.figures import as_printed
 from gatescope.reports.figures.export import check_picture, save_picture
 from gatescope.reports.measures import tracked_markers
 from gatescope.reports.view import View, views
 from gatescope.settings import SHIPPED, check_flag
-from gatescope.studies import results
+from gatescope.store import results
+from gatescope.store.model_file import is_shipped
+from gatescope.store.opening import Model, load
+from gatescope.store.run_folder import is_run_folder
 from gatescope.studies.run import MODEL
-from gatescope.studies.run_folder import is_run_folder
 from gatescope.studies.saved_models import final_file
 from gatescope.tasks import ReferenceBack, Task
 
@@ -63,10 +64,7 @@ def figure(
             f"{needs} needs a folder of train, study or replicate, and {source} is not one"
         )
     else:
-        refuse_language_model(source)
-        if task and isinstance(source, Subject):
-            raise GatescopeError("a model that is already open has its task: drop `task`")
-        model = source if isinstance(source, Subject) else load(source, task)
+        model = load(source, task, pretrained=False)
         caption = f"The model {source}. {SHIPPED[str(source)]}" if is_shipped(source) else ""
         drawn = _patches(model, with_embed, caption)
     if plot is not None:

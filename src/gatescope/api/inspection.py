@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from gatescope.analysis import scores
-from gatescope.api import display, display_sequences
-from gatescope.api.display_sequences import Strip
-from gatescope.api.opening import Model, open_model
-from gatescope.api.other_task import TestTask, open_on, with_trials
+from gatescope.api.other_task import TestTask, with_trials
 from gatescope.errors import GatescopeError, GatescopeWarning
 from gatescope.models import Subject
 from gatescope.patching import At, Job, Path, Readout, run_jobs
+from gatescope.reports.display import notebook as display
+from gatescope.reports.display import sequences as display_sequences
+from gatescope.reports.display.sequences import Strip
+from gatescope.store.opening import Model, load
 from gatescope.tasks import Pairs, Trials
 
 _DRAWN_TARGETS, _DRAWN_PAIRS = 5, 2
@@ -34,7 +35,9 @@ def predict(
     `task` is another task to test on, or settings that change the model's own. Its `trials` are
     raised to fit the longest sequence.
     """
-    subject, trials = with_trials(open_on(model, task, device), sequences, "the text", model)
+    subject, trials = with_trials(
+        load(model, task, device=device, move=True), sequences, "the text", model
+    )
     columns = _answers(scores.read(subject, trials))
     places = {"sequence": trials.sequence, "trial": trials.trial}
     table = pd.DataFrame(columns | {"answer": _right_answers(trials)} | places)
@@ -66,7 +69,7 @@ def patch(
     With `attention`, each run has a column that maps heads to their attention from the query.
     A receiver written as "L1.k@0-3" has positions of its own, in place of `at`.
     """
-    model = open_model(model, device)
+    model = load(model, device=device)
     pairs.check_some()
     paths = read_paths(sender, receiver, at)
     table = _patch(model, pairs, paths, repair, attention)

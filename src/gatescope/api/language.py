@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 from gatescope.analysis.gating import heads
-from gatescope.api.opening import Model, open_model
 from gatescope.errors import GatescopeError
 from gatescope.language import LanguageModel, open_language_model
 from gatescope.language.direct import direct_margins
 from gatescope.language.fewshot import SHOTS, Wording
+from gatescope.store.opening import Model, load
 from gatescope.tasks import Pairs, Task, make_task
 
 
@@ -47,7 +47,7 @@ def rank_heads(
     With `pairs`, heads are ranked instead by their direct effect: the logit difference that is
     lost in `gs.patch(model, pairs, head, "logits")`, signed toward the clean answer.
     """
-    model = open_model(model, device)
+    model = load(model, device=device)
     if not model.heads():
         raise GatescopeError(
             f"a model of the kind {model.architecture.kind!r} has no heads to rank"

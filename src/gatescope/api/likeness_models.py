@@ -8,14 +8,15 @@ from pathlib import Path
 
 from torch.nn import Module
 
-from gatescope.api.opening import Model, load, open_model
 from gatescope.api.results import Results, TaskGiven, results
 from gatescope.errors import GatescopeError, warn
 from gatescope.files import Location
 from gatescope.models import Subject
-from gatescope.models.model_file import OwnModel, is_shipped
+from gatescope.models.registry import OwnModel
 from gatescope.people.standings import BASELINE, MODEL, UNTRAINED, Candidate, baseline_label
 from gatescope.settings import seeds_text
+from gatescope.store.model_file import is_shipped
+from gatescope.store.opening import Model, load
 
 Given = Model | Results
 Models = Given | Iterable[Given] | Mapping[str, Given]
@@ -75,7 +76,7 @@ def _opened(model: Given, device: str | None) -> Source:
         return found
     if not isinstance(found, Subject | Module):
         raise GatescopeError(f"expected a model, a folder or a study file, not {model!r:.60}")
-    return open_model(found, device)
+    return load(found, device=device)
 
 
 def _name(given: object, source: Source) -> str:
@@ -94,7 +95,7 @@ def _of_results(
     """A seed that stopped before an epoch gives its last model."""
 
     def network(seed: int, epoch: float, setting: str) -> Subject:
-        return open_model(found.model(seed, epoch, setting), device)
+        return load(found.model(seed, epoch, setting), device=device)
 
     settings = found.tables["runs"].groupby("setting", sort=False)
     if found.tables["runs"]["failure"].astype(bool).all():

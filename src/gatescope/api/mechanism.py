@@ -13,7 +13,7 @@ from gatescope.analysis.gating.audit import calibration
 from gatescope.analysis.mechanism import account
 from gatescope.analysis.mechanism.account import Mechanism
 from gatescope.analysis.mechanism.score_parts import score_table
-from gatescope.api.opening import Model, open_small_model, open_trials
+from gatescope.api.other_task import open_trials
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.models import TransformerModel
@@ -22,6 +22,7 @@ from gatescope.reports.figures.circuit import circuit_figure
 from gatescope.reports.figures.export import check_picture, save_picture
 from gatescope.settings import check_count, check_number
 from gatescope.statistics.bootstrap import FEWEST_GROUPS
+from gatescope.store.opening import Model, load
 from gatescope.tasks import ReferenceBack, Task, Trials
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
@@ -44,7 +45,7 @@ def circuit(
     check_number("threshold", threshold, 0, 1, above=True)
     if plot is not None:
         check_picture(Path(plot))
-    found = circuits.circuit(open_small_model(model, device), count, threshold)
+    found = circuits.circuit(load(model, device=device, pretrained=False), count, threshold)
     if plot is not None:
         save_picture(circuit_figure(found.paths, found.edges), Path(plot))
     return found
@@ -83,7 +84,7 @@ def calibrate(task: Task | None = None, *, count: int = HELD_OUT_SEQUENCES) -> p
 
 
 def _transformer(model: Model, device: str | None) -> TransformerModel:
-    subject = open_small_model(model, device)
+    subject = load(model, device=device, pretrained=False)
     if reason := subject.unlike_plain():
         raise GatescopeError(
             f"this reads an attention-only Transformer's weights, and {reason}: use `audit` or "

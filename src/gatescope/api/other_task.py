@@ -1,35 +1,29 @@
-"""Opens a model for a test on another task than its own, or on longer sequences."""
+"""Given sequences as trials, with a model that is long enough for them."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gatescope.api.opening import Model, load, open_model
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
-from gatescope.models.as_trained import as_trained
-from gatescope.models.model_file import OwnModel, refuse_bare_module
 from gatescope.patching.jobs import RunsJobs
 from gatescope.settings import CONSTRUCTED_PREFIX, PRETRAINED_PREFIX
+from gatescope.store.opening import Model
 from gatescope.tasks import Task, Trials
 from gatescope.tasks.text import longest_line, read_lines
 
 TestTask = Task | Mapping[str, Any] | None
 
 
-def open_on(
-    model: Model, task: TestTask, device: str | None = None, own: OwnModel = None
-) -> Subject:
-    refuse_bare_module(model)
-    if isinstance(model, Subject):
-        return open_model(model, device).on({} if task is None else task)
-    if task is None or _is_made_for_its_task(model):
-        return open_model(load(model, task, own), device)
-    return open_model(as_trained(load, model, task, own), device).on(task)
-
-
 def _is_made_for_its_task(model: Model) -> bool:
     named = isinstance(model, str) and model.startswith((PRETRAINED_PREFIX, CONSTRUCTED_PREFIX))
     return named or isinstance(model, RunsJobs)
+
+
+def open_trials(task: Task, sequences: str | Iterable[str] | Trials) -> Trials:
+    if isinstance(sequences, Trials):
+        return sequences
+    lines = sequences.splitlines() if isinstance(sequences, str) else sequences
+    return read_lines(task, lines, "the text")
 
 
 def with_trials(

@@ -10,31 +10,32 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gatescope import models
-from gatescope.api.display import results_html
 from gatescope.errors import GatescopeError, unknown, warn
 from gatescope.files import Location, read_json
 from gatescope.models import Architecture, Subject
-from gatescope.models.model_file import ARCHITECTURES, OwnModel
+from gatescope.models.registry import ARCHITECTURES, OwnModel
 from gatescope.own_code import is_own
+from gatescope.reports.display.notebook import results_html
 from gatescope.reports.page import figures_of
 from gatescope.reports.view import views
 from gatescope.settings import check_count, check_number, defaults, seeds_text
-from gatescope.studies import results as saving
-from gatescope.studies import run_folder, runner
+from gatescope.store import results as saving
+from gatescope.store import run_folder
+from gatescope.store.checkpoints import kept_epochs
+from gatescope.store.opening import load
+from gatescope.studies import runner
 from gatescope.studies.analyses import choose_analyses
-from gatescope.studies.checkpoints import kept_epochs
 from gatescope.studies.collapse import warn_of_collapse
 from gatescope.studies.comparisons import comparisons
-from gatescope.studies.plan import Setting
 from gatescope.studies.progress import Bars
 from gatescope.studies.saved_models import final_file, seed_folder, states_at
+from gatescope.studies.setting import Setting
 from gatescope.studies.tabulate import tabulate
-from gatescope.studies.workers import Workers, worker_count
 from gatescope.tasks import Task
 from gatescope.tasks.identity import RULES, check_rules, has_rules
 from gatescope.tasks.registry import TASKS, names_file, saved_task
 from gatescope.training.choice import ENGINES
+from gatescope.workers.local import Workers, worker_count
 
 TaskGiven = Task | Mapping[str, Any] | None
 
@@ -78,7 +79,7 @@ class Results(saving.Results):
         kept = kept_epochs(folder)
         final = step == epochs * per_epoch and epochs not in kept
         if final and (file := final_file(self._folder, label, seed, epochs)):
-            return models.load(file, made.task, made.architecture)
+            return load(file, made.task, made.architecture)
         if kept:
             (state,) = states_at(folder, spec, ENGINES[run["engine"]](), [int(step)])
             return spec.model(state.weights)

@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 
 from gatescope.api.inspection import listed, runs_table
-from gatescope.api.opening import Model, open_small_model, open_trials
+from gatescope.api.other_task import open_trials
 from gatescope.errors import GatescopeError
 from gatescope.patching import At, Job, run_jobs
 from gatescope.patching.steering import plan, run_steered
+from gatescope.store.opening import Model, load
 from gatescope.tasks import Pairs, Trials
 
 
@@ -31,7 +32,7 @@ def steer(
     `space` is "input", where a patch goes, or "own", for the key or the gate itself.
     The vector's width settles that. If it fits both, `space` must be given.
     """
-    model = open_small_model(model, device)
+    model = load(model, device=device, pretrained=False)
     if isinstance(trials, Pairs):
         trials.check_some()
         given = {"clean": trials.clean, "corrupt": trials.corrupt}

@@ -15,18 +15,19 @@ from gatescope.api.results import (
 )
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
-from gatescope.models.model_file import OwnModel
+from gatescope.models.registry import OwnModel
 from gatescope.reports import write_report
 from gatescope.settings import parse_seeds, say_if_one_seed
+from gatescope.store import results, run_folder
+from gatescope.store.locking import locked
 from gatescope.studies import estimate as estimating
-from gatescope.studies import results, run_folder, runner
-from gatescope.studies.cluster import ClusterWorkers
-from gatescope.studies.earlier import OF_TRAIN
-from gatescope.studies.locking import locked
+from gatescope.studies import runner
+from gatescope.studies.carried_tables import OF_TRAIN
 from gatescope.studies.progress import Bars
 from gatescope.studies.study_file import Study, preset_path, read_study
-from gatescope.studies.workers import Workers, worker_count
 from gatescope.tasks import Task
+from gatescope.workers.dask import ClusterWorkers
+from gatescope.workers.local import Workers, worker_count
 
 
 def study(

@@ -20,15 +20,16 @@ from gatescope.analysis.representations.traffic import (
     shown_sequence,
 )
 from gatescope.api.inspection import listed
-from gatescope.api.opening import Model, open_small_model
 from gatescope.api.recordings import check_folder, save_dissimilarities, save_recording
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
-from gatescope.models import Subject, save
+from gatescope.models import Subject
 from gatescope.reports.figures import decoding as decoding_figure
 from gatescope.reports.figures import traffic as traffic_figure
 from gatescope.reports.figures.export import check_picture, save_picture
 from gatescope.settings import LARGEST_SEED, check_choice, check_count
+from gatescope.store.model_file import save
+from gatescope.store.opening import Model, load
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
 _MOST_COMPARED = 12
@@ -56,7 +57,7 @@ def activations(
     `sites` replace the model's usual ones, and may be senders or such as L1H0.k or L1.attention.
     With `every_trial`, unscored trials are targets too.
     """
-    model, at = open_small_model(model, device), at.strip()
+    model, at = load(model, device=device, pretrained=False), at.strip()
     if out is not None:
         check_folder(Path(out))
     model.task.check_sample_size("count", count)
@@ -113,7 +114,7 @@ def decode(
 
     `seed` fixes the shuffle, and `plot` names a figure to draw.
     """
-    model = open_small_model(model, device)
+    model = load(model, device=device, pretrained=False)
     check_count("seed", seed, 0, LARGEST_SEED)
     if plot is not None:
         check_picture(Path(plot))
@@ -172,7 +173,7 @@ def lesion(
     With no `parts`, each register's stripes go together, and then each part alone.
     `out` names a new model file for the model without `parts`.
     """
-    model = open_small_model(model, device)
+    model = load(model, device=device, pretrained=False)
     if not model.removable():
         raise GatescopeError("this model has nothing to lesion: define `removable` and `without`")
     if out is not None and (parts is None or Path(out).exists()):
@@ -200,10 +201,13 @@ def _labelled(
     models: Model | Iterable[Model] | Mapping[str, Model], device: str | None
 ) -> dict[str, Subject]:
     if isinstance(models, Mapping):
-        subjects = {str(label): open_small_model(model, device) for label, model in models.items()}
+        subjects = {
+            str(label): load(model, device=device, pretrained=False)
+            for label, model in models.items()
+        }
     else:
         given = [models] if isinstance(models, Subject | str | PathLike | Module) else list(models)
-        opened = [open_small_model(model, device) for model in given]
+        opened = [load(model, device=device, pretrained=False) for model in given]
         kinds = [model.architecture.kind for model in opened]
         subjects = {
             kind if kinds.count(kind) == 1 else f"{kind} {kinds[: index + 1].count(kind)}": model

@@ -11,12 +11,12 @@ from gatescope.analysis.subspace.account import (
     Subspaces,
     subspaces,
 )
-from gatescope.api.opening import Model, open_small_model
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.reports.figures.export import check_picture, save_picture
 from gatescope.reports.figures.subspace import subspace_figure
 from gatescope.settings import LARGEST_SEED, check_count, parse_numbers
+from gatescope.store.opening import Model, load
 
 MOST_PAIRS = 10_000
 MOST_STEPS = 100_000
@@ -50,7 +50,7 @@ def subspace(
     check_count("seed", seed, 0, LARGEST_SEED)
     if plot is not None:
         check_picture(Path(plot))
-    found = subspaces(open_small_model(model, device), tried, count, steps, seed)
+    found = subspaces(load(model, device=device, pretrained=False), tried, count, steps, seed)
     if plot is not None:
         save_picture(
             subspace_figure(found.summary, found.dimensions, found.coordinates), Path(plot)

@@ -11,39 +11,39 @@ import pandas as pd
 from gatescope.analysis.base import Analysis
 from gatescope.analysis.gating.tracking import Measure, Tracking
 from gatescope.analysis.scores import analysed_seed
-from gatescope.api.display import training_html
-from gatescope.api.opening import load, refuse_language_model
 from gatescope.errors import GatescopeError, unknown
 from gatescope.files import Location
 from gatescope.models import Architecture, Subject, Transformer, make_architecture
-from gatescope.models.as_trained import Named, as_trained
-from gatescope.models.model_file import (
+from gatescope.models.registry import (
     ARCHITECTURES,
     OwnModel,
     architecture_class,
     refuse_bare_module,
 )
 from gatescope.own_code import names_file, own_object
+from gatescope.reports.display.notebook import training_html
 from gatescope.settings import check_count, parse_seeds, say_if_one_seed
 from gatescope.statistics.tidy import COLLAPSED
+from gatescope.store.as_trained import Named, as_trained
+from gatescope.store.locking import locked
+from gatescope.store.opening import load
+from gatescope.store.results import check_not_newer, last_results
+from gatescope.store.run_folder import as_begun, open_runs, record_past, saved_runs
 from gatescope.studies import runner
 from gatescope.studies.analyses import choose_analyses
 from gatescope.studies.collapse import warn_of_collapse
 from gatescope.studies.coordinator import train_runs
-from gatescope.studies.locking import locked
-from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting
 from gatescope.studies.progress import Bars
-from gatescope.studies.results import check_not_newer, last_results
 from gatescope.studies.run import Run
-from gatescope.studies.run_folder import as_begun, open_runs, record_past, saved_runs
+from gatescope.studies.setting import MOST_EPOCHS, Ending, Setting
 from gatescope.studies.tabulate import labelled, tabulate
-from gatescope.studies.tracked import check_tracked_alike
-from gatescope.studies.workers import Workers, worker_count
+from gatescope.studies.tracked_measures import check_tracked_alike
 from gatescope.tasks import ReferenceBack, Task
 from gatescope.tasks.registry import changed_task
 from gatescope.training import Training, choose_engine
 from gatescope.training.head_start import HeadStart, trainable
 from gatescope.training.mixing import mix_of
+from gatescope.workers.local import Workers, worker_count
 
 
 class Trained:
@@ -184,9 +184,8 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _donor(start: Subject | Location, task: Named, model: OwnModel) -> Subject:
-    refuse_language_model(start)
-    if isinstance(start, Subject):
-        return start
+    if isinstance(start, Subject) or str(start).startswith("hf:"):
+        return load(start, pretrained=False)
     refuse_bare_module(start)
     if not isinstance(start, str | os.PathLike):
         raise GatescopeError(f"start takes a model or its file, not a {type(start).__name__}")

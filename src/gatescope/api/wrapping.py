@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from gatescope.api.opening import Model, open_model
 from gatescope.errors import GatescopeError
 from gatescope.exchange.features import OURS
 from gatescope.models import Subject
@@ -16,6 +15,7 @@ from gatescope.models.checker import blaming, check_answers, check_sites
 from gatescope.models.wrapped.building import wrapped
 from gatescope.models.wrapped.subject import Forward, with_tokens
 from gatescope.settings import LARGEST_SEED, check_count
+from gatescope.store.opening import Model, load
 from gatescope.tasks import Gate, Task
 from gatescope.tasks.past import USUAL_SEQUENCES, Lesson
 
@@ -61,7 +61,7 @@ def wrap(
 
 def check_subject(subject: Model) -> None:
     """Raise an error that names the first mistake found in a subject, if there is one."""
-    subject = open_model(subject)
+    subject = load(subject)
     with blaming(f"the subject {type(subject).__name__}"):
         check_answers(subject)
         check_sites(subject)

@@ -32,7 +32,6 @@ from gatescope.cli import (
 from gatescope.cli.flag_groups import with_flag_groups
 from gatescope.cli.repeats import StrictCommand
 from gatescope.cli.streams import guarded_streams
-from gatescope.errors import GatescopeError
 from gatescope.settings import ONE_THREAD
 
 _GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
@@ -120,6 +119,6 @@ def main() -> None:
     try:
         with guarded_streams():
             app(prog_name="gatescope")
-    except GatescopeError as error:
+    except gs.GatescopeError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

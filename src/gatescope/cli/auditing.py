@@ -98,10 +98,7 @@ def generalise(
     as_json: options.Json = False,
 ) -> None:
     """Accuracy and gating outside the training distribution."""
-    from gatescope.api.opening import refuse_language_model
-
-    refuse_language_model(model)
-    subject = opening.any_model(model, task, None, None, own_model, any_task=True)
+    subject = gs.load(model, task or None, own_model, move=True, pretrained=False)
     if not as_json:
         opening.say_other_task(subject)
     found = gs.generalise(subject, count=count, device=device)

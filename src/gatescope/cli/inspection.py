@@ -27,9 +27,9 @@ def predict(
     as_json: options.Json = False,
 ) -> None:
     """Answer each sequence's last trial."""
-    from gatescope.api.display_sequences import key, predicted
     from gatescope.api.other_task import with_trials
     from gatescope.cli.shading import is_terminal, print_strips
+    from gatescope.reports.display.sequences import key, predicted
 
     source = "standard input" if file == "-" else file
     text = decode(read_stream(sys.stdin.buffer, source) if file == "-" else read_bytes(Path(file)))
@@ -73,9 +73,9 @@ def patch(
     as_json: options.Json = False,
 ) -> None:
     """Patch paths from a corrupt run into a clean one."""
-    from gatescope.api import display_sequences
     from gatescope.api.inspection import patch_strips, read_paths
     from gatescope.cli.shading import is_terminal, print_strips
+    from gatescope.reports.display import sequences as display_sequences
 
     subject = opening.any_model(model, task, shots, words, own_model)
     pairs, places = subject.task.pair(clean, corrupt), ",".join(at or ["all"])

@@ -10,7 +10,6 @@ import gatescope as gs
 from gatescope.cli import options
 from gatescope.cli.lab_flags import NO_LAB, Lab, People
 from gatescope.cli.printing import print_json, print_table
-from gatescope.errors import GatescopeError
 
 if TYPE_CHECKING:
     from gatescope.people.standings import Likeness
@@ -49,9 +48,9 @@ def likeness(
 ) -> None:
     """How well each model predicts people's times and errors."""
     if not people:
-        raise GatescopeError("name the files of people's trials with --people FILE...")
+        raise gs.GatescopeError("name the files of people's trials with --people FILE...")
     if (task or own_model) and all(name.lower().endswith(".toml") for name in models):
-        raise GatescopeError("a study file names its own models and task: leave those flags out")
+        raise gs.GatescopeError("a study file names its own models and task: leave those flags out")
     found = gs.likeness(
         {name: _opened(name, task, own_model) for name in models},
         people,
@@ -80,7 +79,7 @@ def _opened(name: str, task: options.TaskSettings, own: str | None) -> Any:
     for its_task, its_class in product([task, *[{}] * names_file(task.get("name"))], [own, None]):
         try:
             return open_source(name, its_task, its_class)
-        except GatescopeError as error:
+        except gs.GatescopeError as error:
             errors.append(error)
     raise errors[0]
 
@@ -89,7 +88,9 @@ def _numbers(written: str) -> list[float]:
     try:
         return [float(each) for each in written.split(",")]
     except ValueError:
-        raise GatescopeError(f"--epochs takes numbers, such as 0,4,32: not {written!r}") from None
+        raise gs.GatescopeError(
+            f"--epochs takes numbers, such as 0,4,32: not {written!r}"
+        ) from None
 
 
 def _print(found: "Likeness", history: int) -> None:

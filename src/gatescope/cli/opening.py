@@ -6,7 +6,6 @@ import typer
 
 import gatescope as gs
 from gatescope.cli import options
-from gatescope.errors import GatescopeError
 from gatescope.settings import PRETRAINED_PREFIX
 
 if TYPE_CHECKING:
@@ -29,22 +28,19 @@ def any_model(
     any_task: bool = False,
 ) -> "Subject":
     """With `any_task`, flags that differ from the file's name a task to test on."""
-    from gatescope.api.other_task import open_on
-
     spellings = dict(options.key_and_value("--word", each, "OLD=NEW") for each in words or [])
     wording = options.given(shots=shots, words=spellings or None)
     if model.startswith(PRETRAINED_PREFIX) and own is None:
         return gs.language_model(model, task=task, **wording)
     if wording:
-        raise GatescopeError("--shots and --word are for a language model, hf:NAME: leave them out")
-    return open_on(model, task or None, own=own) if any_task else gs.load(model, task, own)
+        raise gs.GatescopeError(
+            "--shots and --word are for a language model, hf:NAME: leave them out"
+        )
+    return gs.load(model, task or None, own, move=any_task)
 
 
 def small_model(model: str, task: options.TaskSettings, own: str | None = None) -> "Subject":
-    from gatescope.api.opening import refuse_language_model
-
-    refuse_language_model(model)
-    return gs.load(model, task, own)
+    return gs.load(model, task, own, pretrained=False)
 
 
 def other_task(model: "Subject") -> dict[str, Any]:

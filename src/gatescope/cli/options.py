@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gatescope.errors import GatescopeError
+import gatescope as gs
 
 if TYPE_CHECKING:
     from gatescope.tasks import Task
@@ -76,7 +76,7 @@ def assigned(flag: str, written: list[str] | None) -> dict[str, Any]:
 def key_and_value(flag: str, written: str, form: str) -> tuple[str, str]:
     key, equals, value = written.partition("=")
     if not equals:
-        raise GatescopeError(f"{flag} {written} has no value: write {flag} {form}")
+        raise gs.GatescopeError(f"{flag} {written} has no value: write {flag} {form}")
     return key.strip(), value.strip()
 
 

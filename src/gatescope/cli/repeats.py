@@ -2,14 +2,15 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterable
 from copy import copy
 from typing import Any
 
 from typer.core import TyperCommand
 
+import gatescope as gs
 from gatescope.cli.lab_flags import PEOPLE_FLAG
-from gatescope.errors import GatescopeError, warn
 
 # These may be repeated, with one value for each key.
 _KEYED = "--set", "--model-set", "--word", "--column"
@@ -54,7 +55,11 @@ def _is_model(word: str) -> bool:
 def _warn_if_overridden(flag: str, values: list[Any]) -> None:
     """Scripts override a flag in this way, so it is no error."""
     if len(set(map(str, values))) > 1:
-        warn(f"{flag} is given more than once: the last, {values[-1]}, is used")
+        warnings.warn(
+            f"{flag} is given more than once: the last, {values[-1]}, is used",
+            gs.GatescopeWarning,
+            stacklevel=2,
+        )
 
 
 def _key(flag: str, written: str) -> str:
@@ -66,6 +71,6 @@ def _check_agree(given: Iterable[tuple[str, str]]) -> None:
     first: dict[str, str] = {}
     for name, value in given:
         if first.setdefault(name, value) != value:
-            raise GatescopeError(
+            raise gs.GatescopeError(
                 f"{name} is given twice, as {first[name]!r} and as {value!r}: drop one"
             )

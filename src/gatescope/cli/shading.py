@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rich.console import Console
 from rich.text import Text
 
-from gatescope.api.display_sequences import Strip, shade, share_text
+from gatescope.reports.display.sequences import Strip, shade, share_text
 
 
 def is_terminal() -> bool:

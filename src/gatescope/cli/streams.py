@@ -7,7 +7,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any, TextIO
 
-from gatescope.errors import GatescopeError
+import gatescope as gs
 
 
 class _Guarded:
@@ -47,6 +47,6 @@ def guarded_streams() -> Iterator[None]:
         finally:
             print(end="", flush=True)
             if out and out.failure and not isinstance(out.failure, BrokenPipeError):
-                raise GatescopeError(
+                raise gs.GatescopeError(
                     f"cannot write to standard output ({out.failure.strerror}): send it elsewhere"
                 )

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,10 +13,9 @@ import gatescope as gs
 from gatescope.cli import options
 from gatescope.cli.printing import print_frame, print_json, print_table
 from gatescope.cli.training import exit_if_any_failed
-from gatescope.errors import GatescopeError, warn
 
 if TYPE_CHECKING:
-    from gatescope.studies.results import Results
+    from gatescope.store.results import Results
 
 
 def replicate(
@@ -67,7 +67,11 @@ def study(
         unused |= {"--out": out, "--workers": workers, "--dry-run": dry_run or None}
         unused |= {"--seeds": seeds, "--epochs": epochs}
     for flag in options.given(**unused):
-        warn(f"{flag} has no effect with {'--job-script' if job_script else '--dry-run'}")
+        warnings.warn(
+            f"{flag} has no effect with {'--job-script' if job_script else '--dry-run'}",
+            gs.GatescopeWarning,
+            stacklevel=2,
+        )
     if job_script:
         script = gs.job_script(file, device=device)
         print(json.dumps({"job_script": script}) if as_json else script)
@@ -75,7 +79,7 @@ def study(
     asked = options.given(seeds=seeds, epochs=epochs, workers=workers, device=device)
     if not dry_run:
         if out is None:
-            raise GatescopeError("--out is missing: name a folder, or give --dry-run")
+            raise gs.GatescopeError("--out is missing: name a folder, or give --dry-run")
         results = gs.study(file, out, **asked, scheduler=scheduler)
         _print_results(results, out, as_json)
         return

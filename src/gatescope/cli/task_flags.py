@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+import gatescope as gs
 from gatescope.cli.options import assigned, given, whole
-from gatescope.errors import GatescopeError
 
 
 def task_settings(
@@ -25,7 +25,7 @@ def task_settings(
     for key, value in assigned("--set", others).items():
         if key in settings and settings[key] != value:
             flag = "task" if key == "name" else key
-            raise GatescopeError(
+            raise gs.GatescopeError(
                 f"--{flag} {settings[key]} and --set {key}={value} disagree: drop one"
             )
         settings[key] = value

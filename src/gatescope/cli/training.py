@@ -10,7 +10,6 @@ import typer
 import gatescope as gs
 from gatescope.cli import options
 from gatescope.cli.printing import print_frame, print_json
-from gatescope.errors import GatescopeError
 
 
 def train(
@@ -97,7 +96,9 @@ def train(
     )
     others = options.assigned("--model-set", model_set)
     if twice := others.keys() & {"kind", *flags}:
-        raise GatescopeError(f"--model-set gives {min(twice)}, which an option gives too: drop one")
+        raise gs.GatescopeError(
+            f"--model-set gives {min(twice)}, which an option gives too: drop one"
+        )
     if start is None:
         architecture = make_architecture({"kind": model, **flags, **others}, Path())
         begun: dict[str, Any] = {"task": options.chosen_task(task), "model": architecture}
@@ -105,7 +106,7 @@ def train(
         typed = getattr(context.get_parameter_source("model"), "name", "") != "DEFAULT"
         begun = {"task": task, "start": start, "model": model if typed else None, **flags, **others}
         for key in others.keys() & {*signature(gs.train).parameters, *defaults(Training)}:
-            raise GatescopeError(f"--model-set gives {key!r}, which is no setting of a model")
+            raise gs.GatescopeError(f"--model-set gives {key!r}, which is no setting of a model")
     runs = gs.train(
         **begun,
         mix=[options.assigned("--mix", each.split(",")) for each in mix or ()],

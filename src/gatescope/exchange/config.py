@@ -6,8 +6,8 @@ from typing import Any, cast
 from gatescope.errors import GatescopeError
 from gatescope.exchange.features import ACTIVATIONS, OURS, Config, has_mlps, is_rotary, norm_of
 from gatescope.models import Subject, Transformer, TransformerModel, make_architecture
+from gatescope.models.kinds.transformer.ordinary import in_full
 from gatescope.models.moving import check_own_task
-from gatescope.models.ordinary import in_full
 from gatescope.settings import LARGEST_SEED, check_count, defaults
 from gatescope.tasks import Task
 from gatescope.tasks.identity import recorded

@@ -13,6 +13,7 @@ from gatescope.exchange.features import OURS, Config, check_representable
 from gatescope.exchange.tensors import POSITIONS, weights_of
 from gatescope.files import check_format
 from gatescope.models import Subject, Transformer, Weights
+from gatescope.models.carrying import in_token_order
 from gatescope.settings import check_count
 from gatescope.tasks import Task, make_task
 from gatescope.tasks.identity import check_class_rules
@@ -67,7 +68,7 @@ def imported(
     if start_id is not None:
         weights = _with_start(weights, start_id)
     architecture, weights = _fit_positions(architecture, weights, task, config["n_ctx"])
-    model = architecture.build(task, architecture.reorder_tokens(weights, ids))
+    model = architecture.build(task, in_token_order(architecture, weights, task, ids))
     data_seed, past = configs.data_seed_of(config), configs.past_of(config, task)
     return Imported(replace(model, data_seed=data_seed, past=past), ids, start_id)
 

@@ -6,7 +6,8 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from gatescope.models import Site, sites
+from gatescope.models import Site
+from gatescope.models.kinds.transformer import sites
 from gatescope.models.subject import Structure
 
 

@@ -21,7 +21,8 @@ from gatescope.language.pieces import Script
 from gatescope.language.prompts import Plain, Prompts
 from gatescope.language.running import Runner
 from gatescope.language.words import trace
-from gatescope.models import Route, Site, Subject, Trace, sites
+from gatescope.models import Route, Site, Subject, Trace
+from gatescope.models.kinds.transformer import sites
 from gatescope.models.names import chosen, takes_any_site
 from gatescope.patching import Job, Readout
 from gatescope.patching.jobs import RUNNING, RunsJobs, check_fit, sharing

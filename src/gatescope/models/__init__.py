@@ -1,9 +1,9 @@
-"""Who answers: the Subject protocol, its kinds, and model files."""
+"""Who answers: the Subject protocol, and its kinds."""
 
-from gatescope.models.attention_only import TransformerModel
-from gatescope.models.model_file import load, make_architecture, save
+from gatescope.models.kinds.transformer.architecture import Transformer
+from gatescope.models.kinds.transformer.attention_only import TransformerModel
+from gatescope.models.registry import make_architecture
 from gatescope.models.subject import Architecture, Route, Site, Subject, Trace, Traffic, Weights
-from gatescope.models.transformer import Transformer
 
 __all__ = [
     "Architecture",
@@ -15,7 +15,5 @@ __all__ = [
     "Transformer",
     "TransformerModel",
     "Weights",
-    "load",
     "make_architecture",
-    "save",
 ]

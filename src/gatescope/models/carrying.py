@@ -6,8 +6,31 @@ import numpy as np
 import torch
 
 from gatescope.errors import GatescopeError
-from gatescope.models.subject import Architecture, Weights
+from gatescope.models.subject import Architecture, Axes, Weights
 from gatescope.tasks import Task
+
+
+def token_axes(tokens: Sequence[str], embedding: str) -> Axes:
+    """The axes of a model in which only `embedding` and the unembedding have one for tokens."""
+    return {embedding: (tokens, None), "unembed.W_U": (None, tokens), "unembed.b_U": (tokens,)}
+
+
+def in_token_order(
+    architecture: Architecture, weights: Weights, task: Task, order: list[int]
+) -> Weights:
+    """Reorder the weights of a model whose token `order[i]` is the task's token i."""
+    axes, found = architecture.axes(task), dict(weights)
+    of_tokens = [
+        (name, dimension)
+        for name in axes
+        for dimension, labels in enumerate(axes[name])
+        if tuple(labels or ()) == task.vocabulary
+    ]
+    if not of_tokens:
+        raise GatescopeError("its vocabulary is not in the order of its task's")
+    for name, dimension in of_tokens:
+        found[name] = found[name].index_select(dimension, torch.tensor(order))
+    return found
 
 
 def carried(

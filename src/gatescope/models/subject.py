@@ -13,7 +13,6 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from gatescope.errors import GatescopeError
 from gatescope.models.devices import is_inexact, moved_to
 from gatescope.settings import as_mapping
 from gatescope.tasks import Gate, Task, Trials
@@ -105,10 +104,6 @@ class Architecture(Structure, ABC):
     def optional_shapes(self) -> dict[str, tuple[int, ...]]:
         """Weights that a model file may hold beside those of `shapes`."""
         return {}
-
-    def reorder_tokens(self, weights: Weights, order: list[int]) -> Weights:
-        """The weights of a file whose token `order[i]` is the task's token i."""
-        raise GatescopeError("its vocabulary is not in the order of its task's")
 
     def axes(self, task: Task) -> Axes:
         """For each weight that depends on the task: what the entries along each axis stand for.

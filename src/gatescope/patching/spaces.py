@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 from gatescope.errors import GatescopeError
 from gatescope.models import Site, Subject, Trace
 from gatescope.models.devices import as_ids, exact_products
-from gatescope.models.ordinary import OrdinaryModel, in_full
+from gatescope.models.kinds.transformer.ordinary import OrdinaryModel, in_full
 
 INPUT, OWN = "input", "own"
 

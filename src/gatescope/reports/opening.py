@@ -17,7 +17,7 @@ from gatescope.reports.sections import comparison
 from gatescope.reports.sections.task import rule, unknown
 from gatescope.reports.summary import summarise
 from gatescope.reports.view import View
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 _OF_THE_PAPER = (
     "Traylor, Merullo, Frank and Pavlick (2024) report that a tiny Transformer, trained on a "

@@ -24,8 +24,8 @@ from gatescope.reports.opening import opening, picture
 from gatescope.reports.sections import CLOSING, OPENING, PER_SETTING, Plan, Source, plain
 from gatescope.reports.terms import explained
 from gatescope.reports.view import Shelf, View, views
+from gatescope.store.results import Results
 from gatescope.studies.advice import advise
-from gatescope.studies.results import Results
 from gatescope.tasks import Task
 from gatescope.tasks.registry import saved_task
 

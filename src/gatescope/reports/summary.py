@@ -9,8 +9,8 @@ from gatescope.paper.verdicts import NOT_REPLICATED, REPLICATED, UNTESTABLE
 from gatescope.reports.measures import accuracy_chance
 from gatescope.reports.phrases import count, listing, percent, sentence, span
 from gatescope.reports.view import View, views
+from gatescope.store.results import Results
 from gatescope.studies.measuring import REFUSED
-from gatescope.studies.results import Results
 
 _GATES = "output-gating", "input-gating"
 _MOST_NAMED = 2  # settings that the answer tells apart

@@ -12,7 +12,7 @@ from gatescope.paper.wording import how_typical
 from gatescope.reports.examples import story
 from gatescope.reports.measures import marker_chance
 from gatescope.statistics import Tables
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 from gatescope.tasks import Task
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gatescope.paper.verdicts import FEWEST_SEEDS
 from gatescope.settings import parse_seeds, seeds_text
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 from gatescope.studies.study_file import preset_names, preset_path, read_study
 
 _REPLACEABLE = "seeds", "epochs", "task"

@@ -7,8 +7,8 @@ import pandas as pd
 from gatescope.errors import warn
 from gatescope.statistics import Tables
 from gatescope.statistics.tidy import COLLAPSED
+from gatescope.store.seed_folder import BEST, epoch_of
 from gatescope.studies.run import Run
-from gatescope.studies.seed_files import BEST, epoch_of
 
 
 def with_collapses_marked(tables: Tables) -> dict[str, pd.DataFrame]:

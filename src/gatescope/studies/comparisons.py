@@ -12,7 +12,7 @@ from gatescope.statistics.tidy import COLLAPSED, by_run, finite
 from gatescope.studies.analyses import DETAILED, DRAWN
 
 if TYPE_CHECKING:
-    from gatescope.studies.results import Results
+    from gatescope.store.results import Results
 
 MOST_ALL_PAIRS = 4  # settings; with more, each is set against the first
 MOST_MEASURES = 50  # of a table

@@ -9,7 +9,7 @@ from gatescope.studies.legs import Leg, failure_of, train_leg
 from gatescope.studies.progress import Bars
 from gatescope.studies.run import Run
 from gatescope.studies.timing import forecast
-from gatescope.studies.workers import Workers
+from gatescope.workers.local import Workers
 
 _MOST_STACKED = 64
 _LEGS_A_SECOND = 10

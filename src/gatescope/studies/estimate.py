@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from gatescope.studies import timing
-from gatescope.studies.plan import Ending, Setting
 from gatescope.studies.run import Run
 from gatescope.studies.runner import checked_study
+from gatescope.studies.setting import Ending, Setting
 from gatescope.studies.study_file import Study
 from gatescope.training import Engine, choose_engine
 from gatescope.waiting import Steps

@@ -12,7 +12,7 @@ from gatescope.analysis.gating.tracking import Measure, Tracking
 from gatescope.errors import GatescopeError
 from gatescope.models import make_architecture
 from gatescope.settings import as_mapping, from_mapping
-from gatescope.studies.plan import After, Ending, Setting
+from gatescope.studies.setting import After, Ending, Setting
 from gatescope.tasks import ReferenceBack, make_task
 from gatescope.training import Training
 from gatescope.training.head_start import HeadStart, StartFrom

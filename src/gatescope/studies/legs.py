@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 
-from gatescope.models.model_file import about
-from gatescope.studies.checkpoints import Checkpoint, Keeping, encode_checkpoint
-from gatescope.studies.origin import Origin
-from gatescope.studies.plan import Ending
+from gatescope.store.checkpoints import Checkpoint, Keeping, encode_checkpoint
+from gatescope.store.model_file import about
+from gatescope.store.origin import Origin
+from gatescope.studies.setting import Ending
 from gatescope.training import Engine, Probe, Progress, Row, RunSpec, State, begin, train_epoch
 
 _MOST_BYTES = 2**24  # of checkpoints in a leg, since every worker's may wait in memory at once

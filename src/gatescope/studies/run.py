@@ -12,9 +12,8 @@ import pandas as pd
 from gatescope.errors import GatescopeError, warn
 from gatescope.files import remove, write_atomically, write_json
 from gatescope.models import Subject
-from gatescope.models.tensor_files import metadata_of
 from gatescope.settings import as_mapping
-from gatescope.studies.checkpoints import (
+from gatescope.store.checkpoints import (
     DamagedCheckpoint,
     Keeping,
     checkpoint_path,
@@ -22,10 +21,8 @@ from gatescope.studies.checkpoints import (
     read_checkpoint,
     saved_state,
 )
-from gatescope.studies.legs import Baton, Leg
-from gatescope.studies.origin import Origin
-from gatescope.studies.plan import Ending, Setting, best_epoch, versions
-from gatescope.studies.seed_files import (
+from gatescope.store.origin import Origin
+from gatescope.store.seed_folder import (
     BEST,
     CURVE,
     MODEL,
@@ -40,6 +37,9 @@ from gatescope.studies.seed_files import (
     spare_model,
     write_sealed_status,
 )
+from gatescope.store.tensor_files import metadata_of
+from gatescope.studies.legs import Baton, Leg
+from gatescope.studies.setting import Ending, Setting, best_epoch, versions
 from gatescope.training import Engine, Row, RunSpec, State
 from gatescope.training.head_start import HeadStart
 

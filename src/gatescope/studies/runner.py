@@ -9,19 +9,19 @@ import pandas as pd
 
 from gatescope.errors import GatescopeError
 from gatescope.files import check_format, read_json, write_json
-from gatescope.studies import run_folder
+from gatescope.store import run_folder
+from gatescope.store.locking import locked
+from gatescope.store.results import Results, check_not_newer, check_unused, last_results
 from gatescope.studies.collapse import warn_of_collapse
 from gatescope.studies.coordinator import train_runs
-from gatescope.studies.locking import locked
-from gatescope.studies.plan import Ending, Setting
 from gatescope.studies.progress import Bars
-from gatescope.studies.results import Results, check_not_newer, check_unused, last_results
 from gatescope.studies.run import Run
+from gatescope.studies.setting import Ending, Setting
 from gatescope.studies.study_file import FORMAT, Study
 from gatescope.studies.tabulate import tabulate
-from gatescope.studies.tracked import check_tracked_alike
-from gatescope.studies.workers import Workers
+from gatescope.studies.tracked_measures import check_tracked_alike
 from gatescope.training import choose_engine
+from gatescope.workers.local import Workers
 
 MANIFEST = "study.json"
 

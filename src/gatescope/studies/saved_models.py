@@ -14,14 +14,15 @@ from gatescope.errors import GatescopeError
 from gatescope.files import read_json
 from gatescope.models import Architecture, Subject
 from gatescope.models.devices import one_thread
-from gatescope.models.fingerprint import answer_logits, other_code
-from gatescope.models.model_file import OwnModel, read_model
-from gatescope.models.tensor_files import entry, metadata_of, open_tensors
-from gatescope.studies import run_folder
-from gatescope.studies.checkpoints import TO_MEND, kept_epochs, read_checkpoint, saved_state
-from gatescope.studies.origin import Origin, check_settings
-from gatescope.studies.plan import Setting
-from gatescope.studies.seed_files import MODEL, STATUS, epoch_of, read_curve
+from gatescope.models.registry import OwnModel
+from gatescope.store import run_folder
+from gatescope.store.checkpoints import TO_MEND, kept_epochs, read_checkpoint, saved_state
+from gatescope.store.fingerprint import answer_logits, other_code
+from gatescope.store.model_file import read_model
+from gatescope.store.origin import Origin, check_settings
+from gatescope.store.seed_folder import MODEL, STATUS, epoch_of, read_curve
+from gatescope.store.tensor_files import entry, metadata_of, open_tensors
+from gatescope.studies.setting import Setting
 from gatescope.tasks import Task
 from gatescope.tasks.identity import is_reordered, other_rules, trials_digest
 from gatescope.training import Engine, RunSpec, State

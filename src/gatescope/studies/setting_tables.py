@@ -11,14 +11,14 @@ from gatescope.errors import GatescopeError
 from gatescope.own_code import explain
 from gatescope.statistics import Tables
 from gatescope.statistics.tidy import over_seeds
+from gatescope.store.results import SUMMARY
+from gatescope.store.run_folder import flatten
 from gatescope.studies.analyses import ANALYSES, DRAWN, needs_first
-from gatescope.studies.earlier import LEFT_OUT, Earlier
-from gatescope.studies.kept import Found
+from gatescope.studies.analysis_cache import Found
+from gatescope.studies.carried_tables import LEFT_OUT, Earlier
 from gatescope.studies.measuring import FAILED, as_tables, unpacked
-from gatescope.studies.plan import versions
-from gatescope.studies.results import SUMMARY
 from gatescope.studies.run import Run
-from gatescope.studies.run_folder import flatten
+from gatescope.studies.setting import versions
 
 SCORES = Scores()
 

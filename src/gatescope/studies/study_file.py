@@ -17,11 +17,11 @@ from gatescope.errors import GatescopeError, unknown
 from gatescope.files import check_format, read_text
 from gatescope.own_code import own_object
 from gatescope.settings import check_choice, check_count, from_mapping, parse_seeds, say_if_one_seed
+from gatescope.store.run_folder import flatten
 from gatescope.studies.analyses import choose_analyses
 from gatescope.studies.grid import SECTIONS, Grid
-from gatescope.studies.plan import MOST_EPOCHS, Ending, Setting
-from gatescope.studies.run_folder import flatten
-from gatescope.studies.slurm import Slurm
+from gatescope.studies.setting import MOST_EPOCHS, Ending, Setting
+from gatescope.workers.slurm import Slurm
 
 FORMAT = "gatescope-study/1"
 MOST_RUNS = 100_000

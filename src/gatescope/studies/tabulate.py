@@ -9,17 +9,17 @@ from gatescope.analysis.base import Analysis
 from gatescope.analysis.scores import analysed_seed
 from gatescope.errors import warn
 from gatescope.paper.verdicts import verdicts
+from gatescope.store.results import Results
+from gatescope.studies.analysis_cache import analyse_runs
+from gatescope.studies.carried_tables import LEFT_OUT, Earlier
 from gatescope.studies.collapse import with_collapses_marked
 from gatescope.studies.comparisons import comparisons, usual_pairs
-from gatescope.studies.earlier import LEFT_OUT, Earlier
-from gatescope.studies.kept import analyse_runs
 from gatescope.studies.measuring import FAILED
-from gatescope.studies.plan import versions
 from gatescope.studies.progress import Bars
-from gatescope.studies.results import Results
 from gatescope.studies.run import Run
+from gatescope.studies.setting import versions
 from gatescope.studies.setting_tables import SCORES, SettingTables
-from gatescope.studies.workers import Workers
+from gatescope.workers.local import Workers
 
 
 def tabulate(

@@ -17,7 +17,7 @@ from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.edits import Marker, Pairs
 from gatescope.tasks.identity import RULES
 from gatescope.tasks.pools import Pool
-from gatescope.tasks.promises import check_promises_quickly
+from gatescope.tasks.shortcut_checks import check_promises_quickly
 from gatescope.tasks.trials import Trials
 
 Trial = tuple[str, ...]

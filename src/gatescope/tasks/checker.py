@@ -13,7 +13,7 @@ from gatescope.errors import GatescopeError
 from gatescope.tasks.base import Outcome, Task, Trial
 from gatescope.tasks.identity import check_unchanged
 from gatescope.tasks.pools import Pool, pool_numbers
-from gatescope.tasks.promises import check_promises
+from gatescope.tasks.shortcut_checks import check_promises
 from gatescope.tasks.trials import Trials
 
 _SEQUENCES = 300

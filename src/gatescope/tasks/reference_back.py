@@ -11,7 +11,7 @@ from gatescope.errors import GatescopeError
 from gatescope.settings import check_choice, check_count, check_flag, check_number
 from gatescope.tasks.base import Baseline, Condition, Outcome, Task, Trial
 from gatescope.tasks.edits import Edit, Marker
-from gatescope.tasks.hands import Deck, Hand
+from gatescope.tasks.held_out_symbols import Deck, Hand
 from gatescope.tasks.pools import Pool
 from gatescope.tasks.trials import Trials
 

@@ -20,7 +20,7 @@ from gatescope.settings import LARGEST_SEED, check_choice, check_count
 from gatescope.tasks.base import Task
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.identity import rules_digest
-from gatescope.tasks.promises import check_promises_quickly
+from gatescope.tasks.shortcut_checks import check_promises_quickly
 from gatescope.tasks.trials import Trials
 from gatescope.waiting import counting
 

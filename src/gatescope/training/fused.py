@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 
 from gatescope.models import Subject, TransformerModel
-from gatescope.models.ordinary import OrdinaryModel, in_full
+from gatescope.models.kinds.transformer.ordinary import OrdinaryModel, in_full
 from gatescope.training.memory import sequences_at_once
 
 # A whole batch's activations leave the cache. Worse, the allocator may hand them back to the

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from gatescope.errors import GatescopeError
-from gatescope.models import Architecture, Subject, Transformer, Weights, load
-from gatescope.models.as_trained import as_trained
+from gatescope.models import Architecture, Subject, Transformer, Weights
 from gatescope.models.carrying import carried
-from gatescope.models.model_file import locate
 from gatescope.own_code import is_own
 from gatescope.settings import check_choice, check_flag
+from gatescope.store.as_trained import as_trained
+from gatescope.store.model_file import load, locate
 from gatescope.tasks import Task
 
 ALL = "all"

@@ -1,8 +1,8 @@
 """How much of a batch is taken at once, so that a step's memory does not grow with the batch."""
 
 from gatescope.models import Transformer
-from gatescope.models.lstm import LSTM
-from gatescope.models.ssm import SSM
+from gatescope.models.kinds.lstm import LSTM
+from gatescope.models.kinds.ssm import SSM
 from gatescope.models.subject import Structure
 from gatescope.tasks import Task
 

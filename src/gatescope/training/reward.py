@@ -8,8 +8,8 @@ import numpy as np
 
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject, Weights
-from gatescope.models.cues import cues_of
-from gatescope.models.pbwm import PBWMLike
+from gatescope.models.kinds.pbwm.cues import cues_of
+from gatescope.models.kinds.pbwm.model import PBWMLike
 from gatescope.training.engine import SerialEngine
 from gatescope.training.spec import RunSpec, State
 

@@ -20,7 +20,7 @@ from gatescope.analysis.gating.markers import (
 )
 from gatescope.analysis.scores import baselines, learnt_accuracy
 from gatescope.models import Subject
-from gatescope.models.constructed import constructed, constructible
+from gatescope.models.kinds.transformer.constructed import constructed, constructible
 from gatescope.patching import Path
 from gatescope.patching.jobs import keeping_runs
 from gatescope.statistics import NO_ESTIMATE, Estimate, as_table, share

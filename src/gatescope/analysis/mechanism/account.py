@@ -15,7 +15,7 @@ from gatescope.analysis.mechanism.mistakes import mistakes
 from gatescope.analysis.mechanism.routes import instead, routes
 from gatescope.analysis.scores import baselines, learnt_accuracy, read
 from gatescope.models import Subject, TransformerModel
-from gatescope.models.constructed import can_construct
+from gatescope.models.kinds.transformer.constructed import can_construct
 from gatescope.statistics import Tables
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 from gatescope.waiting import stages

@@ -10,7 +10,7 @@ from torch import Tensor
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.models.devices import as_ids, exact_products
-from gatescope.models.ordinary import in_full
+from gatescope.models.kinds.transformer.ordinary import in_full
 from gatescope.patching.paths import look_up
 
 ATTENTION = "attention"

@@ -13,13 +13,14 @@ from typing import Any
 import torch
 from matplotlib.colors import to_hex
 
-from gatescope.models import Site, Subject, Weights, save
+from gatescope.models import Site, Subject, Weights
 from gatescope.reports.blocks import Explorer
 from gatescope.reports.explorer.introduction import introduction
 from gatescope.reports.explorer.presets import presets
 from gatescope.reports.explorer.rules import MOST_CELLS, rule_table
 from gatescope.reports.figures.style import PURPLES
 from gatescope.reports.phrases import count
+from gatescope.store.model_file import save
 from gatescope.tasks import Task
 from gatescope.tasks.registry import TASKS
 

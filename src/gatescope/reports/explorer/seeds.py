@@ -10,14 +10,14 @@ import pandas as pd
 
 from gatescope.analysis.dynamics.transitions import SLOPE_EPOCHS
 from gatescope.errors import GatescopeError
-from gatescope.models import load
 from gatescope.reports.explorer.packing import Frame, Seed
 from gatescope.reports.explorer.snapshots import checkpoint, snapshots, transition_epochs
 from gatescope.reports.measures import by_gating, tracked_markers
 from gatescope.reports.phrases import percent, words
 from gatescope.reports.view import Shelf, View
-from gatescope.studies.plan import Setting
+from gatescope.store.opening import load
 from gatescope.studies.saved_models import final_file, seed_folder
+from gatescope.studies.setting import Setting
 from gatescope.training import choose_engine
 
 MOST_SEEDS = 100

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gatescope.errors import GatescopeError
-from gatescope.studies.checkpoints import checkpoint_path, kept_epochs, read_checkpoint
+from gatescope.store.checkpoints import checkpoint_path, kept_epochs, read_checkpoint
 from gatescope.studies.saved_models import check_belongs, states_at
 from gatescope.training import Engine, RunSpec, State
 

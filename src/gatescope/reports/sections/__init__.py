@@ -36,7 +36,7 @@ from gatescope.reports.sections import (
     unmeasured,
 )
 from gatescope.reports.view import View
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 Source = TypeVar("Source", Results, View)
 

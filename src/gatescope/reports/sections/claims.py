@@ -11,7 +11,7 @@ from gatescope.reports.phrases import count
 from gatescope.reports.sections.audit import MEANINGS, NARROW_ONLY
 from gatescope.reports.sections.comparison import MOST_AT_A_GLANCE
 from gatescope.reports.view import View, views
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 _ABOUT = {claim.id: claim.about for claim in CLAIMS}
 _MEASURED = Comparison([("What is measured", Cell("Paper"), Cell("Ours"))])

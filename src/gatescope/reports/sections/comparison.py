@@ -13,7 +13,7 @@ from gatescope.reports.sections import gating
 from gatescope.reports.view import View, views
 from gatescope.statistics import number
 from gatescope.statistics.seeds import least_p
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 MOST_AT_A_GLANCE = 4  # settings that the opening has room to draw apart
 _LEVEL = 0.05

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from gatescope.reports.blocks import Block, Cell, Row, Section, Table, Text
 from gatescope.reports.phrases import words
-from gatescope.studies.results import Results
-from gatescope.studies.run_folder import flatten
+from gatescope.store.results import Results
+from gatescope.store.run_folder import flatten
 
 _CHOICE = (
     "The seed that is shown up close is the typical one: of the perfect seeds' commonest kind, it "

@@ -8,7 +8,7 @@ from gatescope.reports import figures
 from gatescope.reports.blocks import Block, Cell, Plot, Row, Section, Table
 from gatescope.reports.phrases import count, fixed, percent
 from gatescope.statistics import number
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 _COLUMNS = (
     "Setting",

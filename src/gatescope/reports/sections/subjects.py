@@ -13,7 +13,7 @@ from gatescope.reports.figures.decoding import decoding
 from gatescope.reports.figures.traffic import traffic
 from gatescope.reports.phrases import estimate, listing, percent, proportion, words
 from gatescope.statistics.seeds import UNIT, seed_mean
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 _MOST_DRAWN = 6
 _MOST_ABREAST = 4  # settings in a table that fits the page

@@ -5,7 +5,7 @@ import pandas as pd
 from gatescope.reports.blocks import Cell, Row, Section, Table, badge
 from gatescope.reports.phrases import sentence
 from gatescope.settings import seeds_text
-from gatescope.studies.results import Results
+from gatescope.store.results import Results
 
 _LEAD = "The tables and counts on this page leave out these seeds, for these analyses alone."
 

@@ -1,0 +1,1 @@
+"""Results as a notebook or a terminal shows them."""

@@ -1,0 +1,139 @@
+"""How results draw themselves in a notebook. Nothing is drawn until the notebook asks."""
+
+import base64
+from collections.abc import Callable, Iterable
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from gatescope.reports.display.sequences import Strip, shade, share_text
+from gatescope.store.results import Results
+
+_CHECKED_ROWS = 20
+_PANEL = "background:#fff;color:#1f2430;padding:8px 12px;font:13px/1.4 system-ui,sans-serif"
+
+
+def drawn(table: pd.DataFrame, picture: Callable[[], str]) -> pd.DataFrame:
+    """The same plain DataFrame, which a notebook shows under `picture` until it is edited.
+
+    The method is the instance's own, so whatever is derived from the table shows as usual.
+    """
+    head, shape = table.head(_CHECKED_ROWS).copy(), table.shape
+
+    def as_html() -> str | None:
+        plain = pd.DataFrame._repr_html_(table)
+        if plain is None or table.shape != shape or not table.head(_CHECKED_ROWS).equals(head):
+            return plain
+        return _panel(picture()) + plain
+
+    object.__setattr__(table, "_repr_html_", as_html)
+    return table
+
+
+def strips_html(groups: Iterable[Iterable[Strip]], width: int, note: str) -> str:
+    """`width` is the number of tokens in a trial, which is never broken across lines."""
+    drawn = ("".join(_strip(strip, width) for strip in group) for group in groups)
+    return "<hr style='border:0;border-top:1px solid #dde1e7'>".join(drawn) + _note(note)
+
+
+def drawn_audit(table: pd.DataFrame) -> pd.DataFrame:
+    def picture() -> str:
+        key = "Bars run from 0 to 1; a tick marks what one constant answer scores."
+        bars = "".join(_bar(row) for row in table.itertuples())
+        verdict, sentence = (escape(table[name].iloc[0]) for name in ("verdict", "conclusion"))
+        return f"<b>Verdict: {verdict}</b><p>{sentence}</p>{bars}{_note(key)}"
+
+    return drawn(table, picture)
+
+
+def training_html(runs: pd.DataFrame, curves: pd.DataFrame) -> str:
+    picture = _curves(curves, runs.assign(accuracy=runs["dev_accuracy"]), None, "dev")
+    return (picture and _panel(picture)) + (runs._repr_html_() or "")
+
+
+def results_html(results: Results) -> str:
+    """A study's answer, curves and verdicts."""
+    from gatescope.reports import figures
+    from gatescope.reports.summary import summarise
+    from gatescope.reports.view import views
+
+    settings = views(results)
+    parts = [f"<b>{escape(results.name)}</b><p>{escape(' '.join(summarise(results)))}</p>"]
+    if len(settings) > 1:
+        parts.append(_image(figures.accuracy_by_setting(results.tables["runs"]), "Test accuracy"))
+    elif "curves" in results.tables:
+        curves, jumps = results.tables["curves"], results.tables.get("transitions")
+        parts.append(_curves(curves, results.tables["runs"], jumps, "test"))
+    parts.append(_note(f"Tables: {', '.join(results.tables)}. The report has the rest."))
+    shown = results.tables["runs"][["setting", "seed", "status", "epochs", "accuracy"]]
+    if results.claims:
+        shown = pd.DataFrame(results.claims)[["setting", "id", "claim", "verdict"]]
+    return _panel("".join(parts)) + (shown._repr_html_() or "")
+
+
+def _panel(content: str) -> str:
+    """It has its own ground, to be legible in a dark theme too."""
+    return f"<div style='{_PANEL}'>{content}</div>"
+
+
+def _note(text: str) -> str:
+    return f"<div style='color:#5b6472;font-size:12px;margin-top:6px'>{escape(text)}</div>"
+
+
+def _strip(strip: Strip, width: int) -> str:
+    cells = []
+    for position, token in enumerate(strip.tokens):
+        share = strip.shares[position] if strip.shares else 0
+        ink, ground = shade(share)
+        marks = "outline:2px solid #d55e00;outline-offset:-2px;" * (position in strip.edited)
+        marks += "box-shadow:inset 0 -3px #d55e00;" * (position in strip.patched)
+        cells.append(
+            f"<span style='text-align:center;min-width:3.5em'><span style='display:block;"
+            f"padding:3px 2px;border:1px solid #dde1e7;color:{ink};background:{ground};{marks}'>"
+            f"{escape(token)}</span><small>{share_text(share)}</small></span>"
+        )
+    trials = "".join(
+        f"<span style='display:flex'>{''.join(cells[first : first + width])}</span>"
+        for first in range(0, len(cells), width)
+    )
+    return (
+        f"<div style='margin-top:4px'><b>{escape(strip.title)}</b>: {escape(strip.said)}</div>"
+        f"<div style='display:flex;flex-wrap:wrap;gap:2px 6px'>{trials}</div>"
+    )
+
+
+def _bar(row: Any) -> str:
+    name, marks, text = escape(str(row.Index).replace("_", " ")), "", "no score"
+    if pd.notna(row.value):
+        text = f"{row.value:.3f} [{row.low:.3f}, {row.high:.3f}]"
+        text += f", whole gate {row.whole:.3f}" if pd.notna(row.whole) else ""
+        place = "position:absolute;height:100%"
+        marks = f"<span style='{place};width:{row.value:.1%};background:#56b4e9'></span>"
+        if pd.notna(row.constant):
+            marks += f"<span style='{place};left:{row.constant:.1%};border-left:2px solid'></span>"
+    return (
+        "<div style='display:flex;gap:10px;align-items:center;margin-top:4px'>"
+        f"<span style='width:9em'>{name}</span><span style='position:relative;flex:0 1 22em;"
+        f"height:14px;background:#eceef2'>{marks}</span><span>{text}</span></div>"
+    )
+
+
+def _curves(curves: pd.DataFrame, runs: pd.DataFrame, jumps: pd.DataFrame | None, on: str) -> str:
+    from gatescope.reports import figures
+    from gatescope.reports.measures import MOST_DRAWN
+
+    if "loss" not in curves or curves["loss"].isna().all():
+        return ""
+    key = f"Each title gives a seed's {on} accuracy."
+    key += f" Only the first {MOST_DRAWN} seeds are drawn." * (len(runs) > MOST_DRAWN)
+    figure = figures.figure4(curves, runs.head(MOST_DRAWN), jumps)
+    return _image(figure, "Loss and patch scores over training") + _note(key)
+
+
+def _image(figure: Any, description: str) -> str:
+    """A PNG, which notebooks show even when they don't trust their outputs."""
+    from gatescope.reports.figures.export import to_png
+
+    source = "data:image/png;base64," + base64.b64encode(to_png(figure)).decode()
+    return f"<img alt='{description}' style='width:100%;max-width:860px' src='{source}'>"

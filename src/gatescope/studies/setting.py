@@ -1,0 +1,210 @@
+"""What to train: a setting, its seeds, and when each run ends."""
+
+import platform
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+from gatescope.analysis.gating.tracking import Measure, Tracking, own_values
+from gatescope.errors import GatescopeError, warn
+from gatescope.models import Architecture, Subject
+from gatescope.models.registry import OwnModel
+from gatescope.settings import as_mapping, check_count, check_number, from_mapping
+from gatescope.store.model_file import saved_architecture
+from gatescope.tasks import Task
+from gatescope.tasks.identity import recorded
+from gatescope.tasks.past import Past, older_record, read_past, record_of, spoilt_conditions
+from gatescope.tasks.registry import saved_task
+from gatescope.training import Probe, Row, RunSpec, Training
+from gatescope.training.head_start import ALL, HeadStart
+from gatescope.training.mixing import Mix, counts, describe_mix, saved_mix
+
+MOST_EPOCHS = 9999
+PAST = "past"
+OPTIONAL_SECTIONS = "start", "after", "mix"
+Described = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Data:
+    """The only training settings that mean anything to a model that learns from reward."""
+
+    sequences: int
+    data_seed: int
+
+
+@dataclass(frozen=True)
+class After:
+    """Each seed goes on from its own final model in this `setting`, whose runs end as given."""
+
+    setting: str
+    epochs: int
+    stop_at: float | None
+    patience: int
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the seeds of one run folder have in common.
+
+    `earlier` is the past of the model that they go on from, and `eased` whether that set the rate.
+    """
+
+    task: Task
+    architecture: Architecture
+    training: Training = field(default_factory=Training)
+    tracking: Tracking = field(default_factory=Tracking)
+    start: HeadStart | None = None
+    measures: tuple[Measure, ...] = field(default=(), compare=False)
+    mix: Mix = ()
+    after: After | None = None
+    earlier: Past = ()
+    eased: bool = field(default=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if 0 in counts(self.mix, self.training.sequences):
+            raise GatescopeError(
+                "a mixed task would get no sequence: raise its share, or sequences"
+            )
+        object.__setattr__(self, "training", self.spec(0).training)
+        if self.measures:
+            names = ",".join(own_values(self.untrained(), self.measures))
+            object.__setattr__(self, "tracking", replace(self.tracking, measures=names))
+
+    @classmethod
+    def saved(
+        cls,
+        described: Mapping[str, Any],
+        task: Task | Mapping[str, Any] | None = None,
+        model: OwnModel = None,
+    ) -> "Setting":
+        """The inverse of `describe`. A user's own task and model must be given again."""
+        task = task if isinstance(task, Task) else saved_task(described["task"], task or {})
+        after = described.get("after")
+        return cls(
+            task,
+            saved_architecture(described["model"], model),
+            from_mapping(Training, described["training"], "training"),
+            from_mapping(Tracking, described.get("tracking", {}), "tracking"),
+            from_mapping(HeadStart, described["start"], "start") if "start" in described else None,
+            mix=saved_mix(task, described.get("mix", {})),
+            after=from_mapping(After, after, "after") if after else None,
+            earlier=read_past(described.get(PAST, {}).get("lessons", []), task),
+        )
+
+    def going_on_from(self, donor: Subject, given: Collection[str]) -> "Setting":
+        """For runs that start from `donor`. The training settings that were `given` stay."""
+        # Through its record, so that a saved model gets the splits that it had in training.
+        earlier, training = read_past(record_of(donor.splits.past), self.task), self.training
+        whole = not self.start or self.start.layers == ALL
+        if whole and "data_seed" not in given:
+            training = replace(training, data_seed=donor.data_seed)
+        if eased := whole and "lr" not in given and not self.architecture.learns_from_reward:
+            training = training.eased(earlier)
+        setting = replace(self, training=training, earlier=earlier, eased=eased)
+        setting.untrained().split("dev", 1)  # it refuses a task of which the donor has seen all
+        if spoilt := spoilt_conditions(self.task, earlier):
+            warn(
+                f"earlier training may have shown the model this task's {' and '.join(spoilt)}, "
+                "so they will get no score: to test them, hold them out from the start"
+            )
+        return setting
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether its runs' first weights are trained ones."""
+        return bool(self.start or self.after)
+
+    def untrained(self) -> Subject:
+        spec = replace(self.spec(0), start=None)
+        return spec.model(spec.initial_state().weights)
+
+    def probes(self) -> list[Probe]:
+        return self.tracking.probes(self.measures)
+
+    def spec(self, seed: int) -> RunSpec:
+        begun = self.start, self.mix, self.earlier
+        return RunSpec(self.task, self.architecture, self.training, seed, *begun)
+
+    def parts(self) -> dict[str, Any]:
+        """By their names in files."""
+        data = _Data(self.training.sequences, self.training.data_seed)
+        return {
+            "task": self.task,
+            "model": self.architecture,
+            "training": data if self.architecture.learns_from_reward else self.training,
+            "tracking": self.tracking,
+        }
+
+    def describe(self) -> dict[str, dict[str, Any]]:
+        named = {"task": recorded(self.task), "model": self.architecture.describe()}
+        named["tracking"] = {n: x for n, x in as_mapping(self.tracking).items() if x is not None}
+        named |= {"start": self.start.describe()} if self.start else {}
+        named |= {"after": as_mapping(self.after)} if self.after else {}
+        named |= {"mix": describe_mix(self.task, self.mix)} if self.mix else {}
+        named |= {PAST: {"lessons": record_of(self.earlier)}} if self.goes_on else {}
+        return {name: as_mapping(part) for name, part in self.parts().items()} | named
+
+
+def with_past(described: Described, find: Callable[[str], Described | None]) -> Described:
+    """An older stage's description, with its past from the earlier stages that `find` gives."""
+    if PAST in described or "after" not in described:
+        return described
+    if not (before := find(described["after"]["setting"])):
+        return described
+    lessons = with_past(before, find).get(PAST, {}).get("lessons", [])
+    return described | {PAST: {"lessons": lessons + older_record(before["task"], before)}}
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A run ends after `epochs`, or once dev accuracy has been `stop_at` for `patience` epochs.
+
+    It is no part of a run's identity: a later command may ask for more.
+    """
+
+    epochs: int
+    stop_at: float | None = None
+    patience: int = 2
+
+    def __post_init__(self) -> None:
+        check_count("epochs", self.epochs, 0, MOST_EPOCHS)
+        check_count("patience", self.patience, 1, MOST_EPOCHS)
+        if self.stop_at is not None:
+            check_number("stop_at", self.stop_at, 0, 1)
+
+    def status(self, history: Sequence[Sequence[Row]]) -> str | None:
+        """How a run ends, given each epoch's rows from epoch 0 on; None if it goes on."""
+        if self.stop_at is not None and len(history) > self.patience:
+            recent = [rows[-1]["dev_accuracy"] for rows in history[-self.patience :]]
+            if min(recent) >= self.stop_at:
+                return "reached criterion"
+        if len(history) > self.epochs:
+            return "finished" if self.stop_at is None else "censored"
+        return None
+
+
+def best_epoch(history: Sequence[Sequence[Row]], among: Iterable[int], goes_on: bool) -> int:
+    """The best on dev: by accuracy, then by loss.
+
+    Epoch 0 competes only in a run that `goes_on` from a model, since otherwise its score is luck.
+    """
+    ends = {epoch: history[epoch][-1] for epoch in among}
+    return max(
+        ends, key=lambda e: (goes_on or e > 0, ends[e]["dev_accuracy"], -ends[e]["dev_loss"], e)
+    )
+
+
+def versions() -> dict[str, str]:
+    return dict(_versions())
+
+
+@cache
+def _versions() -> dict[str, str]:
+    packages = ("gatescope", "torch", "numpy", "numba")
+    return {name: metadata.version(name) for name in packages} | {
+        "python": platform.python_version(),
+        "machine": platform.machine(),
+    }

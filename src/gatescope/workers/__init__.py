@@ -1,0 +1,1 @@
+"""Processes that make calls, here or on a cluster. They get values and return values."""

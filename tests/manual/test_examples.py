@@ -1,0 +1,169 @@
+"""The manual's examples run, with less training. Pages with a test of their own are run there."""
+
+import io
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+from places import ROOT
+from shrinking import shrink_studies
+
+import gatescope as gs
+from doctools import collect
+from gatescope.store.results import Results
+from gatescope.studies.study_file import preset_path
+
+PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
+STUDY_FILES = [
+    *sorted(ROOT.glob("studies/*.toml")),
+    *map(preset_path, ["paper", "contrast", "pool", "full", "short"]),
+]
+RUN_IN = {
+    "behaviour": "test_behaviour",
+    "brain": "test_brain_page",
+    "clusters": "test_cluster",
+    "explorer": "test_explorer",
+    "language-models": "test_pretrained",
+    "likeness": "test_likeness_use",
+    "own-analysis": "test_own_analysis",
+    "own-model": "test_wrap_page",
+    "own-task": "test_own_task",
+    "performance": "test_benchmarks",
+    "report": "test_explorer",
+    "results": "test_results",
+    "subspace": "test_subspace",
+    "transformer-lens": "test_exchange",
+}
+# Slow, and test_studies.py and the page `studies` run their commands too.
+ONLY_STUDIES = "earlier-readings", "generalisation", "replication", "solutions", "survival"
+SMALLER = {
+    "train": ["--seeds", 0, "--epochs", 1, "--sequences", 64, "--trials", 3],
+    "replicate": ["--workers", 1],
+    "study": ["--workers", 1],
+    **{
+        name: ["--count", 12]
+        for name in ("audit", "generalise", "circuit", "mechanism", "calibrate")
+    },
+}
+
+
+def blocks(page):
+    return re.findall(r"```(sh|python|toml)\n(.*?)```", PAGES[page].read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.full] * (page in ONLY_STUDIES))
+        for page in PAGES
+        if page not in RUN_IN and blocks(page)
+    ],
+)
+def test_a_pages_examples_run(page, command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "studies").symlink_to(ROOT / "studies")
+    (tmp_path / "results").symlink_to(ROOT / "results")
+    for kind, block in blocks(page):
+        if kind == "python":
+            exec(block.replace("epochs=2", "epochs=1, sequences=64"), {})
+            assert capsys.readouterr().out
+        elif kind == "toml":
+            text = block.replace("0-7", "0").replace("epochs = 30", "epochs = 1")
+            text = text.replace("[16, 32]", "[16]") + "[training]\nsequences = 64"
+            Path({"studies": "width.toml", "curricula": "curriculum.toml"}[page]).write_text(text)
+        else:
+            for line in block.replace("\\\n", "").splitlines():
+                run_line(line, command, monkeypatch)
+    if page == "curricula":
+        runs = gs.results("runs/curriculum").tables["runs"]
+        assert runs["setting"].tolist() == ["two", "more,registers=3", "more,registers=4"]
+    if page == "studies":
+        tables = gs.results("runs/width").tables
+        assert all(tables[name]["setting"].nunique() == 2 for name in ("audit", "transitions"))
+
+
+def run_line(line, command, monkeypatch):
+    piped = ""
+    for part in line.split(" | "):
+        program, name, *arguments = shlex.split(part, comments=True)
+        if program == "make":
+            assert f"\n{name}:" in (ROOT / "Makefile").read_text()
+        elif program == "gatescope":
+            if name == "replicate" or (arguments[:1] and arguments[0].startswith("studies/")):
+                shrink_studies(monkeypatch, epochs=0, analyses=["audit"])
+            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
+            done = command(name, *arguments, *SMALLER.get(name, []))
+            assert done.code == 0 and done.out, done.err
+            piped = done.out
+        else:
+            assert part.startswith("python -m doctools --collect ")
+            monkeypatch.setattr(collect, "RESULTS", Path("collected"))
+            monkeypatch.setattr(collect, "SHIPPED", Path())
+            for study, folder in re.findall(r"--collect (\S+) (\S+)", part):
+                collect.collect(study, Path(folder))
+                runs = Results.load(Path("collected", study)).tables["runs"]
+                assert runs["seed"].tolist() == [0] * runs["setting"].nunique() != []
+            assert "paper " not in part or gs.load("reference.safetensors").heads()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("file", STUDY_FILES, ids=lambda path: path.stem)
+def test_every_committed_study_runs_with_all_its_analyses(file, tmp_path, monkeypatch):
+    shrink_studies(monkeypatch)
+    tables = gs.study(file, tmp_path, workers=1, progress=False).tables
+    runs = tables["runs"]
+    assert "failed" not in set(tables.get("unmeasured", {"outcome": ()})["outcome"])
+    assert (runs["failure"] == "").all() and runs["accuracy"].notna().all()
+    assert (tmp_path / "report.html").exists()
+
+
+@pytest.mark.parametrize("page", RUN_IN)
+def test_the_other_pages_have_their_tests(page):
+    test = next(ROOT.glob(f"tests/**/{RUN_IN[page]}.py")).read_text("utf-8")
+    assert blocks(page) and f"{page}.md" in test
+
+
+SHORTER_TUTORIAL = {
+    "epochs=6": "epochs=1, sequences=512",
+    "sample(200": "sample(20",
+    "gs.audit(model)": "gs.audit(model, count=50)",
+    "32_000": "64",
+    "count=300": "count=12",
+    "0-2": "0-1",
+    "50_000": "64",
+}
+
+
+@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_the_tutorial_runs_and_draws(whole, tmp_path):
+    text = (ROOT / "examples/tutorial.ipynb").read_text("utf-8")
+    for long, short in ({} if whole else SHORTER_TUTORIAL).items():
+        assert text.count(long) == 1
+        text = text.replace(long, short)
+    notebook = nbformat.reads(text, as_version=4)
+    nbclient.execute(notebook, cwd=tmp_path, timeout=600)
+    shown = [
+        each.data for cell in notebook.cells for each in cell.get("outputs", []) if "data" in each
+    ]
+    assert sum("image/png" in each for each in shown) == 1
+    transformer, gru = (
+        html for each in shown if "Verdict: " in (html := each.get("text/html", ""))
+    )
+    assert ("inconclusive" not in transformer) == ("gru.update_gate" in gru) == whole
+    assert "accuracy, delay 7" in shown[-1]["text/plain"]
+
+
+@pytest.mark.full
+def test_the_readmes_picture_is_drawn_by_its_command(tmp_path):
+    readme = PAGES["README"].read_text("utf-8")
+    (script,) = re.findall(r"Drawn by `python (\S+)`", readme)
+    subprocess.run([sys.executable, ROOT / script], cwd=tmp_path, check=True)
+    drawn = re.findall(r"<!-- (\d+%|same|diff) -->", (tmp_path / "gates.svg").read_text("utf-8"))
+    committed = (ROOT / "docs/figures/gates.svg").read_text("utf-8")
+    assert drawn == re.findall(r">(\d+%|same|diff)</text>", committed)
+    assert drawn[-3:] == ["same", "diff", "diff"]

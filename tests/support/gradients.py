@@ -1,0 +1,23 @@
+"""An engine's gradients, against those of a model's own `run`."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+import gatescope as gs
+from gatescope.training.autograd import AutogradEngine, loss_of
+
+TASK = gs.ReferenceBack(trials=4, pool=7)
+TRIALS = TASK.sample(11)
+
+
+def assert_gradients_are_those_of_run(model, labels):
+    leaves = {name: weight.clone().requires_grad_() for name, weight in model.weights.items()}
+    batch = (torch.tensor(each).long() for each in (TRIALS.tokens, labels))
+    right_loss = loss_of(replace(model, weights=leaves), *batch)
+    right = torch.autograd.grad(right_loss, list(leaves.values()), materialize_grads=True)
+    loss, found = AutogradEngine().gradients(model, TRIALS.tokens, labels)
+    assert loss == pytest.approx(right_loss.item(), rel=1e-12)
+    for name, exact in zip(leaves, right, strict=True):
+        assert (found[name] - exact).norm() <= 1e-9 * exact.norm() + 1e-14, name
