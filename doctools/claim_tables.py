@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 from doctools.markdown import table
+from gatescope.findings.results import Results
 from gatescope.paper import wording
 from gatescope.paper.readings import DEFAULT
 from gatescope.paper.verdicts import REPLICATED
 from gatescope.reports import quantities
-from gatescope.store.results import Results
 
 Studies = Mapping[str, Results]
 

@@ -6,10 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from doctools.seeds import instructive_seeds, shipped_seeds
+from gatescope.findings.results import Results
 from gatescope.reports.view import views
-from gatescope.store.results import Results
+from gatescope.store.results import read_results, write_results
 from gatescope.store.seed_folder import MODEL, STATUS
-from gatescope.studies.saved_models import seed_folder
+from gatescope.store.study_folder import seed_folder
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "results"
@@ -60,10 +61,10 @@ def collect(name: str, folder: Path) -> None:
     if (folder / "likeness.csv").exists():
         _collect_likeness(name, folder)
         return
-    results, target = Results.load(folder), RESULTS / name
+    results, target = read_results(folder), RESULTS / name
     results.tables = {k: t for k, t in results.tables.items() if k not in _LEFT_OUT.get(name, ())}
     shutil.rmtree(target, ignore_errors=True)
-    results.save(target, csv=False)
+    write_results(results, target, csv=False)
     if name in study_files():
         return
     for model, (setting, seed) in shipped_seeds(name, results).items():

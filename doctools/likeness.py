@@ -14,7 +14,7 @@ from gatescope.people.likeness import is_like
 from gatescope.people.standings import BASELINE, MODEL, UNTRAINED, baseline_label
 from gatescope.reports.phrases import count
 from gatescope.statistics.seeds import difference, rank_correlation
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 
 Tables = dict[str, pd.DataFrame]
 _MEASURES = {
@@ -113,7 +113,7 @@ def _predictions(tables: Tables) -> Iterator[Test]:
 
 
 def _gating(more: Tables) -> Test:
-    tables = Results.load(RESULTS / "people-gating").tables
+    tables = read_results(RESULTS / "people-gating").tables
     audit = tables["audit"].query("measure == 'input_gating'")
     seeds = (
         more["seeds"]

@@ -8,13 +8,13 @@ from scipy.stats import fisher_exact
 
 from doctools.markdown import interval, table
 from doctools.seeds import GATES, searches
+from gatescope.findings.results import Results
 from gatescope.paper.claims import NEARLY_ALWAYS
 from gatescope.paper.seeds import MARKERS
 from gatescope.paper.solution import SEARCHES_FROM
 from gatescope.paper.verdicts import NOT_REPLICATED, REPLICATED
 from gatescope.paper.wording import holds_in
 from gatescope.statistics.seeds import rank_correlation
-from gatescope.store.results import Results
 
 LEVEL = 0.05
 _PASS = "score 95% in all three patches"

@@ -11,11 +11,11 @@ from doctools.collect import RESULTS
 from doctools.markdown import interval, percent, percents, table
 from doctools.predictions import counted
 from doctools.seeds import GATES, by_seed, instructive_seeds
+from gatescope.findings.results import Results
 from gatescope.paper.population import solution_mean
 from gatescope.paper.readings import DEFAULT
 from gatescope.paper.seeds import KINDS
 from gatescope.reports.phrases import span
-from gatescope.store.results import Results
 
 _TRANSITIONS = {
     ("epoch", "loss"): "when the loss jumps",

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from gatescope.analysis.gating.conclusion import scores
+from gatescope.findings.results import Results
 from gatescope.paper.claims import OF_ONE_MODEL
 from gatescope.paper.seeds import MARKERS
 from gatescope.paper.solution import SEARCHES_FROM
 from gatescope.paper.verdicts import as_measures, holds
 from gatescope.reports.measures import by_gating
-from gatescope.store.results import Results
 
 KINDS = "perfect, and passes", "other perfect", "imperfect", "has not learnt"
 CITED, CONTROL = "sinusoidal", "learned"  # the settings of `full` and `short`

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from doctools.seeds import gating_by_seed
+from gatescope.findings.results import Results
 from gatescope.statistics import Estimate
 from gatescope.statistics.estimates import NO_ESTIMATE
 from gatescope.statistics.seeds import UNIT, difference, rank_correlation, seed_mean
-from gatescope.store.results import Results
 
 FEWEST_SEEDS, WHOLE = 3, 0.95
 HELD_OUT = "held-out pairs", "held-out combinations", "held-out symbols"

@@ -26,11 +26,11 @@ from rich.console import Console
 from benchmarks.results import Findings, Row, Target
 from benchmarks.timing import Size, cpu_seconds
 from gatescope.models import Transformer
-from gatescope.store.run_folder import open_runs
+from gatescope.store.setting import Ending, Setting
 from gatescope.studies import legs
 from gatescope.studies.coordinator import leg_seconds, train_runs
 from gatescope.studies.progress import Bars
-from gatescope.studies.setting import Ending, Setting
+from gatescope.studies.saved_runs import open_runs
 from gatescope.tasks import ReferenceBack
 from gatescope.training import Progress, RunSpec, State, choose_engine, train_epoch
 from gatescope.workers import call_processes

@@ -11,6 +11,7 @@ from doctools import likeness, markdown
 from doctools.collect import RESULTS, ROOT, likeness_tables
 from doctools.seeds import MARKERS
 from gatescope.analysis.dynamics.side_by_side import side_by_side
+from gatescope.findings.results import Results
 from gatescope.reports.figures import to_svg
 from gatescope.reports.figures.decoding import decoding
 from gatescope.reports.figures.likeness import against_people
@@ -18,7 +19,7 @@ from gatescope.reports.figures.traffic import traffic
 from gatescope.reports.phrases import percent, span
 from gatescope.reports.sections.subjects import analysed_traffic, formatter, title
 from gatescope.statistics.seeds import UNIT, seed_mean
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 
 PAGE = ROOT / "docs/findings/brain.md"
 STUDIES = "brain", "brain-capacity", "brain-lesions", "brain-rates"
@@ -30,7 +31,7 @@ _LOADED = {
 
 
 def drawn() -> dict[Path, str]:
-    main, capacity, lesions, rates = (Results.load(RESULTS / name) for name in STUDIES)
+    main, capacity, lesions, rates = (read_results(RESULTS / name) for name in STUDIES)
     people = likeness_tables("people")
     texts = likeness.texts() | {
         "comparison": _comparison(main, capacity),

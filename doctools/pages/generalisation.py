@@ -13,8 +13,9 @@ from doctools.markdown import interval, percent, percents
 from doctools.predictions import counted
 from doctools.seeds import MARKERS
 from doctools.transfer_predictions import HELD_OUT, LOADS, Prediction, seeds_of
+from gatescope.findings.results import Results
 from gatescope.statistics.seeds import POSITIVE, UNIT, seed_mean
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 
 PAGE = ROOT / "docs/findings/generalisation.md"
 _CLAIMS = {
@@ -62,7 +63,7 @@ _LONGER = {
 
 def drawn() -> dict[Path, str]:
     def load(name: str) -> Results:
-        return Results.load(RESULTS / name)
+        return read_results(RESULTS / name)
 
     curricula, pooled, fixed = load("curriculum"), load("held-out-pool"), load("held-out")
     lengths = [load("lengths"), load("lengths-no-positions")]

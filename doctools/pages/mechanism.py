@@ -9,16 +9,17 @@ from doctools import markdown
 from doctools.collect import RESULTS, ROOT
 from doctools.markdown import interval, percent, percents
 from gatescope.analysis.dynamics.plateau import median_ends
+from gatescope.findings.results import Results
 from gatescope.reports import explanations, figures
 from gatescope.reports.figures.circuit import path_map
 from gatescope.reports.view import views
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 
 PAGES = ROOT / "docs/findings/mechanism.md", ROOT / "docs/guides/circuits.md"
 
 
 def drawn() -> dict[Path, str]:
-    (paper,) = views(Results.load(RESULTS / "paper"))
+    (paper,) = views(read_results(RESULTS / "paper"))
 
     def of(name: str) -> pd.DataFrame:
         """The rows of `reference`, which is the analysed seed."""
@@ -39,7 +40,7 @@ def drawn() -> dict[Path, str]:
         "instead": _bullets(explanations.instead(of("mechanism_instead"))),
         "strategies": _crossed(paper.tables["mechanism_strategy"]),
         "calibration": _calibration(paper.tables["calibration"]),
-        "head_starts": _head_starts(Results.load(RESULTS / "head-start")),
+        "head_starts": _head_starts(read_results(RESULTS / "head-start")),
     }
     pages = {page: markdown.fill(page.read_text("utf-8"), texts.__getitem__) for page in PAGES}
     return pages | {ROOT / "docs/figures/paths.svg": figures.to_svg(path_map(of("circuit_paths")))}

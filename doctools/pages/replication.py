@@ -8,11 +8,12 @@ from doctools import claim_tables, markdown, predictions, seed_tables
 from doctools.claim_tables import Studies
 from doctools.collect import RESULTS, ROOT, study_files
 from doctools.seeds import CITED, CONTROL, apart, claims_met_on_dev
+from gatescope.findings.results import Results
 from gatescope.paper.claims import OF_ONE_MODEL
 from gatescope.reports import figures
 from gatescope.reports.figures.style import styled
 from gatescope.reports.phrases import span
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 
 EARLIER = "pool", "paper-pool", "paper", "contrast"
 STUDIES = "full", "short", *EARLIER
@@ -23,7 +24,7 @@ _CODES = {CITED: "sinusoidal positions", CONTROL: "learned positions"}
 
 def drawn() -> dict[Path, str]:
     """What each file should hold."""
-    studies = {name: Results.load(RESULTS / name) for name in STUDIES}
+    studies = {name: read_results(RESULTS / name) for name in STUDIES}
     texts = _present(studies["full"], studies["short"]) | _earlier(studies)
     for prefix, names in ("", ("full", "short")), ("earlier_", EARLIER):
         texts[f"{prefix}settings"] = seed_tables.settings(_named(studies, *names))

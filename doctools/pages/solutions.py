@@ -12,12 +12,13 @@ from doctools import markdown, predictions, seed_tables
 from doctools.collect import RESULTS, ROOT
 from doctools.seeds import by_seed, searches
 from gatescope.analysis.gating.conclusion import GATES_FROM
+from gatescope.findings.results import Results
 from gatescope.reports.figures import to_svg
 from gatescope.reports.figures.style import BLUE, INK, WIDTH, styled
 from gatescope.reports.sections.solution import LABELS
 from gatescope.statistics import Estimate
 from gatescope.statistics.seeds import UNIT, seed_mean, seed_share
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 
 PAGE = ROOT / "docs/findings/solutions.md"
 
@@ -62,7 +63,7 @@ _FOLLOW_UPS = {
 
 def drawn() -> dict[Path, str]:
     names = "pool", "paper-pool", "paper", "dose", "no-answers"
-    studies = {name: Results.load(RESULTS / name) for name in names}
+    studies = {name: read_results(RESULTS / name) for name in names}
     seeds = {name: by_seed(results) for name, results in studies.items()}
     pooled = {name: seeds[name] for name in ("pool", "paper-pool", "dose")}
     readings = {name: studies[name] for name in ("pool", "paper")}

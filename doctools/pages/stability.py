@@ -7,13 +7,13 @@ import pandas as pd
 from doctools import markdown
 from doctools.collect import RESULTS, ROOT
 from doctools.predictions import counted
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 
 PAGE = ROOT / "docs/guides/training.md"
 
 
 def drawn() -> dict[Path, str]:
-    tables = Results.load(RESULTS / "stability").tables
+    tables = read_results(RESULTS / "stability").tables
     runs = tables["runs"].merge(tables["settings"], on="setting")
     kinds = runs.groupby("model.kind", sort=False)
     rows = ([f"`{kind}`", own["epochs"].max(), *_by_task(own)] for kind, own in kinds)

@@ -10,8 +10,9 @@ from doctools import markdown
 from doctools.collect import RESULTS, ROOT
 from doctools.predictions import LEVEL, Test, counted, tabled
 from doctools.seeds import MARKERS, gating_by_seed
+from gatescope.findings.results import Results
 from gatescope.statistics.seeds import UNIT, censored_median, difference, seed_mean
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 
 PAGE = ROOT / "docs/findings/survival.md"
 ROWS = {
@@ -25,7 +26,7 @@ CONSTANT, FEWEST_SEEDS = 0.5, 3
 
 
 def drawn() -> dict[Path, str]:
-    results = Results.load(RESULTS / "survival")
+    results = read_results(RESULTS / "survival")
     seeds = gating_by_seed(results)
     texts = {
         "gating": _gating(seeds),

@@ -1,7 +1,8 @@
 """The error and the warning that gatescope raises for a user's mistake."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -15,6 +16,15 @@ class GatescopeWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, GatescopeWarning, stacklevel=2)
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the file or other source that an error is about before its message."""
+    try:
+        yield
+    except GatescopeError as error:
+        raise GatescopeError(f"{source}: {error}") from None
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> GatescopeError:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -26,6 +27,14 @@ def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             return read_stream(file, str(path), path.stat().st_size)
+    except OSError as error:
+        raise GatescopeError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_whole(path: Path) -> bytes:
+    """Read it with no limit: a table or a model may be larger than any text that a user gives."""
+    try:
+        return path.read_bytes()
     except OSError as error:
         raise GatescopeError(f"cannot read {path}: {error.strerror}") from None
 
@@ -54,6 +63,16 @@ def write_atomically(path: Path, data: bytes | str) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise GatescopeError(f"cannot write {path}: {error.strerror}") from None
+
+
+def copy_into(folder: Path, path: Path) -> Path:
+    """Keep a copy of a file under a name that is free: audit.csv, then audit.2.csv."""
+    data = read_whole(path)
+    later = (folder / f"{path.stem}.{number}{path.suffix}" for number in count(2))
+    places = chain([folder / path.name], later)
+    place = next(each for each in places if not each.exists() or read_whole(each) == data)
+    write_atomically(place, data)
+    return place
 
 
 def remove(*paths: Path) -> None:

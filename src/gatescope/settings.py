@@ -83,6 +83,17 @@ def as_mapping(settings: Any) -> dict[str, Any]:
     return {key: value.item() if hasattr(value, "item") else value for key, value in plain.items()}
 
 
+def describe(settings: Any) -> dict[str, Any]:
+    """A dataclass's settings for a file, with the name of a task or the kind of a model."""
+    return settings.describe() if hasattr(settings, "describe") else as_mapping(settings)
+
+
+def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """Settings by names such as "task.trials". A past is no setting: it follows from them."""
+    flat = {name: section for name, section in sections.items() if name != "past"}
+    return {f"{name}.{key}": value for name, s in flat.items() for key, value in s.items()}
+
+
 def sections_of(flat: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The settings of each section, from keys such as "1.registers"."""
     sections: dict[str, dict[str, Any]] = {}

@@ -158,7 +158,7 @@ def test_a_study_sets_its_subjects_side_by_side(tmp_path):
         tracking = { pairs = 0, dev_per_epoch = 3 }"""
     )
     study = read_study(tmp_path / "study.toml")
-    results = run_study(study, tmp_path / "out", Workers(1), "cpu", Bars(False))
+    _, results = run_study(study, tmp_path / "out", Workers(1), "cpu", Bars(False))
     found = side_by_side(results.tables).set_index(["measure", "setting"])["value"]
     first = results.tables["curves"].query("dev_accuracy >= 0.99")["step"].min()
     assert found["reached_criterion"].tolist() == [1, 0]

@@ -13,7 +13,7 @@ import gatescope as gs
 from doctools import collect, likeness
 from doctools.collect import RESULTS, ROOT, likeness_tables
 from doctools.pages.brain import PAGE
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 
 SMALL = {
     "train": ["--epochs", 1, "--sequences", 64, "--track-pairs", 0],
@@ -81,13 +81,13 @@ def test_the_words_about_people_quote_the_results():
 
 
 def test_the_lstms_rate_is_the_one_that_dev_chose():
-    rates, main = (Results.load(RESULTS / name) for name in ("brain-rates", "brain"))
+    rates, main = (read_results(RESULTS / name) for name in ("brain-rates", "brain"))
     best = rates.tables["runs"].groupby("setting")["dev_accuracy"].mean().idxmax()
     assert rates.settings[best]["training"] == main.settings["LSTM"]["training"]
 
 
 def test_a_committed_run_of_the_pbwm_like_model_repeats():
-    saved = Results.load(RESULTS / "brain").of_setting("PBWM-like")["curves"].query("seed == 0")
+    saved = read_results(RESULTS / "brain").of_setting("PBWM-like")["curves"].query("seed == 0")
     again = gs.train(model="pbwm-like", sequences=250, epochs=3, progress=False).curves
     both = again.dropna(subset="dev_accuracy").merge(saved, on="step")
     assert len(both) == 4

@@ -14,6 +14,7 @@ from doctools import pages
 from doctools.collect import RESULTS, ROOT, SHIPPED, study_files
 from doctools.pages.replication import PRESETS, STUDIES
 from doctools.seeds import CITED, GATES, apart, claims_met_on_dev
+from gatescope.findings.analyses import ANALYSES
 from gatescope.paper import evidence as experiments
 from gatescope.paper.evidence import evidence
 from gatescope.paper.readings import DEFAULT, READINGS
@@ -21,12 +22,10 @@ from gatescope.paper.seeds import seeds_table
 from gatescope.paper.verdicts import FEWEST_SEEDS, REPLICATED, UNTESTABLE, verdicts
 from gatescope.paper.wording import holds_in
 from gatescope.reports.view import views
-from gatescope.settings import defaults
+from gatescope.settings import defaults, flatten
 from gatescope.statistics import share
-from gatescope.store.results import Results
-from gatescope.store.run_folder import flatten
-from gatescope.studies.analyses import ANALYSES
-from gatescope.studies.runner import choose_setting
+from gatescope.store.results import read_results
+from gatescope.studies.search import choose_setting
 from gatescope.studies.study_file import preset_path, read_study
 from gatescope.tasks.past import spoilt_conditions
 
@@ -35,7 +34,7 @@ DOCS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.
 
 @pytest.fixture(params=STUDIES)
 def study(request):
-    return request.param, Results.load(RESULTS / request.param)
+    return request.param, read_results(RESULTS / request.param)
 
 
 def assert_same_settings(results, study):
@@ -56,7 +55,7 @@ def test_the_tables_and_figures_are_those_of_the_results():
 
 
 def test_the_opening_answer_quotes_the_results():
-    full, short = (views(Results.load(RESULTS / name)) for name in ("full", "short"))
+    full, short = (views(read_results(RESULTS / name)) for name in ("full", "short"))
     cited, control = (Counter(claim["verdict"] for claim in view.claims) for view in full)
 
     def claim(view, id):
@@ -86,7 +85,7 @@ def test_the_opening_answer_quotes_the_results():
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_the_results_are_those_of_their_preset(name):
-    results, preset = Results.load(RESULTS / name), read_study(preset_path(name))
+    results, preset = read_results(RESULTS / name), read_study(preset_path(name))
     assert results.study == preset.document
     assert_same_settings(results, preset)
     if preset.search:
@@ -146,7 +145,7 @@ def test_the_earlier_models_give_the_committed_numbers_as_they_were_then_scored(
     """Over all pairs together, and with no least attention."""
     monkeypatch.setattr(experiments, "balanced_share", lambda hits, _, groups: share(hits, groups))
     monkeypatch.setattr(experiments, "ATTENDED_FROM", 0)
-    results = Results.load(RESULTS / name)
+    results = read_results(RESULTS / name)
     for path in (RESULTS / name).glob("models/*"):
         model, seed = gs.load(path), int(path.stem.removeprefix("seed-"))
         tables, audit = rows_of(results.tables, seed), gs.audit(model)
@@ -158,12 +157,12 @@ def test_the_earlier_models_give_the_committed_numbers_as_they_were_then_scored(
 
 
 def test_the_reference_is_the_analysed_model(reference):
-    (seed,) = Results.load(RESULTS / "paper").analysed.values()
+    (seed,) = read_results(RESULTS / "paper").analysed.values()
     assert_same_tensors(reference, gs.load(RESULTS / f"paper/models/seed-{seed}.safetensors"))
 
 
 def test_the_replica_is_the_perfect_seed_that_meets_most_claims_on_dev():
-    results, replica = apart(Results.load(RESULTS / "full"))[CITED], gs.load("replica")
+    results, replica = apart(read_results(RESULTS / "full"))[CITED], gs.load("replica")
     met = claims_met_on_dev(results)
     runs = results.tables["runs"].query("accuracy == 1").set_index("seed")
     assert sorted(met.index) == list(runs.index)
@@ -205,7 +204,7 @@ def test_the_index_lists_every_page():
 
 @pytest.mark.parametrize("name", study_files())
 def test_the_results_are_those_of_their_study_file(name):
-    results, study = Results.load(RESULTS / name), read_study(study_files()[name])
+    results, study = read_results(RESULTS / name), read_study(study_files()[name])
     assert results.study == study.document
     assert_same_settings(results, study)
     assert results.tables["runs"]["seed"].tolist() == study.seeds * len(study.settings)

@@ -15,7 +15,7 @@ from shrinking import shrink_studies
 
 import gatescope as gs
 from doctools import collect
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 from gatescope.studies.study_file import preset_path
 
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
@@ -106,7 +106,7 @@ def run_line(line, command, monkeypatch):
             monkeypatch.setattr(collect, "SHIPPED", Path())
             for study, folder in re.findall(r"--collect (\S+) (\S+)", part):
                 collect.collect(study, Path(folder))
-                runs = Results.load(Path("collected", study)).tables["runs"]
+                runs = read_results(Path("collected", study)).tables["runs"]
                 assert runs["seed"].tolist() == [0] * runs["setting"].nunique() != []
             assert "paper " not in part or gs.load("reference.safetensors").heads()
 

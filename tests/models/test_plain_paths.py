@@ -15,10 +15,10 @@ from gatescope.models import TransformerModel
 from gatescope.models.kinds.transformer.ordinary import OrdinaryModel
 from gatescope.patching import Job, Path, jobs, run_jobs
 from gatescope.patching.cuts import CutRun, cut_run, edges, outputs
+from gatescope.studies.study_file import read_study
 from gatescope.training import RunSpec, Training
 from gatescope.training.autograd import loss_of
 from gatescope.training.choice import ENGINES
-from gatescope.training.head_start import StartFrom
 
 TRIALS = TASK.sample(6)
 
@@ -118,14 +118,23 @@ def test_the_export_refuses_what_it_does_not_know(model, message):
 
 
 @pytest.mark.parametrize("option", OPTIONS)
-def test_a_head_start_copies_all_of_a_like_model_and_refuses_another(option, tmp_path):
+def test_a_head_start_copies_all_of_a_like_model_and_refuses_another(option, tmp_path, monkeypatch):
     gs.save(donor := shaken(**OPTIONS[option]), tmp_path / "donor")
-    start = StartFrom("donor", "L0+L1")
-    copied = start.read(TASK, donor.architecture, tmp_path).weights
+    (file := tmp_path / "study.toml").write_text(
+        'seeds = 0\nepochs = 0\nstart = {model = "donor", layers = "L0+L1"}'
+    )
+    task = {key: value for key, value in TASK.describe().items() if value is not None}
+
+    def start(architecture):
+        monkeypatch.chdir(tmp_path)
+        study = read_study(file, {"task": task, "model": architecture.describe()})
+        return study.settings["main"].start
+
+    copied = start(donor.architecture).weights
     assert copied.keys() == donor.weights.keys()
     assert all(weight.equal(copied[name]) for name, weight in donor.weights.items())
-    with pytest.raises(gs.GatescopeError, match=f"its model has {reason_for(option).split()[0]} "):
-        start.read(TASK, shaken().architecture, tmp_path)
+    with pytest.raises(gs.GatescopeError, match=f"model.{reason_for(option).split()[0]} = "):
+        start(shaken().architecture)
     with pytest.raises(gs.GatescopeError, match="not from ssm"):
         start.read(TASK, gs.SSM(), tmp_path)
 

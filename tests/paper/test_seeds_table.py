@@ -11,15 +11,15 @@ from places import ROOT
 
 import gatescope as gs
 from gatescope.analysis.scores import Scores
+from gatescope.findings.analyses import ANALYSES
 from gatescope.models.kinds.transformer import constructed as building
 from gatescope.paper.claims import OF_ONE_MODEL
 from gatescope.paper.seeds import MARKERS, seeds_table, typical_seed
 from gatescope.paper.wording import how_typical
 from gatescope.reports.sections import seeds as seeds_section
 from gatescope.reports.view import views
-from gatescope.store.results import Results
-from gatescope.studies.analyses import ANALYSES
-from gatescope.studies.carried_tables import Earlier
+from gatescope.store.results import read_results, write_results
+from gatescope.studies.carried_tables import CarriedTables
 
 TASK = gs.ReferenceBack(trials=4)
 IDS = [claim.id for claim in OF_ONE_MODEL]
@@ -118,7 +118,7 @@ def test_the_typical_seed_is_of_the_commonest_kind_and_in_the_middle_of_the_perf
 
 
 def test_the_table_counts_what_the_verdicts_do_and_the_report_opens_on_the_typical_seed():
-    for view in views(Results.load(RESULTS / "short")):
+    for view in views(read_results(RESULTS / "short")):
         perfect = view.tables["seeds"].query("perfect")
         held = {c["id"]: c["perfect_seeds"]["holds"] for c in view.claims if c["id"] in IDS}
         assert perfect[IDS].sum().to_dict() == held
@@ -127,7 +127,7 @@ def test_the_table_counts_what_the_verdicts_do_and_the_report_opens_on_the_typic
 
 def test_every_badge_of_the_seeds_follows_from_the_numbers_beside_it():
     seen = set()
-    for view in views(Results.load(RESULTS / "short")) + views(Results.load(RESULTS / "pool")):
+    for view in views(read_results(RESULTS / "short")) + views(read_results(RESULTS / "pool")):
         for row in seeds_section.section(view).blocks[1].rows[1:]:
             markers, badge = np.array([float(c.text) for c in row.cells[-4:-1]]), row.cells[-1].text
             expected = "partly gates" if markers.max() >= 0.75 else "does not gate"
@@ -148,19 +148,19 @@ def test_results_that_one_seed_decided_open_whole_and_are_judged_by_all(tmp_path
 
 
 def test_a_users_own_older_table_of_seeds_is_kept_under_another_name(tmp_path):
-    older = copy.deepcopy(Results.load(RESULTS / "no-answers"))
+    older = copy.deepcopy(read_results(RESULTS / "no-answers"))
     older.tables["seeds"] = older.tables["runs"][["setting", "seed"]].assign(mine=1.5)
     older.made_by = {"mine": ["seeds"]}
-    older.save(tmp_path)
-    found = Results.load(tmp_path)
+    write_results(older, tmp_path)
+    found = read_results(tmp_path)
     assert "seeds" not in found.tables and set(found.tables["own_seeds"]["mine"]) == {1.5}
     assert found.made_by == {"mine": ["own_seeds"]}
-    Results.load(RESULTS / "short").save(tmp_path)
+    write_results(read_results(RESULTS / "short"), tmp_path)
     assert set(pd.read_parquet(tmp_path / "tables/earlier/seeds.parquet")["mine"]) == {1.5}
 
 
 def test_a_seed_that_lacks_a_measure_has_no_kind():
-    tables = views(Results.load(RESULTS / "short"))[0].tables
+    tables = views(read_results(RESULTS / "short"))[0].tables
     first, second = tables["runs"]["seed"][:2]
     fewer = {"audit": tables["audit"].query(f"seed != {first}")}
     fewer["solution"] = tables["solution"].query(f"seed != {second}")
@@ -169,8 +169,8 @@ def test_a_seed_that_lacks_a_measure_has_no_kind():
 
 
 def test_the_table_goes_with_the_verdicts_when_it_no_longer_has_every_seed():
-    last = Results.load(RESULTS / "short")
+    last = read_results(RESULTS / "short")
     runs = last.tables["runs"].query("setting == 'learned'")
     tables = {"runs": pd.concat([runs, runs[:1].assign(seed=1)])}
-    Earlier(last, ["audit"]).carry("learned", tables, drawn=True)
+    CarriedTables(last, ["audit"]).carry("learned", tables, drawn=True)
     assert "evidence" in tables and not {"seeds", "verdicts"} & set(tables)

@@ -12,7 +12,6 @@ import gatescope as gs
 from doctools.collect import RESULTS
 from gatescope.reports.figures.as_printed import five_of_each
 from gatescope.reports.figures.style import BLUE, VERMILION
-from gatescope.training.head_start import StartFrom
 
 STUDY = """
 seeds = "0-1"
@@ -94,14 +93,6 @@ def test_a_folder_called_reference_is_meant_if_it_holds_results(tmp_path, monkey
     assert "The model reference" in texts(gs.figure(3, "reference").figure)[-1]
     shutil.copytree(RESULTS / "contrast", "reference", dirs_exist_ok=True)
     assert "did best on dev" in texts(gs.figure(3, "reference").figure)[-1]
-
-
-def test_a_study_starts_from_the_replica_beside_it_and_not_the_callers(tmp_path, monkeypatch):
-    shipped = gs.load("replica")
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "replica").write_text("no model")
-    start = StartFrom("replica", "L0").read(shipped.task, shipped.architecture, tmp_path / "study")
-    assert start.weights["embed.W_E"].equal(shipped.weights["embed.W_E"])
 
 
 def test_figure4_draws_five_seeds_of_each_kind_whatever_their_markers():

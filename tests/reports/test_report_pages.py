@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 import gatescope as gs
 from gatescope.reports import write_report
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 
 pytestmark = pytest.mark.full
 
@@ -39,7 +39,7 @@ SCROLLED = """() => [...document.querySelectorAll(".scroll")]
 
 
 def redrawn(name, folder):
-    results = Results.load(shutil.copytree(RESULTS / name, folder))
+    results = read_results(shutil.copytree(RESULTS / name, folder))
     return write_report(results, folder)
 
 

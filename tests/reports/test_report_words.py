@@ -24,12 +24,12 @@ from gatescope.reports.sections import claims, comparison, seeds, subjects, tran
 from gatescope.reports.summary import summarise
 from gatescope.reports.terms import explained
 from gatescope.reports.view import views
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 
 
 @cache
 def kept(name):
-    return Results.load(ROOT / "results" / name)
+    return read_results(ROOT / "results" / name)
 
 
 @cache

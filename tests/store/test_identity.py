@@ -336,7 +336,7 @@ def test_an_unknown_key_is_refused_unless_it_is_a_remark(reference, entry, key, 
     inside = {entry: json.dumps(json.loads(said[entry]) | {key: value})}
     for more, name in (inside, f"{entry}.{key}"), ({key: str(value)}, key):
         safetensors.torch.save_file(dict(reference.weights), "more", said | more)
-        with pytest.raises(gs.GatescopeError, match=f"more: it has {name}, which"):
+        with pytest.raises(gs.GatescopeError, match=f"more: .* {name}: .* does not know"):
             gs.load("more")
     remarks = {
         entry: json.dumps(json.loads(said[entry]) | {f"note_{key}": value}),

@@ -18,8 +18,8 @@ from gatescope.analysis.gating.tracking import Tracking
 from gatescope.language import LanguageModel
 from gatescope.models.registry import ARCHITECTURES
 from gatescope.settings import defaults
+from gatescope.store.setting import Ending
 from gatescope.studies import study_file
-from gatescope.studies.setting import Ending
 from gatescope.tasks import Pairs, Trials
 from gatescope.training import Training
 from gatescope.training.head_start import StartFrom

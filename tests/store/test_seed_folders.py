@@ -17,6 +17,7 @@ from gatescope.reports.explorer.snapshots import checkpoint
 from gatescope.reports.sections import seeds
 from gatescope.reports.view import views
 from gatescope.store.checkpoints import kept_epochs
+from gatescope.store.origin import Origin
 from gatescope.training import Training
 
 RELEASED = ROOT / "tests/released"
@@ -115,8 +116,9 @@ def test_a_finished_studys_results_notice_a_foreign_seed(tmp_path):
         with pytest.raises(gs.GatescopeError, match=r"of another run.*task\.trials = 3, not 4"):
             gs.results(study).model(setting="lstm")
     shutil.copytree(RELEASED / "version-1-identity/stamped/plain/seed-0", seed, dirs_exist_ok=True)
+    origin = Origin.of(gs.results(study).setting("lstm"), 0, "autograd")
     with pytest.raises(gs.GatescopeError, match="of another run"):
-        checkpoint(seed, 2)  # as the report's explorer reads it
+        checkpoint(seed, 2, origin)  # as the report's explorer reads it
 
 
 @pytest.mark.parametrize("folder", ["version-1/train", "version-1-identity/unstamped/plain"])
@@ -164,7 +166,7 @@ def test_the_only_copy_of_a_model_is_set_aside(run):
     delete(run / "seed-0", 1, 2, 3, 4)
     with pytest.warns(gs.GatescopeWarning, match="is kept as .*earlier"):
         assert_same_tensors(train(epochs=1, out=run).model, train(epochs=1).model)
-    (kept,) = run.glob("seed-0/earlier/model-*")
+    (kept,) = run.glob("seed-0/earlier/model*")
     assert_same_tensors(gs.load(kept), model)
 
 

@@ -8,7 +8,7 @@ import shlex
 import pytest
 
 from gatescope.settings import parse_seeds, seeds_text
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 from gatescope.studies import study_file
 from gatescope.studies.advice import advise
 
@@ -41,7 +41,7 @@ def test_with_no_perfect_seed_the_reports_command_adds_seeds(tiny_presets, comma
     assert saved.stat().st_mtime_ns == before
     assert " --seeds 3-6 " in found["advice"][0]["command"]
 
-    results = Results.load(folder)
+    results = read_results(folder)
     results.tables["seeds"] = results.tables["seeds"].iloc[[0] * 5].assign(perfect=True)
     assert advise(results, folder) == []
 
@@ -49,7 +49,7 @@ def test_with_no_perfect_seed_the_reports_command_adds_seeds(tiny_presets, comma
 @pytest.mark.parametrize("name", ["paper", "contrast"])
 def test_more_seeds_avoid_the_search(name, request):
     folder = request.config.rootpath / "results" / name
-    results = Results.load(folder)
+    results = read_results(folder)
     assert advise(results, folder) == []
 
     results.tables["seeds"]["perfect"] = results.tables["seeds"].index < 4

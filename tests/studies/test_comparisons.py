@@ -10,10 +10,10 @@ from owning import define, runner, write_mine
 from scipy import stats
 
 import gatescope as gs
+from gatescope.findings.comparisons import comparisons
+from gatescope.findings.results import Results
 from gatescope.statistics.seeds import least_p, paired_difference
 from gatescope.statistics.tidy import over_seeds
-from gatescope.store.results import Results
-from gatescope.studies.comparisons import comparisons
 
 mine = pytest.fixture(write_mine, autouse=True, name="mine")
 run = pytest.fixture(runner, name="run")

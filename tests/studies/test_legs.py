@@ -11,10 +11,10 @@ from plain import assert_same_tensors
 import gatescope as gs
 from gatescope.files import read_json
 from gatescope.store.checkpoints import kept_epochs
-from gatescope.store.run_folder import open_runs, saved_runs
+from gatescope.store.setting import Ending, Setting
 from gatescope.studies import coordinator, legs, run
 from gatescope.studies.progress import Bars
-from gatescope.studies.setting import Ending, Setting
+from gatescope.studies.saved_runs import open_runs, saved_runs
 from gatescope.training import Training
 from gatescope.workers.local import Workers
 

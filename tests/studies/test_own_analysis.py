@@ -12,8 +12,8 @@ from plain import TINY, assert_same_tensors
 from scipy import stats
 
 import gatescope as gs
+from gatescope.findings.analyses import ANALYSES
 from gatescope.own_code import own_class
-from gatescope.studies.analyses import ANALYSES
 
 TASK = gs.ReferenceBack(trials=3)
 

@@ -14,8 +14,8 @@ from plain import assert_same_tensors
 
 import gatescope as gs
 from gatescope.store.checkpoints import kept_epochs
+from gatescope.store.setting import Setting
 from gatescope.studies import run as runs
-from gatescope.studies.setting import Setting
 from gatescope.training import Training, choose_engine
 
 TASK = gs.ReferenceBack(trials=3)
@@ -116,7 +116,7 @@ def test_a_checkpoint_opens_as_a_model_anywhere(tmp_path):
     file = Path(shutil.copy(tmp_path / "out/seed-0/checkpoints/epoch-0001.safetensors", tmp_path))
     assert_same_tensors(model := gs.load(file), train(epochs=1, data_seed=5).model)
     assert (model.task, model.data_seed) == (TASK, 5)
-    with pytest.raises(gs.GatescopeError, match="has trials 3, not 4"):
+    with pytest.raises(gs.GatescopeError, match="trials = 3, not 4"):
         gs.load(file, {"trials": 4})
     file.write_bytes(file.read_bytes()[:-4] + bytes(4))
     with pytest.raises(gs.GatescopeError, match="damaged"):

@@ -11,11 +11,11 @@ from plain import assert_same_tensors
 import gatescope as gs
 from gatescope.analysis.generalisation import retest
 from gatescope.api import studies
+from gatescope.findings import analyses
 from gatescope.paper.claims import CLAIMS
 from gatescope.paper.readings import READINGS
-from gatescope.store.results import Results
-from gatescope.studies import analyses
-from gatescope.studies.runner import choose_setting
+from gatescope.store.results import read_results
+from gatescope.studies.search import choose_setting
 from gatescope.studies.study_file import preset_names, preset_path, read_study
 from gatescope.workers.local import Workers
 
@@ -185,7 +185,7 @@ def test_every_analysis_gives_tidy_tables_that_load_again(run, tmp_path, monkeyp
     }
     for analysis in set(analyses.ANALYSES) - {"retest"}:
         assert set(results.tables[results.made_by[analysis][0]]["seed"]) == {0, 1}
-    loaded = Results.load(tmp_path / "out")
+    loaded = read_results(tmp_path / "out")
     for name, table in results.tables.items():
         path = tmp_path / "out/tables" / name
         assert (

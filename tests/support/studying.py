@@ -6,7 +6,7 @@ import pandas as pd
 from plain import assert_same_tensors
 
 import gatescope as gs
-from gatescope.store.results import Results
+from gatescope.store.results import read_results
 
 SMALL = """
 seeds = "0-2"
@@ -22,7 +22,7 @@ tracking.per_epoch = 2
 
 
 def assert_same_study(first, second, task=None):
-    ours, theirs = Results.load(first), Results.load(second)
+    ours, theirs = read_results(first), read_results(second)
     assert list(ours.tables) == list(theirs.tables)
     for name, table in ours.tables.items():
         pd.testing.assert_frame_equal(table, theirs.tables[name], check_exact=True)

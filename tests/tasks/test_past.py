@@ -14,8 +14,8 @@ from gatescope.analysis.gating.markers import dev_pairs
 from gatescope.analysis.generalisation.conditions import meaningful
 from gatescope.analysis.generalisation.transfer import transfer
 from gatescope.people.trial_lists import as_list
+from gatescope.store.setting import Setting
 from gatescope.store.tensor_files import metadata_of
-from gatescope.studies.setting import Setting
 from gatescope.tasks.past import spoilt_conditions
 from gatescope.training import Training
 from gatescope.training.head_start import HeadStart

@@ -16,9 +16,9 @@ import gatescope as gs
 from gatescope.analysis.generalisation import counterexamples
 from gatescope.analysis.representations.decoding import decode
 from gatescope.analysis.representations.recording import Recording, record
+from gatescope.findings.analyses import ANALYSES
 from gatescope.paper.figure3 import figure3
 from gatescope.reports.memory import walk
-from gatescope.studies.analyses import ANALYSES
 from gatescope.tasks import Trials, drawing, pools, split
 from gatescope.tasks.enumeration import Moves
 from gatescope.tasks.text import read_lines

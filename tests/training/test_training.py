@@ -14,8 +14,8 @@ import gatescope as gs
 from gatescope.analysis.scores import scores
 from gatescope.store.checkpoints import read_checkpoint
 from gatescope.store.locking import locked
-from gatescope.store.run_folder import saved_runs
 from gatescope.studies.run import Run
+from gatescope.studies.saved_runs import saved_runs
 from gatescope.tasks import split
 from gatescope.training import RunSpec, Training, choose_engine
 from gatescope.training.autograd import AutogradEngine

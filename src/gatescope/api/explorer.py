@@ -11,8 +11,7 @@ from gatescope.reports import write_explorer
 from gatescope.reports.explorer import Frame, Seed, explorer
 from gatescope.reports.phrases import count
 from gatescope.settings import CONSTRUCTED_PREFIX, SHIPPED
-from gatescope.store.model_file import is_shipped
-from gatescope.store.opening import Model, load
+from gatescope.store.opening import Model, is_shipped, load
 from gatescope.tasks import Task
 
 MOST_WEIGHTS = 10_000_000

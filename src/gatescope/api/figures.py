@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gatescope.analysis.gating.markers import best_receiver
-from gatescope.api.results import TaskGiven, folder_results
 from gatescope.errors import GatescopeError, unknown
 from gatescope.files import Location
 from gatescope.models import Subject
@@ -19,11 +18,11 @@ from gatescope.reports.measures import tracked_markers
 from gatescope.reports.view import View, views
 from gatescope.settings import SHIPPED, check_flag
 from gatescope.store import results
-from gatescope.store.model_file import is_shipped
-from gatescope.store.opening import Model, load
+from gatescope.store.opening import Model, is_shipped, load
+from gatescope.store.record import OwnTask as TaskGiven
 from gatescope.store.run_folder import is_run_folder
-from gatescope.studies.run import MODEL
-from gatescope.studies.saved_models import final_file
+from gatescope.store.seed_folder import MODEL
+from gatescope.studies.saved_results import SavedResults
 from gatescope.tasks import ReferenceBack, Task
 
 
@@ -86,7 +85,7 @@ def _folder(source: Model) -> Path | None:
 
 
 def _view(folder: Path, setting: str | None, task: TaskGiven) -> View:
-    found = {view.label: view for view in views(folder_results(folder, task))}
+    found = {view.label: view for view in views(SavedResults.open(folder, task))}
     if setting is None and len(found) > 1:
         raise GatescopeError(f"{folder} has several settings: name one of {'; '.join(found)}")
     if setting is not None and setting not in found:
@@ -98,12 +97,8 @@ def _view(folder: Path, setting: str | None, task: TaskGiven) -> View:
 
 def _of_analysed(folder: Path, view: View, with_embed: bool, task: TaskGiven) -> Drawn:
     seed = int(view.analysed or 0)
-    epochs = view.runs.set_index("seed")["epochs"][seed]
-    if file := final_file(folder, view.label, seed, epochs):
-        return _patches(load(file, task), with_embed, f"Seed {seed}, which did best on dev.")
-    raise GatescopeError(
-        f"{folder} lacks the model file of its analysed seed, {seed}: finish its training"
-    )
+    model = SavedResults.open(folder, task).model(seed, setting=view.label)
+    return _patches(model, with_embed, f"Seed {seed}, which did best on dev.")
 
 
 def _patches(model: Subject, with_embed: bool, caption: str) -> Drawn:

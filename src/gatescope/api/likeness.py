@@ -6,7 +6,7 @@ from typing import Any
 
 from gatescope.api.behaviour import People, check_plot, read_people
 from gatescope.api.likeness_models import Models, Source, candidates, sources
-from gatescope.api.results import Results, saved_setting
+from gatescope.api.results import Results
 from gatescope.api.studies import study
 from gatescope.errors import GatescopeError, warn
 from gatescope.files import Location
@@ -105,7 +105,7 @@ def _check_tasks(given: Mapping[str, Source], sample: Sample) -> None:
         if isinstance(source, Path):
             tasks = [setting.task for setting in read_study(source).settings.values()]
         elif isinstance(source, Results):
-            tasks = [saved_setting(source, setting).task for setting in source.settings]
+            tasks = [source.setting(setting).task for setting in source.settings]
         else:
             tasks = [source.task]
         for task in tasks:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from torch.nn import Module
 
-from gatescope.api.results import Results, TaskGiven, results
+from gatescope.api.results import Results, results
 from gatescope.errors import GatescopeError, warn
 from gatescope.files import Location
 from gatescope.models import Subject
 from gatescope.models.registry import OwnModel
 from gatescope.people.standings import BASELINE, MODEL, UNTRAINED, Candidate, baseline_label
 from gatescope.settings import seeds_text
-from gatescope.store.model_file import is_shipped
-from gatescope.store.opening import Model, load
+from gatescope.store.opening import Model, is_shipped, load
+from gatescope.store.record import OwnTask as TaskGiven
 
 Given = Model | Results
 Models = Given | Iterable[Given] | Mapping[str, Given]

@@ -8,26 +8,17 @@ import pandas as pd
 
 from gatescope.api.results import (
     Results,
-    opened,
-    own_tasks,
-    saved_results,
-    tabulated_runs,
 )
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.models.registry import OwnModel
 from gatescope.reports import write_report
-from gatescope.settings import parse_seeds, say_if_one_seed
-from gatescope.store import results, run_folder
-from gatescope.store.locking import locked
 from gatescope.studies import estimate as estimating
-from gatescope.studies import runner
-from gatescope.studies.carried_tables import OF_TRAIN
 from gatescope.studies.progress import Bars
-from gatescope.studies.study_file import Study, preset_path, read_study
+from gatescope.studies.runner import run_study
+from gatescope.studies.study import Study
+from gatescope.studies.study_file import overrides, preset_path, read_study
 from gatescope.tasks import Task
-from gatescope.workers.dask import ClusterWorkers
-from gatescope.workers.local import Workers, worker_count
 
 
 def study(
@@ -46,9 +37,7 @@ def study(
     `file` may be a folder's study.json, and `seeds` and `epochs` replace the file's.
     It runs on local `workers`, or on a Dask `scheduler`'s, or else as its `[cluster]` table says.
     """
-    if workers is not None and scheduler is not None:
-        raise GatescopeError("give workers or a scheduler, not both")
-    planned = read_study(Path(file), _overrides(seeds, epochs))
+    planned = read_study(Path(file), overrides(seeds, epochs))
     return _run(planned, Path(out), workers, device, progress, scheduler)
 
 
@@ -69,12 +58,8 @@ def estimate(
     device: str = "cpu",
 ) -> pd.DataFrame:
     """Check a study file, and estimate the time and disk that its training still needs."""
-    planned = read_study(Path(file), _overrides(seeds, epochs))
-    if workers is None and planned.cluster:
-        count = min(planned.cluster.jobs * planned.cluster.on(device).processes, planned.most_runs)
-    else:
-        count = worker_count(workers, planned.most_runs, device)
-    return estimating.estimate(planned, None if out is None else Path(out), count, device)
+    planned = read_study(Path(file), overrides(seeds, epochs))
+    return estimating.estimate(planned, None if out is None else Path(out), workers, device)
 
 
 def replicate(
@@ -89,7 +74,7 @@ def replicate(
     progress: bool = True,
 ) -> Results:
     """The paper end to end. `seeds`, `epochs` and the settings in `task` replace the preset's."""
-    planned = read_study(preset_path(preset), _overrides(seeds, epochs, task))
+    planned = read_study(preset_path(preset), overrides(seeds, epochs, task))
     return _run(planned, Path(out), workers, device, progress)
 
 
@@ -105,24 +90,8 @@ def report(
 
     Give `task` or `model` again if it was one of your own.
     """
-    folder = Path(folder)
-    if run_folder.is_run_folder(folder):
-        with locked(folder):
-            results.check_not_newer(folder)
-            tabulated_runs(folder, task, model, OF_TRAIN, workers, progress).save(folder)
-    saved = saved_results(folder)
-    return write_report(saved, folder, own_tasks(saved, task, folder))
-
-
-def _overrides(seeds: Any, epochs: int | None, task: Any = None) -> dict[str, Any]:
-    """The keys of a study file that were given in its place."""
-    say_if_one_seed(seeds)
-    given = {
-        "seeds": None if seeds is None else parse_seeds(seeds),
-        "epochs": epochs,
-        "task": dict(task) if task else None,
-    }
-    return {key: value for key, value in given.items() if value is not None}
+    found = Results.to_report(Path(folder), task, model, workers, Bars(progress))
+    return write_report(found, Path(folder), found.own_tasks)
 
 
 def _run(
@@ -133,13 +102,10 @@ def _run(
     progress: bool,
     scheduler: str | None = None,
 ) -> Results:
-    pool = Workers(worker_count(workers, planned.most_runs, device))
-    if scheduler is not None:
-        pool = ClusterWorkers(scheduler, Bars(progress).say)
-    elif workers is None and planned.cluster:
-        pool = ClusterWorkers(planned.cluster.on(device), Bars(progress).say)
-    with pool:
-        found = runner.run_study(planned, folder, pool, device, Bars(progress))
-    tasks = {label: each.task for label, each in planned.settings.items()}
-    write_report(found, folder, tasks)
-    return opened(found, folder, tasks, {n: s.architecture for n, s in planned.settings.items()})
+    bars = Bars(progress)
+    pool = planned.workers(workers, scheduler, device, bars.say)
+    _, found = run_study(planned, folder, pool, device, bars)
+    assert found is not None
+    results = Results.of(found, folder, planned.settings)
+    write_report(results, folder, results.own_tasks)
+    return results

@@ -5,17 +5,14 @@ import sys
 import warnings
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 import gatescope as gs
 from gatescope.cli import options
-from gatescope.cli.printing import print_frame, print_json, print_table
+from gatescope.cli.printing import print_frame, print_json
 from gatescope.cli.training import exit_if_any_failed
-
-if TYPE_CHECKING:
-    from gatescope.store.results import Results
 
 
 def replicate(
@@ -112,26 +109,16 @@ def report(
         print(path)
 
 
-def _print_claims(setting: str, claims: list[dict[str, Any]], seeds: Any) -> None:
-    from gatescope.paper.wording import holds_in, ours, papers, population, verdict
-
-    print(f"\nThe paper's claims in {setting}. {population(seeds)}")
-    over = "perfect" if seeds["perfect"].any() else "all"
-    print_table(
-        ["claim", "paper", f"ours: median of {over} seeds (range)", "holds in", "verdict"],
-        (
-            [c["id"], papers(c, brief=True), ours(c, brief=True), " ".join(holds_in(c)), verdict(c)]
-            for c in claims
-        ),
-    )
-    tally = Counter(claim["verdict"] for claim in claims)
+def _print_claims(results: "gs.Results", setting: str) -> None:
+    seeds, table = results.claims_in_words(setting)
+    print(f"\nThe paper's claims in {setting}. {seeds}")
+    print_frame(table)
+    tally = Counter(claim["verdict"] for claim in results.claims if claim["setting"] == setting)
     print(", ".join(f"{count} {said}" for said, count in tally.most_common()))
 
 
-def _print_results(results: "Results", out: Path, as_json: bool) -> None:
-    from gatescope.studies.advice import advise
-
-    runs, page, advice = results.tables["runs"], out / "report.html", advise(results, out)
+def _print_results(results: "gs.Results", out: Path, as_json: bool) -> None:
+    runs, page, advice = results.tables["runs"], out / "report.html", results.advice(out)
     table = results.tables.get("unmeasured")
     lacks = [] if table is None else table.to_dict("records")
     if as_json:
@@ -140,9 +127,8 @@ def _print_results(results: "Results", out: Path, as_json: bool) -> None:
         print_json({"report": str(page), **found, **rows})
     else:
         print_frame(runs[["setting", "seed", "status", "epochs", "dev_accuracy", "accuracy"]])
-        for setting, tables in results.by_setting().items():
-            if claims := [claim for claim in results.claims if claim["setting"] == setting]:
-                _print_claims(setting, claims, tables["seeds"])
+        for setting in dict.fromkeys(claim["setting"] for claim in results.claims):
+            _print_claims(results, setting)
         for each in advice:
             print(f"\n{each.text}\n  {each.command}")
         print(f"\nReport: {page}")

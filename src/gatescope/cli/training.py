@@ -1,7 +1,6 @@
 """The command that trains."""
 
 import sys
-from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +12,6 @@ from gatescope.cli.printing import print_frame, print_json
 
 
 def train(
-    context: typer.Context,
     out: Annotated[Path, typer.Option(help="The run folder.")],
     seeds: Annotated[str, typer.Option(help="3 (that seed alone), 0-19 or 1,5.")] = "0",
     epochs: Annotated[int, options.whole("Passes over the training split.")] = 60,
@@ -33,8 +31,9 @@ def train(
         ),
     ] = None,
     model: Annotated[
-        str, typer.Option(help="transformer, lstm, ssm, pbwm-like or FILE.py:CLASS.")
-    ] = "transformer",
+        str | None,
+        typer.Option(help="transformer (default), lstm, ssm, pbwm-like or FILE.py:CLASS."),
+    ] = None,
     model_set: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Any model setting. Repeatable.")
     ] = None,
@@ -80,10 +79,6 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train seeds into a run folder. Run again, it resumes."""
-    from gatescope.models import make_architecture
-    from gatescope.settings import defaults
-    from gatescope.training import Training
-
     flags = options.given(
         d_model=d_model,
         layers=layers,
@@ -99,16 +94,10 @@ def train(
         raise gs.GatescopeError(
             f"--model-set gives {min(twice)}, which an option gives too: drop one"
         )
-    if start is None:
-        architecture = make_architecture({"kind": model, **flags, **others}, Path())
-        begun: dict[str, Any] = {"task": options.chosen_task(task), "model": architecture}
-    else:
-        typed = getattr(context.get_parameter_source("model"), "name", "") != "DEFAULT"
-        begun = {"task": task, "start": start, "model": model if typed else None, **flags, **others}
-        for key in others.keys() & {*signature(gs.train).parameters, *defaults(Training)}:
-            raise gs.GatescopeError(f"--model-set gives {key!r}, which is no setting of a model")
     runs = gs.train(
-        **begun,
+        task,
+        model=options.given(kind=model) | flags | others,
+        start=start,
         mix=[options.assigned("--mix", each.split(",")) for each in mix or ()],
         seeds=seeds,
         epochs=epochs,

@@ -16,7 +16,6 @@ from gatescope.models import Subject, Transformer, Weights
 from gatescope.models.carrying import in_token_order
 from gatescope.settings import check_count
 from gatescope.tasks import Task, make_task
-from gatescope.tasks.identity import check_class_rules
 from gatescope.tasks.registry import saved_task
 
 AskedTask = Task | Mapping[str, Any] | None
@@ -54,10 +53,7 @@ def imported(
     noted = configs.own_entry(config, "task", dict, None)
     its_tokens = configs.own_entry(config, "vocabulary", list, ()) if vocabulary is None else ()
     its_tokens = [token for token in its_tokens if token != configs.START]
-    if not isinstance(task, Task):
-        task = make_task(task or {}) if noted is None else saved_task(noted, task or {}, its_tokens)
-    elif noted:
-        check_class_rules(task, noted, its_tokens)
+    task = make_task(task) if noted is None else saved_task(noted, task, its_tokens)
     architecture.check_fits(task)
     if vocabulary is None:
         vocabulary = configs.own_entry(config, "vocabulary", list, task.vocabulary)

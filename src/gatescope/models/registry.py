@@ -59,3 +59,21 @@ def make_architecture(description: Mapping[str, Any], folder: Path | None = None
         return from_mapping(cls, settings, "model")
     except TypeError as error:
         raise GatescopeError(f"cannot make {kind}: {error}") from None
+
+
+def saved_architecture(saved: Mapping[str, Any], own: OwnModel = None) -> Architecture:
+    """The architecture that a file describes. A user's own must be named again, as `own`."""
+    if isinstance(own, Architecture):
+        return own
+    kind = saved.get("kind")
+    if own is None and not (isinstance(kind, str) and kind in ARCHITECTURES):
+        raise GatescopeError(
+            f"its kind of model, {str(kind)[:80]!r}, is not one of gatescope's: name it again, "
+            'with --model FILE.py:CLASS, or in Python model="FILE.py:CLASS"'
+        )
+    folder = Path() if own else None
+    cls = architecture_class(own or kind, folder)
+    if cls.kind != kind:
+        raise GatescopeError(f"its model has kind {kind!r}, not {cls.kind!r}")
+    known = {key: value for key, value in saved.items() if key in cls.__dataclass_fields__}
+    return make_architecture({**known, "kind": own or kind}, folder)

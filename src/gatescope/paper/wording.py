@@ -156,3 +156,14 @@ def how_typical(seeds: pd.DataFrame) -> str:
     if sharing := (perfect["kind"] == own["kind"]).sum():
         text += f" Its kind of solution, “{own['kind']}”, is that of {sharing} of them."
     return text
+
+
+def claims_in_words(claims: list[dict[str, Any]], seeds: pd.DataFrame) -> tuple[str, pd.DataFrame]:
+    """A sentence on one setting's seeds, and a row of short texts for each of its claims."""
+    over = "perfect" if seeds["perfect"].any() else "all"
+    header = ["claim", "paper", f"ours: median of {over} seeds (range)", "holds in", "verdict"]
+    rows = [
+        [c["id"], papers(c, brief=True), ours(c, brief=True), " ".join(holds_in(c)), verdict(c)]
+        for c in claims
+    ]
+    return population(seeds), pd.DataFrame(rows, columns=header)

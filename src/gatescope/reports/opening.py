@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gatescope.analysis.gating.conclusion import GATES_FROM, scores
+from gatescope.findings.results import Results
 from gatescope.paper.claims import NEARLY_ALWAYS
 from gatescope.paper.readings import DEFAULT
 from gatescope.reports import figures
@@ -17,7 +18,6 @@ from gatescope.reports.sections import comparison
 from gatescope.reports.sections.task import rule, unknown
 from gatescope.reports.summary import summarise
 from gatescope.reports.view import View
-from gatescope.store.results import Results
 
 _OF_THE_PAPER = (
     "Traylor, Merullo, Frank and Pavlick (2024) report that a tiny Transformer, trained on a "

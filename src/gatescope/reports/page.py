@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 
 from gatescope.errors import GatescopeError
 from gatescope.files import read_bytes, remove, write_atomically
+from gatescope.findings.results import Results
 from gatescope.reports import explorer
 from gatescope.reports.blocks import MOST_ROWS, Chapter, Explorer, Plot, Section, Text
 from gatescope.reports.figures import to_pdf, to_svg
@@ -24,7 +25,6 @@ from gatescope.reports.opening import opening, picture
 from gatescope.reports.sections import CLOSING, OPENING, PER_SETTING, Plan, Source, plain
 from gatescope.reports.terms import explained
 from gatescope.reports.view import Shelf, View, views
-from gatescope.store.results import Results
 from gatescope.studies.advice import advise
 from gatescope.tasks import Task
 from gatescope.tasks.registry import saved_task

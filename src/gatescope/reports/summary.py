@@ -4,12 +4,12 @@ from collections import Counter
 
 import pandas as pd
 
+from gatescope.findings.results import Results
 from gatescope.paper import wording
 from gatescope.paper.verdicts import NOT_REPLICATED, REPLICATED, UNTESTABLE
 from gatescope.reports.measures import accuracy_chance
 from gatescope.reports.phrases import count, listing, percent, sentence, span
 from gatescope.reports.view import View, views
-from gatescope.store.results import Results
 from gatescope.studies.measuring import REFUSED
 
 _GATES = "output-gating", "input-gating"

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from gatescope.findings.results import Results
 from gatescope.paper.wording import how_typical
 from gatescope.reports.examples import story
 from gatescope.reports.measures import marker_chance
 from gatescope.statistics import Tables
-from gatescope.store.results import Results
 from gatescope.tasks import Task
 
 

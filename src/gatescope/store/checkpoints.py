@@ -19,6 +19,7 @@ from gatescope.training import Row, State
 
 FORMAT = "gatescope-checkpoint/1"
 TO_MEND = "delete that seed's status.json and curve.csv, and repeat the command that trained it"
+WEIGHTS = "weights/"  # how their names begin
 _GROUPS = ("weights", "first_moments", "second_moments")
 
 
@@ -29,12 +30,12 @@ class DamagedCheckpoint(GatescopeError):
 class Checkpoint(NamedTuple):
     """`history` has the rows of its own epoch, after those of any whose checkpoint was not kept.
 
-    `about` is the metadata that its model's file would have. Version 0.1 left it empty.
+    `metadata` is that which its model's file would have. Version 0.1 left it empty.
     """
 
     state: State
     history: list[list[Row]]
-    about: dict[str, str]
+    metadata: dict[str, str]
 
 
 class Keeping(NamedTuple):
@@ -75,7 +76,7 @@ def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
 
 def encoded_weights(data: bytes) -> dict[str, Tensor]:
     tensors = safetensors.torch.load(data).items()
-    return {n.removeprefix("weights/"): each for n, each in tensors if n.startswith("weights/")}
+    return {n.removeprefix(WEIGHTS): each for n, each in tensors if n.startswith(WEIGHTS)}
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -99,11 +100,12 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def saved_state(seed_folder: Path, epoch: int, origin: Origin) -> State:
+    """Read an epoch's checkpoint, and refuse it if it is of another run."""
     try:
         state, _, about = read_checkpoint(path := checkpoint_path(seed_folder, epoch))
     except DamagedCheckpoint as error:
         raise DamagedCheckpoint(f"{error}: {TO_MEND}") from None
-    origin.check_state(path, about, epoch, state)
+    origin.check(path, about, (epoch, state))
     return state
 
 

@@ -1,6 +1,7 @@
-"""A few logits of a user's model, by which its file knows the code that it was saved with."""
+"""A few numbers that a user's model or task gives, by which a file knows the code that made it."""
 
 import random
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
@@ -8,23 +9,27 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from gatescope.errors import GatescopeError
+from gatescope.analysis.scores import scores
+from gatescope.models import Architecture
 from gatescope.models.devices import exact_products
 from gatescope.models.subject import Subject
 from gatescope.own_code import is_own
+from gatescope.tasks import Task, split
+from gatescope.tasks.identity import trials_digest
 
 _SEQUENCES, _KEPT = 4, 64  # saved logits are of these, so they can never change
 
 
-def fingerprint(model: Subject) -> list[float] | None:
-    """None for one of gatescope's models, and for one that does not repeat itself."""
+def logits_to_save(model: Subject) -> list[float] | None:
+    """The logits for its file. None for a built-in model, and for one that is random."""
     if not (is_own(model) or is_own(model.architecture)):
         return None
     logits = answer_logits(model)
     return None if logits is None else logits.round(6).tolist()
 
 
-def has_fingerprint(model: Subject, saved: list[float] | None) -> bool:
+def has_logits(model: Subject, saved: Sequence[float] | None) -> bool:
+    """Whether it gives the saved logits, as far as that can be told."""
     if saved is None or (logits := answer_logits(model)) is None:
         return True
     # Processors round differently, by the size of a sum's terms. A mask's -1e9 is no such term.
@@ -32,25 +37,21 @@ def has_fingerprint(model: Subject, saved: list[float] | None) -> bool:
     return len(saved) == len(logits) and np.allclose(saved, logits, 1e-4, 1e-5 + 1e-3 * size, True)
 
 
-def check_fingerprint(model: Subject, saved: list[float] | None) -> None:
-    if not has_fingerprint(model, saved):
-        raise GatescopeError(f"it was made with {other_code(model)}")
-
-
-def other_code(model: Subject) -> str:
-    if is_own(model.architecture):
-        return (
-            f"other code for the model {model.architecture.kind}, whose weights "
-            "now give other logits: restore the code, or train again in another folder"
-        )
-    return (
-        f"a model of your own, which is called {model.architecture.kind} but "
-        "gives other logits than gatescope's: give its architecture again, in Python as model="
+def untrained_loss(architecture: Architecture, task: Task, data_seed: int) -> float:
+    """The dev loss of seed 0's first weights: a run folder begins before it has any model."""
+    model = architecture.build(
+        task, architecture.initial_weights(task, np.random.default_rng([0, 0]))
     )
+    return scores(model, split(task, "dev", data_seed=data_seed))["loss"]
+
+
+def dev_digest(task: Task, data_seed: int) -> str:
+    """A digest of the dev split. It is all that a run folder of 0.1 has of a task's rules."""
+    return trials_digest(split(task, "dev", data_seed=data_seed))
 
 
 def answer_logits(model: Subject) -> np.ndarray | None:
-    """Every answer's, at some scored positions. None if the model does not repeat itself."""
+    """Every answer's logit, at some scored positions. None if the model does not repeat itself."""
     trials, answers = model.task.sample(_SEQUENCES), np.sort(model.task.answer_ids)
     logits = _steady_logits(model, torch.tensor(trials.tokens).long())
     if logits is None:

@@ -1,64 +1,31 @@
-"""Every function that takes a model also takes the path of its file, or hf:NAME."""
+"""The one way to open a model: from its file, by its name, or as it is."""
 
-from collections.abc import Mapping
+from dataclasses import replace
+from importlib import resources
+from os import PathLike
 from pathlib import Path
-from typing import Any
 
-from gatescope.errors import GatescopeError
-from gatescope.files import Location
+from gatescope.errors import GatescopeError, naming
+from gatescope.files import Location, check_format
 from gatescope.models import Subject
 from gatescope.models.devices import check_device
 from gatescope.models.kinds.transformer.constructed import constructed
 from gatescope.models.registry import OwnModel, refuse_bare_module
 from gatescope.patching.jobs import RunsJobs
-from gatescope.settings import CONSTRUCTED_PREFIX, PRETRAINED_PREFIX
-from gatescope.store import model_file
-from gatescope.store.as_trained import as_trained
-from gatescope.store.model_file import is_shipped
-from gatescope.store.tensor_files import metadata_of
-from gatescope.tasks import Task, make_task
+from gatescope.settings import CONSTRUCTED_PREFIX, PRETRAINED_PREFIX, SHIPPED
+from gatescope.store import checkpoints, model_file
+from gatescope.store.older.model_files import may_be_other_code, older_file_record
+from gatescope.store.record import OwnTask, Record
+from gatescope.store.run_folder import folder_record, is_run_folder
+from gatescope.store.tensor_files import read_metadata
+from gatescope.tasks import make_task
 
 Model = Subject | Location
 
 
-def _read(
-    path: Location,
-    task: Task | Mapping[str, Any] | None = None,
-    model: OwnModel = None,
-) -> Subject:
-    """Read a model file or checkpoint, "reference", "replica", "constructed:NAME" or "hf:NAME".
-
-    Give `task` or `model` if it was made with your own: a file never runs code.
-    `task` may also be some of a task's settings, which must then agree with the file's.
-    """
-    refuse_bare_module(path)
-    if not (isinstance(path, str) and path.startswith((PRETRAINED_PREFIX, CONSTRUCTED_PREFIX))):
-        said = {} if is_shipped(path) else metadata_of(Path(path))
-        if said.get("format", "").startswith("gatescope-checkpoint/"):
-            from gatescope.studies.saved_models import load_checkpoint  # slow to import
-
-            return load_checkpoint(Path(path), task, model)
-        found = model_file.load(path if isinstance(path, str) else Path(path), task, model)
-        seed_folder = Path(path).resolve().parent
-        if said and "logits" not in said and (seed_folder.parent / "run.json").exists():
-            from gatescope.studies.saved_models import check_older_file
-
-            check_older_file(Path(path), said, found, seed_folder)
-        return found
-    if model is not None:
-        raise GatescopeError(f"{path} brings its own architecture: give none")
-    task = task if isinstance(task, Task) else make_task(task or {})
-    if path.startswith(CONSTRUCTED_PREFIX):
-        return constructed(path.partition(":")[2], task)
-    from gatescope.language.fewshot import Wording  # other models' commands start sooner without
-    from gatescope.language.loading import open_language_model
-
-    return open_language_model(path, None, task, Wording())
-
-
 def load(
     path: Model,
-    task: Task | Mapping[str, Any] | None = None,
+    task: OwnTask = None,
     model: OwnModel = None,
     *,
     device: str | None = None,
@@ -68,10 +35,12 @@ def load(
     """Open a model file or checkpoint, "reference", "replica", "constructed:NAME" or "hf:NAME".
 
     Give `task` or `model` if it was made with your own: a file never runs code. `task` may also be
-    some of a task's settings. It must agree with the file's, unless you `move` the model there.
+    some of a task's settings. It must agree with the file's, unless you `move` the model to it.
     A model that is open already is taken as it is. Without `pretrained`, hf:NAME is refused.
     """
     refuse_bare_module(path)
+    if not isinstance(path, Subject | str | PathLike):
+        raise GatescopeError(f"expected a model or its file, not a {type(path).__name__}")
     if device is not None:
         check_device(device)
     if not pretrained and (str(path).startswith(PRETRAINED_PREFIX) or isinstance(path, RunsJobs)):
@@ -80,9 +49,73 @@ def load(
         if task and not move:
             raise GatescopeError("a model that is already open has its task: drop `task`")
         found = path
-    elif move and task and not str(path).startswith((PRETRAINED_PREFIX, CONSTRUCTED_PREFIX)):
-        found = as_trained(_read, path, task, model)
+    elif is_made_for_its_task(path):
+        found, move = _made(str(path), task, model), False
     else:
-        found = _read(path, task, model)
+        found = _read(locate(path), task, model, move)
     found = found if device is None else found.to(device)
     return found.on(task) if move and task is not None else found
+
+
+def own_code(name: Model, task: OwnTask, model: OwnModel) -> tuple[OwnTask, OwnModel]:
+    """Of a user's task and model, those that are needed to open this model or run folder."""
+    if not isinstance(name, str | PathLike):
+        return None, None
+    if is_made_for_its_task(name):
+        return task, None
+    path = locate(name)
+    record = folder_record(path) if is_run_folder(path) else _record(path)[0]
+    return record.own_task(task), record.own_model(model)
+
+
+def is_made_for_its_task(name: Model) -> bool:
+    """Whether it names a model that is made anew for whatever task is asked."""
+    return isinstance(name, str) and name.startswith((PRETRAINED_PREFIX, CONSTRUCTED_PREFIX))
+
+
+def is_shipped(name: object) -> bool:
+    return isinstance(name, str) and name in SHIPPED
+
+
+def locate(name: Location, folder: Path = Path()) -> Path:
+    """The file of a model that the package ships, or else the one of that name in `folder`."""
+    if is_shipped(name):
+        return Path(str(resources.files("gatescope.models") / f"{name}.safetensors"))
+    return folder / name
+
+
+def _made(name: str, task: OwnTask, own: OwnModel) -> Subject:
+    if own is not None:
+        raise GatescopeError(f"{name} brings its own architecture: give none")
+    if name.startswith(CONSTRUCTED_PREFIX):
+        return constructed(name.removeprefix(CONSTRUCTED_PREFIX), make_task(task))
+    from gatescope.language.fewshot import Wording  # other models' commands start sooner without
+    from gatescope.language.loading import open_language_model
+
+    return open_language_model(name, None, make_task(task), Wording())
+
+
+def _read(path: Path, task: OwnTask, own: OwnModel, move: bool) -> Subject:
+    """The file's model, on the task that it was trained on."""
+    record, prefix = _record(path)
+    with naming(path):
+        task = record.own_task(task) if move else task
+        model = model_file.read_model(path, prefix, record, task, own)
+        if record.untrained_loss is not None and not may_be_other_code(path, record, model):
+            record = replace(record, untrained_loss=None)
+        if found := record.difference({"task": model.task}, model):
+            raise GatescopeError(found.sentence())
+    return model
+
+
+def _record(path: Path) -> tuple[Record, str]:
+    """What made a model file or a checkpoint, and how the names of its weights begin."""
+    metadata, prefix = read_metadata(path), ""
+    if metadata.get("format", "").startswith("gatescope-checkpoint/"):
+        metadata, prefix = checkpoints.read_checkpoint(path).metadata, checkpoints.WEIGHTS
+    else:
+        check_format(metadata, model_file.FORMAT, path)
+    with naming(path):
+        recent = "logits" in metadata
+        record = model_file.record_in(metadata) if recent else older_file_record(path, metadata)
+    return record, prefix

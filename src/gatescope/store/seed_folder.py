@@ -12,9 +12,9 @@ import pandas as pd
 from pyarrow import csv
 
 from gatescope.errors import GatescopeError, warn
-from gatescope.files import read_json, write_atomically, write_json
+from gatescope.files import copy_into, read_json, write_json
 from gatescope.models import Subject, Weights
-from gatescope.settings import as_mapping
+from gatescope.settings import as_mapping, from_mapping
 from gatescope.store.checkpoints import (
     DamagedCheckpoint,
     checkpoint_path,
@@ -25,21 +25,14 @@ from gatescope.store.checkpoints import (
 )
 from gatescope.store.model_file import RUN, write_model
 from gatescope.store.origin import Origin
-from gatescope.store.results import read_whole
+from gatescope.store.setting import MOST_EPOCHS, Ending, best_epoch
 from gatescope.store.tensor_files import entry, held_weights, metadata_of, same_weights
-from gatescope.studies.setting import Ending, best_epoch
 from gatescope.tasks.identity import recorded
 from gatescope.tasks.past import record_of
 from gatescope.training import Row
 
 MODEL, BEST, STATUS, CURVE = "model.safetensors", "best.safetensors", "status.json", "curve.csv"
-EARLIER, MANIFEST = "earlier", "run.json"
-
-
-def folder_engine(folder: Path | None) -> str | None:
-    """That of the run folder in which this seed's folder lies."""
-    manifest = folder and folder.parent / MANIFEST
-    return read_json(manifest)["engine"] if manifest and manifest.exists() else None
+EARLIER = "earlier"
 
 
 def read_curve(folder: Path) -> pd.DataFrame:
@@ -66,10 +59,31 @@ def curve_history(folder: Path, epoch: int, last: Row) -> list[list[Row]]:
 
 
 def epoch_of(model_file: Path) -> int | None:
-    """None if it is missing or damaged, or does not say."""
+    """The epoch of a model file. None if it is missing or damaged, or does not say."""
     with suppress(GatescopeError, KeyError, TypeError, ValueError):
         return int(entry(metadata_of(model_file), RUN, dict)["epoch"])
     return None
+
+
+def final_file(folder: Path, origin: Origin, epochs: int) -> Path | None:
+    """The seed's model file, if it is there and of this epoch: a run may have gone on since."""
+    if not folder.is_dir():  # committed results keep a few models, and no run folder
+        return next(folder.parent.glob(f"models/{folder.name}.safetensors"), None)
+    origin.check(file := folder / MODEL, metadata_of(file))
+    with suppress(GatescopeError):
+        if read_status(folder)[1] == epochs and file.exists() and epoch_of(file) in (None, epochs):
+            return file
+    return None
+
+
+def read_status(folder: Path) -> tuple[Ending, int | None, str | None]:
+    """What the seed's last command asked for, the epoch at which it ended, and why it failed."""
+    path = folder / STATUS
+    status = read_json(path) if path.exists() else {}
+    if not (isinstance(status, dict) and isinstance(status.get("ending", {}), dict)):
+        raise GatescopeError(f"{path} is damaged: run `train` again")
+    ending = from_mapping(Ending, status.get("ending", {"epochs": MOST_EPOCHS}), "ending")
+    return ending, status.get("epochs"), status.get("failure")
 
 
 def sealed_status(folder: Path, origin: Origin, ending: Ending) -> dict[str, Any] | None:
@@ -111,7 +125,7 @@ def save_model(path: Path, model: Subject, origin: Origin, epoch: int) -> None:
 def save_best(
     folder: Path, origin: Origin, history: Sequence[Sequence[Row]], goes_on: bool
 ) -> None:
-    """Of the epochs whose weights are left: in a checkpoint, or in the best model so far."""
+    """Save the best model on dev, of the epochs whose weights a checkpoint or that file holds."""
     kept, so_far = kept_epochs(folder), epoch_of(folder / BEST)
     left = (epoch for epoch in range(len(history)) if epoch == so_far or epoch in kept)
     epoch = best_epoch(history, left, goes_on)
@@ -131,7 +145,7 @@ def spare_model(path: Path, successor: Weights) -> None:
 
 
 def spare_checkpoint(path: Path, successor: bytes) -> None:
-    """Training an epoch again can give other weights, as in another version."""
+    """Set a checkpoint aside if training its epoch again gave other weights, as a version may."""
     try:
         held = read_checkpoint(path).state.weights
     except DamagedCheckpoint:
@@ -147,10 +161,6 @@ def _checkpoints_weights(folder: Path, likeliest: int | None) -> Iterator[Weight
 
 
 def _set_aside(path: Path, seed_folder: Path) -> None:
-    data = read_whole(path)
-    place = (
-        seed_folder / EARLIER / f"{path.stem}-{hashlib.sha256(data).hexdigest()[:8]}{path.suffix}"
-    )
-    write_atomically(place, data)
+    place = copy_into(seed_folder / EARLIER, path)
     if path.name != BEST:  # to be outdone is its usual end
         warn(f"{path} is being replaced, and no other file has its weights: it is kept as {place}")

@@ -12,19 +12,34 @@ import torch
 from gatescope.errors import GatescopeError
 from gatescope.models.subject import Weights
 
+Shapes = Mapping[str, tuple[int, ...]]
+
 
 def open_tensors(path: Path) -> Any:
-    """As arrays: the reader for PyTorch can turn a Ctrl-C into a ValueError."""
+    """Open it to read arrays: the reader for PyTorch can turn a Ctrl-C into a ValueError."""
     return safetensors.safe_open(path, framework="np")
 
 
-def metadata_of(path: Path) -> dict[str, str]:
-    """Empty if the file can't be read: `load` will say what is wrong."""
+def read_metadata(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        hint = ": name a file such as seed-0/model.safetensors in it" if path.is_dir() else ""
+        raise GatescopeError(
+            f"{path} is {'a folder' if hint else 'missing'}, not a model file{hint}"
+        )
     try:
         with open_tensors(path) as file:
             return dict(file.metadata() or {})
-    except (safetensors.SafetensorError, OSError):
-        return {}
+    except (safetensors.SafetensorError, OSError) as error:
+        raise GatescopeError(
+            f"{path} is damaged or not a safetensors file ({error}): copy or train it again"
+        ) from None
+
+
+def metadata_of(path: Path) -> dict[str, str]:
+    """The file's metadata; none if it can't be read."""
+    with suppress(GatescopeError):
+        return read_metadata(path)
+    return {}
 
 
 def held_weights(path: Path) -> Weights:
@@ -37,11 +52,14 @@ def held_weights(path: Path) -> Weights:
 
 
 def same_weights(one: Weights, other: Weights) -> bool:
-    """In the precision of the first: a model file has float32, whatever it was trained in."""
+    """Compare in the precision of the first, since a model file has float32 alone."""
     return one.keys() == other.keys() and all(w.equal(other[n].to(w)) for n, w in one.items())
 
 
-def entry(metadata: Mapping[str, str], key: str, kind: type) -> Any:
+def entry(metadata: Mapping[str, str], key: str, kind: type, default: Any = ...) -> Any:
+    """The value whose JSON is under `key`. With a `default`, it may be missing or null."""
+    if default is not ... and metadata.get(key, "null") == "null":
+        return default
     if key not in metadata:
         raise GatescopeError(f"its metadata lacks {key!r}")
     try:
@@ -53,12 +71,13 @@ def entry(metadata: Mapping[str, str], key: str, kind: type) -> Any:
     return value
 
 
-def read_weights(
-    file: Any,
-    prefix: str,
-    required: Mapping[str, tuple[int, ...]],
-    optional: Mapping[str, tuple[int, ...]],
-) -> Weights:
+def read_weights(path: Path, prefix: str, required: Shapes, optional: Shapes) -> Weights:
+    """The tensors whose names begin with `prefix`, if they have exactly these names and shapes."""
+    with open_tensors(path) as file:
+        return _checked_weights(file, prefix, required, optional)
+
+
+def _checked_weights(file: Any, prefix: str, required: Shapes, optional: Shapes) -> Weights:
     present = {name.removeprefix(prefix) for name in list(file.keys()) if name.startswith(prefix)}
     expected = {**required, **{name: optional[name] for name in optional if name in present}}
     if missing := sorted(expected.keys() - present):

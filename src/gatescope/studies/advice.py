@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gatescope.findings.results import Results
 from gatescope.paper.verdicts import FEWEST_SEEDS
 from gatescope.settings import parse_seeds, seeds_text
-from gatescope.store.results import Results
 from gatescope.studies.study_file import preset_names, preset_path, read_study
 
 _REPLACEABLE = "seeds", "epochs", "task"
@@ -25,7 +25,7 @@ def advise(results: Results, folder: Path) -> list[Advice]:
         return []
     perfect = int(results.tables["seeds"].groupby("setting")["perfect"].sum().min())
     for name in preset_names() if perfect < FEWEST_SEEDS else ():
-        preset = read_study(preset_path(name)).document
+        preset = read_study(preset_path(name)).document or {}
         if _fixed(preset) == _fixed(study):
             seeds = seeds_text(_twice_the_seeds(study))
             options = "--preset", name, "--seeds", seeds, *_replaced(study, preset)

@@ -15,7 +15,7 @@ from gatescope.files import write_atomically
 from gatescope.studies.measuring import FAILED, Measured, measure_run
 from gatescope.studies.progress import Bars
 from gatescope.studies.run import Run
-from gatescope.studies.setting import versions
+from gatescope.versions import versions
 from gatescope.workers.local import Workers
 
 FORMAT = "gatescope-analysis/1"

@@ -5,26 +5,24 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.analysis.base import Detailed
+from gatescope.findings.analyses import DRAWN
+from gatescope.findings.results import Results
 from gatescope.statistics.tidy import COLLAPSED
-from gatescope.store.results import Results
-from gatescope.studies.analyses import ANALYSES, DRAWN, choose_analyses
 
 LEFT_OUT = "left out"
-OF_TRAIN = "audit", "attention", "claims"
 _ADDED = ["setting", COLLAPSED]
 _SAME_RUN = ["seed", "epochs", "dev_loss"]
 
 
-class Earlier:
-    """A setting keeps their rows only while it has all the same runs, and perhaps more.
+class CarriedTables:
+    """Those tables. A setting keeps its rows while it has all the same runs, and perhaps more.
 
     Those that stay the same as others train on would be the quick learners, and no fair sample.
     `reduced` gathers the tables that lose rows.
     """
 
     def __init__(self, last: Results | None, named: Collection[str]) -> None:
-        made_by = _made_by(last) if last and "runs" in last.tables else {}
+        made_by = last.made_by or {} if last and "runs" in last.tables else {}
         self.reduced: set[str] = set()
         self.made_by = {
             name: made
@@ -83,13 +81,3 @@ class Earlier:
             for each in (self._settings.get(label, {}).get("runs", runs[:0]), runs)
         )
         return sorted(run.seed for run in now - before) if before <= now else None
-
-
-def _made_by(last: Results) -> dict[str, list[str]]:
-    if last.made_by is not None:
-        return last.made_by
-    # Version 0.1 did not say, and had only the package's own analyses.
-    named = last.study.get("analyses", ["audit"]) if last.study else OF_TRAIN
-    analyses = choose_analyses(name for name in named if name in ANALYSES)
-    detailed = [each for each in analyses if isinstance(each, Detailed)]
-    return {each.name: [name for name in each.tables if name in last.tables] for each in detailed}

@@ -17,9 +17,8 @@ _LONGEST_LEG_SECONDS = 8
 
 
 def train_runs(runs: Sequence[Run], workers: Workers, bars: Bars) -> None:
-    """Bring each run to its end, training only what its folder lacks."""
+    """Bring each run from where it was resumed to its end."""
     for run in runs:
-        run.resume()
         if run.status:
             run.save_results()
         else:

@@ -1,7 +1,6 @@
 """What a study would cost, from timing a few steps. It writes nothing."""
 
 import math
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,64 +9,54 @@ import pandas as pd
 from gatescope.studies import timing
 from gatescope.studies.run import Run
 from gatescope.studies.runner import checked_study
-from gatescope.studies.setting import Ending, Setting
-from gatescope.studies.study_file import Study
-from gatescope.training import Engine, choose_engine
+from gatescope.studies.saved_runs import open_runs
+from gatescope.studies.study import Study
 from gatescope.waiting import Steps
+from gatescope.workers.local import worker_count
 
 _BYTES_PER_WEIGHT = 3 * 4  # with its two moments
 _BYTES_OF_LOG = 4000
 
 
-def estimate(study: Study, folder: Path | None, workers: int, device: str) -> pd.DataFrame:
+def estimate(study: Study, folder: Path | None, workers: int | None, device: str) -> pd.DataFrame:
     """A row per stage and setting: the most training that is left. Analyses are not counted.
 
     After a search, the costliest setting stands for the one that it will choose.
     """
+    if workers is None and study.cluster:
+        workers = study.cluster.jobs * study.cluster.on(device).processes
+    else:
+        workers = worker_count(workers, study.most_runs, device)
     study = checked_study(study, folder, device)
-    search_rows, main_rows = [], []
+    stages = {"search": study.search} if study.search else {}
+    rows = []
     for label, setting in Steps(study.settings.items(), "Timing each setting"):
-        engine = choose_engine(setting.spec(0), study.engine, device)
-        cost = partial(
-            _cost,
-            setting,
-            engine,
-            timing.epoch_seconds(setting, engine),
-            study.checkpoint_every,
-            folder and folder / "runs" / label,
-        )
-        ending = study.endings[label]
-        main_rows.append({"stage": "main", "setting": label} | cost(study.seeds, ending))
-        if search := study.search:
-            search_rows.append(
-                {"stage": "search", "setting": label} | cost(search.seeds, search.ending)
-            )
+        own, seconds = folder and study.run_folder(folder, label), None
+        for stage, search in (stages | {"main": None}).items():
+            which = (search.seeds, search.ending) if search else (study.seeds, study.endings[label])
+            runs = open_runs(own, setting, *which, study.engine, device, study.checkpoint_every)
+            seconds = seconds or timing.epoch_seconds(setting, runs[0].engine)
+            rows.append({"stage": stage, "setting": label} | _cost(runs, seconds))
     if study.search:
-        begun = min(row["epochs"] for row in main_rows)
-        main_rows = [max(main_rows, key=lambda row: (row["epochs"] == begun, row["seconds"]))]
-    table = pd.DataFrame(search_rows + main_rows)
-    return table.assign(seconds=table["seconds"] / min(workers, table["runs"].sum()))
+        main = [row for row in rows if row["stage"] == "main"]
+        begun = min(row["epochs"] for row in main)
+        chosen = max(main, key=lambda row: (row["epochs"] == begun, row["seconds"]))
+        rows = [*(row for row in rows if row["stage"] == "search"), chosen]
+    table = pd.DataFrame(rows)
+    side_by_side = min(workers, study.most_runs, table["runs"].sum())
+    return table.assign(seconds=table["seconds"] / side_by_side)
 
 
-def _cost(
-    setting: Setting,
-    engine: Engine,
-    epoch_seconds: float,
-    checkpoint_every: int,
-    folder: Path | None,
-    seeds: list[int],
-    ending: Ending,
-) -> dict[str, Any]:
+def _cost(runs: list[Run], epoch_seconds: float) -> dict[str, Any]:
     epochs = kept = 0
-    for seed in seeds:
-        run = Run(setting, seed, ending, engine, folder and folder / f"seed-{seed}")
+    for run in runs:
         run.resume()
-        left = 0 if run.status else ending.epochs - run.epochs
-        epochs, kept = epochs + left, kept + math.ceil(left / checkpoint_every)
-    weights = sum(each.numel() for each in setting.spec(0).initial_state().weights.values())
+        left = 0 if run.status else run.ending.epochs - run.epochs
+        epochs, kept = epochs + left, kept + math.ceil(left / run.checkpoint_every)
+    weights = sum(each.numel() for each in runs[0].setting.untrained().weights.values())
     return {
-        "engine": engine.name,
-        "runs": len(seeds),
+        "engine": runs[0].engine.name,
+        "runs": len(runs),
         "epochs": epochs,
         "seconds": epochs * epoch_seconds,
         "megabytes": kept * (weights * _BYTES_PER_WEIGHT + _BYTES_OF_LOG) / 1e6,

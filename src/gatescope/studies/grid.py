@@ -12,7 +12,8 @@ from gatescope.analysis.gating.tracking import Measure, Tracking
 from gatescope.errors import GatescopeError
 from gatescope.models import make_architecture
 from gatescope.settings import as_mapping, from_mapping
-from gatescope.studies.setting import After, Ending, Setting
+from gatescope.store.opening import load, locate, own_code
+from gatescope.store.setting import After, Ending, Setting
 from gatescope.tasks import ReferenceBack, make_task
 from gatescope.training import Training
 from gatescope.training.head_start import HeadStart, StartFrom
@@ -118,7 +119,9 @@ class Grid:
         if not sections["start"]:
             return setting
         asked = from_mapping(StartFrom, sections["start"], "start")
-        donor = asked.read(task, architecture, self.folder)
+        asked.check_layers(architecture)
+        file = locate(asked.model, self.folder)
+        donor = load(file, own_code(file, task, None)[0], architecture)
         setting = replace(setting, start=HeadStart.of(donor, task, asked.layers, asked.freeze))
         return setting.going_on_from(donor, sections["training"])
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from gatescope.store.checkpoints import Checkpoint, Keeping, encode_checkpoint
-from gatescope.store.model_file import about
+from gatescope.store.model_file import metadata_for
 from gatescope.store.origin import Origin
-from gatescope.studies.setting import Ending
+from gatescope.store.setting import Ending
 from gatescope.training import Engine, Probe, Progress, Row, RunSpec, State, begin, train_epoch
 
 _MOST_BYTES = 2**24  # of checkpoints in a leg, since every worker's may wait in memory at once
@@ -62,7 +62,8 @@ def train_leg(
             run.history.append(progress.rows)
             leg.history.append(progress.rows)
             if run.keeping:
-                said = about(run.origin.spec.model(states[run].weights)) | run.origin.stamp(epoch)
+                model = run.origin.spec.model(states[run].weights)
+                said = metadata_for(model) | run.origin.stamp(epoch)
                 held = run.history[run.keeping.first_held(epoch) :]
                 leg.checkpoints[epoch] = encode_checkpoint(Checkpoint(states[run], held, said))
                 size += len(leg.checkpoints[epoch])

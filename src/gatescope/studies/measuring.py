@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from gatescope.analysis.base import Analysis, Detailed, FinishedRun, copied
 from gatescope.errors import GatescopeError
+from gatescope.findings.analyses import DRAWN, is_name
 from gatescope.models import Subject
 from gatescope.own_code import explain
 from gatescope.settings import check_choice
-from gatescope.studies.analyses import DRAWN, is_name
 
 FAILED, REFUSED = "failed", "does not apply"
 _AT_ONCE = 100

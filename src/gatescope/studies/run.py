@@ -28,7 +28,6 @@ from gatescope.store.seed_folder import (
     MODEL,
     STATUS,
     curve_history,
-    folder_engine,
     read_curve,
     save_best,
     save_model,
@@ -37,11 +36,12 @@ from gatescope.store.seed_folder import (
     spare_model,
     write_sealed_status,
 )
+from gatescope.store.setting import Ending, Setting, best_epoch
 from gatescope.store.tensor_files import metadata_of
 from gatescope.studies.legs import Baton, Leg
-from gatescope.studies.setting import Ending, Setting, best_epoch, versions
-from gatescope.training import Engine, Row, RunSpec, State
+from gatescope.training import Engine, Row, State
 from gatescope.training.head_start import HeadStart
+from gatescope.versions import versions
 
 LEAST_FALL = 0.1  # of dev accuracy, for a run to count as collapsed
 _REMEMBERED = "status", "epochs", "dev_accuracy", "dev_loss", "digest", "peak"
@@ -72,18 +72,13 @@ class Run:
 
     @cached_property
     def origin(self) -> Origin:
-        engine = folder_engine(self.folder) or self.engine.name  # a dry run may time another
-        more: dict[str, Any] = {"engine": engine, "tracking": as_mapping(self.setting.tracking)}
-        if self.earlier:
-            more["earlier_stage"] = HeadStart.of(self.earlier.model, self.setting.task).donor
-        return Origin(self.setting.spec(self.seed), more)
+        more = {"earlier_stage": self._head_start().donor} if self.earlier else {}
+        return Origin.of(self.setting, self.seed, self.engine.name, **more)
 
-    def first_spec(self) -> RunSpec:
-        """Only the initial weights need an earlier stage's, so no run holds them for long."""
-        spec = self.setting.spec(self.seed)
-        if self.earlier:
-            return replace(spec, start=HeadStart.of(self.earlier.model, spec.task))
-        return spec
+    def _head_start(self) -> HeadStart:
+        """The earlier stage's weights. Only epoch 0 needs them, so no run holds them for long."""
+        assert self.earlier is not None
+        return HeadStart.of(self.earlier.model, self.setting.task)
 
     @property
     def status(self) -> str | None:
@@ -149,7 +144,7 @@ class Run:
 
     @property
     def digest(self) -> str:
-        """Of all that an analysis gets to see."""
+        """A digest of all that an analysis gets to see."""
         if self._ended:
             return str(self._ended["digest"])
         digest = hashlib.sha256(f"{self.seed}{self.curve.to_csv(lineterminator=' ')}".encode())
@@ -205,7 +200,7 @@ class Run:
             except DamagedCheckpoint as error:
                 warn(f"{error}: going back to the checkpoint before it")
                 return
-            origin.check_state(path, said, epoch, state)
+            origin.check(path, said, (epoch, state))
             known = len(self.history)
             if epoch + 1 - len(held) > known:  # some before it were deleted
                 held = curve_history(self.folder, epoch, held[-1][-1])
@@ -218,7 +213,7 @@ class Run:
                 self.history.append(rows)
 
     def reopen(self) -> None:
-        """Before more training."""
+        """Make ready for more training, unless that would overwrite the only copy of a model."""
         if self.folder is None:
             return
         if (self.folder / MODEL).exists() and not any(self.folder.glob("checkpoints/epoch-*")):
@@ -234,7 +229,9 @@ class Run:
     def baton(self) -> Baton:
         """What a worker needs for its next leg. Rows that the leg will not read are left out."""
         if not (epoch := len(self.history)):
-            return Baton(self.origin, self.ending, self._keeping, [], self.first_spec())
+            spec = self.origin.spec
+            first = replace(spec, start=self._head_start()) if self.earlier else spec
+            return Baton(self.origin, self.ending, self._keeping, [], first)
         unsaved = self._keeping.first_held(epoch) if self._keeping else epoch
         unread = max(min(unsaved, epoch - self.ending.patience), 0)
         history: list[list[Row]] = [[]] * unread

@@ -1,79 +1,135 @@
-"""Runs a study from its checked file to its saved results."""
+"""Runs a study: trains each setting's seeds, and then analyses them. `train` is one too."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 from gatescope.errors import GatescopeError
-from gatescope.files import check_format, read_json, write_json
-from gatescope.store import run_folder
+from gatescope.files import write_json
+from gatescope.findings.results import Results
+from gatescope.store import run_folder, study_folder
 from gatescope.store.locking import locked
-from gatescope.store.results import Results, check_not_newer, check_unused, last_results
+from gatescope.store.older.run_folders import at_its_rate
+from gatescope.store.results import last_results, write_results
+from gatescope.store.setting import Ending, Setting
 from gatescope.studies.collapse import warn_of_collapse
 from gatescope.studies.coordinator import train_runs
 from gatescope.studies.progress import Bars
 from gatescope.studies.run import Run
-from gatescope.studies.setting import Ending, Setting
-from gatescope.studies.study_file import FORMAT, Study
+from gatescope.studies.saved_runs import open_runs, saved_runs
+from gatescope.studies.search import choose_setting, search_table
+from gatescope.studies.study import Study
 from gatescope.studies.tabulate import tabulate
 from gatescope.studies.tracked_measures import check_tracked_alike
+from gatescope.tasks.identity import check_unchanged
 from gatescope.training import choose_engine
 from gatescope.workers.local import Workers
 
-MANIFEST = "study.json"
+Runs = dict[str, list[Run]]
 
 
-def run_study(study: Study, folder: Path, workers: Workers, device: str, bars: Bars) -> Results:
-    def train(seeds: list[int], endings: Mapping[str, Ending]) -> dict[str, list[Run]]:
-        runs: dict[str, list[Run]] = {}
-        for stage in _stages({label: study.settings[label] for label in endings}):
-            for label, setting in stage.items():
-                runs[label] = run_folder.open_runs(
-                    folder / "runs" / label,
-                    setting,
-                    seeds,
-                    endings[label],
-                    study.engine,
-                    device,
-                    study.checkpoint_every,
-                )
-                if setting.after:
-                    _follow(runs[label], runs[setting.after.setting], setting.after.setting)
-                check_tracked_alike(runs[label])
-                run_folder.record_past(folder / "runs" / label, setting)
-            ready = [run for label in stage for run in runs[label] if not run.failure]
-            train_runs(ready, workers, bars)
-        return {label: runs[label] for label in endings}
+def run_study(
+    study: Study, folder: Path | None, workers: Workers, device: str, bars: Bars
+) -> tuple[Runs, Results | None]:
+    """Train and analyse what the folder lacks. With no folder, nothing is saved.
 
+    `train` makes results only if it is given analyses.
+    """
     study = checked_study(study, folder, device)
-    with locked(folder):
-        write_json(folder / MANIFEST, study.document)
-        labels, searched = list(study.settings), {}
+    trainer = _Trainer(study, folder, workers, device, bars)
+    with workers, locked(folder):
+        if folder and study.document:
+            write_json(folder / study_folder.MANIFEST, study.document)
+        endings, searched = study.endings, {}
         if study.search:
-            endings = dict.fromkeys(labels, study.search.ending)
-            search = search_table(train(study.search.seeds, endings))
-            labels = [choose_setting(search, study.search.like)]
-            searched = {"search": search.assign(chosen=search["setting"] == labels[0])}
-            bars.say(f"The search chose {labels[0]}")
-        runs = train(study.seeds, {label: study.endings[label] for label in labels})
+            every = dict.fromkeys(study.settings, study.search.ending)
+            search = search_table(trainer.train(study.search.seeds, every))
+            chosen = choose_setting(search, study.search.like)
+            endings = {chosen: study.endings[chosen]}
+            searched = {"search": search.assign(chosen=search["setting"] == chosen)}
+            bars.say(f"The search chose {chosen}")
+        runs = trainer.train(study.seeds, endings)
         warn_of_collapse([run for group in runs.values() for run in group])
-        results = tabulate(study.name, runs, study.analyses, workers, bars, last_results(folder))
+        if not (study.document or study.analyses):
+            return runs, None
+        every_run = runs if study.document or not folder else _with_earlier_seeds(runs, folder)
+        last = last_results(folder) if folder else None
+        results = tabulate(study.name, every_run, study.analyses, workers, bars, last)
         results.tables |= searched
         results.study = study.document
         results.settings = {label: each.describe() for label, each in study.settings.items()}
-        results.save(folder)
-    return results
+        if folder:
+            write_results(results, folder)
+    return runs, results
 
 
-def _stages(settings: Mapping[str, Setting]) -> Iterator[dict[str, Setting]]:
-    """Those that start from scratch, then those that go on from them, and so on."""
+def checked_study(study: Study, folder: Path | None, device: str) -> Study:
+    """The study as its folder began it. It refuses a run that can't train, or another's folder."""
+    for setting in study.settings.values():
+        choose_engine(setting.spec(0), study.engine, device)
+        check_unchanged(setting.task)
+    if folder is None:
+        return study
+    study_folder.check_writable(folder, by_study=bool(study.document))
+    begun = study_folder.trained_settings(folder) if study.document else []
+    for label in begun:
+        if label not in study.settings:
+            raise GatescopeError(
+                f"{folder} holds the setting {label!r}, which this study lacks (it has "
+                f"{next(iter(study.settings))!r}): keep that setting, or use another folder"
+            )
+        if (after := study.settings[label].after) and after.setting not in begun:
+            raise GatescopeError(
+                f"{study.run_folder(folder, label)} went on from {after.setting}, whose folder is "
+                "gone: restore that, or move this and all later stages' folders away"
+            )
+    settings = dict(study.settings)
+    for label, setting in study.settings.items():
+        if run_folder.is_run_folder(own := study.run_folder(folder, label)):
+            settings[label] = at_its_rate(run_folder.read_manifest(own), setting)
+            run_folder.check_made_with(own, settings[label], study.engine)
+    return replace(study, settings=settings)
+
+
+@dataclass(frozen=True)
+class _Trainer:
+    study: Study
+    folder: Path | None
+    workers: Workers
+    device: str
+    bars: Bars
+
+    def train(self, seeds: list[int], endings: Mapping[str, Ending]) -> Runs:
+        """Bring these seeds to their end, in each setting that has an ending here."""
+        runs = Runs()
+        for stage in _stages({label: self.study.settings[label] for label in endings}):
+            for label in stage:
+                runs[label] = self._resumed(label, seeds, endings[label], runs)
+            ready = [run for label in stage for run in runs[label] if not run.failure]
+            train_runs(ready, self.workers, self.bars)
+        return {label: runs[label] for label in endings}
+
+    def _resumed(self, label: str, seeds: list[int], ending: Ending, earlier: Runs) -> list[Run]:
+        study, setting = self.study, self.study.settings[label]
+        folder = self.folder and study.run_folder(self.folder, label)
+        how = study.engine, self.device, study.checkpoint_every
+        runs = open_runs(folder, setting, seeds, ending, *how)
+        if setting.after:
+            _follow(runs, earlier[setting.after.setting], setting.after.setting)
+        if folder:
+            run_folder.begin(folder, setting, runs[0].engine.name)
+            for run in runs:
+                run.resume()
+            check_tracked_alike(folder, runs)
+        return runs
+
+
+def _stages(settings: Mapping[str, Setting]) -> Iterator[Collection[str]]:
+    """The settings that start from scratch, then those that go on from them, and so on."""
     before: Collection[str | None] = [None]
-    while stage := {n: s for n, s in settings.items() if (s.after and s.after.setting) in before}:
+    while stage := [n for n, s in settings.items() if (s.after and s.after.setting) in before]:
         yield stage
-        before = stage.keys()
+        before = stage
 
 
 def _follow(runs: Sequence[Run], earlier: Sequence[Run], label: str) -> None:
@@ -84,53 +140,8 @@ def _follow(runs: Sequence[Run], earlier: Sequence[Run], label: str) -> None:
             run.earlier = before
 
 
-def checked_study(study: Study, folder: Path | None, device: str) -> Study:
-    """The study as its folder began it. It refuses a run that can't train, or another's folder."""
-    for setting in study.settings.values():
-        choose_engine(setting.spec(0), study.engine, device)
-    if folder is None:
-        return study
-    begun = {n: run_folder.as_begun(folder / "runs" / n, s) for n, s in study.settings.items()}
-    study = replace(study, settings=begun)
-    if run_folder.is_run_folder(folder):
-        raise GatescopeError(f"{folder} is a folder of `train`, not of a study: use another")
-    if (folder / MANIFEST).exists():
-        check_format(read_json(folder / MANIFEST), FORMAT, folder / MANIFEST)
-        check_not_newer(folder)
-    else:
-        check_unused(folder)
-    trained = [path.parent for path in sorted(folder.glob(f"runs/*/{run_folder.MANIFEST}"))]
-    for path in trained:
-        if path.name not in study.settings:
-            raise GatescopeError(
-                f"{folder} holds the setting {path.name!r}, which this study lacks (it has "
-                f"{next(iter(study.settings))!r}): keep that setting, or use another folder"
-            )
-        if (
-            after := study.settings[path.name].after
-        ) and path.parent / after.setting not in trained:
-            raise GatescopeError(
-                f"{path} went on from {after.setting}, whose folder is gone: restore that, or move "
-                "this and all later stages' folders away"
-            )
-        run_folder.saved_engine(path, study.settings[path.name], study.engine)
-    return study
-
-
-def search_table(runs: Mapping[str, Sequence[Run]]) -> pd.DataFrame:
-    """Dev results alone: a search never sees test data or markers."""
-    return pd.DataFrame(
-        {"setting": label} | run.summary() for label, group in runs.items() for run in group
-    )
-
-
-def choose_setting(search: pd.DataFrame, like: tuple[float, float] | None) -> str:
-    """The best mean dev accuracy, then loss; or the mean and deviation nearest to `like`."""
-    whole = search.groupby("setting", sort=False).filter(lambda runs: (runs["failure"] == "").all())
-    if whole.empty:
-        raise GatescopeError(f"every setting of the search failed: {search['failure'].max()}")
-    groups = whole.groupby("setting", sort=False)
-    mean, deviation = groups["dev_accuracy"].mean(), groups["dev_accuracy"].std().fillna(0)
-    distance = np.hypot(mean - like[0], deviation - like[1]) if like else 1 - mean
-    ranks = pd.DataFrame({"distance": distance, "loss": groups["dev_loss"].mean()})
-    return str(ranks.sort_values(["distance", "loss"], kind="stable").index[0])
+def _with_earlier_seeds(runs: Runs, folder: Path) -> Runs:
+    """The results in a folder of `train` are also of the seeds that earlier calls trained."""
+    ((label, now),) = runs.items()
+    before = saved_runs(folder, now[0].setting.task, now[0].setting.architecture)
+    return {label: list({run.seed: run for run in [*before, *now]}.values())}

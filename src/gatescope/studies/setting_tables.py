@@ -8,17 +8,17 @@ import pandas as pd
 from gatescope.analysis.base import Analysis, Detailed
 from gatescope.analysis.scores import Scores
 from gatescope.errors import GatescopeError
+from gatescope.findings.analyses import ANALYSES, DRAWN, needs_first
+from gatescope.findings.results import SUMMARY
 from gatescope.own_code import explain
+from gatescope.settings import flatten
 from gatescope.statistics import Tables
 from gatescope.statistics.tidy import over_seeds
-from gatescope.store.results import SUMMARY
-from gatescope.store.run_folder import flatten
-from gatescope.studies.analyses import ANALYSES, DRAWN, needs_first
 from gatescope.studies.analysis_cache import Found
-from gatescope.studies.carried_tables import LEFT_OUT, Earlier
+from gatescope.studies.carried_tables import LEFT_OUT, CarriedTables
 from gatescope.studies.measuring import FAILED, as_tables, unpacked
 from gatescope.studies.run import Run
-from gatescope.studies.setting import versions
+from gatescope.versions import versions
 
 SCORES = Scores()
 
@@ -32,7 +32,7 @@ class SettingTables:
         runs: Sequence[Run],
         made_by: dict[str, list[str]],
         labels: dict[str, list[str]],
-        earlier: Earlier,
+        earlier: CarriedTables,
     ) -> None:
         self.label, self._runs, self._made_by, self._earlier = label, runs, made_by, earlier
         self._labels = labels

@@ -4,58 +4,32 @@ import json
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from gatescope.analysis.base import Analysis
 from gatescope.analysis.gating.tracking import Measure, Tracking
 from gatescope.errors import GatescopeError, unknown
 from gatescope.files import check_format, read_text
+from gatescope.findings.analyses import choose_analyses
 from gatescope.own_code import own_object
-from gatescope.settings import check_choice, check_count, from_mapping, parse_seeds, say_if_one_seed
-from gatescope.store.run_folder import flatten
-from gatescope.studies.analyses import choose_analyses
+from gatescope.settings import (
+    check_choice,
+    flatten,
+    from_mapping,
+    parse_seeds,
+    say_if_one_seed,
+)
+from gatescope.store.setting import Ending
+from gatescope.store.study_folder import FORMAT
 from gatescope.studies.grid import SECTIONS, Grid
-from gatescope.studies.setting import MOST_EPOCHS, Ending, Setting
+from gatescope.studies.study import Search, Study
 from gatescope.workers.slurm import Slurm
 
-FORMAT = "gatescope-study/1"
-MOST_RUNS = 100_000
 _PRESETS = resources.files("gatescope.studies") / "presets"
-
-
-@dataclass(frozen=True)
-class Search:
-    """Every setting runs these seeds, and dev results pick the one that the study goes on with."""
-
-    seeds: list[int]
-    ending: Ending
-    like: tuple[float, float] | None
-
-
-@dataclass(frozen=True)
-class Study:
-    name: str
-    settings: Mapping[str, Setting]
-    seeds: list[int]
-    endings: Mapping[str, Ending]
-    analyses: tuple[Analysis, ...]
-    engine: str = "auto"
-    search: Search | None = None
-    document: Mapping[str, Any] = field(default_factory=dict)
-    cluster: Slurm | None = None
-    checkpoint_every: int = 1
-
-    @property
-    def most_runs(self) -> int:
-        """The runs of its largest stage."""
-        if self.search:
-            return max(len(self.settings) * len(self.search.seeds), len(self.seeds))
-        return len(self.settings) * len(self.seeds)
 
 
 class _Table(BaseModel):
@@ -124,8 +98,19 @@ def preset_path(name: str) -> Path:
     return Path(str(_PRESETS / f"{name}.toml"))
 
 
+def overrides(seeds: Any, epochs: int | None, task: Any = None) -> dict[str, Any]:
+    """The keys of a study file that a command gives in its place."""
+    say_if_one_seed(seeds)
+    given = {
+        "seeds": None if seeds is None else parse_seeds(seeds),
+        "epochs": epochs,
+        "task": dict(task) if task else None,
+    }
+    return {key: value for key, value in given.items() if value is not None}
+
+
 def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Study:
-    """`overrides` has the file's shape, and its values stand in for the file's."""
+    """Read and check a study. `overrides` has the file's shape, and stands in for its values."""
     as_json = path.suffix == ".json"  # as a folder keeps its study, without the files that it names
     # A task file lies beside the study that names it, but an override is typed where one stands.
     text, folder = (
@@ -177,7 +162,6 @@ def _explain(error: ValidationError) -> str:
 
 def _study(file: _File, document: Mapping[str, Any], folder: Path) -> Study:
     analyses = choose_analyses(dict.fromkeys(file.analyses), folder)
-    check_count("checkpoint_every", file.checkpoint_every, 1, MOST_EPOCHS)
     seeds, grid, search = parse_seeds(file.seeds), _grid(file, folder), None
     say_if_one_seed(file.seeds)
     if file.search:
@@ -186,21 +170,8 @@ def _study(file: _File, document: Mapping[str, Any], folder: Path) -> Study:
         if shared := set(seeds) & set(search.seeds):
             raise GatescopeError(f"seed {min(shared)} is in the search too: give it fresh seeds")
     cluster = None if file.cluster is None else from_mapping(Slurm, file.cluster, "cluster")
-    study = Study(
-        file.name,
-        grid.settings,
-        seeds,
-        grid.endings,
-        analyses,
-        file.engine,
-        search,
-        document,
-        cluster,
-        file.checkpoint_every,
-    )
-    if study.most_runs > MOST_RUNS:
-        raise GatescopeError(f"the study has {study.most_runs:,} runs; the limit is {MOST_RUNS:,}")
-    return study
+    what = file.name, grid.settings, seeds, grid.endings, analyses
+    return Study(*what, file.engine, file.checkpoint_every, search, document, cluster)
 
 
 def _grid(file: _File, folder: Path) -> Grid:

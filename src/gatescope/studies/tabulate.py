@@ -8,17 +8,17 @@ import pandas as pd
 from gatescope.analysis.base import Analysis
 from gatescope.analysis.scores import analysed_seed
 from gatescope.errors import warn
+from gatescope.findings.comparisons import comparisons, usual_pairs
+from gatescope.findings.results import Results
 from gatescope.paper.verdicts import verdicts
-from gatescope.store.results import Results
 from gatescope.studies.analysis_cache import analyse_runs
-from gatescope.studies.carried_tables import LEFT_OUT, Earlier
+from gatescope.studies.carried_tables import LEFT_OUT, CarriedTables
 from gatescope.studies.collapse import with_collapses_marked
-from gatescope.studies.comparisons import comparisons, usual_pairs
 from gatescope.studies.measuring import FAILED
 from gatescope.studies.progress import Bars
 from gatescope.studies.run import Run
-from gatescope.studies.setting import versions
 from gatescope.studies.setting_tables import SCORES, SettingTables
+from gatescope.versions import versions
 from gatescope.workers.local import Workers
 
 
@@ -38,7 +38,7 @@ def tabulate(
         if (scores := found[run][SCORES.name]).outcome:
             run.failure = f"its analysis failed with {scores.reason}"
             bars.say(f"{run.folder}: {run.failure}")
-    earlier = Earlier(last, [each.name for each in analyses])
+    earlier = CarriedTables(last, [each.name for each in analyses])
     described = {label: group[0].setting.describe() for label, group in runs.items()}
     results, parts = Results(name, described, {}, [], versions()), []
     made_by: dict[str, list[str]] = {each.name: [] for each in analyses}

@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from gatescope.models.devices import one_thread
+from gatescope.store.setting import Setting
 from gatescope.studies.run import Run
-from gatescope.studies.setting import Setting
 from gatescope.training import Engine
 from gatescope.waiting import duration
 

@@ -1,16 +1,13 @@
 """A run folder's curves must all be measured alike, though code changes between commands."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from gatescope.analysis.gating.markers import sends_embedding
 from gatescope.analysis.gating.tracking import own_values
 from gatescope.code_digest import code_digest
 from gatescope.errors import GatescopeError
-from gatescope.files import write_json
 from gatescope.models.devices import one_thread
 from gatescope.store.checkpoints import (
     DamagedCheckpoint,
@@ -18,22 +15,19 @@ from gatescope.store.checkpoints import (
     kept_epochs,
     read_checkpoint,
 )
-from gatescope.store.run_folder import EMBED, read_manifest
-from gatescope.store.seed_folder import MANIFEST
+from gatescope.store.older.run_folders import tracked_otherwise
+from gatescope.store.run_folder import add_to_manifest, read_manifest
+from gatescope.store.setting import Setting
 from gatescope.studies.run import Run
-from gatescope.studies.setting import Setting
 from gatescope.waiting import Steps
 
 _CODE = "measures_code"
 
 
-def check_tracked_alike(runs: Sequence[Run]) -> None:
-    """Before a setting's runs train. The caller holds the folder's lock."""
-    if not runs or runs[0].folder is None:
-        return
-    folder, setting = runs[0].folder.parent, runs[0].setting
-    manifest = read_manifest(folder)
-    if EMBED not in manifest and _embedding_counts(setting) and not all(map(_has_ended, runs)):
+def check_tracked_alike(folder: Path, runs: Sequence[Run]) -> None:
+    """Refuse resumed runs whose curves would go on otherwise. The caller holds the lock."""
+    manifest, setting = read_manifest(folder), runs[0].setting
+    if not all(run.status for run in runs) and tracked_otherwise(manifest, setting):
         raise GatescopeError(
             f"{folder} tracked its markers without the embedding as a sender, which can understate "
             "gating, so its curves can't go on: train into another folder"
@@ -44,17 +38,7 @@ def check_tracked_alike(runs: Sequence[Run]) -> None:
         seeds = [seed for seed in sorted(folder.glob("seed-*")) if kept_epochs(seed)]
         _check_measures(folder, seeds if edited else seeds[:1], setting, runs[0].engine.device)
         if edited:
-            write_json(folder / MANIFEST, manifest | {_CODE: code})
-
-
-def _embedding_counts(setting: Setting) -> bool:
-    tracked = setting.tracking.pairs and setting.task.markers() and setting.untrained().heads()
-    return bool(tracked) and sends_embedding(setting.task)
-
-
-def _has_ended(run: Run) -> bool:
-    (copy := replace(run, history=[])).resume()
-    return bool(copy.status)
+            add_to_manifest(folder, {_CODE: code})
 
 
 def _check_measures(folder: Path, seeds: Sequence[Path], setting: Setting, device: str) -> None:

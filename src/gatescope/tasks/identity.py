@@ -60,21 +60,15 @@ def has_rules(task: Task, description: Mapping[str, Any]) -> bool:
 
 
 def check_rules(task: Task, description: Mapping[str, Any], vocabulary: Sequence[Any] = ()) -> None:
-    if not has_rules(task, description):
-        raise GatescopeError(f"it was made with {other_rules(task, vocabulary)}")
-
-
-def check_class_rules(
-    task: Task, description: Mapping[str, Any], vocabulary: Sequence[Any] = ()
-) -> None:
-    """Whatever settings the task has: the digest is of its class with the recorded ones."""
+    """Refuse a task whose class, with the recorded settings, has other rules than the recorded."""
     if RULES not in description or description.get("name") != task.name:
         return
     try:
         task = with_settings(task, description)
     except TypeError:  # its `__init__` takes other things than its settings
         return
-    check_rules(task, description, vocabulary)
+    if not has_rules(task, description):
+        raise GatescopeError(f"it was made with {': '.join(other_rules(task, vocabulary))}")
 
 
 def with_settings(task: Task, description: Mapping[str, Any]) -> Task:
@@ -93,23 +87,23 @@ def is_reordered(task: Task, vocabulary: Sequence[Any]) -> bool:
     return is_own(task) and saved != task.vocabulary and sorted(saved) == sorted(task.vocabulary)
 
 
-def other_rules(task: Task, vocabulary: Sequence[Any] = ()) -> str:
-    """`vocabulary` is the saved one, where there is one."""
+def other_rules(task: Task, vocabulary: Sequence[Any] = ()) -> tuple[str, str]:
+    """What a file was made with if not this task, and the remedy. `vocabulary` is the file's."""
     if is_reordered(task, vocabulary):
         return (
             f"the tokens of the task {task.name} in the order {' '.join(map(str, vocabulary))}. "
-            "The tokens' order in `fields` has changed, and so other sequences are drawn: restore "
-            "it, or train again in another folder"
+            "The tokens' order in `fields` has changed, and so other sequences are drawn",
+            "restore it, or train again in another folder",
         )
     if is_own(task):
         return (
             f"other rules for the task {task.name}. The rules have changed, or the tokens' order "
-            "in `fields` has, so it now gives other sequences or answers: restore them, or train "
-            "again in another folder"
+            "in `fields` has, so it now gives other sequences or answers",
+            "restore them, or train again in another folder",
         )
     return (
-        f"a task of your own, which is called {task.name} but has other rules than gatescope's: "
-        "name it again, with --task FILE.py:CLASS, or in Python task="
+        f"a task of your own, which is called {task.name} but has other rules than gatescope's",
+        "name it again, with --task FILE.py:CLASS, or in Python task=",
     )
 
 

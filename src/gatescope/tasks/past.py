@@ -8,12 +8,13 @@ from typing import Any
 
 from gatescope.errors import GatescopeError
 from gatescope.own_code import is_own
-from gatescope.settings import LARGEST_SEED, check_count, check_number, sections_of
+from gatescope.settings import LARGEST_SEED, check_count, check_number
 from gatescope.tasks.base import Task
 from gatescope.tasks.identity import RULES, has_rules, recorded, with_settings
 from gatescope.tasks.registry import TASKS, saved_task
 
 USUAL_SEQUENCES = 100_000
+PAST = "past"  # its key in a file
 
 
 @dataclass(frozen=True)
@@ -100,14 +101,3 @@ def _task(entry: Mapping[str, Any], own: Task) -> Task | AbsentTask:
     vocabulary = tuple(map(str, entry.get("vocabulary", own.vocabulary)))
     context = int(entry.get("context", own.context))
     return AbsentTask(json.dumps(described, default=str), vocabulary, context)
-
-
-def older_record(task: Mapping[str, Any], run: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The record for a file that has none, from its run's `training` and `mix` settings.
-
-    Each task of a mix is given all the sequences, of which it had some.
-    """
-    training = {"sequences": USUAL_SEQUENCES, "data_seed": 0, **run.get("training", {})}
-    parts = ({**task, **changes} for changes in sections_of(run.get("mix") or {}))
-    mixed = [{"task": each, "mixed_into": task, **training} for each in parts]
-    return [{"task": task, **training}, *mixed]

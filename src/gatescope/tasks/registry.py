@@ -11,16 +11,18 @@ from gatescope.settings import check_choice, from_mapping
 from gatescope.tasks.base import Task
 from gatescope.tasks.checker import check_task
 from gatescope.tasks.flip_flop import FlipFlop
-from gatescope.tasks.identity import check_class_rules
+from gatescope.tasks.identity import check_rules
 from gatescope.tasks.reference_back import ReferenceBack
 from gatescope.tasks.sir2 import SIR2
 
 TASKS: dict[str, type[Task]] = {task.name: task for task in (ReferenceBack, SIR2, FlipFlop)}
 
 
-def make_task(description: Mapping[str, Any], folder: Path = Path()) -> Task:
+def make_task(description: Task | Mapping[str, Any] | None, folder: Path = Path()) -> Task:
     """The task that a user asks for. The name `FILE.py:CLASS` runs that file, found in `folder`."""
-    settings = dict(description)
+    if isinstance(description, Task):
+        return description
+    settings = dict(description or {})
     name = settings.pop("name", ReferenceBack.name)
     if not names_file(name):
         check_choice("task", name, TASKS)
@@ -66,9 +68,15 @@ def changed_task(task: Task, change: Task | Mapping[str, Any]) -> Task:
 
 
 def saved_task(
-    description: Mapping[str, Any], asked: Mapping[str, Any], vocabulary: Sequence[Any] = ()
+    description: Mapping[str, Any],
+    asked: Task | Mapping[str, Any] | None = None,
+    vocabulary: Sequence[Any] = (),
 ) -> Task:
     """The task that a saved file describes, with a user's options. Only those can name code."""
+    if isinstance(asked, Task):
+        check_rules(asked, description, vocabulary)
+        return asked
+    asked = asked or {}
     name, own = description.get("name"), asked.get("name")
     if names_file(own):
         cls = own_class(str(own), Task, "task", Path())
@@ -83,5 +91,5 @@ def saved_task(
         )
     known = {key: value for key, value in description.items() if key in cls.__dataclass_fields__}
     task = make_task({**known, "name": name, **asked})
-    check_class_rules(task, description, vocabulary)  # other settings are for the caller to refuse
+    check_rules(task, description, vocabulary)  # other settings are for the caller to refuse
     return task

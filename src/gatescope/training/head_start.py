@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,6 @@ from gatescope.models import Architecture, Subject, Transformer, Weights
 from gatescope.models.carrying import carried
 from gatescope.own_code import is_own
 from gatescope.settings import check_choice, check_flag
-from gatescope.store.as_trained import as_trained
-from gatescope.store.model_file import load, locate
 from gatescope.tasks import Task
 
 ALL = "all"
@@ -119,8 +116,7 @@ class StartFrom:
         if self.freeze and self.layers in ("none", ALL):
             raise GatescopeError(f'freeze needs a layer to hold fixed, not "{self.layers}"')
 
-    def read(self, task: Task, architecture: Architecture, folder: Path) -> Subject:
-        """The model to start from."""
+    def check_layers(self, architecture: Architecture) -> None:
         if self.layers != ALL and not isinstance(architecture, Transformer):
             raise GatescopeError(
                 f"[start] takes single layers from Transformers, not from {architecture.kind}: "
@@ -129,4 +125,3 @@ class StartFrom:
         if isinstance(architecture, Transformer) and self.layers not in ("none", ALL):
             for layer in self.layers.split("+"):
                 check_choice("layer", layer, [f"L{index}" for index in range(architecture.layers)])
-        return as_trained(load, locate(self.model, folder), task, architecture)

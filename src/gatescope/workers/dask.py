@@ -18,7 +18,7 @@ import cloudpickle
 
 from gatescope.errors import GatescopeError
 from gatescope.extras import cluster_module
-from gatescope.studies.setting import versions
+from gatescope.versions import PACKAGES, versions
 from gatescope.workers.call_processes import call_in_child
 from gatescope.workers.local import KEPT_DYING, Workers, attempt
 from gatescope.workers.slurm import Slurm
@@ -218,7 +218,7 @@ def _must_match() -> dict[str, str]:
     """Pickled code holds within a minor version of Python. `+cpu` only names a build."""
     own = versions()
     python = {"python": ".".join(own["python"].split(".")[:2])}
-    return {n: own[n].partition("+")[0] for n in ("gatescope", "torch", "numpy", "numba")} | python
+    return {n: own[n].partition("+")[0] for n in PACKAGES} | python
 
 
 def _work(call: bytes, expected: Mapping[str, str]) -> bytes:

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from gatescope.findings.results import Results
 from gatescope.reports.display.sequences import Strip, shade, share_text
-from gatescope.store.results import Results
 
 _CHECKED_ROWS = 20
 _PANEL = "background:#fff;color:#1f2430;padding:8px 12px;font:13px/1.4 system-ui,sans-serif"

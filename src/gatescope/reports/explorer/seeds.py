@@ -16,8 +16,10 @@ from gatescope.reports.measures import by_gating, tracked_markers
 from gatescope.reports.phrases import percent, words
 from gatescope.reports.view import Shelf, View
 from gatescope.store.opening import load
-from gatescope.studies.saved_models import final_file, seed_folder
-from gatescope.studies.setting import Setting
+from gatescope.store.origin import Origin
+from gatescope.store.seed_folder import final_file
+from gatescope.store.setting import Setting
+from gatescope.store.study_folder import seed_folder
 from gatescope.training import choose_engine
 
 MOST_SEEDS = 100
@@ -74,11 +76,12 @@ def _final(view: View, shelf: Shelf, setting: Setting, seed: int) -> Frame | Non
     """The model that the tables are about: a run may have been trained further since."""
     folder, epochs = _folder(view, shelf, seed), int(_run(view, seed)["epochs"])
     name = f"{_stem(view, seed)}.safetensors"
-    if path := final_file(shelf.folder, view.label, seed, epochs):
+    origin = Origin.of(setting, seed, _run(view, seed)["engine"])
+    if path := final_file(folder, origin, epochs):
         with suppress(GatescopeError):  # its checkpoint may still be whole
             weights = load(path, setting.task, setting.architecture).weights
             return Frame(weights, name, path.relative_to(shelf.folder).as_posix(), epochs)
-    state = checkpoint(folder, epochs)
+    state = checkpoint(folder, epochs, origin)
     return Frame(state.weights, name, epoch=epochs) if state else None
 
 
@@ -93,7 +96,8 @@ def _earlier(view: View, shelf: Shelf, setting: Setting, seed: int, most: int) -
     # An epoch of any other engine takes too long to train again for a picture.
     engine = choose_engine(spec, "tables") if shelf.replays and run["engine"] == "tables" else None
     fine = [epoch for epoch in fine if epoch < run["epochs"]]
-    states = snapshots(_folder(view, shelf, seed), spec, int(run["epochs"]), fine, engine, most)
+    origin = Origin.of(setting, seed, run["engine"])
+    states = snapshots(_folder(view, shelf, seed), origin, int(run["epochs"]), fine, engine, most)
     return [
         Frame(
             state.weights,

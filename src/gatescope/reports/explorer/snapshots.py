@@ -7,22 +7,22 @@ from pathlib import Path
 import numpy as np
 
 from gatescope.errors import GatescopeError
-from gatescope.store.checkpoints import checkpoint_path, kept_epochs, read_checkpoint
-from gatescope.studies.saved_models import check_belongs, states_at
-from gatescope.training import Engine, RunSpec, State
+from gatescope.store.checkpoints import DamagedCheckpoint, kept_epochs, saved_state
+from gatescope.store.origin import Origin
+from gatescope.studies.replay import states_at
+from gatescope.training import Engine, State
 
 MOST_CHECKPOINTS = 20
 MOST_REPLAYED = 3  # epochs
 PARTS = 8  # of a replayed epoch
 
 
-def checkpoint(folder: Path, epoch: int) -> State | None:
+def checkpoint(folder: Path, epoch: int, origin: Origin) -> State | None:
+    """The state after an epoch; none if its checkpoint is missing or damaged."""
     try:
-        state, _, said = read_checkpoint(path := checkpoint_path(folder, epoch))
-    except GatescopeError:
+        return saved_state(folder, epoch, origin)
+    except DamagedCheckpoint:
         return None
-    check_belongs(path, said, folder, epoch=epoch)
-    return state
 
 
 def transition_epochs(centre: float, width: float) -> list[int]:
@@ -33,7 +33,7 @@ def transition_epochs(centre: float, width: float) -> list[int]:
 
 def snapshots(
     folder: Path,
-    spec: RunSpec,
+    origin: Origin,
     epochs: int,
     fine: Sequence[int],
     engine: Engine | None,
@@ -43,26 +43,27 @@ def snapshots(
 
     Those have first call on the room, and checkpoints fill the rest.
     """
-    saved, replayed = [epoch for epoch in kept_epochs(folder) if epoch < epochs], list[State]()
+    kept, replayed = kept_epochs(folder), list[State]()
+    saved = [epoch for epoch in kept if epoch < epochs]
     # Two places are for the untrained model, and the checkpoint that ends the replayed epochs.
     fine = fine[: max(most - 2, 0) // PARTS]
     for epoch in fine:
-        if engine and checkpoint(folder, epoch) and checkpoint(folder, epoch + 1):
-            replayed += _between(folder, spec, engine, epoch)
+        if engine and epoch in kept and epoch + 1 in kept:
+            replayed += _between(folder, origin, engine, epoch)
     ends = [each for each in dict.fromkeys([0, *fine, *(e + 1 for e in fine)]) if each in saved]
     others, room = [e for e in saved if e not in ends], min(MOST_CHECKPOINTS, most - len(replayed))
     if len(others) > (left := max(room - len(ends), 0)):
         # Squares are dense early, where models change most.
         others = [others[int(index)] for index in (np.arange(left) / left) ** 2 * len(others)]
-    found = (checkpoint(folder, epoch) for epoch in [*dict.fromkeys(ends + others)][:room])
+    found = (checkpoint(folder, epoch, origin) for epoch in [*dict.fromkeys(ends + others)][:room])
     return sorted([*filter(None, found), *replayed], key=lambda state: state.step)
 
 
-def _between(folder: Path, spec: RunSpec, engine: Engine, epoch: int) -> list[State]:
+def _between(folder: Path, origin: Origin, engine: Engine, epoch: int) -> list[State]:
     """The states within an epoch; none, if it does not repeat exactly here."""
-    steps = spec.training.steps_per_epoch
+    steps = origin.spec.training.steps_per_epoch
     stops = {epoch * steps + math.ceil(steps * part / PARTS) for part in range(1, PARTS + 1)}
     try:
-        return states_at(folder, spec, engine, stops)[:-1]
+        return states_at(folder, origin, engine, stops)[:-1]
     except GatescopeError:
         return []

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+from gatescope.findings.results import Results
 from gatescope.reports.blocks import Section
 from gatescope.reports.sections import (
     alternatives,
@@ -36,7 +37,6 @@ from gatescope.reports.sections import (
     unmeasured,
 )
 from gatescope.reports.view import View
-from gatescope.store.results import Results
 
 Source = TypeVar("Source", Results, View)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from gatescope.findings.results import Results
 from gatescope.paper import wording
 from gatescope.paper.claims import CLAIMS, PERFECT_MODEL
 from gatescope.paper.verdicts import FEWEST_SEEDS
@@ -11,7 +12,6 @@ from gatescope.reports.phrases import count
 from gatescope.reports.sections.audit import MEANINGS, NARROW_ONLY
 from gatescope.reports.sections.comparison import MOST_AT_A_GLANCE
 from gatescope.reports.view import View, views
-from gatescope.store.results import Results
 
 _ABOUT = {claim.id: claim.about for claim in CLAIMS}
 _MEASURED = Comparison([("What is measured", Cell("Paper"), Cell("Ours"))])

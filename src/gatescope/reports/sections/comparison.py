@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from gatescope.findings.results import Results
 from gatescope.paper.verdicts import REPLICATED
 from gatescope.reports import figures
 from gatescope.reports.blocks import WIDTH, Block, Cell, Plot, Row, Section, Table, Text
@@ -13,7 +14,6 @@ from gatescope.reports.sections import gating
 from gatescope.reports.view import View, views
 from gatescope.statistics import number
 from gatescope.statistics.seeds import least_p
-from gatescope.store.results import Results
 
 MOST_AT_A_GLANCE = 4  # settings that the opening has room to draw apart
 _LEVEL = 0.05

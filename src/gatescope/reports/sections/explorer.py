@@ -8,7 +8,7 @@ from gatescope.reports.explorer.rules import BYTES_PER_CELL, MOST_CELLS
 from gatescope.reports.explorer.seeds import MOST_SEEDS, chosen_seeds
 from gatescope.reports.phrases import count, listing
 from gatescope.reports.view import View
-from gatescope.studies.setting import Setting
+from gatescope.store.setting import Setting
 
 _TITLE = "Try it live"
 _LEAD = (

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from gatescope.findings.results import Results
 from gatescope.reports.blocks import Block, Cell, Row, Section, Table, Text
 from gatescope.reports.phrases import words
-from gatescope.store.results import Results
-from gatescope.store.run_folder import flatten
+from gatescope.settings import flatten
 
 _CHOICE = (
     "The seed that is shown up close is the typical one: of the perfect seeds' commonest kind, it "

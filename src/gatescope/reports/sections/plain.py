@@ -4,13 +4,13 @@ from typing import Any
 
 import pandas as pd
 
+from gatescope.findings.analyses import DRAWN
+from gatescope.findings.comparisons import MOST_MEASURES
+from gatescope.findings.results import SUMMARY
 from gatescope.reports.blocks import MOST_ROWS, Block, Row, Section, Table, Text
 from gatescope.reports.phrases import count, estimate, significant, words
 from gatescope.reports.view import View
 from gatescope.statistics.tidy import MOST_MEANS
-from gatescope.store.results import SUMMARY
-from gatescope.studies.analyses import DRAWN
-from gatescope.studies.comparisons import MOST_MEASURES
 
 MOST_COLUMNS = 30
 _NOTE = "Means over the seeds in which a measure is finite. Brackets are 95% intervals."

@@ -3,10 +3,10 @@
 from functools import partial
 
 from gatescope.analysis.dynamics.plateau import median_ends
+from gatescope.findings.results import Results
 from gatescope.reports.blocks import Plot, Row, Section, Table
 from gatescope.reports.figures.plateaus import plateau_ends
 from gatescope.reports.phrases import estimate, fixed, listing
-from gatescope.store.results import Results
 
 _KEY = (
     "The plateau ends when the training loss first falls below a fifth of that of knowing only "

@@ -4,11 +4,11 @@ from functools import partial
 
 import pandas as pd
 
+from gatescope.findings.results import Results
 from gatescope.reports import figures
 from gatescope.reports.blocks import Block, Cell, Plot, Row, Section, Table
 from gatescope.reports.phrases import count, fixed, percent
 from gatescope.statistics import number
-from gatescope.store.results import Results
 
 _COLUMNS = (
     "Setting",

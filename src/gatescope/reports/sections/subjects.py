@@ -8,12 +8,12 @@ import pandas as pd
 from gatescope.analysis.dynamics.learning import CRITERION, RISE
 from gatescope.analysis.dynamics.side_by_side import side_by_side
 from gatescope.analysis.representations.traffic import TASK
+from gatescope.findings.results import Results
 from gatescope.reports.blocks import Block, Cell, Plot, Row, Section, Table, Text
 from gatescope.reports.figures.decoding import decoding
 from gatescope.reports.figures.traffic import traffic
 from gatescope.reports.phrases import estimate, listing, percent, proportion, words
 from gatescope.statistics.seeds import UNIT, seed_mean
-from gatescope.store.results import Results
 
 _MOST_DRAWN = 6
 _MOST_ABREAST = 4  # settings in a table that fits the page

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
+from gatescope.findings.results import Results
 from gatescope.reports.blocks import Cell, Row, Section, Table, badge
 from gatescope.reports.phrases import sentence
 from gatescope.settings import seeds_text
-from gatescope.store.results import Results
 
 _LEAD = "The tables and counts on this page leave out these seeds, for these analyses alone."
 

@@ -1,30 +1,23 @@
-"""What to train: a setting, its seeds, and when each run ends."""
+"""A setting, which is what a run folder's seeds have in common, and when each run ends."""
 
-import platform
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from importlib import metadata
 from typing import Any
 
 from gatescope.analysis.gating.tracking import Measure, Tracking, own_values
 from gatescope.errors import GatescopeError, warn
 from gatescope.models import Architecture, Subject
-from gatescope.models.registry import OwnModel
-from gatescope.settings import as_mapping, check_count, check_number, from_mapping
-from gatescope.store.model_file import saved_architecture
+from gatescope.models.registry import OwnModel, saved_architecture
+from gatescope.settings import as_mapping, check_count, check_number, describe, from_mapping
 from gatescope.tasks import Task
 from gatescope.tasks.identity import recorded
-from gatescope.tasks.past import Past, older_record, read_past, record_of, spoilt_conditions
+from gatescope.tasks.past import PAST, Past, read_past, record_of, spoilt_conditions
 from gatescope.tasks.registry import saved_task
 from gatescope.training import Probe, Row, RunSpec, Training
 from gatescope.training.head_start import ALL, HeadStart
 from gatescope.training.mixing import Mix, counts, describe_mix, saved_mix
 
 MOST_EPOCHS = 9999
-PAST = "past"
-OPTIONAL_SECTIONS = "start", "after", "mix"
-Described = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -81,7 +74,7 @@ class Setting:
         model: OwnModel = None,
     ) -> "Setting":
         """The inverse of `describe`. A user's own task and model must be given again."""
-        task = task if isinstance(task, Task) else saved_task(described["task"], task or {})
+        task = saved_task(described["task"], task)
         after = described.get("after")
         return cls(
             task,
@@ -129,33 +122,28 @@ class Setting:
         return RunSpec(self.task, self.architecture, self.training, seed, *begun)
 
     def parts(self) -> dict[str, Any]:
-        """By their names in files."""
+        """Its groups of settings, by their names in files."""
         data = _Data(self.training.sequences, self.training.data_seed)
-        return {
+        parts = {
             "task": self.task,
             "model": self.architecture,
             "training": data if self.architecture.learns_from_reward else self.training,
             "tracking": self.tracking,
+            "start": self.start and self.start.describe(),
+            "after": self.after and as_mapping(self.after),
+            "mix": describe_mix(self.task, self.mix),
         }
+        return {name: part for name, part in parts.items() if part}
 
     def describe(self) -> dict[str, dict[str, Any]]:
-        named = {"task": recorded(self.task), "model": self.architecture.describe()}
-        named["tracking"] = {n: x for n, x in as_mapping(self.tracking).items() if x is not None}
-        named |= {"start": self.start.describe()} if self.start else {}
-        named |= {"after": as_mapping(self.after)} if self.after else {}
-        named |= {"mix": describe_mix(self.task, self.mix)} if self.mix else {}
-        named |= {PAST: {"lessons": record_of(self.earlier)}} if self.goes_on else {}
-        return {name: as_mapping(part) for name, part in self.parts().items()} | named
-
-
-def with_past(described: Described, find: Callable[[str], Described | None]) -> Described:
-    """An older stage's description, with its past from the earlier stages that `find` gives."""
-    if PAST in described or "after" not in described:
-        return described
-    if not (before := find(described["after"]["setting"])):
-        return described
-    lessons = with_past(before, find).get(PAST, {}).get("lessons", [])
-    return described | {PAST: {"lessons": lessons + older_record(before["task"], before)}}
+        """Its settings as a file holds them."""
+        found = {
+            n: part if isinstance(part, dict) else describe(part)
+            for n, part in self.parts().items()
+        }
+        found["task"] = recorded(self.task)
+        found["tracking"] = {n: x for n, x in found["tracking"].items() if x is not None}
+        return found | ({PAST: {"lessons": record_of(self.earlier)}} if self.goes_on else {})
 
 
 @dataclass(frozen=True)
@@ -195,16 +183,3 @@ def best_epoch(history: Sequence[Sequence[Row]], among: Iterable[int], goes_on: 
     return max(
         ends, key=lambda e: (goes_on or e > 0, ends[e]["dev_accuracy"], -ends[e]["dev_loss"], e)
     )
-
-
-def versions() -> dict[str, str]:
-    return dict(_versions())
-
-
-@cache
-def _versions() -> dict[str, str]:
-    packages = ("gatescope", "torch", "numpy", "numba")
-    return {name: metadata.version(name) for name in packages} | {
-        "python": platform.python_version(),
-        "machine": platform.machine(),
-    }

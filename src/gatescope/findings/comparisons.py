@@ -2,17 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from gatescope.analysis.gating.tracking import OWN
+from gatescope.findings.analyses import DETAILED, DRAWN
+from gatescope.findings.results import Results
 from gatescope.statistics.seeds import difference, holm, paired_difference
 from gatescope.statistics.tidy import COLLAPSED, by_run, finite
-from gatescope.studies.analyses import DETAILED, DRAWN
-
-if TYPE_CHECKING:
-    from gatescope.store.results import Results
 
 MOST_ALL_PAIRS = 4  # settings; with more, each is set against the first
 MOST_MEASURES = 50  # of a table
@@ -26,7 +23,7 @@ def usual_pairs(labels: Sequence[str]) -> list[tuple[str, str]]:
     return [(later, earlier) for earlier, later in combinations(labels, 2)]
 
 
-def comparisons(results: "Results", pairs: Iterable[tuple[str, str]]) -> pd.DataFrame:
+def comparisons(results: Results, pairs: Iterable[tuple[str, str]]) -> pd.DataFrame:
     """A row per pair and measure. `p_holm` corrects for the number of rows that have a p.
 
     Stages that come from the same models are `paired`: each seed is set against itself.
@@ -51,12 +48,12 @@ def comparisons(results: "Results", pairs: Iterable[tuple[str, str]]) -> pd.Data
     return found.assign(p_holm=pd.Series(holm(tested.to_numpy(float)), tested.index, float))
 
 
-def _first_stage(results: "Results", label: str) -> str:
+def _first_stage(results: Results, label: str) -> str:
     after = results.settings.get(label, {}).get("after")
     return _first_stage(results, after["setting"]) if after else label
 
 
-def _measured(results: "Results") -> dict[tuple[str, str], dict[str, pd.Series]]:
+def _measured(results: Results) -> dict[tuple[str, str], dict[str, pd.Series]]:
     """Each setting's finite values by seed, for each table and measure."""
     tables, run = results.tables, ["setting", "seed"]
     scored = tables["runs"].dropna(subset="accuracy")

@@ -38,6 +38,7 @@ _CLASSES = (
 ANALYSES: dict[str, Analysis] = {
     cls.name: cls() for cls in (resolve_name(f"gatescope.{name}") for name in _CLASSES)
 }
+OF_TRAIN = "audit", "attention", "claims"  # for the report of a folder of `train`
 DETAILED = [each for each in (Scores(), *ANALYSES.values()) if isinstance(each, Detailed)]
 # Any other table is averaged over seeds, compared between settings, and gets a plain section.
 DRAWN = {"settings", "runs", "curves", "search", "comparisons", "unmeasured"}.union(

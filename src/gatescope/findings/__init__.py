@@ -1,0 +1,1 @@
+"""What a study finds: the analyses that it can name, their tables, and comparisons."""

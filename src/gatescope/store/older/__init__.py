@@ -1,0 +1,1 @@
+"""What earlier versions wrote, read into today's records. No other package knows of it."""

@@ -1,0 +1,201 @@
+"""A finished folder, opened: its tables, and its models at any step."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from gatescope.errors import GatescopeError, unknown, warn
+from gatescope.files import read_json
+from gatescope.findings.analyses import OF_TRAIN, choose_analyses
+from gatescope.findings.comparisons import comparisons
+from gatescope.findings.results import Results
+from gatescope.models import Subject
+from gatescope.models.registry import OwnModel
+from gatescope.settings import check_count, check_number, seeds_text
+from gatescope.store import results, run_folder, study_folder
+from gatescope.store.checkpoints import kept_epochs
+from gatescope.store.locking import locked
+from gatescope.store.opening import load
+from gatescope.store.origin import Origin
+from gatescope.store.record import OwnTask, Record
+from gatescope.store.seed_folder import final_file
+from gatescope.store.setting import Setting
+from gatescope.studies.collapse import warn_of_collapse
+from gatescope.studies.progress import Bars
+from gatescope.studies.replay import states_at
+from gatescope.studies.saved_runs import saved_runs
+from gatescope.studies.tabulate import tabulate
+from gatescope.tasks import Task
+from gatescope.training.choice import ENGINES
+from gatescope.workers.local import Workers, worker_count
+
+
+@dataclass(eq=False, repr=False)
+class SavedResults(Results):
+    """Results with their `folder`, and the user's own task and model for each setting."""
+
+    folder: Path = Path()
+    own_tasks: Mapping[str, Task] = field(default_factory=dict)
+    own_models: Mapping[str, OwnModel] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, found: Results, folder: Path, settings: Mapping[str, Setting]) -> Self:
+        """The results of a study that has just run with these settings."""
+        tasks = {label: each.task for label, each in settings.items()}
+        models = {label: each.architecture for label, each in settings.items()}
+        return cls(**vars(found), folder=folder.resolve(), own_tasks=tasks, own_models=models)
+
+    @classmethod
+    def open(cls, folder: Path, task: OwnTask | str, model: OwnModel = None) -> Self:
+        """Open what `train`, `study` or `replicate` saved. It trains nothing and writes nothing."""
+        task = {"name": task} if isinstance(task, str) else task
+        if run_folder.is_run_folder(folder):
+            return cls._of_train(folder, task, model, (), 1, Bars(False))
+        found = _of_study(folder)
+        records = {
+            label: _record(found, folder, label) for label in found.settings if task or model
+        }
+        models = {label: record.own_model(model) for label, record in records.items()}
+        tasks = _own_tasks(records, task)
+        return cls(**vars(found), folder=folder.resolve(), own_tasks=tasks, own_models=models)
+
+    @classmethod
+    def to_report(
+        cls, folder: Path, task: OwnTask, model: OwnModel, workers: int | None, bars: Bars
+    ) -> Self:
+        """Open a study's results. A folder of `train` is analysed first, and that is saved."""
+        if not run_folder.is_run_folder(folder):
+            return cls.open(folder, task, model)
+        with locked(folder):
+            results.check_not_newer(folder)
+            found = cls._of_train(folder, task, model, OF_TRAIN, workers, bars)
+            results.write_results(found, folder)
+        return cls.of(_of_study(folder), folder, {"main": found.setting("main")})
+
+    @classmethod
+    def _of_train(
+        cls,
+        folder: Path,
+        task: OwnTask,
+        model: OwnModel,
+        analyses: Iterable[str],
+        workers: int | None,
+        bars: Bars,
+    ) -> Self:
+        """Tabulate every seed. To ask for `analyses`, hold the folder's lock: they are kept."""
+        runs, chosen = saved_runs(folder, task, model), choose_analyses(analyses)
+        if not any(run.begun for run in runs):
+            raise GatescopeError(
+                f"{folder} holds no checkpoint to begin from, and results are made from those"
+            )
+        name, last = folder.resolve().name, results.last_results(folder)
+        with Workers(worker_count(workers, len(runs), "cpu")) as pool:
+            found = tabulate(name, {"main": runs}, chosen, pool, bars, last, bool(chosen))
+        warn_of_collapse(runs)
+        return cls.of(found, folder, {"main": runs[0].setting})
+
+    def setting(self, label: str) -> Setting:
+        own = self.own_tasks.get(label), self.own_models.get(label)
+        return Setting.saved(self.settings[label], *own)
+
+    def model(
+        self,
+        seed: int | None = None,
+        epoch: float | None = None,
+        setting: str | None = None,
+        *,
+        step: int | None = None,
+    ) -> Subject:
+        """The final model of a seed, by default the analysed one; or that of an `epoch` or `step`.
+
+        Between two checkpoints it is trained again, exactly. An epoch of 2.5 is the nearest step.
+        """
+        label = self._label(setting)
+        seed, run = self._run(label, seed)
+        made, folder = self.setting(label), study_folder.seed_folder(self.folder, label, seed)
+        if run_folder.is_run_folder(folder.parent):
+            run_folder.check_made_with(folder.parent, made)
+        per_epoch, epochs = made.training.steps_per_epoch, int(run["epochs"])
+        if epoch is not None and step is not None:
+            raise GatescopeError("give `epoch` or `step`, not both")
+        if epoch is not None:
+            check_number("epoch", epoch, 0, epochs)
+            step = round(epoch * per_epoch)
+        if step is None and run["failure"]:
+            raise GatescopeError(f"seed {seed} has no final model: {run['failure']}")
+        step = epochs * per_epoch if step is None else step
+        check_count("step", step, 0, epochs * per_epoch)
+        origin, kept = Origin.of(made, seed, run["engine"]), kept_epochs(folder)
+        final = step == epochs * per_epoch and epochs not in kept
+        if final and (file := final_file(folder, origin, epochs)):
+            return load(file, made.task, made.architecture)
+        if kept:
+            (state,) = states_at(folder, origin, ENGINES[run["engine"]](), [int(step)])
+            return origin.spec.model(state.weights)
+        raise GatescopeError(
+            f"{self.folder} keeps no checkpoint of seed {seed}, and so not this model"
+        )
+
+    def compare(self, setting: str, versus: str) -> pd.DataFrame:
+        """One setting's mean less another's, with its interval and p, for each measure."""
+        if self._label(setting) == self._label(versus):
+            raise GatescopeError(f"name two settings to compare, not {setting!r} twice")
+        if not (absent := [each for each in (setting, versus) if each not in self.analysed]):
+            return comparisons(self, [(setting, versus)])
+        raise GatescopeError(f"no seed of {absent[0]} was scored on test, so it can't be compared")
+
+    def _label(self, setting: str | None) -> str:
+        labels = list(self.tables["runs"]["setting"].unique())
+        if setting is None and len(labels) > 1:
+            raise GatescopeError(
+                f"there are several settings: name one of {'; '.join(labels[:20])}"
+            )
+        if setting is not None and setting not in list(self.settings):
+            raise unknown("setting", setting, self.settings)
+        return setting or labels[0]
+
+    def _run(self, label: str, seed: int | None) -> tuple[int, pd.Series]:
+        runs = pd.concat(self.tables[name] for name in ("runs", "search") if name in self.tables)
+        runs = runs[runs["setting"] == label].set_index("seed")
+        seed = self.analysed.get(label) if seed is None else seed
+        if isinstance(seed, bool) or not isinstance(seed, Integral) or seed not in runs.index:
+            lacks = "no analysed seed" if seed is None else f"no seed {seed!r}"
+            raise GatescopeError(f"{label} has {lacks}: name one of {seeds_text(runs.index)}")
+        return int(seed), runs.loc[seed]
+
+
+def _of_study(folder: Path) -> Results:
+    asked = folder / study_folder.MANIFEST
+    if not (folder / results.MANIFEST).exists():
+        if asked.exists():
+            raise GatescopeError(f"the study in {folder} has not finished: run it again")
+        raise GatescopeError(f"{folder} holds nothing that train, study or replicate saved")
+    saved = results.read_results(folder)
+    if asked.exists() and read_json(asked) != saved.study:
+        warn(f"the last study in {folder} has not finished: these results are of the one before")
+    return saved
+
+
+def _record(found: Results, folder: Path, label: str) -> Record:
+    """The run folder's record, which says most, unless only the tables were kept."""
+    runs = study_folder.run_folder_of(folder, label)
+    kept = run_folder.is_run_folder(runs)
+    return run_folder.folder_record(runs) if kept else Record(found.settings[label])
+
+
+def _own_tasks(records: Mapping[str, Record], given: OwnTask) -> dict[str, Task]:
+    """The user's task, for each setting that is of it. Two may differ only in their rules."""
+    tasks, differences = {}, []
+    for label, record in records.items():
+        if task := record.own_task(given):
+            if found := record.difference({"task": task}):
+                differences.append(found)
+            else:
+                tasks[label] = task
+    if differences and not tasks:
+        raise GatescopeError(differences[0].sentence("give the task that it was made with"))
+    return tasks
