@@ -33,7 +33,7 @@ from gatescope.studies.progress import Bars
 from gatescope.studies.saved_runs import open_runs
 from gatescope.tasks import ReferenceBack
 from gatescope.training import Progress, RunSpec, State, choose_engine, train_epoch
-from gatescope.workers import call_processes
+from gatescope.workers import children
 from gatescope.workers.dask import ClusterWorkers
 
 
@@ -133,6 +133,6 @@ def _pretend(address: str, key: Path, count: int, epoch: Progress, seconds: floa
     with (
         dask.config.set({f"distributed.{name}": value for name, value in calm.items()}),
         patch.multiple(legs, train_epoch=train, begin=begin, monotonic=lambda: clock),
-        patch.object(call_processes, "call_in_child", call_here),
+        patch.object(children, "call_in_child", call_here),
     ):
         asyncio.run(serve())

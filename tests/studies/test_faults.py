@@ -57,7 +57,7 @@ class Started:
             elif fault == "Ctrl-C":
                 os.killpg(self.process.pid, signal.SIGINT)
             else:
-                workers = [p for p in self.members() if "popen_loky" in " ".join(p.cmdline())]
+                workers = [p for p in self.members() if "workers.children" in " ".join(p.cmdline())]
                 for worker in workers[:1]:
                     worker.kill()
 

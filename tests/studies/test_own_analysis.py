@@ -168,7 +168,7 @@ def test_two_analyses_never_share_a_table(run):
 
 @pytest.mark.full
 def test_one_that_kills_its_worker_costs_no_other(run, monkeypatch):
-    monkeypatch.setattr("gatescope.workers.local._ATTEMPTS", 1)
+    monkeypatch.setattr("gatescope.workers.children._ATTEMPTS", 1)
     fatal = define("Fatal", "import os\nreturn {'fine': run.seed or os._exit(1)}")
     with pytest.warns(
         gs.GatescopeWarning, match="fatal failed in 1 of 2 runs: its worker kept dying"

@@ -260,7 +260,7 @@ def test_a_call_whose_worker_is_killed_is_made_again(tmp_path):
 
 
 def test_a_call_that_always_kills_its_worker_fails_alone(monkeypatch):
-    monkeypatch.setattr("gatescope.workers.local._ATTEMPTS", 2)
+    monkeypatch.setattr("gatescope.workers.children._ATTEMPTS", 2)
     with Workers(2) as workers:
         workers.submit("innocent", partial(time.sleep, 2))
         workers.submit("guilty", partial(os._exit, 1))

@@ -25,7 +25,7 @@ with Workers(2) as workers:
 @pytest.mark.full
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_leaves_no_worker_and_no_semaphore(send, number):
+def test_a_signal_leaves_no_worker(send, number):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", SCRIPT], start_new_session=True, **pipes) as run:
         assert run.stdout.readline() == "working\n"

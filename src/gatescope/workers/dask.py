@@ -19,8 +19,8 @@ import cloudpickle
 from gatescope.errors import GatescopeError
 from gatescope.extras import cluster_module
 from gatescope.versions import PACKAGES, versions
-from gatescope.workers.call_processes import call_in_child
-from gatescope.workers.local import KEPT_DYING, Workers, attempt
+from gatescope.workers.children import call_in_child
+from gatescope.workers.local import Workers, answer_to, result_in
 from gatescope.workers.slurm import Slurm
 from gatescope.workers.slurm_jobs import SlurmJobs
 
@@ -77,8 +77,7 @@ class ClusterWorkers(Workers):
         while self._awaited:
             try:
                 future = self._next_done()
-                answer = future.result()
-                result = GatescopeError(KEPT_DYING) if answer is None else pickle.loads(answer)
+                result = result_in(future.result())
             except distributed.KilledWorker:
                 self._send_again(self._fetching.pop(future))
                 continue
@@ -227,4 +226,4 @@ def _work(call: bytes, expected: Mapping[str, str]) -> bytes:
             raise GatescopeError(
                 f"a worker has {name} {own}, and this machine {version}: install the same there"
             )
-    return cloudpickle.dumps(attempt(pickle.loads(call)))
+    return answer_to(pickle.loads(call))

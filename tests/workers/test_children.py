@@ -1,4 +1,4 @@
-"""The child processes in which a Dask worker makes its calls."""
+"""The child processes in which workers make their calls."""
 
 import os
 import pickle
@@ -6,17 +6,21 @@ import subprocess
 import sys
 from functools import partial
 
+import psutil
 import pytest
 
-from gatescope.workers import call_processes
+from gatescope.workers import children
 
 
 @pytest.fixture
-def call(monkeypatch):
-    monkeypatch.setattr(call_processes, "_idle", idle := [])
-    yield lambda *what: call_processes.call_in_child(pickle.dumps(partial(*what)))
-    for child in idle:
-        child.communicate()
+def own():
+    yield (made := children.Children())
+    made.end()
+
+
+@pytest.fixture
+def call(own):
+    return lambda *what: own.call(pickle.dumps(partial(*what)))
 
 
 @pytest.mark.parametrize(("crashes", "answer"), [(3, b"4\n"), (4, None)])
@@ -46,7 +50,7 @@ def test_a_child_has_a_local_workers_settings_whatever_a_nanny_has_set(call, mon
 def test_a_busy_child_ends_with_its_worker():
     busy = "import sys, time; print(int('torch' in sys.modules)); time.sleep(900)"
     script = (
-        "import functools, pickle; from gatescope.workers.call_processes import call_in_child\n"
+        "import functools, pickle; from gatescope.workers.children import call_in_child\n"
         f"call_in_child(pickle.dumps(functools.partial(exec, {busy!r})))"
     )
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as worker:
@@ -56,9 +60,22 @@ def test_a_busy_child_ends_with_its_worker():
         assert worker.communicate(timeout=600)[1] == b""
 
 
-def test_children_that_died_while_idle_count_against_no_call(call):
+def test_children_that_died_while_idle_count_against_no_call(call, own):
     for _ in range(4):
-        (child := call_processes._start_child()).kill()
+        (child := children._start()).kill()
         child.wait()
-        call_processes._idle.append(child)
+        own._idle.append(child)
     assert call(bytes, 1) == b"\0"
+
+
+def test_a_module_in_the_working_folder_hides_none_of_pythons(call, tmp_path, monkeypatch):
+    (tmp_path / "pickle.py").write_text("raise SystemExit")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if each not in ("", ".")])
+    assert call(bytes, 1) == b"\0"
+
+
+def test_none_is_started_once_they_have_been_ended(call, own):
+    first = call(os.getpid)
+    own.end()
+    assert call(os.getpid) is None and not psutil.pid_exists(first)
