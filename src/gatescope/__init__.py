@@ -39,7 +39,7 @@ _HOMES = {
     "analysis.gating.tracking": ("Measure",),
     "api.auditing": ("audit", "baselines", "generalise"),
     "api.behaviour": ("behaviour", "costs", "trial_list"),
-    "api.exchange": ("from_lens", "to_lens"),
+    "exchange": ("from_lens", "to_lens"),
     "api.explorer": ("explore",),
     "api.figures": ("figure",),
     "api.inspection": ("patch", "predict"),
@@ -55,7 +55,8 @@ _HOMES = {
     "api.subjects": ("activations", "compare", "decode", "dissimilarities", "lesion"),
     "api.subspace": ("subspace",),
     "api.training": ("Trained", "train"),
-    "api.wrapping": ("check_subject", "wrap"),
+    "api.wrapping": ("check_subject",),
+    "models.wrapped.building": ("wrap",),
 }
 
 __all__ = sorted(name for names in _HOMES.values() for name in names)
@@ -70,8 +71,6 @@ if TYPE_CHECKING:
     from gatescope.api.behaviour import behaviour as behaviour
     from gatescope.api.behaviour import costs as costs
     from gatescope.api.behaviour import trial_list as trial_list
-    from gatescope.api.exchange import from_lens as from_lens
-    from gatescope.api.exchange import to_lens as to_lens
     from gatescope.api.explorer import explore as explore
     from gatescope.api.figures import figure as figure
     from gatescope.api.inspection import patch as patch
@@ -101,9 +100,10 @@ if TYPE_CHECKING:
     from gatescope.api.training import Trained as Trained
     from gatescope.api.training import train as train
     from gatescope.api.wrapping import check_subject as check_subject
-    from gatescope.api.wrapping import wrap as wrap
     from gatescope.errors import GatescopeError as GatescopeError
     from gatescope.errors import GatescopeWarning as GatescopeWarning
+    from gatescope.exchange import from_lens as from_lens
+    from gatescope.exchange import to_lens as to_lens
     from gatescope.models import Architecture as Architecture
     from gatescope.models import Route as Route
     from gatescope.models import Site as Site
@@ -115,6 +115,7 @@ if TYPE_CHECKING:
     from gatescope.models.kinds.pbwm.model import PBWMLike as PBWMLike
     from gatescope.models.kinds.ssm import SSM as SSM
     from gatescope.models.kinds.transformer.constructed import constructed as constructed
+    from gatescope.models.wrapped.building import wrap as wrap
     from gatescope.store.model_file import save as save
     from gatescope.store.opening import load as load
     from gatescope.tasks import SIR2 as SIR2

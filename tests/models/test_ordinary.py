@@ -11,7 +11,6 @@ from options import ALL, OPTIONS, shaken
 from plain import assert_same_tensors, random_model
 
 import gatescope as gs
-from gatescope.models import TransformerModel
 from gatescope.models.kinds.transformer.ordinary import in_full
 from gatescope.training import fused
 
@@ -104,13 +103,6 @@ def test_the_attention_biases_of_a_subclass_are_trained():
     shape = OwnBiases(d_model=8)
     model = shape.build(TASK, shape.initial_weights(TASK, np.random.default_rng(0)))
     assert_gradients_are_those_of_run(model.to(torch.float64), TRIALS.labels())
-
-
-@each_option
-def test_the_paper_s_run_refuses_an_option_that_it_would_leave_out(options):
-    model = exact(options)
-    with pytest.raises(gs.GatescopeError, match=r"the model has .* would leave out"):
-        TransformerModel(model.architecture, TASK, model.weights).run(TOKENS)
 
 
 def test_the_command_takes_every_option(command, tmp_path):

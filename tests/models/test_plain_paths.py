@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import pytest
 import torch
+from gradients import gradients_by
 from options import OPTIONS, TASK, shaken
 from unplain import PLAIN, SETTINGS, model_with, reason_for
 
@@ -73,7 +74,7 @@ def test_the_engines(model, name):
         assert name != "autograd" and (model.unlike_plain() or "has 3") in reason
         return
     tokens, labels = map(torch.tensor, TRIALS.arrays())
-    loss, _ = engine.gradients(model.to(torch.float32), TRIALS.tokens, TRIALS.labels())
+    loss, _ = gradients_by(name, model.to(torch.float32), TRIALS.tokens, TRIALS.labels())
     assert loss == pytest.approx(loss_of(model, tokens, labels).item(), rel=1e-4)
 
 

@@ -6,10 +6,26 @@ import pytest
 import torch
 
 import gatescope as gs
+from gatescope.training import stacked, tables_engine
 from gatescope.training.autograd import AutogradEngine, loss_of
 
 TASK = gs.ReferenceBack(trials=4, pool=7)
 TRIALS = TASK.sample(11)
+
+
+def gradients_by(engine, model, tokens, labels):
+    """One batch's loss and gradients, from the function through which this engine trains."""
+    if engine == "autograd":
+        return AutogradEngine().gradients(model, tokens, labels)
+    if engine == "tables":
+        kernel = tables_engine._kernel(model.task, model.architecture)
+        loss, found = kernel.gradients(tables_engine._arrays(model.weights), tokens, labels)
+        return loss, {name: torch.tensor(each) for name, each in found.items()}
+    leaves = {name: each.detach()[None].requires_grad_() for name, each in model.weights.items()}
+    inputs, wanted = (torch.tensor(each).long()[None] for each in (tokens, labels))
+    loss = stacked._losses(model, leaves, inputs, wanted, (wanted >= 0).sum((1, 2))).sum()
+    found = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)
+    return loss.item(), {name: each[0] for name, each in zip(leaves, found, strict=True)}
 
 
 def assert_gradients_are_those_of_run(model, labels):

@@ -338,7 +338,6 @@ def giving(value):
             "changes the task's fields, length, start",
         ),
         ({"context": 7}, "`context` counts its tokens"),
-        ({"pool": ("Sym0", "Sym1")}, "rename Own.pool"),
     ],
 )
 def test_the_checker_names_a_broken_promise(members, message):

@@ -256,8 +256,8 @@ def test_a_lesion_that_training_could_undo_is_refused():
 
 def test_a_subject_with_an_init_of_its_own_is_copied_and_moved():
     class Own(LSTMModel):
-        def __init__(self, architecture, task, weights, data_seed=0):
-            super().__init__(architecture, task, weights, data_seed)
+        def __init__(self, architecture, task, weights, **more):
+            super().__init__(architecture, task, weights, **more)
 
     model = trained(NEW, model=gs.LSTM(8))
     moved = Own(model.architecture, NEW, model.weights).on(OLD).to(torch.float64)

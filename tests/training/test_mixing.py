@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from gradients import gradients_by
 from plain import assert_same_tensors
 
 import gatescope as gs
 from gatescope.training.autograd import loss_of
-from gatescope.training.choice import ENGINES
 from gatescope.training.mixing import mix_of, training_data
 
 TASK = gs.ReferenceBack(registers=3, symbols=4, trials=4)
@@ -48,7 +48,7 @@ def test_no_mixed_sequence_is_one_of_the_tasks_dev_or_test():
 def test_what_fills_up_a_short_sequence_changes_no_gradient(engine):
     model = gs.train(TASK, epochs=0, d_model=8, **QUIET).model
     tokens, labels = (each[8:] for each in training_data(TASK, mix_of(TASK, [SMALLER]), 16, 0))
-    loss, gradients = ENGINES[engine]().gradients(model, tokens, labels)
+    loss, gradients = gradients_by(engine, model, tokens, labels)
     leaves = {name: weight.double().requires_grad_() for name, weight in model.weights.items()}
     cut = (torch.tensor(each[:, : SMALLER.context]).long() for each in (tokens, labels))
     (plain := loss_of(replace(model, weights=leaves), *cut)).backward()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 import torch
+from gradients import gradients_by
 
 import gatescope as gs
 from gatescope.models import Transformer, TransformerModel
@@ -66,7 +67,7 @@ def assert_same_runs(found, wanted):
 def test_gradients_match_autograd(model):
     (spec, *_), (state, *_) = runs(model)
     subject = spec.model(state.weights)
-    loss, gradients = StackedEngine().gradients(subject, *spec.data())
+    loss, gradients = gradients_by("stacked", subject, *spec.data())
     right_loss, right = AutogradEngine().gradients(subject.to(torch.float64), *spec.data())
     assert loss == pytest.approx(right_loss, rel=1e-6)
     assert_close(gradients, right, 1e-5)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from gradients import gradients_by
 from plain import TINY, assert_same_tensors
 
 import gatescope as gs
@@ -34,7 +35,7 @@ def relative(found, exact):
 
 def gradient_errors(engine, model, tokens, labels):
     """Against float64 autograd: the loss's relative error, each tensor's, and the whole's."""
-    loss, found = engine.gradients(model, tokens, labels)
+    loss, found = gradients_by(engine.name, model, tokens, labels)
     exact_loss, exact = AutogradEngine().gradients(model.to(torch.float64), tokens, labels)
     whole = (torch.cat([each[name].flatten() for name in exact]) for each in (found, exact))
     tensors = {name: relative(found[name], exact[name]) for name in exact}

@@ -5,10 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.analysis.gating import heads
-from gatescope.errors import GatescopeError
-from gatescope.language import LanguageModel, open_language_model
-from gatescope.language.direct import direct_margins
+from gatescope.language import LanguageModel, open_language_model, ranking
 from gatescope.language.fewshot import SHOTS, Wording
 from gatescope.store.opening import Model, load
 from gatescope.tasks import Pairs, Task, make_task
@@ -47,13 +44,4 @@ def rank_heads(
     With `pairs`, heads are ranked instead by their direct effect: the logit difference that is
     lost in `gs.patch(model, pairs, head, "logits")`, signed toward the clean answer.
     """
-    model = load(model, device=device)
-    if not model.heads():
-        raise GatescopeError(
-            f"a model of the kind {model.architecture.kind!r} has no heads to rank"
-        )
-    if pairs is not None:
-        measure = direct_margins if isinstance(model, LanguageModel) else heads.patched_margins
-        return heads.by_direct_effect(model, pairs, measure)
-    test = model.split("test", count)
-    return heads.by_attention(model, heads.observe(model, attention=True, trials=test))
+    return ranking.rank_heads(load(model, device=device), pairs, count)

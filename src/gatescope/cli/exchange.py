@@ -17,9 +17,8 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Write a model as TransformerLens's config and tensors."""
-    from gatescope.exchange.folder import find_files
-
-    config, tensors = find_files(gs.to_lens(opening.small_model(model, task), out))
+    gs.to_lens(opening.small_model(model, task), out)
+    config, tensors = out / "config.json", out / "model.safetensors"
     if as_json:
         print_json({"out": str(out), "config": str(config), "tensors": str(tensors)})
     else:

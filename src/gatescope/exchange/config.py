@@ -35,11 +35,6 @@ def exportable(model: Subject) -> TransformerModel:
     return cast(TransformerModel, model)
 
 
-def start_id_of(model: TransformerModel) -> int | None:
-    """An export's start token comes last, so that the task's tokens keep their ids."""
-    return len(model.task.vocabulary) if model.architecture.start_token else None
-
-
 def config_of(model: TransformerModel) -> dict[str, Any]:
     shape, task = model.architecture, model.task
     vocabulary = [*task.vocabulary, *[START] * shape.start_token]
@@ -69,7 +64,7 @@ def config_of(model: TransformerModel) -> dict[str, Any]:
         config |= {"positional_embedding_type": "rotary", "rotary_adjacent_pairs": True}
     if shape.start_token:
         config["d_vocab_out"] = len(task.vocabulary)
-        notes["start_id"] = start_id_of(model)
+        notes["start_id"] = len(task.vocabulary)  # last, so that the task's tokens keep their ids
     return config | {OURS: notes}
 
 

@@ -1,47 +1,112 @@
 """A gatescope model from a TransformerLens config and its tensors."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.exchange import config as configs
-from gatescope.exchange.features import OURS, Config, check_representable
-from gatescope.exchange.tensors import POSITIONS, weights_of
-from gatescope.files import check_format
+from gatescope.exchange.exporting import CONFIG, TENSORS
+from gatescope.exchange.features import OURS, Config, check_known_keys, check_representable
+from gatescope.exchange.tensors import POSITIONS, read_tensors, weights_of
+from gatescope.files import Location, check_format, read_json
 from gatescope.models import Subject, Transformer, Weights
+from gatescope.models.agreement import disagreement, in_float32
 from gatescope.models.carrying import in_token_order
 from gatescope.settings import check_count
+from gatescope.store.model_file import save
 from gatescope.tasks import Task, make_task
 from gatescope.tasks.registry import saved_task
 
 AskedTask = Task | Mapping[str, Any] | None
 
 
-class Asked(NamedTuple):
-    """What a user says of a model. An export's own notes stand in for whatever is None."""
+def from_lens(
+    source: Any,
+    task: AskedTask = None,
+    *,
+    vocabulary: str | Sequence[str] | None = None,
+    start_id: int | None = None,
+    out: Location | None = None,
+) -> Subject:
+    """A model from a TransformerBridge, or from the folder with its config and safetensors.
 
-    task: AskedTask
-    vocabulary: Sequence[str] | None
-    start_id: int | None
+    An export knows its task. For any other model give `task`, and `vocabulary`, the tokens in the
+    order of their ids, if that is not the task's order. `start_id` is the id of a start (BOS)
+    token that came before every sequence in training. With `out`, the model is also saved there.
+    """
+    if isinstance(vocabulary, str):
+        vocabulary = vocabulary.replace(",", " ").split()
+    if out is not None and Path(out).exists():
+        raise GatescopeError(f"{out} exists, and would be lost: name a new file")
+    if isinstance(source, str | PathLike):
+        config, tensor_file = _read_config(Path(source))
+        try:
+            model = _imported(config, tensor_file, task, vocabulary, start_id)
+        except GatescopeError as error:
+            raise GatescopeError(f"{source}: {error}") from None
+    elif hasattr(source, "cfg") and hasattr(source, "state_dict"):
+        model = _imported(vars(source.cfg), source, task, vocabulary, start_id)
+    else:
+        raise GatescopeError(
+            f"expected a TransformerBridge or the path of its files, not {type(source).__name__}"
+        )
+    if out is not None:
+        save(model, Path(out))
+    return model
 
 
-class Imported(NamedTuple):
-    """`ids` are those that the task's tokens had in TransformerLens."""
+def _read_config(path: Path) -> tuple[Config, Path]:
+    """The config and the tensors' file, from their folder or from either of them."""
+    if not path.exists():
+        raise GatescopeError(f"{path} is missing: name a folder with {CONFIG} and {TENSORS}")
+    if path.is_file() and path.suffix not in (".json", ".safetensors"):
+        raise GatescopeError(
+            f"{path} is not JSON or safetensors, and gatescope never unpickles a file: save the "
+            "state dict with safetensors.torch.save_file"
+        )
+    config_file, tensor_file = _find(path, Path(CONFIG)), _find(path, Path(TENSORS))
+    if not isinstance(config := read_json(config_file), dict):
+        raise GatescopeError(f"{config_file} must hold a JSON object")
+    if "model_type" in config and "n_layers" not in config:
+        raise GatescopeError(
+            f"{path} is a Hugging Face model ({config['model_type']}), not one of "
+            f"TransformerLens's: open it as hf:{config_file.parent}"
+        )
+    return config, tensor_file
 
-    model: Subject
-    ids: list[int]
-    start_id: int | None
+
+def _find(path: Path, usual: Path) -> Path:
+    folder = path if path.is_dir() else path.parent
+    namesakes = [] if path.is_dir() else [path.with_suffix(usual.suffix)]
+    for each in [*namesakes, folder / usual]:
+        if each.is_file():
+            return each
+    found = sorted(folder.glob(f"*{usual.suffix}"))
+    if len(found) != 1:
+        raise GatescopeError(
+            f"{folder} has no {usual}: an import needs the config as JSON and the state dict as "
+            "safetensors, and never unpickles a file"
+        )
+    return found[0]
 
 
-def imported(
-    config: Config, read_state: Callable[[], Mapping[str, Tensor]], asked: Asked
-) -> Imported:
-    """The config is checked before any tensor is read."""
-    task, vocabulary, start_id = asked
+def _imported(
+    config: Config,
+    source: Any,
+    task: AskedTask,
+    vocabulary: Sequence[str] | None,
+    start_id: int | None,
+) -> Subject:
+    """The model in `source`, a live bridge or the tensors' file. The config is checked first.
+
+    An export's own notes stand in for whatever is None.
+    """
     if OURS in config:
         check_format(config[OURS], configs.FORMAT, f"the config's {OURS} entry")
         start_id = config[OURS].get("start_id") if start_id is None else start_id
@@ -60,17 +125,38 @@ def imported(
     ids = _token_ids(task, vocabulary, config["d_vocab"], start_id)
     _check_outputs(config, ids)
 
-    weights = weights_of(read_state(), config, architecture)
+    state = read_tensors(source) if isinstance(source, Path) else source.state_dict()
+    weights = weights_of(state, config, architecture)
     if start_id is not None:
         weights = _with_start(weights, start_id)
     architecture, weights = _fit_positions(architecture, weights, task, config["n_ctx"])
     model = architecture.build(task, in_token_order(architecture, weights, task, ids))
     data_seed, past = configs.data_seed_of(config), configs.past_of(config, task)
-    return Imported(replace(model, data_seed=data_seed, past=past), ids, start_id)
+    if isinstance(source, Path):
+        check_known_keys(config)
+    else:
+        _check_same_logits(model, source, torch.tensor(ids), start_id)
+    return replace(model, data_seed=data_seed, past=past)
+
+
+@torch.no_grad()
+def _check_same_logits(model: Subject, bridge: Any, ids: Tensor, start_id: int | None) -> None:
+    """Refuses a bridge that computes more than its config and weights say, as with a hook on."""
+    tokens = torch.as_tensor(model.task.sample(2).tokens[:, :-1]).long()
+    given = ids[tokens]
+    if start_id is not None:
+        given = torch.nn.functional.pad(given, (1, 0), value=start_id)
+    with in_float32(getattr(bridge, "original_model", bridge)):
+        theirs = bridge(given.to(next(bridge.parameters()).device)).float().cpu()
+    if gap := disagreement(model.run(tokens).logits, theirs[:, -tokens.shape[1] :, ids]):
+        raise GatescopeError(
+            f"the bridge's logits are up to {gap:.3g} from those that its weights give: "
+            "remove its hooks, and any module that its config does not describe"
+        )
 
 
 def _token_ids(task: Task, vocabulary: Sequence[str], size: int, start_id: int | None) -> list[int]:
-    """The vocabulary may leave the start token out, or give it any name."""
+    """TransformerLens's id for each of the task's tokens. The start token may have any name."""
     if size - (start_id is not None) != len(task.vocabulary):
         beside = " beside the start token" * (start_id is not None)
         may_start = start_id is None and size == len(task.vocabulary) + 1

@@ -9,15 +9,48 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn import functional
 
-from gatescope.language.architecture import Pretrained
-from gatescope.models import Weights
+from gatescope.models.kinds.transformer import sites
+from gatescope.models.subject import Site, Structure, Weights
+
+
+@dataclass(frozen=True)
+class Pretrained(Structure):
+    """A decoder's sizes and settings.
+
+    `scales` multiply each layer's scores. A `parallel` MLP reads its layer's input.
+    """
+
+    name: str
+    layers: int
+    heads: int
+    d_model: int
+    d_head: int
+    context: int
+    eps: float = field(repr=False)
+    activation: Callable[[Tensor], Tensor] = field(repr=False)
+    scales: tuple[float, ...] = field(repr=False)
+    rms_norm: bool = field(default=False, repr=False)
+    parallel: bool = field(default=False, repr=False)
+    rotary_scale: float = field(default=1.0, repr=False)
+
+    kind: ClassVar[str] = "language model"
+
+    def layer_heads(self, layer: int) -> list[str]:
+        return sites.layer_heads(layer, self.heads)
+
+    def senders(self) -> dict[str, Site]:
+        return sites.senders(self.layers, self.heads, mlps=True, depths=1)
+
+    def receivers(self) -> dict[str, Site]:
+        return sites.receivers(self.layers, self.heads, mlps=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +146,9 @@ class Decoder:
             if f"MLP{layer}" in senders:
                 total += part(run.mlp[layer])
         return total
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, device=self.device)
 
     def _heads(
         self, residual: Tensor, layer: int, side: str, at: Tensor, changes: Mapping[str, Tensor]

@@ -7,20 +7,20 @@ import torch
 
 from gatescope.errors import GatescopeError
 from gatescope.extras import lens_module
-from gatescope.language.architecture import Pretrained
+from gatescope.language.decoder import Pretrained
 from gatescope.models import Weights
 
 Reading = tuple[dict[str, Any], Weights]
 
 
 def _gpt2(body: Any, config: Any) -> Reading:
-    weights = {"positions": body.wpe.weight} | _parameters("norm", body.ln_f)
+    weights = {"positions": body.wpe.weight} | _parameters("", {"norm": body.ln_f})
     for layer, block in enumerate(body.h):
         attention, mlp = block.attn, block.mlp
         parts = {"qkv": attention.c_attn, "o": attention.c_proj, "in": mlp.c_fc, "out": mlp.c_proj}
         for name, part in parts.items():  # these store their matrices transposed
             weights |= {f"{layer}.{name}.weight": part.weight.T, f"{layer}.{name}.bias": part.bias}
-        weights |= _layer(layer, {"norm1": block.ln_1, "norm2": block.ln_2})
+        weights |= _parameters(f"{layer}.", {"norm1": block.ln_1, "norm2": block.ln_2})
         _split_qkv(weights, layer, 1)
     scale = (config.n_embd // config.n_head) ** -0.5 if config.scale_attn_weights else 1.0
     by_depth = config.scale_attn_by_inverse_layer_idx
@@ -32,7 +32,7 @@ def _gpt2(body: Any, config: Any) -> Reading:
 
 
 def _gpt_neox(body: Any, config: Any) -> Reading:
-    weights = _parameters("norm", body.final_layer_norm)
+    weights = _parameters("", {"norm": body.final_layer_norm})
     for layer, block in enumerate(body.layers):
         parts = {
             "norm1": block.input_layernorm,
@@ -42,14 +42,14 @@ def _gpt_neox(body: Any, config: Any) -> Reading:
             "in": block.mlp.dense_h_to_4h,
             "out": block.mlp.dense_4h_to_h,
         }
-        weights |= _layer(layer, parts)
+        weights |= _parameters(f"{layer}.", parts)
         _split_qkv(weights, layer, config.num_attention_heads)
     settings = {"eps": config.layer_norm_eps, "activation": config.hidden_act}
     return settings | {"parallel": config.use_parallel_residual}, weights
 
 
 def _llama(body: Any, config: Any) -> Reading:
-    weights = _parameters("norm", body.norm)
+    weights = _parameters("", {"norm": body.norm})
     for layer, block in enumerate(body.layers):
         attention = dict(block.self_attn.named_children())
         parts = {name.removesuffix("_proj"): part for name, part in attention.items()} | {
@@ -59,7 +59,7 @@ def _llama(body: Any, config: Any) -> Reading:
             "gated": block.mlp.up_proj,
             "out": block.mlp.down_proj,
         }
-        weights |= _layer(layer, parts)
+        weights |= _parameters(f"{layer}.", parts)
     return {"eps": config.rms_norm_eps, "activation": config.hidden_act, "rms_norm": True}, weights
 
 
@@ -106,14 +106,14 @@ def read_network(name: str, network: Any) -> tuple[Pretrained, Weights]:
     return Pretrained(name, layers, heads, width, d_head, context, **settings), weights
 
 
-def _parameters(name: str, module: Any) -> Weights:
-    found = {kind: getattr(module, kind, None) for kind in ("weight", "bias")}
-    return {f"{name}.{kind}": tensor for kind, tensor in found.items() if tensor is not None}
-
-
-def _layer(layer: int, parts: Mapping[str, Any]) -> Weights:
-    named = (_parameters(f"{layer}.{name}", part) for name, part in parts.items())
-    return {key: tensor for each in named for key, tensor in each.items()}
+def _parameters(prefix: str, parts: Mapping[str, Any]) -> Weights:
+    """The weights and biases of these modules, under the decoder's names."""
+    return {
+        f"{prefix}{name}.{kind}": tensor
+        for name, part in parts.items()
+        for kind in ("weight", "bias")
+        if (tensor := getattr(part, kind, None)) is not None
+    }
 
 
 def _split_qkv(weights: Weights, layer: int, runs: int) -> None:

@@ -9,8 +9,7 @@ import torch
 
 from gatescope.errors import GatescopeError
 from gatescope.extras import lens_module
-from gatescope.language.architecture import Pretrained
-from gatescope.language.decoder import Decoder
+from gatescope.language.decoder import Decoder, Pretrained
 from gatescope.language.families import check_family, read_network
 from gatescope.language.fewshot import Wording
 from gatescope.language.model import LanguageModel

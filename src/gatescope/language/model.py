@@ -9,21 +9,20 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
-from jaxtyping import Int
 from torch import Tensor
 
 from gatescope.errors import GatescopeError
-from gatescope.language.architecture import Pretrained
-from gatescope.language.decoder import Decoder
+from gatescope.language.decoder import Decoder, Pretrained
 from gatescope.language.fewshot import FewShot, Wording
 from gatescope.language.pairing import prompt_pairs
 from gatescope.language.pieces import Script
 from gatescope.language.prompts import Plain, Prompts
 from gatescope.language.running import Runner
 from gatescope.language.words import trace
-from gatescope.models import Route, Site, Subject, Trace
+from gatescope.models import Route, Site, Trace
+from gatescope.models.built_in import BuiltIn, chosen
 from gatescope.models.kinds.transformer import sites
-from gatescope.models.names import chosen, takes_any_site
+from gatescope.models.subject import Changes
 from gatescope.patching import Job, Readout
 from gatescope.patching.jobs import RUNNING, RunsJobs, check_fit, sharing
 from gatescope.tasks import Gate, Pairs, Task, Trials
@@ -31,7 +30,7 @@ from gatescope.waiting import Steps, quiet
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LanguageModel(Subject, RunsJobs):
+class LanguageModel(BuiltIn, RunsJobs):
     """It answers its task after a few-shot prompt, and plain prompts as they are.
 
     Its gates are the keys and queries of the `suspects`; with none, of all its heads.
@@ -80,30 +79,20 @@ class LanguageModel(Subject, RunsJobs):
         readouts: dict[int, Readout] = {}
         with quiet(not self.progress):
             for group in Steps(sharing(jobs), RUNNING):
-                script = self._script(jobs[group[0]].base)
+                script = self.script(jobs[group[0]].base)
                 if script not in runners:
-                    runners[script] = self._runner(script, attention)
+                    runners[script] = self.runner(script, attention)
                 found = runners[script].run([jobs[index] for index in group])
                 readouts |= zip(group, found, strict=True)
         return [readouts[index] for index in range(len(jobs))]
 
-    def runner(self, trials: Trials, attention: bool = False) -> Runner:
-        return self._runner(self._script(trials), attention)
-
-    @takes_any_site
-    def run(
-        self,
-        tokens: Int[Tensor, "batch position"],
-        changes: Mapping[str, Tensor] | None = None,
-        record: Collection[str] = (),
-    ) -> Trace:
-        """The plain, whole run that `run_jobs` is tested against. No command uses it.
+    def _run(self, tokens: Tensor, changes: Changes, record: Collection[str]) -> Trace:
+        """The plain, whole run that `run_jobs` is tested against.
 
         A position's activation is those of its word's pieces side by side, padded with zeros.
         Only the task's answers have logits, and attention to the prompt is left out.
         """
-        script = self._few_shot
-        return trace(self._decoder(script), script, tokens, changes or {}, record)
+        return trace(self.runner(self._few_shot).decoder, self._few_shot, tokens, changes, record)
 
     def heads(self) -> list[str]:
         return sites.all_heads(self.architecture.layers, self.architecture.heads)
@@ -145,16 +134,14 @@ class LanguageModel(Subject, RunsJobs):
     def _few_shot(self) -> FewShot:
         return FewShot(self.task, self.tokenizer, self.wording)
 
-    def _script(self, trials: Trials) -> Script:
+    def script(self, trials: Trials) -> Script:
+        """How these trials are put to it."""
         if isinstance(trials, Prompts):
             return Plain(trials, self.tokenizer, self.wording.start(self.tokenizer))
         check_fit(self, trials)
         return self._few_shot
 
-    def _runner(self, script: Script, attention: bool) -> Runner:
-        return Runner(self._decoder(script), script, attention, self.progress)
-
-    def _decoder(self, script: Script) -> Decoder:
+    def runner(self, script: Script, attention: bool = False) -> Runner:
         shape, needed = self.architecture, len(script.prefix) + script.longest
         if needed > shape.context:
             raise GatescopeError(
@@ -167,4 +154,4 @@ class LanguageModel(Subject, RunsJobs):
                 f"{script.highest:,}, and {shape.name} has {known:,} tokens: use the model's own "
                 "tokenizer, or resize its embeddings"
             )
-        return Decoder(shape, self.weights, script.prefix)
+        return Runner(Decoder(shape, self.weights, script.prefix), script, attention)

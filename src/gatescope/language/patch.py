@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from gatescope.errors import GatescopeError
@@ -96,10 +95,7 @@ class Patch:
     def _window(self, first: np.ndarray, last: np.ndarray) -> Window:
         size = (last - first).max() + 1
         positions = np.minimum(first, self.pieces.ids.shape[1] - size)[:, None] + np.arange(size)
-        return Window(self.base, self._tensor(self.rows)[:, None], self._tensor(positions))
+        return Window(self.base, *map(self.decoder.tensor, (self.rows[:, None], positions)))
 
     def _cut(self, array: np.ndarray, window: Window) -> Tensor:
-        return self._tensor(array).gather(1, window.positions)
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.tensor(array, device=self.decoder.device)
+        return self.decoder.tensor(array).gather(1, window.positions)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from gatescope.errors import GatescopeError
 from gatescope.language.decoder import Decoder, Pass
@@ -21,9 +20,8 @@ _MOST_PER_SEQUENCE = 8  # each patched target has its own copy of a layer's keys
 
 
 class Runner:
-    def __init__(self, decoder: Decoder, script: Script, attention: bool, progress: bool) -> None:
-        self.decoder, self.script = decoder, script
-        self.attention, self.progress = attention, progress
+    def __init__(self, decoder: Decoder, script: Script, attention: bool) -> None:
+        self.decoder, self.script, self.attention = decoder, script, attention
         shape, length = decoder.shape, script.longest
         kept = shape.layers * (5 * shape.d_model + attention * shape.heads * length)
         scores = 3 * shape.heads * (decoder.offset + length)
@@ -48,15 +46,11 @@ class Runner:
         return [self.script.readout(job.base, *found) for job, *found in parts]
 
     def batches(self, rows: np.ndarray) -> Iterable[np.ndarray]:
-        parts = batches(rows, self.batch)
-        return Steps(parts, RUNNING) if self.progress else parts
+        return Steps(batches(rows, self.batch), RUNNING)
 
     def whole(self, tokens: np.ndarray) -> tuple[Pieces, Pass]:
         pieces = self.script.spell(tokens)
-        return pieces, self.decoder.run(self.tensor(pieces.ids), attention=self.attention)
-
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.tensor(array, device=self.decoder.device)
+        return pieces, self.decoder.run(self.decoder.tensor(pieces.ids), attention=self.attention)
 
     def _empty(self, trials: Trials) -> tuple[np.ndarray, np.ndarray]:
         shape = self.decoder.shape
@@ -90,9 +84,10 @@ class Runner:
             patch = Patch(self.decoder, run, rows, own, query)
             if patched := patch.run(source, [leg.select(targets) for leg in job.legs]):
                 run, where = patched[0], (np.arange(len(rows)), query - patched[1])
-        at = self.tensor(where[0]), self.tensor(where[1])
+        at = self.decoder.tensor(where[0]), self.decoder.tensor(where[1])
         output = run.residual[self.decoder.shape.layers][at]
-        logits = self.decoder.logits(output, self.tensor(self.script.answers(base))).cpu().numpy()
+        answers = self.decoder.tensor(self.script.answers(base))
+        logits = self.decoder.logits(output, answers).cpu().numpy()
         if not self.attention:
             return logits, np.empty((len(rows), 0, base.tokens.shape[1]))
         patterns = torch.cat([pattern[at] for pattern in run.patterns.values()], 1).cpu().numpy()

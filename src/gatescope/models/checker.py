@@ -1,9 +1,7 @@
 """Finds the mistakes that are easy to make in a new subject."""
 
-import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,28 +12,23 @@ from gatescope.models.agreement import disagreement
 from gatescope.models.devices import as_ids, exact_products
 from gatescope.models.subject import Site, Subject, Trace
 from gatescope.tasks import Task
+from gatescope.tasks.checker import blaming
 
 _SEQUENCES = 4
 _MOST_CUTS = 48
 
 
 @contextmanager
-def blaming(culprit: str) -> Iterator[None]:
-    """Whatever goes wrong within is its mistake. Any random numbers drawn within are put back."""
-    try:
-        with torch.no_grad(), torch.random.fork_rng(devices=[]), exact_products():
-            yield
-    except GatescopeError as error:
-        raise GatescopeError(f"{culprit}: {error}") from None
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        libraries = str(Path(torch.__file__).parent), str(Path(__file__).parent.parent)
-        frame = ([each for each in frames if not each.filename.startswith(libraries)] or frames)[-1]
-        raise GatescopeError(
-            f"{culprit}: {frame.name} raised {type(error).__name__}: {error} "
-            f"({Path(frame.filename).name}, line {frame.lineno})"
-            + "".join(getattr(error, "__notes__", []))
-        ) from error
+def checking(culprit: str) -> Iterator[None]:
+    """Blames the culprit for any error within, and puts back any random numbers that are drawn."""
+    with blaming(culprit), torch.no_grad(), torch.random.fork_rng(devices=[]), exact_products():
+        yield
+
+
+def check_subject(model: Subject) -> None:
+    with checking(f"the subject {type(model).__name__}"):
+        check_answers(model)
+        check_sites(model)
 
 
 def every_token_changed(task: Task, tokens: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import wraps
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +20,7 @@ from gatescope.tasks.registry import changed_task
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
 Weights = dict[str, Tensor]
+Changes = Mapping[str, Tensor]
 Axes = Mapping[str, Sequence[Sequence[Hashable] | None]]
 
 
@@ -140,19 +140,6 @@ class Subject(ABC):
     audited_sequences: ClassVar[int] = HELD_OUT_SEQUENCES
     top_heads: ClassVar[int | None] = None
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        """`replace` passes every field, and a user's own `__init__` may lack the last two."""
-        super().__init_subclass__(**options)
-        if written := vars(cls).get("__init__"):
-
-            @wraps(written)
-            def init(self: Subject, *given: Any, **named: Any) -> None:
-                later = {name: named.pop(name, None) for name in ("trained_on", "past")}
-                written(self, *given, **named)
-                vars(self).update(later)
-
-            cls.__init__ = init  # type: ignore[method-assign]
-
     @abstractmethod
     def senders(self) -> Mapping[str, Site]: ...
 
@@ -167,7 +154,7 @@ class Subject(ABC):
     def run(
         self,
         tokens: Int[Tensor, "batch position"],
-        changes: Mapping[str, Tensor] | None = None,
+        changes: Changes | None = None,
         record: Collection[str] = (),
     ) -> Trace:
         """Run, adding each of `changes` to the input of the receiver part that it names.

@@ -4,12 +4,14 @@ import dataclasses
 import json
 import re
 import traceback
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from gatescope.errors import GatescopeError
+from gatescope.own_code import is_users_module
 from gatescope.tasks.base import Outcome, Task, Trial
 from gatescope.tasks.identity import check_unchanged
 from gatescope.tasks.pools import Pool, pool_numbers
@@ -20,9 +22,27 @@ _SEQUENCES = 300
 _STEPS = 3000
 
 
+@contextmanager
+def blaming(culprit: str) -> Iterator[None]:
+    """Reports any error within as the culprit's mistake, with its last line in a user's code."""
+    try:
+        yield
+    except GatescopeError as error:
+        raise GatescopeError(f"{culprit}: {error}") from None
+    except Exception as error:
+        frames = list(traceback.walk_tb(error.__traceback__))
+        own = [each for each in frames if is_users_module(each[0].f_globals.get("__name__", ""))]
+        frame, line = (own or frames)[-1]
+        raise GatescopeError(
+            f"{culprit}: {frame.f_code.co_name} raised {type(error).__name__}: {error} "
+            f"({Path(frame.f_code.co_filename).name}, line {line})"
+            + "".join(getattr(error, "__notes__", []))
+        ) from error
+
+
 def check_task(task: Task) -> None:
     """Raise an error that names the first mistake found in a task's class, if there is one."""
-    try:
+    with blaming(f"the task {type(task).__name__}"):
         _check_shape(task)
         _check_steps(task)
         check_promises(task)
@@ -33,15 +53,6 @@ def check_task(task: Task) -> None:
         _check_markers(task, trials)
         _check_conditions(task)
         _check_baselines(task, trials)
-    except GatescopeError as error:
-        raise GatescopeError(f"the task {type(task).__name__}: {error}") from None
-    except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        notes = "".join(getattr(error, "__notes__", []))
-        raise GatescopeError(
-            f"the task {type(task).__name__}: {frame.name} raised {type(error).__name__}: {error} "
-            f"({Path(frame.filename).name}, line {frame.lineno}){notes}"
-        ) from None
 
 
 def _check_shape(task: Task) -> None:

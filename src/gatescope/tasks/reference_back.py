@@ -46,13 +46,6 @@ class ReferenceBack(Task):
     aliases: ClassVar[Mapping[str, str]] = {"different": "diff"}
     _hand: ClassVar[Hand] = ()  # drawn for each sequence, if there is a choice
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if type(cls.pool) is not int:
-            raise GatescopeError(
-                f"`pool` is a setting of reference-back since 0.2: rename {cls.__name__}.pool"
-            )
-
     def __post_init__(self) -> None:
         check_count("registers", self.registers, 1, 64)
         check_count("symbols", self.symbols, 2, 512)

@@ -46,15 +46,11 @@ def check_promises(task: Task, trials: int = _THOROUGH_TRIALS) -> None:
             )
 
 
-def check_promises_quickly(task: Task) -> None:
-    """Before a user's task is first drawn, since `check_task` may never have seen it."""
-    if is_own(task):
-        _checked_once(task)
-
-
 @lru_cache(maxsize=64)
-def _checked_once(task: Task) -> None:
-    check_promises(task, _QUICK_TRIALS)
+def check_promises_quickly(task: Task) -> None:
+    """A shorter check before a user's task is first drawn, since `check_task` may never see it."""
+    if is_own(task):
+        check_promises(task, _QUICK_TRIALS)
 
 
 def _scrambled(task: Task, drawn: np.ndarray) -> np.ndarray:

@@ -43,6 +43,7 @@ class AutogradEngine(SerialEngine):
     def gradients(
         self, model: Subject, tokens: np.ndarray, labels: np.ndarray
     ) -> tuple[float, Weights]:
+        """The loss of one batch, and its gradients."""
         leaves = {name: weight.detach().requires_grad_() for name, weight in model.weights.items()}
         batch = (as_ids(each, model.device) for each in (tokens, labels))
         model, loss = replace(model, weights=leaves), 0.0

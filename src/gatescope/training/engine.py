@@ -6,7 +6,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from gatescope.models import Subject, Weights
 from gatescope.training.spec import RunSpec, State
 
 
@@ -33,12 +32,6 @@ class Engine(ABC):
 
         The runs differ only in their seeds, and are at the same step. `states` stay as they are.
         """
-
-    @abstractmethod
-    def gradients(
-        self, model: Subject, tokens: np.ndarray, labels: np.ndarray
-    ) -> tuple[float, Weights]:
-        """The loss of one batch, and its gradients."""
 
 
 class SerialEngine(Engine):

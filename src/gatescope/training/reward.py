@@ -6,8 +6,6 @@ from functools import cache
 
 import numpy as np
 
-from gatescope.errors import GatescopeError
-from gatescope.models import Subject, Weights
 from gatescope.models.kinds.pbwm.cues import cues_of
 from gatescope.models.kinds.pbwm.model import PBWMLike
 from gatescope.training.engine import SerialEngine
@@ -23,11 +21,6 @@ class RewardEngine(SerialEngine):
         if not isinstance(spec.architecture, PBWMLike):
             return "it trains pbwm-like models only"
         return None if self.device == "cpu" else "it runs on the CPU only"
-
-    def gradients(
-        self, model: Subject, tokens: np.ndarray, labels: np.ndarray
-    ) -> tuple[float, Weights]:
-        raise GatescopeError("the reward engine has no gradients")
 
     def _advance(self, spec: RunSpec, state: State, count: int) -> tuple[State, np.ndarray]:
         model, task, cues = spec.architecture, spec.task, cues_of(spec.task)

@@ -16,7 +16,6 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from gatescope.models import Subject, Weights
-from gatescope.models.devices import as_ids
 from gatescope.training.autograd import loss_of
 from gatescope.training.engine import Engine
 from gatescope.training.memory import budget, sequence_bytes, sequences_at_once
@@ -40,18 +39,6 @@ class StackedEngine(Engine):
         size = max(budget(self.device) // _bytes_per_seed(specs[0], steps), 1)
         parts = [slice(first, first + size) for first in range(0, len(specs), size)]
         return [run for part in parts for run in self._advance(specs[part], states[part], steps)]
-
-    def gradients(
-        self, model: Subject, tokens: np.ndarray, labels: np.ndarray
-    ) -> tuple[float, Weights]:
-        leaves = {
-            name: each.detach()[None].requires_grad_() for name, each in model.weights.items()
-        }
-        inputs, wanted = (as_ids(each, model.device)[None] for each in (tokens, labels))
-        with torch.enable_grad():
-            loss = _losses(model, leaves, inputs, wanted, (wanted >= 0).sum((1, 2))).sum()
-        gradients = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)
-        return loss.item(), {name: each[0] for name, each in zip(leaves, gradients, strict=True)}
 
     def _advance(
         self, specs: Sequence[RunSpec], states: Sequence[State], count: int

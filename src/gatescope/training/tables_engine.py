@@ -4,9 +4,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
-import torch
 
-from gatescope.models import Subject, Transformer, Weights
+from gatescope.models import Transformer, Weights
 from gatescope.tasks import Task
 from gatescope.training.engine import SerialEngine
 from gatescope.training.spec import BETAS, EPSILON, RunSpec, State
@@ -39,13 +38,6 @@ class TablesEngine(SerialEngine):
         from gatescope.training.tables import prepare
 
         prepare()
-
-    def gradients(
-        self, model: Subject, tokens: np.ndarray, labels: np.ndarray
-    ) -> tuple[float, Weights]:
-        kernel = _kernel(model.task, model.architecture)
-        loss, gradients = kernel.gradients(_arrays(model.weights), tokens, labels)
-        return loss, {name: torch.tensor(array) for name, array in gradients.items()}
 
     def _advance(self, spec: RunSpec, state: State, count: int) -> tuple[State, np.ndarray]:
         steps = range(state.step, state.step + count)

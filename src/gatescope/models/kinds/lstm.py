@@ -12,14 +12,14 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from gatescope.models.built_in import DRIVE, Driven, chosen
 from gatescope.models.carrying import token_axes
 from gatescope.models.devices import without_cudnn
-from gatescope.models.names import chosen, takes_any_site
 from gatescope.models.subject import (
     Architecture,
     Axes,
+    Changes,
     Route,
-    Site,
     Subject,
     Trace,
     Traffic,
@@ -70,28 +70,18 @@ class LSTM(Architecture):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LSTMModel(Subject):
-    """`drive` is what the token and the last hidden state send to the four gates, side by side.
-
-    A patched gate takes the value that it had in the other run. Adding the change to its live
-    value would count an earlier position's patch twice, since that comes round again.
-    """
+class LSTMModel(Driven):
+    """`drive` is what the token and the last hidden state send to the four gates."""
 
     architecture: LSTM
 
-    @takes_any_site
-    def run(
-        self,
-        tokens: Int[Tensor, "batch position"],
-        changes: Mapping[str, Tensor] | None = None,
-        record: Collection[str] = (),
-    ) -> Trace:
+    def _run(self, tokens: Tensor, changes: Changes, record: Collection[str]) -> Trace:
         hidden = self._hidden(tokens)
-        drive = self._drive(tokens, hidden) if changes or "drive" in record else None
+        drive = self._drive(tokens, hidden) if changes or DRIVE in record else None
         if changes and drive is not None:
             hidden = self._patched(tokens, drive, changes)
         logits = hidden @ self.weights["unembed.W_U"] + self.weights["unembed.b_U"]
-        return Trace(logits, {} if drive is None else {"drive": drive})
+        return Trace(logits, {} if drive is None else {DRIVE: drive})
 
     def _hidden(self, tokens: Tensor) -> Float[Tensor, "batch position cell"]:
         """PyTorch's fused LSTM, which trains faster than a loop."""
@@ -111,7 +101,7 @@ class LSTMModel(Subject):
     def _from_tokens(self, tokens: Tensor) -> Tensor:
         return torch.embedding(self.weights["lstm.W_x"] + self.weights["lstm.b"], tokens)
 
-    def _patched(self, tokens: Tensor, drive: Tensor, changes: Mapping[str, Tensor]) -> Tensor:
+    def _patched(self, tokens: Tensor, drive: Tensor, changes: Changes) -> Tensor:
         width, fed = self.architecture.d_model, self._from_tokens(tokens.T)
         live = fed.new_ones(*fed.shape[:2], len(GATES), 1)
         for index, (name, part) in enumerate(self.columns().items()):
@@ -130,21 +120,13 @@ class LSTMModel(Subject):
             states.append(hidden)
         return torch.stack(states, 1)
 
-    def columns(self) -> dict[str, slice]:
-        """Where each receiver is in `drive`."""
-        width = self.architecture.d_model
-        return {name: slice(index * width, (index + 1) * width) for index, name in enumerate(GATES)}
-
-    def senders(self) -> Mapping[str, Site]:
-        return {"drive": Site(0, ("drive",))}
-
-    def receivers(self) -> Mapping[str, Site]:
-        return {name: Site(1, (name,)) for name in GATES}
+    def _widths(self) -> dict[str, int]:
+        return dict.fromkeys(GATES, self.architecture.d_model)
 
     def gates(self) -> Mapping[str, Mapping[Gate, Route]]:
         """The candidate is left alone: it carries what is written, not whether it is."""
-        write = Route(("drive",), ("input_gate", "forget_gate"))
-        return {"gates": {"write": write, "read": Route(("drive",), ("output_gate",))}}
+        write = Route((DRIVE,), ("input_gate", "forget_gate"))
+        return {"gates": {"write": write, "read": Route((DRIVE,), ("output_gate",))}}
 
     def activity(self, tokens: Tensor) -> dict[str, Tensor]:
         hidden = self._hidden(tokens)

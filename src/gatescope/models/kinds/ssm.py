@@ -5,18 +5,26 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import ClassVar
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import pad, rms_norm, silu, softplus
 
+from gatescope.models.built_in import DRIVE, Driven, check_weight_count, chosen
 from gatescope.models.carrying import token_axes
-from gatescope.models.kinds.transformer.architecture import check_weight_count
-from gatescope.models.names import chosen, takes_any_site
-from gatescope.models.subject import Architecture, Axes, Route, Site, Subject, Trace, Weights
+from gatescope.models.subject import (
+    Architecture,
+    Axes,
+    Changes,
+    Route,
+    Subject,
+    Trace,
+    Weights,
+)
 from gatescope.settings import check_count
 from gatescope.tasks import Gate, Task
 
@@ -107,31 +115,18 @@ class SSM(Architecture):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SSMModel(Subject):
-    """`drive` is each layer's step (before its softplus), write, read and input, side by side.
-
-    As in the LSTM, a patched one takes the value that it had in the other run. Adding the change
-    to its live value would count an earlier layer's patch twice.
-    """
+class SSMModel(Driven):
+    """`drive` is each layer's step (before its softplus), write, read and input."""
 
     architecture: SSM
 
-    @takes_any_site
-    def run(
-        self,
-        tokens: Int[Tensor, "batch position"],
-        changes: Mapping[str, Tensor] | None = None,
-        record: Collection[str] = (),
-    ) -> Trace:
-        logits, found = self._forward(tokens, changes or {})
-        drive = (
-            {"drive": torch.cat([found[name] for name in self.receivers()], -1)} if record else {}
-        )
-        return Trace(logits, drive)
+    def _run(self, tokens: Tensor, changes: Changes, record: Collection[str]) -> Trace:
+        logits, found = self._forward(tokens, changes)
+        if not record:
+            return Trace(logits)
+        return Trace(logits, {DRIVE: torch.cat([found[name] for name in self.receivers()], -1)})
 
-    def _forward(
-        self, tokens: Tensor, changes: Mapping[str, Tensor]
-    ) -> tuple[Tensor, dict[str, Tensor]]:
+    def _forward(self, tokens: Tensor, changes: Changes) -> tuple[Tensor, dict[str, Tensor]]:
         """The logits, and by name what each layer selected and the stream after it."""
         stream = torch.embedding(self.weights["embed.W_E"], tokens)
         found = {"embed": stream}
@@ -156,12 +151,10 @@ class SSMModel(Subject):
         normed = rms_norm(stream, stream.shape[-1:], self.weights["unembed.norm"], _EPSILON)
         return normed @ self.weights["unembed.W_U"] + self.weights["unembed.b_U"], found
 
-    def senders(self) -> Mapping[str, Site]:
-        return {"drive": Site(0, ("drive",))}
-
-    def receivers(self) -> Mapping[str, Site]:
-        names = (f"{layer}.{each}" for layer in self._layers() for each in _PATCHED)
-        return {name: Site(1, (name,)) for name in names}
+    def _widths(self) -> dict[str, int]:
+        names = [f"{layer}.{each}" for layer in self._layers() for each in _PATCHED]
+        widths = [*self.architecture.selected_widths, self.architecture.channels]
+        return dict(zip(names, cycle(widths)))
 
     def gates(self) -> Mapping[str, Mapping[Gate, Route]]:
         """Each layer's, and those of all together. The input is what is written, not whether."""
@@ -169,8 +162,8 @@ class SSMModel(Subject):
         groups["+".join(groups)] = list(groups)
         return {
             name: {
-                "write": Route(("drive",), tuple(f"{x}.{y}" for x in layers for y in _PATCHED[:2])),
-                "read": Route(("drive",), tuple(f"{x}.read" for x in layers)),
+                "write": Route((DRIVE,), tuple(f"{x}.{y}" for x in layers for y in _PATCHED[:2])),
+                "read": Route((DRIVE,), tuple(f"{x}.read" for x in layers)),
             }
             for name, layers in groups.items()
         }
@@ -200,15 +193,6 @@ class SSMModel(Subject):
     def _block(self, layer: str) -> Weights:
         prefix = f"blocks.{layer[1:]}."
         return {n.removeprefix(prefix): w for n, w in self.weights.items() if n.startswith(prefix)}
-
-    def columns(self) -> dict[str, slice]:
-        """Where each receiver is in `drive`."""
-        shape = self.architecture
-        widths = [*shape.selected_widths, shape.channels] * shape.layers
-        return {
-            name: slice(sum(widths[:index]), sum(widths[: index + 1]))
-            for index, name in enumerate(self.receivers())
-        }
 
 
 def _mixed(inputs: Tensor, kernel: Float[Tensor, "d_conv channel"]) -> Tensor:

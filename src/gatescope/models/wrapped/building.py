@@ -1,37 +1,67 @@
-"""Studies a module on a few sequences, and makes a subject of it."""
+"""`gs.wrap`: it studies a module on a few sequences, and makes a subject of it."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+import torch
 from torch import Tensor, nn
 
 from gatescope.errors import GatescopeError
-from gatescope.models.checker import blaming, check_answers, check_sites
-from gatescope.models.subject import Route
+from gatescope.models.built_in import DRIVE
+from gatescope.models.checker import check_answers, check_sites, checking
+from gatescope.models.subject import Route, Subject
 from gatescope.models.wrapped import stock
 from gatescope.models.wrapped.borrowing import Network
 from gatescope.models.wrapped.layout import find_layout
 from gatescope.models.wrapped.logits import with_logits
 from gatescope.models.wrapped.parts import Part, inside, named
-from gatescope.models.wrapped.subject import DRIVE, Forward, Wrapped, WrappedModel
+from gatescope.models.wrapped.subject import Forward, Wrapped, WrappedModel, with_tokens
+from gatescope.settings import LARGEST_SEED, check_count
 from gatescope.tasks import Gate, Task
+from gatescope.tasks.past import USUAL_SEQUENCES, Lesson
 
-Names = Sequence[str] | None
+Names = str | Iterable[str] | None
+NamedGates = Mapping[Gate, list[str] | None]
 
 
-def wrapped(
+def wrap(
     module: nn.Module,
     task: Task,
-    gates: Mapping[Gate, Names],
-    sites: Sequence[str],
-    data_seed: int,
-    forward: Forward,
-) -> WrappedModel:
-    """The checked subject. A gate whose names are None is looked for in PyTorch's own modules."""
-    given = [name for names in (*gates.values(), sites) for name in names or ()]
+    write: Names = None,
+    read: Names = None,
+    *,
+    sites: Names = None,
+    data_seed: int = 0,
+    sequences: int = USUAL_SEQUENCES,
+    forward: Forward | None = None,
+) -> Subject:
+    """A subject from a module that maps token ids to logits, with a copy of its weights.
+
+    `write` and `read` name the submodules whose outputs are its gates. For nn.MultiheadAttention,
+    nn.GRU and nn.LSTM, or a container of them, they mean the gates inside; left out, they mean all
+    of those. `sites` are further submodules to record and patch. "qkv[64:128]" is a range of an
+    output's last axis. It was trained on at most so many `sequences` of the train split of
+    `data_seed`. `forward` says how to get the logits, as in `lambda net, tokens: net(tokens)[1]`.
+    A module that fails `check_subject` is refused.
+    """
+    if not isinstance(module, nn.Module):
+        raise GatescopeError(f"wrap takes a torch.nn.Module, not {type(module).__name__}")
+    if not isinstance(task, Task):
+        raise GatescopeError(f"the task must be one such as gs.ReferenceBack(), not {task!r:.80}")
+    check_count("data_seed", data_seed, 0, LARGEST_SEED)
+    task.check_sample_size("sequences", sequences)
+    module = getattr(module, "_orig_mod", module)  # from under torch.compile
+    if isinstance(module, torch.jit.ScriptModule):
+        raise GatescopeError("a TorchScript module hides its gates: wrap the one it was made from")
+    if not (forward is None or callable(forward)):
+        raise GatescopeError("`forward` takes a function, such as lambda net, tokens: net(tokens)")
+    gates: NamedGates = {"write": _names("write", write), "read": _names("read", read)}
+    given = [name for names in (*gates.values(), _names("sites", sites)) for name in names or ()]
     meant = {name: named(module, name) for name in given}
-    with blaming(f"the module {type(module).__name__}"):
+    with checking(f"the module {type(module).__name__}"):
         kind, network = Wrapped(type(module).__name__), Network(module)
+        forward = forward or _usual_forward(module)
         model = with_logits(
             WrappedModel(kind, task, network.weights(), data_seed, network=network, forward=forward)
         )
@@ -54,7 +84,29 @@ def wrapped(
         model = replace(model, candidates=_candidates(model, gates, meant))
         _check_apart(model)
         check_sites(model)
-    return model
+    return replace(model, past=(Lesson(task, sequences, data_seed),))
+
+
+def _usual_forward(module: nn.Module) -> Forward:
+    """One of gatescope's own exports to TransformerLens says which start token it needs."""
+    # Not getattr: a user's config may answer to any name, or raise KeyError.
+    ours = inspect.getattr_static(getattr(module, "cfg", None), "gatescope", {})
+    start_id = ours.get("start_id")
+    if start_id is None:
+        return with_tokens
+    return lambda net, tokens: net(nn.functional.pad(tokens, (1, 0), value=start_id))
+
+
+def _names(option: str, given: Names) -> list[str] | None:
+    if given is None:
+        return None
+    several = isinstance(given, Iterable) and not isinstance(given, str | nn.Module)
+    names = list(given) if several else [given]
+    if not (names or option == "sites") or not all(isinstance(name, str) for name in names):
+        raise GatescopeError(
+            f"`{option}` takes a submodule's name, as in module.named_modules(), or a list of names"
+        )
+    return list(map(str, names))
 
 
 def _check_apart(model: WrappedModel) -> None:
@@ -91,7 +143,7 @@ def _fused_ranges(modules: Mapping[str, nn.Module]) -> str:
 
 
 def _candidates(
-    model: WrappedModel, gates: Mapping[Gate, Names], meant: Mapping[str, Mapping[str, Part]]
+    model: WrappedModel, gates: NamedGates, meant: Mapping[str, Mapping[str, Part]]
 ) -> dict[str, dict[Gate, Route]]:
     """The gates as they were named. With no names, each layer's and then all layers'."""
     whole, parts = dict[Gate, Route](), model.parts

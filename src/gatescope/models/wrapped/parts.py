@@ -88,14 +88,10 @@ def _spellings(root: nn.Module) -> set[str]:
 def install(parts: Mapping[str, Part], tap: Tap) -> None:
     """On a borrowed module. Unlike a hook, this also sees a direct call of `forward`."""
     for path, module in {part.path: part.module for part in parts.values() if part.inner}.items():
-        vars(module)["forward"] = stock.opened(module, partial(_inner, tap, path))
+        vars(module)["forward"] = stock.opened(module, partial(stock.tap_within, tap, f"{path}."))
     for name, part in parts.items():
         if not part.inner:
             vars(part.module)["forward"] = _tapped(name, part.module.forward, tap, part.units)
-
-
-def _inner(tap: Tap, path: str, inner: str, value: Tensor) -> Tensor:
-    return tap(f"{path}.{inner}", value)
 
 
 def _tapped(

@@ -102,7 +102,7 @@ def _sequence(module: Any, tap: Tap, input: Tensor, hx: Any = None) -> Any:
         assert w_ih is not None
         state, outputs = (hx[0][layer], hx[1][layer]) if is_lstm else hx[layer], []
         for fed in linear(steps, w_ih, b_ih):
-            state = _step(partial(_within, tap, prefix), fed, state, *recurrent)
+            state = _step(partial(tap_within, tap, prefix), fed, state, *recurrent)
             outputs.append(state[0] if is_lstm else state)
         steps = torch.stack(outputs)
         last.append(state)
@@ -110,7 +110,7 @@ def _sequence(module: Any, tap: Tap, input: Tensor, hx: Any = None) -> Any:
     return steps.transpose(0, 1) if module.batch_first else steps, final
 
 
-def _within(tap: Tap, prefix: str, part: str, value: Tensor) -> Tensor:
+def tap_within(tap: Tap, prefix: str, part: str, value: Tensor) -> Tensor:
     return tap(prefix + part, value)
 
 

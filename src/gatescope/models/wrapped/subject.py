@@ -8,16 +8,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from gatescope.errors import GatescopeError
+from gatescope.models.built_in import DRIVE, Driven
 from gatescope.models.checker import every_token_changed
 from gatescope.models.devices import as_ids, widened
 from gatescope.models.moving import check_known, checked, retasked
-from gatescope.models.names import takes_any_site
-from gatescope.models.subject import Holds, Route, Site, Structure, Subject, Trace
+from gatescope.models.subject import Changes, Holds, Route, Site, Structure, Subject, Trace
 from gatescope.models.wrapped import stock
 from gatescope.models.wrapped.borrowing import Network
 from gatescope.models.wrapped.layout import Layout, Probe
@@ -25,7 +25,6 @@ from gatescope.models.wrapped.parts import Part, install
 from gatescope.own_code import explain
 from gatescope.tasks import Gate, Task
 
-DRIVE = "drive"
 NAMED = ".logits", "['logits']"
 Forward = Callable[[Any, Tensor], Any]
 
@@ -72,13 +71,8 @@ def _tensors(output: Any) -> dict[str, Tensor]:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class WrappedModel(Subject, Holds):
-    """Its one sender, `drive`, is every receiver's value, side by side. Each takes its `columns`.
-
-    A changed receiver is held at its value in the unchanged run, plus the change. Adding to its
-    live value would count twice whatever an earlier patch has already brought to it.
-    `drive` comes before every receiver, so it is that of the unchanged run.
-    """
+class WrappedModel(Driven, Holds):
+    """A user's module, whose named `parts` are tapped in each run."""
 
     network: Network
     forward: Forward
@@ -89,29 +83,23 @@ class WrappedModel(Subject, Holds):
     layouts: Mapping[str, Layout] = field(default_factory=dict)
     candidates: Mapping[str, Mapping[Gate, Route]] = field(default_factory=dict)
 
-    @takes_any_site
-    def run(
-        self,
-        tokens: Int[Tensor, "batch position"],
-        changes: Mapping[str, Tensor] | None = None,
-        record: Collection[str] = (),
-    ) -> Trace:
-        changes, sending = changes or {}, list(self.receivers()) if DRIVE in record else []
-        logits, clean = self._run(tokens, {}, sending or changes)
+    def _run(self, tokens: Tensor, changes: Changes, record: Collection[str]) -> Trace:
+        sending = list(self.receivers()) if DRIVE in record else []
+        logits, clean = self._tapped(tokens, {}, sending or changes)
         edits = {}
         for name, given in changes.items():
             change = self._own(name, given).expand_as(clean[name])
             # Where it is zero, adding it changes nothing but lets its gradient through.
             edits[name] = Edit(change.ne(0).any(-1, True), clean[name] + change, change)
         sent = {DRIVE: torch.cat([clean[name] for name in sending], -1)} if sending else {}
-        return Trace(self._run(tokens, edits, ())[0] if edits else logits, sent)
+        return Trace(self._tapped(tokens, edits, ())[0] if edits else logits, sent)
 
     def run_holding(
         self, tokens: Tensor, source: Tensor, held: Mapping[str, Bool[Tensor, "batch position"]]
     ) -> Trace:
-        _, values = self._run(source, {}, held)
+        _, values = self._tapped(source, {}, held)
         edits = {n: Edit(held[n][..., None], v, torch.zeros_like(v)) for n, v in values.items()}
-        return Trace(self._run(tokens, edits, ())[0])
+        return Trace(self._tapped(tokens, edits, ())[0])
 
     def outputs(
         self, tokens: Tensor, parts: Mapping[str, Part] = {}, tap: stock.Tap = lambda _, x: x
@@ -148,9 +136,10 @@ class WrappedModel(Subject, Holds):
             )
         return change if change.shape[-1] == own else change[..., columns[name]]
 
-    def _run(
+    def _tapped(
         self, tokens: Tensor, edits: Mapping[str, Edit], record: Collection[str]
     ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The logits of a run with these edits, and the values of the recorded parts."""
         batch, length = tokens.shape
         # A module may need the task's whole length, or `squeeze` a lone sequence's axis away.
         own = self.first_task
@@ -195,15 +184,8 @@ class WrappedModel(Subject, Holds):
         check_known("token", own.vocabulary, task.vocabulary, "train the module on this one")
         return checked(self, retasked(self, task, self.weights))
 
-    def columns(self) -> dict[str, slice]:
-        """Where each receiver is in `drive`."""
-        columns, end = {}, 0
-        for name in self.receivers():
-            columns[name] = slice(end, end := end + self.layouts[name].width)
-        return columns
-
-    def senders(self) -> Mapping[str, Site]:
-        return {DRIVE: Site(0, (DRIVE,))}
+    def _widths(self) -> dict[str, int]:
+        return {name: self.layouts[name].width for name in self.receivers()}
 
     def receivers(self) -> Mapping[str, Site]:
         layers = list(dict.fromkeys(part.layer for part in self.parts.values()))
@@ -217,7 +199,7 @@ class WrappedModel(Subject, Holds):
         return self.candidates
 
     def activity(self, tokens: Tensor) -> dict[str, Tensor]:
-        _, values = self._run(tokens, {}, self.parts)
+        _, values = self._tapped(tokens, {}, self.parts)
         return {name: stock.squashed(self.parts[name].inner, v) for name, v in values.items()}
 
     def untrained(self) -> Subject | None:

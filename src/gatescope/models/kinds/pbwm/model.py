@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -12,13 +11,13 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
-from gatescope.errors import GatescopeError
+from gatescope.models.built_in import BuiltIn, check_weight_count, chosen
 from gatescope.models.kinds.pbwm.cues import cues_of
 from gatescope.models.kinds.pbwm.stripes import SIDES, Episode
-from gatescope.models.names import chosen, takes_any_site
 from gatescope.models.subject import (
     Architecture,
     Axes,
+    Changes,
     Route,
     Site,
     Subject,
@@ -71,12 +70,7 @@ class PBWMLike(Architecture):
         return {**gates, "critic.V": (cues,), "response.W": (features, features, task.answers)}
 
     def check_fits(self, task: Task) -> None:
-        count = sum(math.prod(shape) for shape in self.shapes(task).values())
-        if count > MOST_WEIGHTS:
-            raise GatescopeError(
-                f"the pbwm-like model would have {count:,} weights, and its limit is "
-                f"{MOST_WEIGHTS:,}: use fewer symbols"
-            )
+        check_weight_count(self.shapes(task), MOST_WEIGHTS, "use fewer symbols")
 
     def initial_weights(self, task: Task, rng: np.random.Generator) -> Weights:
         return {
@@ -91,18 +85,12 @@ class PBWMLike(Architecture):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PBWMLikeModel(Subject):
+class PBWMLikeModel(BuiltIn):
     """`stimulus` is the one-hot cue, sent from each trial's query, beside its one-hot item."""
 
     architecture: PBWMLike
 
-    @takes_any_site
-    def run(
-        self,
-        tokens: Int[Tensor, "batch position"],
-        changes: Mapping[str, Tensor] | None = None,
-        record: Collection[str] = (),
-    ) -> Trace:
+    def _run(self, tokens: Tensor, changes: Changes, record: Collection[str]) -> Trace:
         episode, width = self._episode(tokens, changes), self.task.width
         shape = len(tokens), episode.cue.shape[1] * width, len(self.task.vocabulary)
         logits = episode.response.new_full(shape, -_NEVER)
@@ -166,7 +154,7 @@ class PBWMLikeModel(Subject):
             weight[:, [self.removable().index(name) for name in parts]] = _NEVER
         return replace(self, weights=self.weights | cut)
 
-    def _episode(self, tokens: Tensor, changes: Mapping[str, Tensor] | None = None) -> Episode:
+    def _episode(self, tokens: Tensor, changes: Changes | None = None) -> Episode:
         gain = self.architecture.gain
         return Episode(cues_of(self.task), self.weights, gain, tokens, changes or {})
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
@@ -12,14 +11,13 @@ import numpy as np
 import torch
 
 from gatescope.errors import GatescopeError
+from gatescope.models.built_in import check_weight_count
 from gatescope.models.carrying import token_axes
 from gatescope.models.kinds.transformer.attention_only import TransformerModel
 from gatescope.models.kinds.transformer.ordinary import ACTIVATIONS, OrdinaryModel
 from gatescope.models.subject import Architecture, Axes, Weights
 from gatescope.settings import check_choice, check_count, check_flag, check_number, defaults
 from gatescope.tasks import Task
-
-MOST_WEIGHTS = 100_000_000
 
 # What the fast paths and the explorer know. A new setting is refused by them all,
 # unless it has its default or is added here.
@@ -88,13 +86,17 @@ class Transformer(Architecture):
         """They come last, so that with any of them a seed draws the same other weights."""
         width, hidden, blocks = self.d_model, self.d_mlp, range(self.layers)
         shapes = self._bias_shapes() if self.attention_bias else {}
-        if self.layer_norm:
-            norms = [f"blocks.{n}.ln{each}" for n in blocks for each in ("12" if hidden else "1")]
-            shapes |= {f"{norm}.{part}": (width,) for norm in [*norms, "ln_final"] for part in "wb"}
+        shapes |= self.norm_shapes()
         for mlp in (f"blocks.{layer}.mlp" for layer in blocks if hidden):
             shapes |= {f"{mlp}.W_in": (width, hidden), f"{mlp}.b_in": (hidden,)}
             shapes |= {f"{mlp}.W_out": (hidden, width), f"{mlp}.b_out": (width,)}
         return shapes | ({"embed.W_start": (width,)} if self.start_token else {})
+
+    def norm_shapes(self) -> dict[str, tuple[int, ...]]:
+        in_block = ["ln1", "ln2"] if self.d_mlp else ["ln1"]
+        norms = [f"blocks.{layer}.{norm}" for layer in range(self.layers) for norm in in_block]
+        names = [f"{norm}.{part}" for norm in [*norms, "ln_final"] for part in "wb"]
+        return dict.fromkeys(names, (self.d_model,)) if self.layer_norm else {}
 
     def optional_shapes(self) -> dict[str, tuple[int, ...]]:
         """A model file may hold attention biases that were not trained here."""
@@ -131,9 +133,9 @@ class Transformer(Architecture):
     def unlike_plain(self) -> str | None:
         if type(self).build is not Transformer.build:
             return f"{type(self).__name__} builds a model of its own"
-        return self.first_option()
+        return self._first_option()
 
-    def first_option(self) -> str | None:
+    def _first_option(self) -> str | None:
         """A setting that the paper's model does not compute."""
         for name, default in defaults(Transformer).items():
             value = getattr(self, name)
@@ -145,12 +147,7 @@ class Transformer(Architecture):
         return frozenset(["pos_embed.W_pos"] if self.positions == "sinusoidal" else [])
 
     def build(self, task: Task, weights: Weights) -> TransformerModel:
-        return (OrdinaryModel if self.first_option() else TransformerModel)(self, task, weights)
-
-
-def check_weight_count(shapes: Mapping[str, tuple[int, ...]]) -> None:
-    if (count := sum(map(math.prod, shapes.values()))) > MOST_WEIGHTS:
-        raise GatescopeError(f"the model has {count:,} weights; the limit is {MOST_WEIGHTS:,}")
+        return (OrdinaryModel if self._first_option() else TransformerModel)(self, task, weights)
 
 
 def sinusoids(positions: int, width: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The paper's model. Its `run` defines what every faster path must compute."""
+"""The paper's model. Its `_run` defines what every faster path must compute."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from gatescope.errors import GatescopeError
+from gatescope.models.built_in import BuiltIn, chosen
 from gatescope.models.kinds.transformer import sites
-from gatescope.models.names import chosen, takes_any_site
-from gatescope.models.subject import Route, Site, Subject, Trace, Traffic
+from gatescope.models.subject import Changes, Route, Site, Subject, Trace, Traffic
 from gatescope.tasks import Gate
 from gatescope.tasks.contents import item_place
 
@@ -23,18 +22,11 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TransformerModel(Subject):
+class TransformerModel(BuiltIn):
     architecture: Transformer
 
-    @takes_any_site
-    def run(
-        self,
-        tokens: Int[Tensor, "batch position"],
-        changes: Mapping[str, Tensor] | None = None,
-        record: Collection[str] = (),
-    ) -> Trace:
-        self._refuse_options()
-        changes, weights, length = changes or {}, self.weights, tokens.shape[-1]
+    def _run(self, tokens: Tensor, changes: Changes, record: Collection[str]) -> Trace:
+        weights, length = self.weights, tokens.shape[-1]
         future = torch.ones(length, length, dtype=torch.bool, device=tokens.device).triu(1)
         residual = torch.embedding(weights["embed.W_E"], tokens)
         residual = residual + weights["pos_embed.W_pos"][:length]
@@ -59,16 +51,8 @@ class TransformerModel(Subject):
             return super().unlike_plain()
         return self.architecture.unlike_plain()
 
-    def _refuse_options(self) -> None:
-        """A user's `build` may choose this class whatever the settings are."""
-        if option := self.architecture.first_option():
-            raise GatescopeError(
-                f"{option}, which TransformerModel's `run` would leave out: build on "
-                "OrdinaryModel, in ordinary.py beside it, or rename a setting of your own"
-            )
-
     def _project(
-        self, residual: Tensor, layer: int, side: str, changes: Mapping[str, Tensor]
+        self, residual: Tensor, layer: int, side: str, changes: Changes
     ) -> Float[Tensor, "batch head position d_head"]:
         weight = self.weight(layer, f"W_{side.upper()}")
         projected = torch.einsum("bpd,hde->bhpe", residual, weight)
@@ -94,16 +78,19 @@ class TransformerModel(Subject):
         return sites.all_heads(self.architecture.layers, self.architecture.heads)
 
     def senders(self) -> Mapping[str, Site]:
-        return sites.senders(self.architecture.layers, self.architecture.heads)
+        shape, mlps = self.architecture, bool(self.architecture.d_mlp)
+        return sites.senders(shape.layers, shape.heads, mlps=mlps, depths=2 if mlps else 1)
 
     def receivers(self) -> Mapping[str, Site]:
-        return sites.receivers(self.architecture.layers, self.architecture.heads)
+        shape = self.architecture
+        return sites.receivers(shape.layers, shape.heads, mlps=bool(shape.d_mlp))
 
     def gates(self) -> Mapping[str, Mapping[Gate, Route]]:
-        """Each layer's keys and queries, fed by all earlier heads; by `embed` if there are none."""
+        """Each layer's keys and queries, fed by all earlier layers; by `embed` if there is none."""
         gates: dict[str, Mapping[Gate, Route]] = {}
+        kinds = ["L", "MLP"] if self.architecture.d_mlp else ["L"]
         for layer in self._layers()[1:] or [0]:
-            senders = self._senders_before(layer) or ("embed",)
+            senders = tuple(f"{kind}{n}" for kind in kinds for n in range(layer)) or ("embed",)
             gates[f"L{layer}"] = {
                 "write": Route(senders, (f"L{layer}.k",)),
                 "read": Route(senders, (f"L{layer}.q",)),
@@ -112,11 +99,12 @@ class TransformerModel(Subject):
 
     def activity(self, tokens: Tensor) -> dict[str, Tensor]:
         """The residual stream after the embedding, and after each layer."""
-        sent = self.run(tokens, record=["embed", *self.heads()]).sent
+        sent = super().activity(tokens)
         streams = {"embed": (residual := sent["embed"])}
         for layer in self._layers():
             added = sum(sent[name] for name in self.layer_heads(layer)) + self.bias(layer, "O")
-            streams[f"L{layer}"] = residual = residual + added
+            residual = residual + added
+            streams[f"L{layer}"] = residual + sum(sent.get(f"MLP{n}", 0) for n in range(layer + 1))
         return streams
 
     def traffic(self, tokens: Int[Tensor, " position"]) -> Traffic:
@@ -143,9 +131,6 @@ class TransformerModel(Subject):
                 weights[name] = weights[name].clone()
                 weights[name][heads] = 0
         return replace(self, weights=weights)
-
-    def _senders_before(self, layer: int) -> tuple[str, ...]:
-        return tuple(f"L{earlier}" for earlier in range(layer))
 
     def _layers(self) -> range:
         return range(self.architecture.layers)

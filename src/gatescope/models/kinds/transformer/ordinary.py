@@ -1,8 +1,8 @@
 """A Transformer with any of: layer norm, MLPs, biases, a start token, rotary or no positions."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields
 from functools import partial
 
 import torch
@@ -11,8 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gatescope.models.kinds.transformer.attention_only import TransformerModel
-from gatescope.models.names import takes_any_site
-from gatescope.models.subject import Site, Subject, Trace
+from gatescope.models.subject import Changes, Subject, Trace
 
 NORM_EPSILON, ROTARY_BASE = 1e-5, 10_000
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -33,25 +32,12 @@ class OrdinaryModel(TransformerModel):
     gets of a head's attention is what the pattern's row lacks of 1.
     """
 
-    @takes_any_site
-    def run(
-        self,
-        tokens: Int[Tensor, "batch position"],
-        changes: Mapping[str, Tensor] | None = None,
-        record: Collection[str] = (),
-    ) -> Trace:
-        return self._run(tokens, changes or {}, record, None)
-
     def run_editing(self, tokens: Tensor, edit: Edit, record: Collection[str] = ()) -> Trace:
         """`edit` gets each head's queries, keys and values, before rotation, and returns them."""
         return self._run(tokens, {}, record, edit)
 
     def _run(
-        self,
-        tokens: Tensor,
-        changes: Mapping[str, Tensor],
-        record: Collection[str],
-        edit: Edit | None,
+        self, tokens: Tensor, changes: Changes, record: Collection[str], edit: Edit | None = None
     ) -> Trace:
         first, residual = int(self.architecture.start_token), self.embedded(tokens)
         length, shape = residual.shape[1], (*tokens.shape, residual.shape[2])
@@ -79,12 +65,7 @@ class OrdinaryModel(TransformerModel):
         return Trace(logits, {n: x[:, first:] for n, x in sent.items() if n in record}, attention)
 
     def _heads_read(
-        self,
-        residual: Tensor,
-        layer: int,
-        side: str,
-        changes: Mapping[str, Tensor],
-        edit: Edit | None,
+        self, residual: Tensor, layer: int, side: str, changes: Changes, edit: Edit | None
     ) -> Float[Tensor, "batch head position d_head"]:
         first, norm = int(self.architecture.start_token), f"blocks.{layer}.ln1"
         weights = self.weight(layer, f"W_{side.upper()}")
@@ -140,35 +121,6 @@ class OrdinaryModel(TransformerModel):
         w_u, b_u = self.weights["unembed.W_U"], self.weights["unembed.b_U"]
         return self.normed(stream, "ln_final") @ w_u + b_u
 
-    def unlike_plain(self) -> str | None:
-        return Subject.unlike_plain(self)
-
-    def senders(self) -> Mapping[str, Site]:
-        """An MLP hears the heads of its own layer, so a layer is two depths."""
-        if not self.architecture.d_mlp:
-            return super().senders()
-        mlps = {f"MLP{n}": Site(2 * n + 2, (f"MLP{n}",)) for n in self._layers()}
-        return _by_depth(_spread(super().senders()) | mlps)
-
-    def receivers(self) -> Mapping[str, Site]:
-        if not self.architecture.d_mlp:
-            return super().receivers()
-        last = self._layers()[-1]
-        mlps = {f"MLP{n}.in": Site(2 * n + 2, (f"MLP{n}.in",), n == last) for n in self._layers()}
-        return _by_depth(_spread(super().receivers()) | mlps)
-
-    def activity(self, tokens: Tensor) -> dict[str, Tensor]:
-        streams = super().activity(tokens)
-        if self.architecture.d_mlp:
-            sent = self.run(tokens, record=[f"MLP{layer}" for layer in self._layers()]).sent
-            for layer in self._layers():
-                streams[f"L{layer}"] += sum(sent[f"MLP{each}"] for each in range(layer + 1))
-        return streams
-
-    def _senders_before(self, layer: int) -> tuple[str, ...]:
-        mlps = (f"MLP{earlier}" for earlier in range(layer) if self.architecture.d_mlp)
-        return (*super()._senders_before(layer), *mlps)
-
 
 def in_full(model: Subject) -> OrdinaryModel | None:
     """Any built-in Transformer as one with options, of which the paper's has none."""
@@ -176,11 +128,3 @@ def in_full(model: Subject) -> OrdinaryModel | None:
         return None
     assert isinstance(model, TransformerModel)
     return OrdinaryModel(**{each.name: getattr(model, each.name) for each in fields(model)})
-
-
-def _spread(sites: Mapping[str, Site]) -> dict[str, Site]:
-    return {name: replace(site, depth=max(2 * site.depth - 1, 0)) for name, site in sites.items()}
-
-
-def _by_depth(sites: Mapping[str, Site]) -> dict[str, Site]:
-    return dict(sorted(sites.items(), key=lambda each: each[1].depth))
