@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.peers.learner import scored_positions
-from gatescope.exchange import to_bridge
+from gatescope.exchange import to_lens
 from gatescope.models import TransformerModel
 from gatescope.tasks import Pairs, Trials
 
@@ -23,7 +23,7 @@ _RECEIVERS = {"write": "blocks.1.attn.k.hook_in", "read": "blocks.1.attn.q.hook_
 
 
 def bridge_of(model: TransformerModel) -> Any:
-    bridge = to_bridge(model)
+    bridge = to_lens(model)
     # Gatescope trains the unembedding's bias and no others; the bridge does the reverse.
     head = bridge.unembed.original_component
     head.bias = nn.Parameter(head.bias)

@@ -69,7 +69,7 @@ def config_of(model: TransformerModel) -> dict[str, Any]:
 
 
 def architecture_of(config: Config, start_token: bool) -> Transformer:
-    """The config decides. An export's notes add only what TransformerLens has no key for."""
+    """The Transformer that a config describes. An export's notes add what it has no key for."""
     for key in "n_layers", "d_model", "d_head", "n_ctx":
         check_count(f"the config's {key}", config.get(key), 1, 2**31)
     heads, noted = config.get("n_heads", -1), own_entry(config, "model", dict, {})

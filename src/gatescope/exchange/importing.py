@@ -183,7 +183,7 @@ def _token_ids(task: Task, vocabulary: Sequence[str], size: int, start_id: int |
 
 
 def _check_outputs(config: Config, ids: list[int]) -> None:
-    """A start token that comes last needs no output."""
+    """Refuses another output vocabulary. A start token that comes last needs no output."""
     if config.get("d_vocab_out", -1) not in (-1, config["d_vocab"], max(ids) + 1):
         raise GatescopeError(
             "gatescope's Transformer cannot represent outputs that are not its input tokens "
@@ -192,7 +192,7 @@ def _check_outputs(config: Config, ids: list[int]) -> None:
 
 
 def _with_start(weights: Weights, start_id: int) -> Weights:
-    """The start token and the first position only ever occur together, so we keep their sum."""
+    """Adds the start token's weight, summed with the first position, where alone it stands."""
     start = weights["embed.W_E"][start_id].clone()
     if (table := weights.get(POSITIONS)) is None:
         return weights | {"embed.W_start": start}
@@ -202,7 +202,7 @@ def _with_start(weights: Weights, start_id: int) -> Weights:
 def _fit_positions(
     architecture: Transformer, weights: Weights, task: Task, length: int
 ) -> tuple[Transformer, Weights]:
-    """No answer is read from the last position, so a model may lack that one."""
+    """Cuts or pads the positions to the task's. No answer is read from the last one."""
     needed = task.context + architecture.start_token
     if length < needed - 1:
         raise GatescopeError(

@@ -99,7 +99,7 @@ class Decoder:
         window: Window | None = None,
         layers: range | None = None,
     ) -> Pass:
-        """`changes` are added to the receivers' inputs, ahead of the norm."""
+        """Runs the layers. `changes` are added to the receivers' inputs, ahead of the norm."""
         changes, found = changes or {}, Pass()
         layers = range(self.shape.layers) if layers is None else layers
         everywhere = torch.arange(pieces.shape[1], device=self.device)[None]
@@ -130,7 +130,7 @@ class Decoder:
     def logits(
         self, output: Float[Tensor, "*batch d_model"], pieces: Int[Tensor, "*#batch answer"]
     ) -> Float[Tensor, "*batch answer"]:
-        """Of the given pieces alone: the whole vocabulary would cost as much as several layers."""
+        """The logits of these pieces. The whole vocabulary would cost as much as several layers."""
         return (self.weights["unembed"][pieces] @ self._norm(output, "norm")[..., None])[..., 0]
 
     def sent(
@@ -153,7 +153,7 @@ class Decoder:
     def _heads(
         self, residual: Tensor, layer: int, side: str, at: Tensor, changes: Mapping[str, Tensor]
     ) -> Float[Tensor, "batch piece head d_head"]:
-        """Heads that share keys and values get a copy each, so that one can be patched alone."""
+        """A layer's queries, keys or values. Shared ones are copied, so one can be patched."""
 
         def project(inputs: Tensor) -> Tensor:
             heads = self._linear(self._norm(inputs, f"{layer}.norm1"), f"{layer}.{side}")
@@ -182,7 +182,7 @@ class Decoder:
     def _attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, positions: Tensor
     ) -> tuple[Tensor, Float[Tensor, "batch head piece key"]]:
-        """The pattern that it gives leaves out the prefix."""
+        """The mixed values, and the pattern without its columns for the prefix."""
         q = q * self.shape.scales[layer]
         future = torch.arange(k.shape[1], device=self.device) > positions[:, None, :, None]
         scores = torch.einsum("bqhe,bkhe->bhqk", q, k).masked_fill_(future, -math.inf)

@@ -117,7 +117,7 @@ def _parameters(prefix: str, parts: Mapping[str, Any]) -> Weights:
 
 
 def _split_qkv(weights: Weights, layer: int, runs: int) -> None:
-    """The joint projection's rows are `runs` runs of queries, keys and values."""
+    """Splits a joint projection, whose rows are `runs` runs of queries, keys and values."""
     for kind in "weight", "bias":
         if (joint := weights.pop(f"{layer}.qkv.{kind}", None)) is not None:
             sides = joint.unflatten(0, (runs, 3, -1)).unbind(1)

@@ -18,7 +18,7 @@ from gatescope.language.pairing import prompt_pairs
 from gatescope.language.pieces import Script
 from gatescope.language.prompts import Plain, Prompts
 from gatescope.language.running import Runner
-from gatescope.language.words import trace
+from gatescope.language.whole_run import trace
 from gatescope.models import Route, Site, Trace
 from gatescope.models.built_in import BuiltIn, chosen
 from gatescope.models.kinds.transformer import sites
@@ -67,7 +67,7 @@ class LanguageModel(BuiltIn, RunsJobs):
         """
         if isinstance(clean, str):
             roles = {role: [text] for role, text in (roles or {}).items()}
-            return prompt_pairs(self.tokenizer, [clean], [corrupt], [answers], roles, within_word)  # type: ignore[list-item]
+            clean, corrupt, answers = [clean], [corrupt], [answers]  # type: ignore[list-item]
         corrupt = corrupt if isinstance(corrupt, str) else list(corrupt)
         return prompt_pairs(
             self.tokenizer, list(clean), corrupt, list(answers), roles or {}, within_word
@@ -123,7 +123,7 @@ class LanguageModel(BuiltIn, RunsJobs):
         return replace(self, suspects=tuple(chosen("head", heads, self.heads())))
 
     def _on(self, task: Task) -> LanguageModel:
-        """It reads words, and was trained on no task of ours."""
+        """The same weights with the new task's prompt. It was trained on no task of ours."""
         return replace(self, task=task)
 
     def say(self, message: str) -> None:

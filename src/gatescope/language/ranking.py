@@ -17,6 +17,7 @@ from gatescope.waiting import quiet
 
 
 def rank_heads(model: Subject, pairs: Pairs | None, count: int) -> pd.DataFrame:
+    """Heads by their direct effect on the pairs, or else by their attention to the stored trial."""
     if not model.heads():
         raise GatescopeError(
             f"a model of the kind {model.architecture.kind!r} has no heads to rank"

@@ -28,7 +28,7 @@ class Runner:
         self.batch = max(_NUMBERS_PER_BATCH // (kept + scores), _FEWEST_PIECES, length) // length
 
     def run(self, jobs: Sequence[Job]) -> list[Readout]:
-        """The jobs' bases are cut from the same sequences."""
+        """A readout for each job. Their bases must be cut from the same sequences."""
         logits, patterns = zip(*(self._empty(job.base) for job in jobs), strict=True)
         used = np.unique(np.concatenate([job.base.sequence for job in jobs]))
         for rows in self.batches(used):
@@ -59,7 +59,7 @@ class Runner:
         return np.empty(self.script.answers(trials).shape, dtype), np.empty(size, dtype)
 
     def _in_like_lengths(self, job: Job, targets: np.ndarray) -> list[np.ndarray]:
-        """A batch computes as much for each target as its longest needs, from edit to query."""
+        """Targets in batches by distance from edit to query, since the longest sets the cost."""
         if job.source is None:
             return [targets] if len(targets) else []
         base, source = job.base.select(targets), job.source.select(targets)

@@ -32,7 +32,7 @@ def check_subject(model: Subject) -> None:
 
 
 def every_token_changed(task: Task, tokens: Tensor) -> Tensor:
-    """Each becomes the next of those that can stand in its place."""
+    """A copy in which each token is the next of those that can stand in its place."""
     successor = np.zeros((task.width, len(task.vocabulary)), int)
     for row, options in zip(successor, task.fields.values(), strict=True):
         row[task.ids(options)] = np.roll(task.ids(options), -1)
@@ -167,7 +167,7 @@ def _check_receiver(model: Subject, tokens: Tensor, clean: Tensor, part: str, ga
 
 
 def _ignores(model: Subject, tokens: Tensor, part: str, gain: Tensor) -> bool:
-    """Not-a-number passes even through weights of zero, if it is added at all."""
+    """Whether no patch to this part moves a logit. NaN would pass even weights of zero."""
     unmoved = model.run(tokens, {part: torch.zeros_like(gain)}).logits
     probes = gain, 100 * torch.randn(gain.shape).to(gain), torch.full_like(gain, torch.nan)
     traces = (_tried(model, tokens, part, change) for change in probes)
@@ -175,7 +175,7 @@ def _ignores(model: Subject, tokens: Tensor, part: str, gain: Tensor) -> bool:
 
 
 def _check_heard(model: Subject, ignored: set[str]) -> None:
-    """One head or stripe of several may have been lesioned."""
+    """Refuses a receiver that ignores patches, unless it may have been lesioned."""
     for name, site in model.receivers().items():
         if ignored.issuperset(site.parts) and name.partition(".")[0] not in model.removable():
             raise GatescopeError(
@@ -240,7 +240,7 @@ def _up_to(cuts: np.ndarray, tokens: Tensor) -> Tensor:
 
 
 def _differs(values: Tensor, others: Tensor) -> Tensor:
-    """By sequence and position. It is for runs of the same shape, which round alike."""
+    """Where two runs differ, by sequence and position. Runs of one shape round alike."""
     return ~torch.isclose(values, others, rtol=1e-4, atol=1e-4).all(-1)
 
 

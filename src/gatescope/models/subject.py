@@ -191,7 +191,7 @@ class Subject(ABC):
         """Show progress, if it is slow enough to need that."""
 
     def unlike_plain(self) -> str | None:
-        """Every fast path asks this, and stands aside or refuses if it gives a reason."""
+        """Why it is not the paper's model, if it is not. Every fast path asks this."""
         reason = isinstance(self.architecture, Structure) and self.architecture.unlike_plain()
         return reason or "the model has a `run` of its own"
 

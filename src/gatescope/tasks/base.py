@@ -17,7 +17,7 @@ from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.edits import Marker, Pairs
 from gatescope.tasks.identity import RULES
 from gatescope.tasks.pools import Pool
-from gatescope.tasks.shortcut_checks import check_promises_quickly
+from gatescope.tasks.shortcut_checks import check_shortcuts_quickly
 from gatescope.tasks.trials import Trials
 
 Trial = tuple[str, ...]
@@ -183,7 +183,7 @@ class Task(ABC):
         """Draw sequences. Every scored trial is a target."""
         self.check_sample_size("count", count)
         check_count("seed", seed, 0, LARGEST_SEED)
-        check_promises_quickly(self)
+        check_shortcuts_quickly(self)
         return Trials.of(self, Sampler(self).rows(seed, int(count), 0, count))
 
     def split(self, name: str, count: int = 1000, data_seed: int = 0) -> Trials:

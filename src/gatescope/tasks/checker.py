@@ -15,7 +15,7 @@ from gatescope.own_code import is_users_module
 from gatescope.tasks.base import Outcome, Task, Trial
 from gatescope.tasks.identity import check_unchanged
 from gatescope.tasks.pools import Pool, pool_numbers
-from gatescope.tasks.shortcut_checks import check_promises
+from gatescope.tasks.shortcut_checks import check_shortcuts
 from gatescope.tasks.trials import Trials
 
 _SEQUENCES = 300
@@ -45,7 +45,7 @@ def check_task(task: Task) -> None:
     with blaming(f"the task {type(task).__name__}"):
         _check_shape(task)
         _check_steps(task)
-        check_promises(task)
+        check_shortcuts(task)
         check_unchanged(task)
         trials = task.sample(_SEQUENCES)
         if not len(trials):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _THOROUGH_TRIALS, _QUICK_TRIALS = 24_000, 2400
 
 
-def check_promises(task: Task, trials: int = _THOROUGH_TRIALS) -> None:
+def check_shortcuts(task: Task, trials: int = _THOROUGH_TRIALS) -> None:
     """Compare with the plain rules on about this many trials: drawn ones, and arbitrary ones."""
     if not (task.symbol_pools() or task.sequence_odds()):
         return
@@ -47,10 +47,10 @@ def check_promises(task: Task, trials: int = _THOROUGH_TRIALS) -> None:
 
 
 @lru_cache(maxsize=64)
-def check_promises_quickly(task: Task) -> None:
+def check_shortcuts_quickly(task: Task) -> None:
     """A shorter check before a user's task is first drawn, since `check_task` may never see it."""
     if is_own(task):
-        check_promises(task, _QUICK_TRIALS)
+        check_shortcuts(task, _QUICK_TRIALS)
 
 
 def _scrambled(task: Task, drawn: np.ndarray) -> np.ndarray:

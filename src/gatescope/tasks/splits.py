@@ -20,7 +20,7 @@ from gatescope.settings import LARGEST_SEED, check_choice, check_count
 from gatescope.tasks.base import Task
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.identity import rules_digest
-from gatescope.tasks.shortcut_checks import check_promises_quickly
+from gatescope.tasks.shortcut_checks import check_shortcuts_quickly
 from gatescope.tasks.trials import Trials
 from gatescope.waiting import counting
 
@@ -50,7 +50,7 @@ class Splits:
         check_choice("split", name, _TENTHS)
         task.check_sample_size(f"the number of {name} sequences", count)
         check_count("data_seed", self.data_seed, 0, LARGEST_SEED)
-        check_promises_quickly(task)
+        check_shortcuts_quickly(task)
         if is_own(task):
             rules_digest(task)  # equal tasks share splits, so it refuses one that draws otherwise
         leaking = tuple(each for each in self.past if name != "train" and self._leaks(each, task))

@@ -150,7 +150,7 @@ class LSTMModel(Driven):
         return [f"cell{index}" for index in range(self.architecture.d_model)]
 
     def without(self, parts: Collection[str]) -> Subject:
-        """These cells hold nothing and nothing hears them, so no gradient can bring them back."""
+        """A copy in which these cells are empty and unheard, so no gradient brings them back."""
         cells = [self.removable().index(name) for name in chosen("part", parts, self.removable())]
         cut = {name: self.weights[name].clone() for name in ("lstm.W_h", "unembed.W_U")}
         for weight in cut.values():

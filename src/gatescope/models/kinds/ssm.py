@@ -179,7 +179,7 @@ class SSMModel(Driven):
         return [f"{layer}C{channel}" for layer in self._layers() for channel in channels]
 
     def without(self, parts: Collection[str]) -> Subject:
-        """These channels put out nothing and write nothing, so no gradient can bring them back."""
+        """A copy in which these channels are shut and unheard, so no gradient brings them back."""
         weights, parts = dict(self.weights), chosen("part", parts, self.removable())
         kept = torch.tensor([name not in parts for name in self.removable()], device=self.device)
         for layer, its in enumerate(kept.chunk(self.architecture.layers)):

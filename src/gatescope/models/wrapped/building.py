@@ -88,7 +88,7 @@ def wrap(
 
 
 def _usual_forward(module: nn.Module) -> Forward:
-    """One of gatescope's own exports to TransformerLens says which start token it needs."""
+    """A plain call, after the start token that one of our exports to TransformerLens names."""
     # Not getattr: a user's config may answer to any name, or raise KeyError.
     ours = inspect.getattr_static(getattr(module, "cfg", None), "gatescope", {})
     start_id = ours.get("start_id")
@@ -110,7 +110,7 @@ def _names(option: str, given: Names) -> list[str] | None:
 
 
 def _check_apart(model: WrappedModel) -> None:
-    """A site that holds both gates, or the values too, would pass every marker of an audit."""
+    """Refuses a site with both gates, or the values too, which would pass every marker."""
     routes = model.candidates.get("gates", {})
     writes, reads = (routes[gate].receivers if gate in routes else () for gate in ("write", "read"))
     for name in *writes, *reads:

@@ -179,7 +179,7 @@ class WrappedModel(Driven, Holds):
         return logits[:batch, self.logits_layout.start :][:, :length, columns], values
 
     def _on(self, task: Task) -> Subject:
-        """The module keeps its own numbers for the tokens, and only a run can show its limits."""
+        """The module on another task, with its own token ids. Only a run can show its limits."""
         own = self.first_task
         check_known("token", own.vocabulary, task.vocabulary, "train the module on this one")
         return checked(self, retasked(self, task, self.weights))

@@ -83,7 +83,7 @@ class Transformer(Architecture):
         return shapes | self._added_shapes()
 
     def _added_shapes(self) -> dict[str, tuple[int, ...]]:
-        """They come last, so that with any of them a seed draws the same other weights."""
+        """The options' weights. They come last, so a seed draws the same others with any."""
         width, hidden, blocks = self.d_model, self.d_mlp, range(self.layers)
         shapes = self._bias_shapes() if self.attention_bias else {}
         shapes |= self.norm_shapes()

@@ -122,7 +122,7 @@ class TransformerModel(BuiltIn):
         return self.heads()
 
     def without(self, parts: Collection[str]) -> Subject:
-        """These heads carry nothing and write nothing, so no gradient can bring them back."""
+        """A copy in which these heads carry and write nothing, so no gradient brings them back."""
         weights, parts = dict(self.weights), chosen("part", parts, self.removable())
         for layer in self._layers():
             heads = [head for head, name in enumerate(self.layer_heads(layer)) if name in parts]

@@ -33,7 +33,7 @@ class OrdinaryModel(TransformerModel):
     """
 
     def run_editing(self, tokens: Tensor, edit: Edit, record: Collection[str] = ()) -> Trace:
-        """`edit` gets each head's queries, keys and values, before rotation, and returns them."""
+        """A run in which `edit` replaces each head's queries, keys and values, before rotation."""
         return self._run(tokens, {}, record, edit)
 
     def _run(
@@ -81,7 +81,7 @@ class OrdinaryModel(TransformerModel):
         return torch.stack(heads, 1)
 
     def embedded(self, tokens: Tensor) -> Float[Tensor, "batch position d_model"]:
-        """With the start token's position, if there is one."""
+        """The first stream, with the start token's position if there is one."""
         stream = torch.embedding(self.weights["embed.W_E"], tokens)
         if "pos_embed.W_pos" in self.weights:
             stream = stream + self.weights["pos_embed.W_pos"][: tokens.shape[1]]

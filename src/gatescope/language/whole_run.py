@@ -1,6 +1,6 @@
 """A whole run of a language model, with the task's words as its positions.
 
-Only the tests use it, as the plain oracle for the fast patches.
+It is what `check_subject` runs, and what the fast patches are tested against.
 """
 
 import math
