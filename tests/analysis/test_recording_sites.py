@@ -11,7 +11,7 @@ import torch
 from plain import forward, random_model
 
 import gatescope as gs
-from gatescope.api.recordings import save_recording
+from gatescope.analysis.representations.export import save_recording
 
 TASK = gs.ReferenceBack(trials=4)
 

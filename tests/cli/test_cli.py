@@ -27,6 +27,18 @@ def test_help_imports_nothing_heavy(process):
     assert not imported & {"torch", "numba", "numpy", "pandas"}
 
 
+def test_the_command_asks_for_one_thread_before_numpy_loads_unless_the_user_chose(process):
+    script = (
+        "import os, sys; from gatescope import __main__, cli;"
+        "cli.main = lambda: print('numpy' in sys.modules, *map(os.getenv, sys.argv[1:]));"
+        "__main__.main()"
+    )
+    environment = {k: v for k, v in os.environ.items() if "THREADS" not in k}
+    names = "OMP_NUM_THREADS", "MKL_NUM_THREADS"
+    done = process("-c", script, *names, env=environment | {"MKL_NUM_THREADS": "3"})
+    assert done.out.split() == ["False", "1", "3"], done.err
+
+
 def test_the_core_works_with_no_extra_installed(process):
     blocked = "import sys; sys.modules.update(transformer_lens=None, transformers=None, dask=None)"
     use = (

@@ -83,7 +83,7 @@ def test_tables_draw_themselves_and_stay_plain_dataframes(reference):
         {"attention": patched[f"{run}_attention"][0]} for run in ("clean", "corrupt", "patched")
     ]
     for table, expected in (patched, runs), (gs.predict(reference, FIGURE3), runs[:1]):
-        found = re.findall(r"color:#\w+;background:(#\w+)", in_notebook(table))
+        found = re.findall(r"background-color: (#\w+)", in_notebook(table))
         assert found == [each for run in expected for each in grounds(run)]
         assert type(table) is pd.DataFrame
         assert "Shades" not in in_notebook(pickle.loads(pickle.dumps(table)))

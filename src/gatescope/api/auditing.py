@@ -8,12 +8,12 @@ from gatescope.analysis import scores
 from gatescope.analysis.gating import audit as auditing
 from gatescope.analysis.generalisation.conditions import generalisation
 from gatescope.analysis.generalisation.counterexamples import shortest_errors
-from gatescope.api.other_task import TestTask
 from gatescope.errors import GatescopeError
 from gatescope.reports.display.notebook import drawn_audit
 from gatescope.settings import check_count
 from gatescope.store.opening import Model, load
-from gatescope.tasks import ReferenceBack, Task, split
+from gatescope.tasks import split
+from gatescope.tasks.registry import GivenTask, make_task
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
 
@@ -26,10 +26,10 @@ class Generalisation(NamedTuple):
 
 
 def baselines(
-    task: Task | None = None, *, count: int = HELD_OUT_SEQUENCES, data_seed: int = 0
+    task: GivenTask = None, *, count: int = HELD_OUT_SEQUENCES, data_seed: int = 0
 ) -> pd.DataFrame:
     """Each baseline's accuracy, precision and recall on `count` test sequences."""
-    return scores.baselines(split(task or ReferenceBack(), "test", count, data_seed))
+    return scores.baselines(split(make_task(task), "test", count, data_seed))
 
 
 def audit(
@@ -39,7 +39,7 @@ def audit(
     repair: bool = False,
     top_heads: int | None = None,
     device: str | None = None,
-    task: TestTask = None,
+    task: GivenTask = None,
 ) -> pd.DataFrame:
     """Accuracy and the gating markers on `count` test sequences, a row each, with the verdict.
 
@@ -64,7 +64,7 @@ def generalise(
     *,
     count: int = HELD_OUT_SEQUENCES,
     device: str | None = None,
-    task: TestTask = None,
+    task: GivenTask = None,
 ) -> Generalisation:
     """Accuracy and gating by condition, on `count` sequences each, and the shortest errors.
 

@@ -19,11 +19,11 @@ from gatescope.reports.view import View, views
 from gatescope.settings import SHIPPED, check_flag
 from gatescope.store import results
 from gatescope.store.opening import Model, is_shipped, load
-from gatescope.store.record import OwnTask as TaskGiven
 from gatescope.store.run_folder import is_run_folder
 from gatescope.store.seed_folder import MODEL
 from gatescope.studies.saved_results import SavedResults
 from gatescope.tasks import ReferenceBack, Task
+from gatescope.tasks.registry import GivenTask as TaskGiven
 
 
 class Drawn(NamedTuple):

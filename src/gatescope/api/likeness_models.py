@@ -16,7 +16,7 @@ from gatescope.models.registry import OwnModel
 from gatescope.people.standings import BASELINE, MODEL, UNTRAINED, Candidate, baseline_label
 from gatescope.settings import seeds_text
 from gatescope.store.opening import Model, is_shipped, load
-from gatescope.store.record import OwnTask as TaskGiven
+from gatescope.tasks.registry import GivenTask as TaskGiven
 
 Given = Model | Results
 Models = Given | Iterable[Given] | Mapping[str, Given]

@@ -11,9 +11,9 @@ from gatescope.paper.wording import claims_in_words
 from gatescope.reports.display.notebook import results_html
 from gatescope.reports.page import figures_of
 from gatescope.reports.view import views
-from gatescope.store.record import OwnTask
 from gatescope.studies.advice import Advice, advise
 from gatescope.studies.saved_results import SavedResults
+from gatescope.tasks.registry import GivenTask
 
 
 class Results(SavedResults):
@@ -38,7 +38,7 @@ class Results(SavedResults):
         return results_html(self)
 
 
-def results(folder: Location, *, task: OwnTask = None, model: OwnModel = None) -> Results:
+def results(folder: Location, *, task: GivenTask = None, model: OwnModel = None) -> Results:
     """Open what `train`, `study` or `replicate` saved. It trains nothing and writes nothing.
 
     Give `task` or `model` again if it was one of your own: a folder never runs code.

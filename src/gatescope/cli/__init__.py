@@ -3,7 +3,6 @@
 Nothing heavy is imported until a command runs, so that `--help` answers at once.
 """
 
-import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -17,22 +16,20 @@ import gatescope as gs
 from gatescope.cli import (
     auditing,
     behaviour,
+    circuits,
     exchange,
     explorer,
     figures,
-    inspection,
     likeness,
-    mechanism,
-    sequences,
+    predict_patch,
+    representations,
     studies,
-    subjects,
-    subspace,
+    tasks,
     training,
 )
 from gatescope.cli.flag_groups import with_flag_groups
 from gatescope.cli.repeats import StrictCommand
 from gatescope.cli.streams import guarded_streams
-from gatescope.settings import ONE_THREAD
 
 _GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run studies": (
@@ -42,26 +39,26 @@ _GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
         studies.report,
         figures.figure,
     ),
-    "Tasks": (sequences.generate, sequences.baselines, sequences.check),
+    "Tasks": (tasks.generate, tasks.baselines, tasks.check),
     "Test a model": (
         auditing.audit,
-        inspection.predict,
-        inspection.patch,
+        predict_patch.predict,
+        predict_patch.patch,
         auditing.generalise,
         explorer.explore,
     ),
     "Find how it works": (
-        mechanism.circuit,
-        mechanism.mechanism,
-        mechanism.score_parts,
-        mechanism.calibrate,
+        circuits.circuit,
+        circuits.mechanism,
+        circuits.score_parts,
+        circuits.calibrate,
     ),
     "Find what it holds": (
-        subjects.activations,
-        subjects.decode,
-        subspace.subspace,
-        subjects.compare,
-        subjects.lesion,
+        representations.activations,
+        representations.decode,
+        representations.subspace,
+        representations.compare,
+        representations.lesion,
     ),
     "People": (behaviour.behaviour, behaviour.costs, likeness.likeness, behaviour.trial_list),
     "TransformerLens": (exchange.export, exchange.import_),
@@ -94,28 +91,18 @@ for command in chain(*_GROUPS.values()):
     app.command(_name(command), cls=StrictCommand)(with_flag_groups(command))
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+@app.callback(invoke_without_command=True)
+def _gatescope(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Find working-memory gating in neural networks."""
+    if version:
         print(f"gatescope {gs.__version__}")
         raise typer.Exit
 
 
-@app.callback()
-def _gatescope(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-) -> None:
-    """Find working-memory gating in neural networks."""
-
-
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
-    for variable, value in ONE_THREAD.items():
-        os.environ.setdefault(variable, value)
     try:
         with guarded_streams():
             app(prog_name="gatescope")

@@ -4,14 +4,11 @@ import tomllib
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import gatescope as gs
-
-if TYPE_CHECKING:
-    from gatescope.tasks import Task
 
 
 def _number(kind: type, noun: str, help: str) -> Any:
@@ -80,7 +77,32 @@ def key_and_value(flag: str, written: str, form: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
-def chosen_task(settings: TaskSettings) -> "Task":
+def task_settings(
+    name: Annotated[
+        str | None,
+        typer.Option("--task", help="reference-back (default), sir-2, flip-flop or FILE.py:CLASS."),
+    ] = None,
+    registers: Annotated[int | None, whole("Registers in the task (default 2).")] = None,
+    symbols: Annotated[int | None, whole("Symbols in the task (default 3).")] = None,
+    trials: Annotated[int | None, whole("Trials in a sequence (reference-back: 10).")] = None,
+    others: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Any other task setting. Repeatable."),
+    ] = None,
+) -> dict[str, Any]:
+    """The settings that the task's flags give."""
+    settings = given(name=name, registers=registers, symbols=symbols, trials=trials)
+    for key, value in assigned("--set", others).items():
+        if key in settings and settings[key] != value:
+            flag = "task" if key == "name" else key
+            raise gs.GatescopeError(
+                f"--{flag} {settings[key]} and --set {key}={value} disagree: drop one"
+            )
+        settings[key] = value
+    return settings
+
+
+def chosen_task(settings: TaskSettings) -> "gs.Task":
     from gatescope.tasks import make_task
 
     return make_task(settings)

@@ -14,7 +14,11 @@ def print_json(document: Any) -> None:
 
 
 def _plain(value: Any) -> Any:
-    """Arrays become lists, and what wasn't measured becomes null."""
+    """Tables become rows, named tuples objects, arrays lists, and what wasn't measured null."""
+    if hasattr(value, "columns"):
+        value = value.to_dict("records")
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
@@ -24,7 +28,7 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Iterable[Any]], digits: int = 4) -> None:
     from rich import box
     from rich.cells import cell_len, set_cell_size
     from rich.console import Console
@@ -32,7 +36,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     from rich.text import Text
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    cells = [[cell(value) for value in row] for row in rows]
+    cells = [[cell(value, digits) for value in row] for row in rows]
     long = len(cells) > _MOST_FOLDED_ROWS
     widths = [max(map(cell_len, each)) for each in zip(header, *cells, strict=False)]
     for index, name in enumerate(header):
@@ -44,12 +48,23 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         print("   ".join(map(set_cell_size, row, widths)))
 
 
-def print_frame(table: Any) -> None:
-    print_table([name.replace("_", " ") for name in table.columns], table.itertuples(index=False))
+def print_frame(table: Any, digits: int = 4) -> None:
+    rows = table.to_numpy(dtype=object, na_value=None)
+    print_table([name.replace("_", " ") for name in table.columns], rows, digits)
 
 
-def cell(value: Any) -> str:
+def print_across(
+    table: Any, by: list[str], across: str, value: str = "value", digits: int = 4
+) -> None:
+    """Print a long table wide: a row for each group `by`, and a column for each of `across`."""
+    names = table[across].unique()
+    groups = table.set_index(across).groupby(by, sort=False)
+    rows = ([*key, *own[value].reindex(names)] for key, own in groups)
+    print_table([*by, *map(str, names)], rows, digits)
+
+
+def cell(value: Any, digits: int = 4) -> str:
     value = _plain(value)
     if value is None:
         return ""
-    return f"{value:.4f}" if isinstance(value, float) else str(value)
+    return f"{value:.{digits}f}" if isinstance(value, float) else str(value)

@@ -50,6 +50,11 @@ class Job:
         base, source = (pairs.corrupt, pairs.clean) if repair else (pairs.clean, pairs.corrupt)
         return cls(base, source, legs)
 
+    def select(self, keep: np.ndarray | slice) -> Job:
+        """The same job for some of its targets."""
+        source = None if self.source is None else self.source.select(keep)
+        return Job(self.base.select(keep), source, tuple(leg.select(keep) for leg in self.legs))
+
 
 @dataclass(frozen=True, eq=False)
 class Readout:
@@ -75,6 +80,11 @@ class Readout:
         answers = self.task.answer_ids
         others = np.where(answers[:, None] == answer, -np.inf, self.logits.T[answers])
         return self.logits[np.arange(len(answer)), answer] - others.max(0)
+
+    def fill(self, targets: np.ndarray, answers: Answers) -> None:
+        self.logits[targets] = answers.logits.cpu().numpy()
+        if answers.attention is not None:
+            self.attention[targets] = answers.attention.cpu().numpy()
 
 
 class RunsJobs(ABC):
@@ -167,7 +177,7 @@ def _run_sharing(model: Subject, jobs: list[Job], readouts: list[Readout], atten
                 else:
                     source = job.source.tokens[job.source.sequence[targets]]
                     answers = run.patch(*where, source, [leg.select(targets) for leg in job.legs])
-                _store(answers, readout, targets)
+                readout.fill(targets, answers)
         del run  # so that the next one can have its memory
 
 
@@ -184,9 +194,3 @@ def _shortcut_run(model: TransformerModel, tokens: np.ndarray, attention: bool) 
 def scores_per_batch(model: Subject) -> int:
     """Attention scores per head: about as many as stay in a CPU's cache, or keep a GPU busy."""
     return 300_000 * (1 if model.device.type == "cpu" else 64)
-
-
-def _store(answers: Answers, readout: Readout, targets: np.ndarray) -> None:
-    readout.logits[targets] = answers.logits.cpu().numpy()
-    if answers.attention is not None:
-        readout.attention[targets] = answers.attention.cpu().numpy()

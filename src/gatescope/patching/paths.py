@@ -13,6 +13,7 @@ from gatescope.tasks import Trials
 from gatescope.tasks.base import MOST_POSITIONS
 from gatescope.tasks.machine import NOTHING
 
+Names = str | Iterable[str]
 At = str | int | Iterable[int | str]
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ class Leg:
     receivers: frozenset[str]
     positions: np.ndarray
 
-    def select(self, keep: np.ndarray) -> "Leg":
+    def select(self, keep: np.ndarray | slice) -> "Leg":
         return replace(self, positions=self.positions[keep])
 
     def mask(self, length: int) -> np.ndarray:
@@ -42,6 +43,29 @@ class Leg:
         mask = np.zeros((len(self.positions), length + 1), dtype=bool)  # the last serves padding
         np.put_along_axis(mask, self.positions, True, 1)
         return mask[:, :length]
+
+
+def listed(names: At) -> tuple[str, ...]:
+    """One name or several, as several."""
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return tuple(map(str, names if several else [names]))  # type: ignore[arg-type]
+
+
+def read_paths(senders: Names, receivers: Names, at: At) -> list[Path]:
+    """A path for each distinct set of places. A receiver such as L1.k@0-3 has its own."""
+    senders, at = listed(senders), listed(at)
+    by_places: dict[str | None, list[str]] = {}
+    for written in listed(receivers):
+        name, sign, own = written.partition("@")
+        by_places.setdefault(own if sign else None, []).append(name)
+    if by_places and None not in by_places and at != ("all",):
+        raise GatescopeError(
+            f"every receiver has places of its own, so {','.join(at)} would go unused: leave it out"
+        )
+    return [
+        Path(senders, tuple(names), at if own is None else own)
+        for own, names in (by_places or {None: []}).items()
+    ]
 
 
 def resolve(model: Subject, path: Path, trials: Trials) -> Leg:
@@ -67,7 +91,7 @@ def warn_if_futile(
     at: At,
     trials: Trials,
 ) -> None:
-    query, task = trials.query[:, None], trials.task
+    query, task, at = trials.query[:, None], trials.task, ",".join(listed(at))
     local = all(site.local for site in receivers.values())
     if not (positions == query if local else (positions >= 0) & (positions <= query)).any():
         warn(
@@ -80,11 +104,12 @@ def warn_if_futile(
             warn(f"{name} sends nothing at {at}: it sends from each trial's {fields}")
 
 
-def look_up(kind: str, names: Iterable[str], sites: Mapping[str, T]) -> dict[str, T]:
+def look_up(kind: str, names: Names, sites: Mapping[str, T]) -> dict[str, T]:
+    """The named sites, under their own spellings. Case matters only where two differ by it."""
     spellings = {name.casefold(): name for name in sites}
     found = {}
-    for name in names:
-        spelling = name if str(name) in sites else spellings.get(str(name).casefold())
+    for name in listed(names):
+        spelling = name if name in sites else spellings.get(name.casefold())
         if spelling is None:
             raise unknown(kind, name, sites)
         found[spelling] = sites[spelling]
@@ -97,10 +122,8 @@ def _parts(sites: Mapping[str, Site]) -> frozenset[str]:
 
 def places(at: At, trials: Trials) -> np.ndarray:
     """Token indices, targets by tokens, in the order in which `at` names them."""
-    if isinstance(at, str):
-        at = at.split(",")
-    named = list(at) if isinstance(at, Iterable) else [at]
-    spans = [_span(str(place).strip().casefold(), trials) for place in named]
+    named = [place for each in listed(at) for place in each.split(",")]
+    spans = [_span(place.strip().casefold(), trials) for place in named]
     return np.hstack([np.empty((len(trials), 0), dtype=int), *spans])
 
 

@@ -33,7 +33,7 @@ class PlainRun:
         self.trace = model.run(self.tokens, record=needed | self.extras)
 
     def read(self, sequence: np.ndarray, query: np.ndarray) -> Answers:
-        return self._answers(self.trace, sequence, query)
+        return answers_at(self.model, self.trace, sequence, query, bool(self.extras))
 
     def patch(
         self, sequence: np.ndarray, query: np.ndarray, source: np.ndarray, legs: Sequence[Leg]
@@ -44,7 +44,7 @@ class PlainRun:
         else:
             changes = self._changes(rows, corrupt, legs)
             trace = self.model.run(self.tokens[rows], changes, self.extras)
-        return self._answers(trace, np.arange(len(query)), query)
+        return answers_at(self.model, trace, np.arange(len(query)), query, bool(self.extras))
 
     def _changes(self, sequence: Tensor, source: Tensor, legs: Sequence[Leg]) -> dict[str, Tensor]:
         """For each leg's receivers, what its senders' output gains from `source`."""
@@ -58,12 +58,13 @@ class PlainRun:
                     changes[receiver] = changes[receiver] + gain if receiver in changes else gain
         return changes
 
-    def _answers(self, trace: Trace, rows: np.ndarray, query: np.ndarray) -> Answers:
-        at = as_ids(rows, self.model.device), as_ids(query, self.model.device)
-        if not self.extras:
-            return Answers(trace.logits[at], None)
-        patterns = [trace.attention[head][at] for head in self.model.heads()]
-        return Answers(trace.logits[at], torch.stack(patterns, 1))
+
+def answers_at(
+    model: Subject, trace: Trace, rows: np.ndarray, query: np.ndarray, attention: bool
+) -> Answers:
+    at = as_ids(rows, model.device), as_ids(query, model.device)
+    patterns = [trace.attention[head][at] for head in model.heads()] if attention else []
+    return Answers(trace.logits[at], torch.stack(patterns, 1) if patterns else None)
 
 
 def _held(legs: Sequence[Leg], source: Tensor) -> dict[str, Tensor]:

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from gatescope.analysis.circuits.account import Circuit
 from gatescope.analysis.mechanism.account import Mechanism
 from gatescope.analysis.mechanism.leads import HOLDS_FROM, fails_from
 from gatescope.analysis.mechanism.mistakes import ALL
@@ -16,6 +17,28 @@ RIVALS = {
 }
 
 
+class ExplainedCircuit(Circuit):
+    @property
+    def explanation(self) -> str:
+        """How large the circuit is, and how much of the behaviour survives in it."""
+        return survival(self.survival)
+
+
+class ExplainedMechanism(Mechanism):
+    @property
+    def explanation(self) -> str:
+        """The tables in sentences, under headings."""
+        parts = {
+            "Strategy": [strategy(self.strategy.iloc[0])],
+            "Heads": heads(self.heads),
+            "How the stored trial wins": leads(self.leads),
+            "Where the latest store stops winning": recency(self.recency),
+            "Poor markers": instead(self.instead),
+            "Errors": [mistakes(self.mistakes)],
+        }
+        return "\n\n".join("\n- ".join([title, *said]) for title, said in parts.items() if said)
+
+
 def survival(table: pd.DataFrame) -> str:
     rows = table.set_index("measure")
     accuracy = rows["value"].map(lambda value: percent(value, 1))
@@ -28,18 +51,6 @@ def survival(table: pd.DataFrame) -> str:
         return f"{found}: the model's answers do not depend on its input."
     low, high = (percent(rows.loc["survives", end], 1) for end in ("low", "high"))
     return f"{found}: {accuracy['survives']} of the behaviour survives ({low} to {high})."
-
-
-def mechanism(found: Mechanism) -> dict[str, list[str]]:
-    parts = {
-        "Strategy": [strategy(found.strategy.iloc[0])],
-        "Heads": heads(found.heads),
-        "How the stored trial wins": leads(found.leads),
-        "Where the latest store stops winning": recency(found.recency),
-        "Poor markers": instead(found.instead),
-        "Errors": [mistakes(found.mistakes)],
-    }
-    return {heading: sentences for heading, sentences in parts.items() if sentences}
 
 
 def strategy(row: pd.Series) -> str:

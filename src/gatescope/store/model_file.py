@@ -19,12 +19,12 @@ from gatescope.models.registry import OwnModel, refuse_bare_module, saved_archit
 from gatescope.own_code import is_own
 from gatescope.store.fingerprint import has_logits, logits_to_save
 from gatescope.store.older.pasts import lessons_of
-from gatescope.store.record import REMARK, UNKNOWN_KEY, Difference, OwnTask, Record
+from gatescope.store.record import REMARK, UNKNOWN_KEY, Difference, Record
 from gatescope.store.tensor_files import entry, held_weights, read_weights, same_weights
 from gatescope.tasks import Task
 from gatescope.tasks.identity import RULES, check_unchanged, recorded
 from gatescope.tasks.past import PAST, read_past, record_of
-from gatescope.tasks.registry import TASKS, saved_task
+from gatescope.tasks.registry import TASKS, GivenTask, saved_task
 
 FORMAT = "gatescope-model/1"
 RUN = "run"
@@ -114,7 +114,7 @@ def record_in(metadata: Mapping[str, str]) -> Record:
     )
 
 
-def read_model(path: Path, prefix: str, record: Record, task: OwnTask, own: OwnModel) -> Subject:
+def read_model(path: Path, prefix: str, record: Record, task: GivenTask, own: OwnModel) -> Subject:
     """Build the model from the tensors whose names begin with `prefix`."""
     saved = record.settings
     task = saved_task(saved["task"], task, record.vocabulary)

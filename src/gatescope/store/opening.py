@@ -15,17 +15,18 @@ from gatescope.patching.jobs import RunsJobs
 from gatescope.settings import CONSTRUCTED_PREFIX, PRETRAINED_PREFIX, SHIPPED
 from gatescope.store import checkpoints, model_file
 from gatescope.store.older.model_files import may_be_other_code, older_file_record
-from gatescope.store.record import OwnTask, Record
+from gatescope.store.record import Record
 from gatescope.store.run_folder import folder_record, is_run_folder
 from gatescope.store.tensor_files import read_metadata
 from gatescope.tasks import make_task
+from gatescope.tasks.registry import GivenTask
 
 Model = Subject | Location
 
 
 def load(
     path: Model,
-    task: OwnTask = None,
+    task: GivenTask = None,
     model: OwnModel = None,
     *,
     device: str | None = None,
@@ -57,7 +58,7 @@ def load(
     return found.on(task) if move and task is not None else found
 
 
-def own_code(name: Model, task: OwnTask, model: OwnModel) -> tuple[OwnTask, OwnModel]:
+def own_code(name: Model, task: GivenTask, model: OwnModel) -> tuple[GivenTask, OwnModel]:
     """Of a user's task and model, those that are needed to open this model or run folder."""
     if not isinstance(name, str | PathLike):
         return None, None
@@ -84,7 +85,7 @@ def locate(name: Location, folder: Path = Path()) -> Path:
     return folder / name
 
 
-def _made(name: str, task: OwnTask, own: OwnModel) -> Subject:
+def _made(name: str, task: GivenTask, own: OwnModel) -> Subject:
     if own is not None:
         raise GatescopeError(f"{name} brings its own architecture: give none")
     if name.startswith(CONSTRUCTED_PREFIX):
@@ -95,7 +96,7 @@ def _made(name: str, task: OwnTask, own: OwnModel) -> Subject:
     return open_language_model(name, None, make_task(task), Wording())
 
 
-def _read(path: Path, task: OwnTask, own: OwnModel, move: bool) -> Subject:
+def _read(path: Path, task: GivenTask, own: OwnModel, move: bool) -> Subject:
     """The file's model, on the task that it was trained on."""
     record, prefix = _record(path)
     with naming(path):

@@ -21,10 +21,7 @@ from gatescope.settings import defaults, describe
 from gatescope.store.fingerprint import dev_digest, has_logits, untrained_loss
 from gatescope.tasks import Task
 from gatescope.tasks.identity import RULES, is_reordered, other_rules, rules_digest, with_settings
-from gatescope.tasks.registry import TASKS, saved_task
-
-OwnTask = Task | Mapping[str, Any] | None
-"""How a user names a task again: the very task, or settings, whose name may be FILE.py:CLASS."""
+from gatescope.tasks.registry import TASKS, GivenTask, saved_task
 
 # Keys that other tools and people add, and that can't change what a model computes.
 REMARK = re.compile(
@@ -83,7 +80,7 @@ class Record:
             return _other_code(model)
         return None
 
-    def own_task(self, given: OwnTask) -> Task | None:
+    def own_task(self, given: GivenTask) -> Task | None:
         """The user's task that made the file: the class that is `given`, with the file's settings.
 
         None if the file's task is gatescope's, or if no class of a user's is given.

@@ -10,10 +10,10 @@ from gatescope.own_code import is_own
 from gatescope.store.fingerprint import dev_digest, untrained_loss
 from gatescope.store.older.pasts import with_past
 from gatescope.store.older.run_folders import TRACKS_EMBEDDING, lacking_past
-from gatescope.store.record import OwnTask, Record
+from gatescope.store.record import Record
 from gatescope.store.setting import Setting
 from gatescope.tasks.past import PAST
-from gatescope.tasks.registry import TASKS
+from gatescope.tasks.registry import TASKS, GivenTask
 from gatescope.versions import versions
 
 FORMAT = "gatescope-run/1"
@@ -86,7 +86,7 @@ def folder_record(folder: Path) -> Record:
     )
 
 
-def saved_setting(folder: Path, task: OwnTask, model: OwnModel) -> Setting:
+def saved_setting(folder: Path, task: GivenTask, model: OwnModel) -> Setting:
     """The setting that the manifest describes. A user's task and model must be given again."""
 
     def stage(label: str) -> dict[str, Any] | None:

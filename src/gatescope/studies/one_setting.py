@@ -11,10 +11,9 @@ from gatescope.models import Architecture, Transformer, make_architecture
 from gatescope.models.registry import ARCHITECTURES, architecture_class
 from gatescope.own_code import names_file, own_object
 from gatescope.store.opening import Model, load, own_code
-from gatescope.store.record import OwnTask
 from gatescope.store.setting import Setting
 from gatescope.tasks import ReferenceBack
-from gatescope.tasks.registry import changed_task
+from gatescope.tasks.registry import GivenTask, changed_task
 from gatescope.training import Training
 from gatescope.training.head_start import HeadStart, trainable
 from gatescope.training.mixing import mix_of
@@ -23,7 +22,7 @@ GivenModel = Architecture | str | Mapping[str, Any] | None
 
 
 def one_setting(
-    task: OwnTask,
+    task: GivenTask,
     model: GivenModel,
     settings: Mapping[str, Any],
     start: Model | None,

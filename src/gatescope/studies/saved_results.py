@@ -21,7 +21,7 @@ from gatescope.store.checkpoints import kept_epochs
 from gatescope.store.locking import locked
 from gatescope.store.opening import load
 from gatescope.store.origin import Origin
-from gatescope.store.record import OwnTask, Record
+from gatescope.store.record import Record
 from gatescope.store.seed_folder import final_file
 from gatescope.store.setting import Setting
 from gatescope.studies.collapse import warn_of_collapse
@@ -30,6 +30,7 @@ from gatescope.studies.replay import states_at
 from gatescope.studies.saved_runs import saved_runs
 from gatescope.studies.tabulate import tabulate
 from gatescope.tasks import Task
+from gatescope.tasks.registry import GivenTask
 from gatescope.training.choice import ENGINES
 from gatescope.workers.local import Workers, worker_count
 
@@ -50,7 +51,7 @@ class SavedResults(Results):
         return cls(**vars(found), folder=folder.resolve(), own_tasks=tasks, own_models=models)
 
     @classmethod
-    def open(cls, folder: Path, task: OwnTask | str, model: OwnModel = None) -> Self:
+    def open(cls, folder: Path, task: GivenTask | str, model: OwnModel = None) -> Self:
         """Open what `train`, `study` or `replicate` saved. It trains nothing and writes nothing."""
         task = {"name": task} if isinstance(task, str) else task
         if run_folder.is_run_folder(folder):
@@ -65,7 +66,7 @@ class SavedResults(Results):
 
     @classmethod
     def to_report(
-        cls, folder: Path, task: OwnTask, model: OwnModel, workers: int | None, bars: Bars
+        cls, folder: Path, task: GivenTask, model: OwnModel, workers: int | None, bars: Bars
     ) -> Self:
         """Open a study's results. A folder of `train` is analysed first, and that is saved."""
         if not run_folder.is_run_folder(folder):
@@ -80,7 +81,7 @@ class SavedResults(Results):
     def _of_train(
         cls,
         folder: Path,
-        task: OwnTask,
+        task: GivenTask,
         model: OwnModel,
         analyses: Iterable[str],
         workers: int | None,
@@ -187,7 +188,7 @@ def _record(found: Results, folder: Path, label: str) -> Record:
     return run_folder.folder_record(runs) if kept else Record(found.settings[label])
 
 
-def _own_tasks(records: Mapping[str, Record], given: OwnTask) -> dict[str, Task]:
+def _own_tasks(records: Mapping[str, Record], given: GivenTask) -> dict[str, Task]:
     """The user's task, for each setting that is of it. Two may differ only in their rules."""
     tasks, differences = {}, []
     for label, record in records.items():

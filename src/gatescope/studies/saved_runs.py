@@ -7,11 +7,11 @@ from gatescope.errors import warn
 from gatescope.models.registry import OwnModel
 from gatescope.store import run_folder
 from gatescope.store.checkpoints import kept_epochs
-from gatescope.store.record import OwnTask
 from gatescope.store.seed_folder import MODEL, STATUS, epoch_of, read_status
 from gatescope.store.setting import Ending, Setting
 from gatescope.studies.run import Run
 from gatescope.tasks.identity import check_unchanged
+from gatescope.tasks.registry import GivenTask
 from gatescope.training import choose_engine
 from gatescope.versions import versions
 
@@ -36,7 +36,7 @@ def open_runs(
     ]
 
 
-def saved_runs(folder: Path, task: OwnTask = None, model: OwnModel = None) -> list[Run]:
+def saved_runs(folder: Path, task: GivenTask = None, model: OwnModel = None) -> list[Run]:
     """Every seed in a run folder, as its last command left it, or as far as it has come."""
     setting, runs = run_folder.saved_setting(folder, task, model), []
     check_unchanged(setting.task)

@@ -17,8 +17,10 @@ from gatescope.tasks.sir2 import SIR2
 
 TASKS: dict[str, type[Task]] = {task.name: task for task in (ReferenceBack, SIR2, FlipFlop)}
 
+GivenTask = Task | Mapping[str, Any] | None
 
-def make_task(description: Task | Mapping[str, Any] | None, folder: Path = Path()) -> Task:
+
+def make_task(description: GivenTask, folder: Path = Path()) -> Task:
     """The task that a user asks for. The name `FILE.py:CLASS` runs that file, found in `folder`."""
     if isinstance(description, Task):
         return description

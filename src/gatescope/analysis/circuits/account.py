@@ -25,6 +25,11 @@ class Circuit(NamedTuple):
     edges: pd.DataFrame
     survival: pd.DataFrame
 
+    @property
+    def notable_paths(self) -> pd.DataFrame:
+        """The paths that carry 5% or more of an edit's effect."""
+        return effects.notable(self.paths)
+
 
 def circuit(model: Subject, count: int = SEQUENCES, threshold: float = THRESHOLD) -> Circuit:
     dev, test = (model.split(name, count) for name in ("dev", "test"))

@@ -1,6 +1,7 @@
 """Every path's effect by role, every sender's, and what ablating each sender costs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,27 +31,43 @@ _LOGITS_AT_ONCE = 2**25
 
 def path_effects(model: Subject, edited: Mapping[str, Pairs]) -> pd.DataFrame:
     """A row per edit, sender, receiver and place."""
-    tables = []
-    for edit, pairs in Steps(edited.items(), PATCHING):
-        places = Places.by_role(pairs.clean)
-        paths = [(e, at) for e in edges(model) for at in places.reaching(model, e.receiver)]
-        labels = pd.DataFrame({"edit": edit, **edge._asdict(), "at": at} for edge, at in paths)
-        labels["place_order"] = labels["at"].map(places.order)
-        tables.append(labels.join(effects(model, pairs, places, [{e: [at]} for e, at in paths])))
-    return _joined(tables, "edit", "sender", "receiver", "at", "place_order")
+
+    def plan(_: str, places: Places) -> Iterator[tuple[str, str, str, int, Experiment]]:
+        for edge in edges(model):
+            for at in places.reaching(model, edge.receiver):
+                yield *edge, at, places.order[at], {edge: [at]}
+
+    return by_edit(model, edited, ["edit", "sender", "receiver", "at", "place_order"], plan)
 
 
 def activation_effects(
     model: Subject, edited: Mapping[str, Pairs], *, by_place: bool = True
 ) -> pd.DataFrame:
     """A row per edit, sender and place. Every receiver hears the corrupt output."""
+    labels = ["edit", "sender", "at"]
+    return by_edit(model, edited, labels, lambda _, places: _whole_senders(model, places, by_place))
+
+
+def by_edit(
+    model: Subject,
+    edited: Mapping[str, Pairs],
+    labels: list[str],
+    plan: Callable[[str, Places], Iterable[tuple[Any, ...]]],
+    *,
+    target: bool = True,
+) -> pd.DataFrame:
+    """The `effects` of each edit's experiments, in one table that starts with these `labels`.
+
+    Given an edit's name and places, `plan` lists tuples: the other labels, and then an experiment.
+    """
     tables = []
     for edit, pairs in Steps(edited.items(), PATCHING):
-        places = Places.by_role(pairs.clean)
-        cuts = _whole_senders(model, places, by_place)
-        labels = pd.DataFrame({"edit": edit, "sender": sender, "at": at} for sender, at in cuts)
-        tables.append(labels.join(effects(model, pairs, places, list(cuts.values()))))
-    return _joined(tables, "edit", "sender", "at")
+        places = Places.by_role(pairs.clean, target=target)
+        planned = list(plan(edit, places))
+        named = pd.DataFrame([(edit, *each[:-1]) for each in planned], columns=labels)
+        tables.append(named.join(effects(model, pairs, places, [each[-1] for each in planned])))
+    empty = pd.DataFrame(columns=[*labels, "value", "low", "high", "n", "success"])
+    return pd.concat(tables or [empty], ignore_index=True)
 
 
 def effects(
@@ -88,14 +105,14 @@ def ablations(
     """
     trials, tables = trials.select(one_each(trials)), []
     places, rows = Places.by_role(trials), np.ones(len(trials))
-    cuts = _whole_senders(model, places, by_place)
+    senders, at, cuts = zip(*_whole_senders(model, places, by_place), strict=True)
     means = {} if dev is None else {"mean": _mean_outputs(model, dev)}
     sources: dict[str, np.ndarray | Outputs] = {**means, "resample": resampled(trials)}
     for kind, source in Steps(sources.items(), PATCHING):
-        readouts = run_experiments(model, trials, places, source, [{}, *cuts.values()])
+        readouts = run_experiments(model, trials, places, source, [{}, *cuts])
         right = np.array([each.prediction == trials.answer for each in readouts], dtype=float)
         margins = np.array([each.margin(trials.answer).mean() for each in readouts])
-        labels = pd.DataFrame({"ablation": kind, "sender": sender, "at": at} for sender, at in cuts)
+        labels = pd.DataFrame({"ablation": kind, "sender": senders, "at": at})
         lost = ratios(right[0] - right[1:], rows).assign(logit_diff_lost=margins[0] - margins[1:])
         tables.append(labels.join(lost))
     return pd.concat(tables, ignore_index=True)
@@ -107,17 +124,16 @@ def notable(table: pd.DataFrame) -> pd.DataFrame:
 
 def _whole_senders(
     model: Subject, places: Places, by_place: bool
-) -> dict[tuple[str, str], Experiment]:
-    cuts: dict[tuple[str, str], Experiment] = {}
+) -> Iterator[tuple[str, str, Experiment]]:
+    """Cut all of each sender's edges: everywhere, and if `by_place` at each place that matters."""
     every = edges(model)
     for sender in indivisible(model.senders()):
         own = [edge for edge in every if edge.sender == sender]
         reach = {at for edge in own for at in places.reaching(model, edge.receiver)}
-        cuts[sender, EVERYWHERE] = dict.fromkeys(own, places.names)
-        for at in places.names if by_place else ():
-            if at in reach:
-                cuts[sender, at] = dict.fromkeys(own, (at,))
-    return cuts
+        yield sender, EVERYWHERE, dict.fromkeys(own, places.names)
+        for at in places.names:
+            if by_place and at in reach:
+                yield sender, at, dict.fromkeys(own, (at,))
 
 
 def _mean_outputs(model: Subject, trials: Trials) -> Outputs:
@@ -128,8 +144,3 @@ def _mean_outputs(model: Subject, trials: Trials) -> Outputs:
         for rows in batches(model, trials)
     ]
     return {n: torch.stack([part[n] for part in sums]).sum(0) / len(trials) for n in sums[0]}
-
-
-def _joined(tables: Iterable[pd.DataFrame], *labels: str) -> pd.DataFrame:
-    empty = pd.DataFrame(columns=[*labels, "value", "low", "high", "n", "success"])
-    return pd.concat(list(tables) or [empty], ignore_index=True)

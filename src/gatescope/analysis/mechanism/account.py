@@ -14,6 +14,7 @@ from gatescope.analysis.mechanism.leads import carriers, contests
 from gatescope.analysis.mechanism.mistakes import mistakes
 from gatescope.analysis.mechanism.routes import instead, routes
 from gatescope.analysis.scores import baselines, learnt_accuracy, read
+from gatescope.errors import GatescopeError
 from gatescope.models import Subject, TransformerModel
 from gatescope.models.kinds.transformer.constructed import can_construct
 from gatescope.statistics import Tables
@@ -29,6 +30,13 @@ class Mechanism(NamedTuple):
     leads: pd.DataFrame
     recency: pd.DataFrame
     mistakes: pd.DataFrame
+
+
+def attention_only(model: Subject) -> TransformerModel:
+    """The model, if its weights can be read as the paper's Transformer's."""
+    if reason := Mechanisms().refuses(model):
+        raise GatescopeError(f"this does not apply, since {reason}: use `audit` or `circuit`")
+    return cast(TransformerModel, model)
 
 
 def mechanism(model: TransformerModel, count: int = HELD_OUT_SEQUENCES) -> Mechanism:
@@ -62,7 +70,7 @@ class Mechanisms(Detailed):
         return reason and f"it reads an attention-only Transformer's weights, and {reason}"
 
     def measure(self, run: FinishedRun) -> Tables:
-        return dict(zip(self.tables, mechanism(cast(TransformerModel, run.model)), strict=False))
+        return dict(zip(self.tables, mechanism(attention_only(run.model)), strict=False))
 
     def controls(self, model: Subject) -> Tables:
         return {"calibration": calibration(model.task)} if can_construct(model.task) else {}

@@ -14,9 +14,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from gatescope.errors import GatescopeError
 from gatescope.models import TransformerModel
 from gatescope.models.devices import as_ids, exact_products
 from gatescope.patching.cuts import batches
+from gatescope.patching.jobs import check_fit
+from gatescope.settings import check_count
 from gatescope.tasks import Task, Trials
 from gatescope.waiting import Steps
 
@@ -55,8 +58,14 @@ def split_scores(model: TransformerModel, scoring: int, trials: Trials) -> Split
     )
 
 
-def score_table(model: TransformerModel, layer: int, trials: Trials) -> pd.DataFrame:
+def score_table(model: TransformerModel, layer: int | None, trials: Trials) -> pd.DataFrame:
     """A row per target, head and token up to the query, with a column `QUERY*KEY` for each part."""
+    check_fit(model, trials)
+    if not len(trials):
+        raise GatescopeError("there is no sequence to split the scores of")
+    last = model.architecture.layers - 1
+    layer = last if layer is None else layer
+    check_count("layer", layer, 0, last)
     names, tables = part_names(model.task), []
     for rows in Steps(list(batches(model, trials)), "Splitting scores"):
         some = trials.select(rows)

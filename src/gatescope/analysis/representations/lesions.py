@@ -7,14 +7,17 @@ import pandas as pd
 
 from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.scores import read
+from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.models.devices import as_ids, exact_products
+from gatescope.patching.paths import Names, listed, look_up
 from gatescope.statistics import share
 from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents
 from gatescope.tasks.machine import NOTHING
 from gatescope.waiting import Steps
 
+CHOSEN = "chosen"
 DEDICATED_FROM = 0.9
 _DEV_SEQUENCES = 100
 
@@ -42,6 +45,16 @@ def usual_lesions(model: Subject) -> Lesions:
     """Each register's parts together, since one may stand in for another, then each alone."""
     groups = {f"holding {name}": parts for name, parts in dedicated(model).items() if parts}
     return groups | {name: [name] for name in model.removable()}
+
+
+def choose(model: Subject, parts: Names | None) -> Lesions:
+    """One lesion of the named parts, or with none the usual lesions."""
+    if not model.removable():
+        raise GatescopeError("this model has nothing to lesion: define `removable` and `without`")
+    if parts is None:
+        return usual_lesions(model)
+    names = parts.split(",") if isinstance(parts, str) else listed(parts) or [""]
+    return {CHOSEN: list(look_up("part", map(str.strip, names), dict.fromkeys(model.removable())))}
 
 
 def lesions(model: Subject, trials: Trials, chosen: Lesions) -> pd.DataFrame:

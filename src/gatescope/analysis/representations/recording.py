@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.representations.sites import Sites, measure
+from gatescope.analysis.answers import right_answers
+from gatescope.analysis.representations.sites import Sites, choose, measure
 from gatescope.analysis.scores import portions, read
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.models.devices import as_ids
+from gatescope.patching.paths import Names
 from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents, item_place
 from gatescope.tasks.machine import NOTHING
@@ -31,7 +33,19 @@ def every_trial(trials: Trials) -> Trials:
     return replace(trials, sequence=sequence, trial=trial)
 
 
-def check_size(model: Subject, events: int, tokens: int, chosen: Sites | None = None) -> None:
+def record_test(
+    model: Subject, role: str, sites: Names | None, count: int, unscored: bool
+) -> Recording:
+    """Record the first `count` test sequences, which are drawn only once they are known to fit."""
+    model.task.check_sample_size("count", count)
+    tokens = model.task.sample(1).positions(role).shape[1]
+    chosen = None if sites is None else choose(model, sites)
+    _check_size(model, count * model.task.length, tokens, chosen)
+    trials = model.split("test", count)
+    return record(model, every_trial(trials) if unscored else trials, role, chosen)
+
+
+def _check_size(model: Subject, events: int, tokens: int, chosen: Sites | None) -> None:
     first = as_ids(model.task.sample(1).tokens, model.device)
     units = sum(each.shape[-1] for each in measure(model, first, chosen).values())
     if (needed := 4 * events * units * tokens) > MOST_BYTES:
@@ -47,7 +61,7 @@ def record(model: Subject, trials: Trials, role: str, chosen: Sites | None = Non
     trials = trials.select(positions[:, 0] != NOTHING)
     if not len(trials):
         raise GatescopeError(f"the role {role!r} does not occur in these trials: name another")
-    check_size(model, len(trials), positions.shape[1], chosen)
+    _check_size(model, len(trials), positions.shape[1], chosen)
     sites: dict[str, np.ndarray] = {}
     done = 0
     for part in portions(trials):
@@ -74,7 +88,7 @@ def _events(model: Subject, trials: Trials, role: str) -> pd.DataFrame:
     columns = {"sequence": own.sequence, "target": trials.trial, "trial": own.trial}
     columns |= {f"shown_{field}": task.words(own.token(f"target.{field}")) for field in task.fields}
     columns |= {
-        "answer": task.words(np.where(own.decided, own.answer, NOTHING)),
+        "answer": right_answers(own),
         "prediction": task.words(np.where(own.decided, read(model, own).prediction, NOTHING)),
         "register": used[where],
         "contents": task.words(addressed),

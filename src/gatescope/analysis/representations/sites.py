@@ -1,7 +1,7 @@
 """What can be recorded from a subject, by name: its activity, what it sends, and its heads."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import torch
 from jaxtyping import Float, Int
@@ -11,7 +11,7 @@ from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.models.devices import as_ids, exact_products
 from gatescope.models.kinds.transformer.ordinary import in_full
-from gatescope.patching.paths import look_up
+from gatescope.patching.paths import Names, look_up
 
 ATTENTION = "attention"
 
@@ -19,10 +19,10 @@ ATTENTION = "attention"
 Sites = Mapping[str, tuple[str, ...]]
 
 
-def choose(model: Subject, names: Iterable[str]) -> Sites:
-    if not (names := list(names)):
+def choose(model: Subject, names: Names) -> Sites:
+    if not (sites := look_up("site", names, _recordable(model))):
         raise GatescopeError("no site is named: name one, or leave `sites` out for the usual ones")
-    return look_up("site", names, _recordable(model))
+    return sites
 
 
 @torch.no_grad()

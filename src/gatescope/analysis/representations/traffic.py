@@ -1,26 +1,61 @@
 """What a subject writes and reads on each trial of one sequence, and what the task asks for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import torch
 
+from gatescope.analysis.answers import right_answers
 from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.representations.recording import every_trial
 from gatescope.analysis.scores import read
+from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.models.devices import as_ids, exact_products
 from gatescope.models.subject import Traffic
+from gatescope.settings import check_count
 from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents
 from gatescope.tasks.machine import NOTHING, show_answers
 from gatescope.tasks.text import read_tokens
 
 TASK = "task"
-MOST_TRIALS = 40
+_MOST_MODELS, _MOST_TRIALS = 12, 40
 _USUAL_TRIALS = 16
 _CANDIDATES = 10
+
+
+def compared(subjects: Mapping[str, Subject], text: str | None) -> pd.DataFrame:
+    """The traffic of several models of one task, by label, if it can be drawn in one figure."""
+    check_count("the number of models", len(subjects), 1, _MOST_MODELS)
+    if TASK in subjects:
+        raise GatescopeError(f"the label {TASK!r} is the task's own: give the model another")
+    first = min(subjects.values(), key=lambda model: model.task.context)
+    for model in subjects.values():
+        if (model.task.name, model.task.fields) != (first.task.name, first.task.fields):
+            raise GatescopeError(
+                f"one model knows {first.task} and another {model.task}: compare models of one task"
+            )
+    shown = shown_sequence(first, text)
+    if (trials := shown.outcomes.answers.shape[1]) > _MOST_TRIALS:
+        raise GatescopeError(f"the sequence has {trials} trials: the figure holds {_MOST_TRIALS}")
+    table = beside_task(subjects, shown)
+    if silent := [label for label in subjects if label not in set(table["subject"])]:
+        raise GatescopeError(
+            f"{silent[0]} does not say what it writes and reads: record its gates with "
+            "`activations`, or in a subject of your own define `traffic`"
+        )
+    return table
+
+
+def labels_by_kind(models: Sequence[Subject]) -> list[str]:
+    """Each model's kind, numbered where several share it."""
+    kinds = [model.architecture.kind for model in models]
+    return [
+        kind if kinds.count(kind) == 1 else f"{kind} {kinds[: index + 1].count(kind)}"
+        for index, kind in enumerate(kinds)
+    ]
 
 
 def shown_sequence(model: Subject, text: str | None = None) -> Trials:
@@ -87,7 +122,7 @@ def _table(trials: Trials, found: Traffic, response: np.ndarray) -> pd.DataFrame
             "written": found.written.cpu().double().numpy().ravel().round(3),
             "read": found.read.cpu().double().numpy().ravel().round(3),
             "held": task.words(held),
-            "answer": task.words(np.where(trials.decided, trials.answer, NOTHING))[trial],
+            "answer": right_answers(trials)[trial],
             "response": task.words(np.where(trials.decided, response, NOTHING))[trial],
             "dopamine": np.nan
             if found.dopamine is None

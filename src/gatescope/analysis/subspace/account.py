@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from gatescope.analysis.base import Analysis, FinishedRun
-from gatescope.analysis.gating.conclusion import no_control
 from gatescope.analysis.subspace.geometry import Found, angles, coordinates
 from gatescope.analysis.subspace.interchange import Basis, batches, successes
 from gatescope.analysis.subspace.places import Place, choose_places
@@ -25,13 +24,16 @@ from gatescope.analysis.subspace.variables import (
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.models.devices import exact_products
+from gatescope.settings import LARGEST_SEED, check_count, parse_numbers
 from gatescope.statistics import Tables, share
 from gatescope.waiting import Steps
 
 DIMENSIONS = 1, 2, 3, 4, 8, 16, 32
 PAIRS = 320
 STEPS = 64
-FEWEST_PAIRS = 12
+FEWEST_PAIRS, MOST_PAIRS = 12, 10_000
+MOST_STEPS = 100_000
+LARGEST_DIMENSION = 4096
 WORKS_FROM = 0.75  # the share of dev answers that the whole space must move
 ENOUGH = 0.9  # of the whole space's dev scores, both for moving and for staying
 
@@ -56,23 +58,26 @@ class _Splits(NamedTuple):
     test: Interchanges
 
 
-def refusal(model: Subject) -> str | None:
-    if not model.gates():
-        return "the model names no gates, so there is nowhere to interchange"
-    if not variables_of(model.task):
-        return "the task stores no token and has no gating marker, so nothing can be interchanged"
-    return None
-
-
 @exact_products()
 def subspaces(
     model: Subject,
-    dimensions: Sequence[int] = DIMENSIONS,
+    dimensions: int | str | Iterable[int] = DIMENSIONS,
     count: int = PAIRS,
     steps: int = STEPS,
     seed: int = 0,
 ) -> Subspaces:
-    if reason := refusal(model):
+    """Search for each variable's smallest subspace, and score it on `count` test pairs."""
+    if isinstance(dimensions, str):
+        dimensions = parse_numbers(dimensions, "dimensions", LARGEST_DIMENSION)
+    dimensions = list(dimensions) if isinstance(dimensions, Iterable) else [dimensions]
+    if not dimensions:
+        raise GatescopeError("give at least one dimension to try")
+    for dimension in dimensions:
+        check_count("a dimension", dimension, 1, LARGEST_DIMENSION)
+    check_count("count", count, FEWEST_PAIRS, MOST_PAIRS)
+    check_count("steps", steps, 0, MOST_STEPS)
+    check_count("seed", seed, 0, LARGEST_SEED)
+    if reason := Subspace().refuses(model):
         raise GatescopeError(reason)
     variables, pairs = variables_of(model.task), _draw_pairs(model, count, seed)
     notes = {
@@ -92,7 +97,8 @@ def subspaces(
         if name not in places:
             summary.append({"variable": name, "note": notes[name]})
             continue
-        search = _Search(model, places[name], pairs[name], dimensions, steps, (seed, index))
+        possible = sorted({min(each, len(places[name].units)) for each in dimensions})
+        search = _Search(model, places[name], pairs[name], possible, steps, (seed, index))
         basis, note, scores = search.run(untrained)
         rows += [{"variable": name} | each for each in scores]
         summary.append(_summary(name, places[name], basis, scores) | {"note": note})
@@ -100,8 +106,6 @@ def subspaces(
             found[name] = Found(sides[name], places[name], basis)
     counts = {"dimension": "Int64", "n": "Int64"}
     table = pd.DataFrame(summary, columns=[*_SUMMARY, "untrained", "note"]).astype(counts)
-    if untrained is None:
-        table.attrs["untrained"] = no_control(model)
     return Subspaces(
         table,
         pd.DataFrame(rows, columns=["variable", "subspace", "dimension", *_SCORES]),
@@ -121,42 +125,37 @@ def _draw_pairs(model: Subject, count: int, seed: int) -> dict[str, _Splits]:
     return {name: _Splits(*(each[name] for each in drawn)) for name in drawn[0]}
 
 
-class _Search:
-    """One variable's, with its controls."""
+class _Search(NamedTuple):
+    """The search for one variable's subspace, with its controls."""
 
-    def __init__(
-        self,
-        model: Subject,
-        place: Place,
-        pairs: _Splits,
-        dimensions: Sequence[int],
-        steps: int,
-        seed: tuple[int, int],
-    ) -> None:
-        self.model, self.place, self.pairs, self.steps, self.seed = model, place, pairs, steps, seed
-        self.senders, self.receivers = place.route.senders, place.route.receivers
-        self.dimensions = sorted({min(each, len(place.units)) for each in dimensions})
+    model: Subject
+    place: Place
+    pairs: _Splits
+    dimensions: Sequence[int]
+    steps: int
+    seed: tuple[int, int]
 
     def run(self, untrained: Subject | None) -> tuple[Basis | None, str, list[dict[str, Any]]]:
         """The smallest basis that is enough, or why there is none; and the test scores."""
-        alone = batches(self.model, self.senders, self.pairs.test, alone=True)
-        rows = [self._row("ceiling", self.place.width, successes(alone, self.receivers))]
+        senders, receivers = self.place.route.senders, self.place.route.receivers
+        alone = batches(self.model, senders, self.pairs.test, alone=True)
+        rows = [self._row("ceiling", self.place.width, successes(alone, receivers))]
         if self.place.moved < WORKS_FROM:
             moved = f"{self.place.moved:.0%} of the wanted answers on dev"
             return None, f"even the whole space gives only {moved}", rows
         if not len(self.place.units):
             return None, "the model gives no gradient there, so nothing can be learned", rows
         basis, smallest = self._choose(self._learn(self.model))
-        test = batches(self.model, self.senders, self.pairs.test)
+        test = batches(self.model, senders, self.pairs.test)
         rng = np.random.default_rng(self.seed)
         for k in self.dimensions:
             drawn = (self.place.random_basis(k, rng).to(basis.dtype) for _ in test)
             for name, bases in ("learned", repeat(basis[:, :k])), ("random", drawn):
-                rows.append(self._row(name, k, successes(test, self.receivers, bases)))
+                rows.append(self._row(name, k, successes(test, receivers, bases)))
         if untrained is not None:
-            its, test = self._learn(untrained)[0], batches(untrained, self.senders, self.pairs.test)
+            its, test = self._learn(untrained)[0], batches(untrained, senders, self.pairs.test)
             for k in self.dimensions:
-                right = successes(test, self.receivers, repeat(its[:, :k]))
+                right = successes(test, receivers, repeat(its[:, :k]))
                 rows.append(self._row("untrained", k, right))
         if smallest is None:
             largest = self.dimensions[-1]
@@ -164,17 +163,17 @@ class _Search:
         return basis[:, :smallest], "", rows
 
     def _learn(self, model: Subject) -> list[Basis]:
-        dev, rng = batches(model, self.senders, self.pairs.dev), np.random.default_rng(self.seed)
-        train = self.pairs.train
+        (train, dev, _), rng = self.pairs, np.random.default_rng(self.seed)
         return learn_bases(model, self.place, train, dev, self.dimensions, self.steps, rng)
 
     def _choose(self, bases: list[Basis]) -> tuple[Basis, int | None]:
         """The smallest dimension that is enough on dev, with the basis that does best at it."""
-        dev, moves = batches(self.model, self.senders, self.pairs.dev), self.pairs.dev.moves
-        alone = batches(self.model, self.senders, self.pairs.dev, alone=True)
-        ceiling = successes(alone, self.receivers)
+        senders, receivers = self.place.route.senders, self.place.route.receivers
+        dev, moves = batches(self.model, senders, self.pairs.dev), self.pairs.dev.moves
+        alone = batches(self.model, senders, self.pairs.dev, alone=True)
+        ceiling = successes(alone, receivers)
         for k in self.dimensions:
-            scored = [(each, successes(dev, self.receivers, repeat(each[:, :k]))) for each in bases]
+            scored = [(each, successes(dev, receivers, repeat(each[:, :k]))) for each in bases]
             for basis, right in sorted(scored, key=lambda each: -each[1].sum()):
                 if all(right[x].sum() >= ENOUGH * ceiling[x].sum() for x in (moves, ~moves)):
                     return basis, k
@@ -209,7 +208,11 @@ class Subspace(Analysis):
     name = "subspace"
 
     def refuses(self, model: Subject) -> str | None:
-        return refusal(model)
+        if not model.gates():
+            return "the model names no gates, so there is nowhere to interchange"
+        if not variables_of(model.task):
+            return "the task stores no token and has no gating marker, so it has no variable"
+        return None
 
     def measure(self, run: FinishedRun) -> Tables:
         found = subspaces(run.model)

@@ -26,7 +26,7 @@ def learn_bases(
     model: Subject,
     place: Place,
     train: Interchanges,
-    dev: list[Batch],
+    dev: Interchanges,
     dimensions: Sequence[int],
     steps: int,
     rng: np.random.Generator,
@@ -41,10 +41,11 @@ def learn_bases(
     start = _principal_axes(batches(model, senders, moving, alone=True), place, rng)
     start = start[:, : max(dimensions)]
     end = _descend(start, place, batches(model, senders, train), dimensions, steps, rng)
-    masks = [_masks(start, dimensions, len(batch.rows), rng) for batch in dev]
+    judges = batches(model, senders, dev)
+    masks = [_masks(start, dimensions, len(batch.rows), rng) for batch in judges]
     return sorted(
         map(place.spanning, (start, end)),
-        key=lambda basis: -successes(dev, receivers, (basis * each for each in masks)).sum(),
+        key=lambda basis: -successes(judges, receivers, (basis * each for each in masks)).sum(),
     )
 
 

@@ -1,14 +1,16 @@
 """How results draw themselves in a notebook. Nothing is drawn until the notebook asks."""
 
 import base64
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from html import escape
 from typing import Any
 
 import pandas as pd
 
 from gatescope.findings.results import Results
-from gatescope.reports.display.sequences import Strip, shade, share_text
+from gatescope.models import Subject
+from gatescope.patching import Job
+from gatescope.reports.display.sequences import Shaded
 
 _CHECKED_ROWS = 20
 _PANEL = "background:#fff;color:#1f2430;padding:8px 12px;font:13px/1.4 system-ui,sans-serif"
@@ -31,10 +33,13 @@ def drawn(table: pd.DataFrame, picture: Callable[[], str]) -> pd.DataFrame:
     return table
 
 
-def strips_html(groups: Iterable[Iterable[Strip]], width: int, note: str) -> str:
-    """`width` is the number of tokens in a trial, which is never broken across lines."""
-    drawn = ("".join(_strip(strip, width) for strip in group) for group in groups)
-    return "<hr style='border:0;border-top:1px solid #dde1e7'>".join(drawn) + _note(note)
+def shaded(table: pd.DataFrame, model: Subject, jobs: Mapping[str, Job]) -> pd.DataFrame:
+    """The table of these runs, with their picture as `.shaded`, which a notebook shows."""
+    object.__setattr__(table, "shaded", picture := Shaded(model, jobs))
+    note = f"The table has all {len(table):,} targets."
+    if "success" in table:
+        note = f"The patch succeeds in {table['success'].sum():,} of {len(table):,} pairs."
+    return drawn(table, lambda: picture.html() + _note(note)) if len(table) else table
 
 
 def drawn_audit(table: pd.DataFrame) -> pd.DataFrame:
@@ -79,28 +84,6 @@ def _panel(content: str) -> str:
 
 def _note(text: str) -> str:
     return f"<div style='color:#5b6472;font-size:12px;margin-top:6px'>{escape(text)}</div>"
-
-
-def _strip(strip: Strip, width: int) -> str:
-    cells = []
-    for position, token in enumerate(strip.tokens):
-        share = strip.shares[position] if strip.shares else 0
-        ink, ground = shade(share)
-        marks = "outline:2px solid #d55e00;outline-offset:-2px;" * (position in strip.edited)
-        marks += "box-shadow:inset 0 -3px #d55e00;" * (position in strip.patched)
-        cells.append(
-            f"<span style='text-align:center;min-width:3.5em'><span style='display:block;"
-            f"padding:3px 2px;border:1px solid #dde1e7;color:{ink};background:{ground};{marks}'>"
-            f"{escape(token)}</span><small>{share_text(share)}</small></span>"
-        )
-    trials = "".join(
-        f"<span style='display:flex'>{''.join(cells[first : first + width])}</span>"
-        for first in range(0, len(cells), width)
-    )
-    return (
-        f"<div style='margin-top:4px'><b>{escape(strip.title)}</b>: {escape(strip.said)}</div>"
-        f"<div style='display:flex;flex-wrap:wrap;gap:2px 6px'>{trials}</div>"
-    )
 
 
 def _bar(row: Any) -> str:

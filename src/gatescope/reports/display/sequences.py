@@ -1,30 +1,89 @@
-"""Sequences with attention shaded on them, ready for a terminal or a notebook to draw."""
+"""Sequences with attention shaded on them. One drawing serves a terminal and a notebook."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from rich.console import Console
+from rich.text import Text
 
+from gatescope.analysis.answers import right_answers
 from gatescope.models import Subject
-from gatescope.patching import Job, run_jobs
-from gatescope.tasks import Pairs, Trials
+from gatescope.patching import Job, Readout, run_jobs
 
 # The figures' purples, repeated here since importing matplotlib would slow `predict` down.
 _RAMP = np.array([[255, 255, 255], [169, 155, 214], [63, 29, 138]])
 _MOST_NAMED = 4
+_IN_TERMINAL, _IN_NOTEBOOK = 20, 3  # targets
 
 
-@dataclass(frozen=True)
-class Strip:
-    """One run. `shares` is empty for a model without attention."""
+class _Strip(NamedTuple):
+    """One run of one target. `shares` is empty for a model without attention."""
 
-    title: str
+    title: Text
     tokens: Sequence[str]
     shares: Sequence[float]
-    said: str
-    edited: frozenset[int] = frozenset()
-    patched: frozenset[int] = frozenset()
+
+
+class Shaded(NamedTuple):
+    """Named runs of the same targets. Those of the first few are made again when they are drawn."""
+
+    model: Subject
+    jobs: Mapping[str, Job]
+
+    def print_in_terminal(self) -> None:
+        """Draw on standard output, unless that is a pipe or a file."""
+        if (console := Console()).is_terminal:
+            self._draw(console, _IN_TERMINAL)
+
+    def html(self) -> str:
+        console = Console(record=True, file=io.StringIO(), width=110, force_jupyter=False)
+        self._draw(console, _IN_NOTEBOOK)
+        page = "<pre style='background:none;color:inherit;white-space:pre'>{code}</pre>"
+        return console.export_html(inline_styles=True, code_format=page)
+
+    def _draw(self, console: Console, count: int) -> None:
+        jobs = [job.select(slice(count)) for job in self.jobs.values()]
+        readouts = run_jobs(self.model, jobs, attention=True)
+        strips = [
+            self._strip(name or str(row), job, readout, row)
+            for row in range(len(jobs[0].base))
+            for name, job, readout in zip(self.jobs, jobs, readouts, strict=True)
+        ]
+        console.print(*_lines(strips, self.model.task.width, console.width), sep="\n")
+        console.print(Text(self._key(), "dim"))
+
+    def _strip(self, name: str, job: Job, readout: Readout, row: int) -> _Strip:
+        clean, *_ = self.jobs.values()
+        unedited, tokens = (
+            each.task.words(each.tokens[each.sequence[row], : each.query[row] + 1])
+            for each in (clean.base, job.base)
+        )
+        said = f"{readout.task.words(readout.prediction)[row]}, "
+        said += f"logit diff {readout.logit_diff[row]:+.2f}"
+        if job.source is None:
+            right = right_answers(job.base)[row]
+            said += " (no right answer)" if right is None else f" (right answer: {right})"
+            marked = [x if x == was else f"*{x}*" for x, was in zip(tokens, unedited, strict=True)]
+        else:
+            patched = {position for leg in job.legs for position in leg.positions[row]}
+            marked = [f"[{x}]" if position in patched else x for position, x in enumerate(tokens)]
+        patterns = readout.attention[row, np.isin(self.model.heads(), self._heads()), : len(tokens)]
+        shares = patterns.mean(0).tolist() if len(patterns) else []
+        return _Strip(Text.assemble((name, "bold"), f": {said}"), marked, shares)
+
+    def _heads(self) -> list[str]:
+        """The last layer's, as in the paper's Fig. 3."""
+        heads = self.model.heads()
+        return [each for each in heads if each.rpartition("H")[0] == heads[-1].rpartition("H")[0]]
+
+    def _key(self) -> str:
+        key = "*edited*, [patched]. " if len(self.jobs) > 1 else ""
+        if shown := self._heads():
+            heads = ", ".join(shown) if len(shown) <= _MOST_NAMED else f"{shown[0]} to {shown[-1]}"
+            key += f"Shades and numbers give attention from the last token, averaged over {heads}."
+        return key
 
 
 def shade(share: float) -> tuple[str, str]:
@@ -33,68 +92,22 @@ def shade(share: float) -> tuple[str, str]:
     return "#ffffff" if share > 0.68 else "#1f2430", "#" + bytes(ground).hex()
 
 
-def share_text(share: float) -> str:
-    return "" if share < 0.045 else f"{share:.2f}".removeprefix("0")
-
-
-def key(model: Subject) -> str:
-    if not model.heads():
-        return ""
-    shown = _shown_heads(model)
-    heads = ", ".join(shown) if len(shown) <= _MOST_NAMED else f"{shown[0]} to {shown[-1]}"
-    return f"Shades and numbers give attention from the last token, averaged over {heads}."
-
-
-def predicted(model: Subject, trials: Trials, count: int) -> list[Strip]:
-    """A strip for each of the first targets."""
-    trials = trials.select(slice(count))
-    (readout,) = run_jobs(model, [Job(trials)], attention=True)
-    strips = []
-    for row, prediction in enumerate(readout.task.words(readout.prediction)):
-        tokens, said = _tokens(trials, row), _said(prediction, readout.logit_diff[row])
-        attention = dict(zip(model.heads(), readout.attention[row, :, : len(tokens)], strict=True))
-        strips.append(Strip(str(row), tokens, _mean(model, attention), said + _right(trials, row)))
-    return strips
-
-
-def patched(
-    model: Subject, pairs: Pairs, row: int, found: Mapping[str, Any], at: set[int], repair: bool
-) -> list[Strip]:
-    """The three runs of one pair. `found` is its row of `patch`'s table, with attention."""
-    clean, corrupt = _tokens(pairs.clean, row), _tokens(pairs.corrupt, row)
-    edited = frozenset(i for i, token in enumerate(corrupt) if token != clean[i])
-
-    def strip(run: str, tokens: list[str], remark: str, **marks: frozenset[int]) -> Strip:
-        said = _said(found[f"{run}_prediction"], found[f"{run}_logit_diff"]) + remark
-        return Strip(run, tokens, _mean(model, found[f"{run}_attention"]), said, **marks)
-
-    return [
-        strip("clean", clean, _right(pairs.clean, row)),
-        strip("corrupt", corrupt, _right(pairs.corrupt, row), edited=edited),
-        strip("patched", corrupt if repair else clean, "", patched=frozenset(at)),
+def _lines(strips: Sequence[_Strip], width: int, columns: int) -> Iterator[Text]:
+    """Lay out whole trials, of `width` tokens. The numbers serve where colour is off."""
+    sizes = [
+        max([4, *(len(token) for strip in strips for token in strip.tokens[field::width])])
+        for field in range(width)
     ]
-
-
-def _shown_heads(model: Subject) -> Sequence[str]:
-    """The last layer's, as in the paper's Fig. 3."""
-    layer = [head.rpartition("H")[0] for head in model.heads()]
-    return [head for head, own in zip(model.heads(), layer, strict=True) if own == layer[-1]]
-
-
-def _mean(model: Subject, attention: Mapping[str, np.ndarray]) -> list[float]:
-    patterns = [attention[head] for head in _shown_heads(model)]
-    return np.mean(patterns, axis=0).tolist() if patterns else []
-
-
-def _tokens(trials: Trials, row: int) -> list[str]:
-    return list(trials.task.words(trials.tokens[trials.sequence[row], : trials.query[row] + 1]))
-
-
-def _said(prediction: str, logit_diff: float) -> str:
-    return f"{prediction}, logit diff {logit_diff:+.2f}"
-
-
-def _right(trials: Trials, row: int) -> str:
-    if not trials.decided[row]:
-        return " (no right answer)"
-    return f" (right answer: {trials.task.vocabulary[trials.answer[row]]})"
+    per_line = width * max(1, columns // (sum(sizes) + width + 2))
+    for strip in strips:
+        yield strip.title
+        for first in range(0, len(strip.tokens), per_line):
+            tokens, numbers = Text(), Text(style="dim")
+            for position in range(first, min(first + per_line, len(strip.tokens))):
+                size, gap = sizes[position % width], " " if (position + 1) % width else "   "
+                share = strip.shares[position] if strip.shares else 0
+                style = " on ".join(shade(share)) if strip.shares else ""
+                tokens.append(strip.tokens[position].center(size), style).append(gap)
+                number = "" if share < 0.045 else f"{share:.2f}".removeprefix("0")
+                numbers.append(number.center(size) + gap)
+            yield from (tokens, numbers) if strip.shares else (tokens,)

@@ -14,6 +14,7 @@ from gatescope.analysis.representations.dissimilarity import Dissimilarities
 from gatescope.analysis.representations.recording import Recording
 from gatescope.errors import GatescopeError
 from gatescope.files import check_format, read_json, write_atomically, write_json
+from gatescope.models import Subject
 
 FORMAT = "gatescope-activations/1"
 MANIFEST, EVENTS, NUMPY, MATLAB = FILES = (
@@ -25,11 +26,22 @@ MANIFEST, EVENTS, NUMPY, MATLAB = FILES = (
 
 
 def check_folder(folder: Path) -> None:
-    """A lab's own folder may well have an events.tsv. Only an earlier export is replaced."""
+    """Refuse to replace any file but an earlier export's: a lab may have its own events.tsv."""
     if (folder / MANIFEST).exists():
         check_format(read_json(folder / MANIFEST), FORMAT, folder / MANIFEST)
     elif taken := [name for name in FILES if (folder / name).exists()]:
         raise GatescopeError(f"{folder / taken[0]} is no earlier export's: use another folder")
+
+
+def description(model: Subject, role: str) -> dict[str, Any]:
+    """What the manifest says of a recording's source."""
+    return {
+        "task": model.task.describe(),
+        "model": model.architecture.describe(),
+        "data_seed": int(model.data_seed),
+        "role": role,
+        "tokens": [role.partition(".")[2]] if "." in role else list(model.task.fields),
+    }
 
 
 def save_recording(recording: Recording, folder: Path, about: Mapping[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Commands that look inside any kind of model."""
+"""What a model holds, and where: `activations`, `decode`, `subspace`, `compare` and `lesion`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,14 +7,14 @@ import typer
 
 import gatescope as gs
 from gatescope.cli import opening, options
-from gatescope.cli.printing import print_frame, print_json, print_table
+from gatescope.cli.printing import print_across, print_frame, print_json, print_table
 
 Role = Annotated[str, typer.Option(help="A trial (target, stored) or a token (target.query).")]
 EveryTrial = Annotated[bool, typer.Option("--every-trial", help="Take unscored trials too.")]
 
 
 def activations(
-    model: options.Model,
+    opened: "gs.Subject",
     out: Annotated[Path, typer.Option(help="The folder to write.")],
     at: Role = "target",
     sites: Annotated[
@@ -26,16 +26,10 @@ def activations(
     ] = None,
     count: options.Count = 1000,
     every_trial: EveryTrial = False,
-    device: options.Device = "cpu",
-    own_model: options.OwnModel = None,
-    task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Export activity by role, with the registers' true contents."""
-    subject = opening.small_model(model, task, own_model)
-    found = gs.activations(
-        subject, at, sites or None, count=count, every_trial=every_trial, out=out, device=device
-    )
+    found = gs.activations(opened, at, sites or None, count=count, every_trial=every_trial, out=out)
     shapes = {name: values.shape for name, values in found.sites.items()}
     if as_json:
         print_json({"out": str(out), "events": len(found.events), "sites": shapes})
@@ -45,26 +39,50 @@ def activations(
 
 
 def decode(
-    model: options.Model,
+    opened: "gs.Subject",
     at: Role = "target.query",
     count: options.Count = 1000,
     every_trial: EveryTrial = False,
     seed: Annotated[int, options.whole("Fixes the shuffle.")] = 0,
     plot: options.Plot = None,
-    device: options.Device = "cpu",
-    own_model: options.OwnModel = None,
-    task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Where are the instruction, register and contents held?"""
-    subject = opening.small_model(model, task, own_model)
-    table = gs.decode(
-        subject, at, count=count, every_trial=every_trial, seed=seed, plot=plot, device=device
-    )
+    table = gs.decode(opened, at, count=count, every_trial=every_trial, seed=seed, plot=plot)
     if as_json:
-        print_json(table.to_dict("records"))
+        print_json(table)
     else:
         print_frame(table)
+
+
+def subspace(
+    opened: "gs.Subject",
+    dimensions: Annotated[str, typer.Option(metavar="LIST", help="Those to try.")] = "1-4,8,16,32",
+    count: Annotated[int, options.whole("Test pairs for each variable.")] = 320,
+    steps: Annotated[int, options.whole("Gradient steps for each search.")] = 64,
+    seed: Annotated[int, options.whole("Draws the pairs and the random subspaces.")] = 0,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
+) -> None:
+    """The directions that carry gate, address and content."""
+    found = gs.subspace(
+        opened, dimensions=dimensions, count=count, steps=steps, seed=seed, plot=plot
+    )
+    if as_json:
+        print_json(found)
+        return
+    print("The smallest subspace that carries each variable and no other, and its test accuracy\n")
+    print_frame(found.summary.drop(columns=["senders", "n", "note"]), digits=2)
+    for row in found.summary.query("note != ''").itertuples():
+        print(f"{row.variable.capitalize()}: {row.note}.")
+    if len(scores := found.dimensions.query("subspace != 'ceiling'")):
+        print("\nAccuracy by dimension. --json gives the intervals and the bases.\n")
+        print_across(scores, ["variable", "subspace"], "dimension", digits=2)
+    if len(found.angles):
+        print("\nThe smallest principal angle, and the median and 95% range of random ones\n")
+        print_frame(found.angles.query("rank == 1").drop(columns="rank"), digits=0)
+    if plot:
+        print(f"\nFigure: {plot}")
 
 
 def compare(
@@ -78,35 +96,27 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Draw what each model writes and reads in one sequence."""
-    subjects = [opening.small_model(model, task) for model in models]
-    table = gs.compare(subjects, sequence, plot=plot, device=device).table
+    subjects = [opening.small_model(model, task, device=device) for model in models]
+    table = gs.compare(subjects, sequence, plot=plot).table
     if as_json:
-        print_json({"plot": str(plot), "traffic": table.to_dict("records")})
+        print_json({"plot": str(plot), "traffic": table})
     else:
         print(plot)
 
 
 def lesion(
-    model: options.Model,
+    opened: "gs.Subject",
     parts: Annotated[
         str | None,
         typer.Option(help="Such as stripe0,stripe2 or cell5 or L1H0. Default: each in turn."),
     ] = None,
     count: options.Count = 1000,
     out: Annotated[Path | None, typer.Option(help="Save the model without --parts here.")] = None,
-    device: options.Device = "cpu",
-    own_model: options.OwnModel = None,
-    task: options.TaskSettings = options.NO_TASK,
     as_json: options.Json = False,
 ) -> None:
     """Accuracy by register without some stripes, cells or heads."""
-    table = gs.lesion(
-        opening.small_model(model, task, own_model), parts, count=count, out=out, device=device
-    )
+    table = gs.lesion(opened, parts, count=count, out=out)
     if as_json:
-        print_json(table.to_dict("records"))
-        return
-    print_table(
-        ["lesion", "parts", *table["register"].unique()],
-        ([*key, *rows["value"]] for key, rows in table.groupby(["lesion", "parts"], sort=False)),
-    )
+        print_json(table)
+    else:
+        print_across(table, ["lesion", "parts"], "register")

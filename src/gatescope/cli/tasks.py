@@ -1,4 +1,4 @@
-"""Commands about a task."""
+"""`generate`, `check` and `baselines`: the commands that need a task and no model."""
 
 from typing import Annotated
 
@@ -14,8 +14,7 @@ def generate(
     as_json: options.Json = False,
 ) -> None:
     """Print sequences, one a line."""
-    chosen = options.chosen_task(task)
-    sequences = gs.generate(chosen, count, seed)
+    sequences = gs.generate(task, count, seed)
     if as_json:
         print_json(sequences)
     else:
@@ -24,13 +23,12 @@ def generate(
 
 def check(task: options.TaskSettings = options.NO_TASK, as_json: options.Json = False) -> None:
     """Look for mistakes in a task of your own."""
-    chosen = options.chosen_task(task)
-    gs.check_task(chosen)
+    checked = gs.check_task(task)
     if as_json:
-        print_json({"task": chosen.describe(), "markers": list(chosen.markers())})
+        print_json({"task": checked.describe(), "markers": list(checked.markers())})
     else:
-        markers = ", ".join(chosen.markers()) or "none"
-        print(f"No mistake found in {chosen.name}. Its markers: {markers}.")
+        markers = ", ".join(checked.markers()) or "none"
+        print(f"No mistake found in {checked.name}. Its markers: {markers}.")
 
 
 def baselines(
@@ -40,8 +38,7 @@ def baselines(
     as_json: options.Json = False,
 ) -> None:
     """Score simple strategies on the test split."""
-    chosen = options.chosen_task(task)
-    table = gs.baselines(chosen, count=count, data_seed=data_seed)
+    table = gs.baselines(task, count=count, data_seed=data_seed)
     if as_json:
         print_json(table.to_dict("index"))
     else:
