@@ -1,8 +1,6 @@
 """The manual's examples run, with less training. Pages with a test of their own are run there."""
 
-import io
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +9,7 @@ import nbclient
 import nbformat
 import pytest
 from places import ROOT
+from running_examples import PAGES, blocks, lines, run_line
 from shrinking import shrink_studies
 
 import gatescope as gs
@@ -18,7 +17,6 @@ from doctools import collect
 from gatescope.store.results import read_results
 from gatescope.studies.study_file import preset_path
 
-PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 STUDY_FILES = [
     *sorted(ROOT.glob("studies/*.toml")),
     *map(preset_path, ["paper", "contrast", "pool", "full", "short"]),
@@ -52,23 +50,19 @@ SMALLER = {
 }
 
 
-def blocks(page):
-    return re.findall(r"```(sh|python|toml)\n(.*?)```", PAGES[page].read_text("utf-8"), re.DOTALL)
-
-
 @pytest.mark.parametrize(
     "page",
     [
         pytest.param(page, marks=[pytest.mark.full] * (page in ONLY_STUDIES))
         for page in PAGES
-        if page not in RUN_IN and blocks(page)
+        if page not in RUN_IN and blocks(PAGES[page])
     ],
 )
 def test_a_pages_examples_run(page, command, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "studies").symlink_to(ROOT / "studies")
     (tmp_path / "results").symlink_to(ROOT / "results")
-    for kind, block in blocks(page):
+    for kind, block in blocks(PAGES[page]):
         if kind == "python":
             exec(block.replace("epochs=2", "epochs=1, sequences=64"), {})
             assert capsys.readouterr().out
@@ -77,8 +71,13 @@ def test_a_pages_examples_run(page, command, tmp_path, monkeypatch, capsys):
             text = text.replace("[16, 32]", "[16]") + "[training]\nsequences = 64"
             Path({"studies": "width.toml", "curricula": "curriculum.toml"}[page]).write_text(text)
         else:
-            for line in block.replace("\\\n", "").splitlines():
-                run_line(line, command, monkeypatch)
+            for words in lines(block):
+                if words[1] == "replicate" or any(word.startswith("studies/") for word in words):
+                    shrink_studies(monkeypatch, epochs=0, analyses=["audit"])
+                if words[0] == "python":
+                    collect_studies(" ".join(words), monkeypatch)
+                else:
+                    run_line(words, SMALLER, command, monkeypatch)
     if page == "curricula":
         runs = gs.results("runs/curriculum").tables["runs"]
         assert runs["setting"].tolist() == ["two", "more,registers=3", "more,registers=4"]
@@ -87,28 +86,15 @@ def test_a_pages_examples_run(page, command, tmp_path, monkeypatch, capsys):
         assert all(tables[name]["setting"].nunique() == 2 for name in ("audit", "transitions"))
 
 
-def run_line(line, command, monkeypatch):
-    piped = ""
-    for part in line.split(" | "):
-        program, name, *arguments = shlex.split(part, comments=True)
-        if program == "make":
-            assert f"\n{name}:" in (ROOT / "Makefile").read_text()
-        elif program == "gatescope":
-            if name == "replicate" or (arguments[:1] and arguments[0].startswith("studies/")):
-                shrink_studies(monkeypatch, epochs=0, analyses=["audit"])
-            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
-            done = command(name, *arguments, *SMALLER.get(name, []))
-            assert done.code == 0 and done.out, done.err
-            piped = done.out
-        else:
-            assert part.startswith("python -m doctools --collect ")
-            monkeypatch.setattr(collect, "RESULTS", Path("collected"))
-            monkeypatch.setattr(collect, "SHIPPED", Path())
-            for study, folder in re.findall(r"--collect (\S+) (\S+)", part):
-                collect.collect(study, Path(folder))
-                runs = read_results(Path("collected", study)).tables["runs"]
-                assert runs["seed"].tolist() == [0] * runs["setting"].nunique() != []
-            assert "paper " not in part or gs.load("reference.safetensors").heads()
+def collect_studies(line, monkeypatch):
+    assert line.startswith("python -m doctools --collect ")
+    monkeypatch.setattr(collect, "RESULTS", Path("collected"))
+    monkeypatch.setattr(collect, "SHIPPED", Path())
+    for study, folder in re.findall(r"--collect (\S+) (\S+)", line):
+        collect.collect(study, Path(folder))
+        runs = read_results(Path("collected", study)).tables["runs"]
+        assert runs["seed"].tolist() == [0] * runs["setting"].nunique() != []
+    assert "paper " not in line or gs.load("reference.safetensors").heads()
 
 
 @pytest.mark.full
@@ -125,7 +111,7 @@ def test_every_committed_study_runs_with_all_its_analyses(file, tmp_path, monkey
 @pytest.mark.parametrize("page", RUN_IN)
 def test_the_other_pages_have_their_tests(page):
     test = next(ROOT.glob(f"tests/**/{RUN_IN[page]}.py")).read_text("utf-8")
-    assert blocks(page) and f"{page}.md" in test
+    assert blocks(PAGES[page]) and f"{page}.md" in test
 
 
 SHORTER_TUTORIAL = {
