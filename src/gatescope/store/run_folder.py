@@ -9,7 +9,7 @@ from gatescope.models.registry import ARCHITECTURES, OwnModel
 from gatescope.own_code import is_own
 from gatescope.store.fingerprint import dev_digest, untrained_loss
 from gatescope.store.older.pasts import with_past
-from gatescope.store.older.run_folders import TRACKS_EMBEDDING, lacking_past
+from gatescope.store.older.run_folders import TRACKS_EMBEDDING
 from gatescope.store.record import Record
 from gatescope.store.setting import Setting
 from gatescope.tasks.past import PAST
@@ -35,9 +35,8 @@ def seeds_in(folder: Path) -> list[int]:
 
 
 def begin(folder: Path, setting: Setting, engine: str) -> None:
-    """Write the folder's manifest, or add what it lacks. The caller holds its lock."""
+    """Write the folder's manifest, unless it has one. The caller holds its lock."""
     if is_run_folder(folder):
-        add_to_manifest(folder, lacking_past(read_manifest(folder), setting))
         return
     if any(folder.glob("seed-*")):
         raise GatescopeError(f"{folder} holds seeds but no {MANIFEST}: use another folder")

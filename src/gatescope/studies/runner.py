@@ -9,7 +9,7 @@ from gatescope.files import write_json
 from gatescope.findings.results import Results
 from gatescope.store import run_folder, study_folder
 from gatescope.store.locking import locked
-from gatescope.store.older.run_folders import at_its_rate
+from gatescope.store.older.run_folders import at_its_rate, lacking_past
 from gatescope.store.results import last_results, write_results
 from gatescope.store.setting import Ending, Setting
 from gatescope.studies.collapse import warn_of_collapse
@@ -121,6 +121,8 @@ class _Trainer:
             for run in runs:
                 run.resume()
             check_tracked_alike(folder, runs)
+            lacking = lacking_past(run_folder.read_manifest(folder), setting)
+            run_folder.add_to_manifest(folder, lacking)
         return runs
 
 
