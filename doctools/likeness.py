@@ -8,10 +8,10 @@ from doctools import markdown
 from doctools.collect import RESULTS, likeness_tables
 from doctools.predictions import LEVEL, Test, counted, tabled
 from gatescope.analysis.gating.conclusion import scores
-from gatescope.people.contrasts import MAIN_COSTS
-from gatescope.people.controls import NOISE
-from gatescope.people.likeness import is_like
-from gatescope.people.standings import BASELINE, MODEL, UNTRAINED, baseline_label
+from gatescope.people.costs.contrasts import MAIN_COSTS
+from gatescope.people.likeness.candidates import BASELINE, MODEL, UNTRAINED, baseline_label
+from gatescope.people.likeness.controls import NOISE
+from gatescope.people.likeness.sample import is_like
 from gatescope.reports.phrases import count
 from gatescope.statistics.seeds import difference, rank_correlation
 from gatescope.store.results import read_results

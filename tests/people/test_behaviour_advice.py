@@ -27,7 +27,7 @@ OPTION = r"--[a-z-]+ (?:'[^']*'|\S*[^\s.,;])"
 class Case(NamedTuple):
     """The options that follow `cue` in the message are added to those `given`.
 
-    `fills` replace its NAME and VALUE. The right costs leave the `unscored` rows out.
+    `fills` replace its NAME, VALUE and the like. The right costs leave the `unscored` rows out.
     """
 
     table: pd.DataFrame
@@ -81,6 +81,7 @@ DAYS = CLEAN.assign(day=CLEAN["block"], block=1)
 MINUTES = CLEAN.assign(session_minutes=CLEAN.index // 20)
 ITEMS = CLEAN.assign(trial=random.Random(0).sample(range(140), 140))
 TIMEOUTS = timed(SOME, 4.0004).assign(correct=CLEAN["correct"].mask(SOME, 0))
+ZONE = "zone", "response_keyboard"
 CASES = {
     "a code among ms": Case(timed(SOME, 99999, IN_MS), "If it is", unscored=SOME),
     "one code, under ten medians": Case(timed(ONE, 9999, IN_MS), "If it is", unscored=ONE),
@@ -91,7 +92,7 @@ CASES = {
     "a word for a miss": Case(timed(SOME, "too slow"), "no response", unscored=SOME),
     "a pause": Case(timed(ONE, 114.2), "Leave out", unscored=ONE),
     "timeouts as errors": Case(TIMEOUTS, "If they are timeouts", unscored=SOME),
-    "a unit that misleads": Case(CLEAN.rename(columns={"rt": "RT (ms)"}), "Say so"),
+    "a unit that misleads": Case(CLEAN.rename(columns={"rt": "RT (ms)"}), "the unit with"),
     "thousands": Case(IN_MS.assign(rt=IN_MS["rt"].map("{:,.0f}".format)), "decimal mark"),
     "a label of practice": Case(after_practice({"phase": "Practice"}, {"phase": "main"}), "rows"),
     "a label of training": Case(after_practice({"list": "warm-up"}, {"list": "a"}), "rows"),
@@ -99,21 +100,25 @@ CASES = {
         after_practice({"PracticeMode[Block]": "Yes"}, {"PracticeMode[Block]": "No"}), "rows"
     ),
     "a training loop": Case(
-        LOOPS, "rows", "--column rt=key.rt", unscored=ONE, expected="--only 'trials.thisN=*'"
+        LOOPS, " or ", "--column rt=key.rt", unscored=ONE, expected="--only 'trials.thisN=*'"
     ),
     "a training loop, with no option": Case(LOOPS, "rows", unscored=ONE),
     "a loop that nothing names": Case(
         UNNAMED_LOOPS, "If they are practice", "--column rt=key_resp_2.rt", unscored=ONE
     ),
-    "loops with one keyboard": Case(two_loops(("a", "k"), ("trials", "k")), "if", unscored=ONE),
-    "and the practice called trials": Case(
-        two_loops(("trials", "k"), ("trials_2", "k")), "if", unscored=ONE
+    "loops with one keyboard": Case(
+        two_loops(("a", "k"), ("trials", "k")), "such rows", unscored=ONE
     ),
-    "a counter that sticks": Case(STICKY, "rows", expected="--skip count_test_sequence=NA"),
+    "and the practice called trials": Case(
+        two_loops(("trials", "k"), ("trials_2", "k")), "numbered ones", unscored=ONE
+    ),
+    "a counter that sticks": Case(STICKY, "rows", expected="--only 'count_test_sequence=*'"),
     "a score of the practice": Case(after_practice({}, {"practice_score": 0.8}), "rows"),
-    "procedures that no field tells": Case(in_columns(CLEAN.index % 2 == 0), "join them"),
-    "a row for each screen": Case(screens(NUMBERED), "keep those"),
-    "and no count of trials": Case(screens(CLEAN), "keep those"),
+    "procedures that no field tells": Case(
+        in_columns(CLEAN.index % 2 == 0), "join them", fills=("Red.RT+Blue.RT",)
+    ),
+    "a row for each screen": Case(screens(NUMBERED), "Keep the", fills=ZONE),
+    "and no count of trials": Case(screens(CLEAN), "Keep the", fills=ZONE),
     "fixations": Case(
         screens(CLEAN).pipe(
             lambda t: t.assign(trial_type=t["trial_type"].mask(t["zone"] == "fixation", "fixation"))
@@ -121,23 +126,23 @@ CASES = {
         "not trials",
     ),
     "a doubled name": Case(CLEAN.assign(RT=9), "choose"),
-    "own names": Case(CLEAN.rename(columns={"rt": "lag"}), "name yours", fills=("lag",)),
+    "own names": Case(CLEAN.rename(columns={"rt": "lag"}), "choose", fills=("lag",)),
     "correct, never set": Case(
-        CLEAN.assign(score=CLEAN["correct"], correct="undefined"), "name yours", fills=("score",)
+        CLEAN.assign(score=CLEAN["correct"], correct="undefined"), "choose", fills=("score",)
     ),
     "0 and 1": Case(CLEAN.assign(trial_type=1 * IS_REFERENCE), "mean", fills=("1", "0")),
     "1 and 2": Case(CLEAN.assign(correct=2 - CLEAN["correct"]), "mean", fills=("1", "2")),
     "reversed": Case(CLEAN.assign(correct=1 - CLEAN["correct"]), "round", fills=("0", "1")),
-    "a likely participant": Case(CLEAN.rename(columns={"participant": "ID"}), "name it"),
-    "blocks under any name": Case(CLEAN.rename(columns={"block": "Teil"}), "name it"),
-    "sittings": Case(DAYS, "apart"),
-    "sittings within sessions": Case(DAYS.assign(session="a"), "apart"),
-    "a clock of minutes": Case(MINUTES, "otherwise"),
-    "a restarted block": Case(RESTARTED, "restarted"),
+    "a likely participant": Case(CLEAN.rename(columns={"participant": "ID"}), "choose"),
+    "blocks under any name": Case(CLEAN.rename(columns={"block": "Teil"}), "choose"),
+    "sittings": Case(DAYS, "choose"),
+    "sittings within sessions": Case(DAYS.assign(session="a"), "choose"),
+    "a clock of minutes": Case(MINUTES, "If none"),
+    "a restarted block": Case(RESTARTED, "restarted", fills=("'time stamp'",)),
     "an inner loop": Case(INNER, "inner loop"),
-    "an inner loop and a clock": Case(INNER, "otherwise", "--column order=onset"),
-    "shuffled rows": Case(NUMBERED.sample(frac=1, random_state=0), "order of the numbers"),
-    "numbered items": Case(ITEMS, "that of the rows"),
+    "an inner loop and a clock": Case(INNER, "inner loop", "--column order=onset"),
+    "shuffled rows": Case(NUMBERED.sample(frac=1, random_state=0), "out of order"),
+    "numbered items": Case(ITEMS, "of items"),
     "numbers that skip": Case(CLEAN.assign(trial=2 * CLEAN.index), "purpose", fills=("trial",)),
 }
 # Data that are really as they seem not to be.
@@ -178,8 +183,12 @@ def score(command, tmp_path):
 def advice(message, cue, fills=()):
     found = re.search(rf"{cue}.*?({OPTION}(?: {OPTION})*|--decimal \.)", message)[1]
     for fill in fills:
-        found = re.sub("NAME|VALUE", fill, found, count=1)
+        found = re.sub(r"NAME|VALUE|COLUMN|A\+B", fill, found, count=1)
     return found
+
+
+def excluding(message, column, value):
+    return advice(message.replace("VALUES", "VALUE"), "are trials", (column, value))
 
 
 @pytest.mark.parametrize("name", [*CASES, *ACCEPTED])
@@ -193,7 +202,7 @@ def test_advice_leads_to_the_right_costs(score, name):
 @pytest.mark.parametrize("given", ["--skip blink=1", "--only blink=0", "--skip rt="])
 def test_trials_that_are_skipped_within_a_block_are_to_be_excluded(score, given):
     table = timed(SOME, None).assign(blink=1 * SOME)
-    assert score(table, advice(score(table, given), "are trials")) == right_costs(SOME)
+    assert score(table, excluding(score(table, given), "blink", "1")) == right_costs(SOME)
 
 
 def test_one_procedures_column_is_not_taken_for_all(score):
@@ -231,8 +240,8 @@ def test_gorillas_file_is_scored_by_advice_alone(command, tmp_path):
         lab_files.gorilla(trials.to_dict("records"), random.Random(0))[0]
     )
     line = ["behaviour", tmp_path / "a.csv", "--json"]
-    for cue in "looks like practice", "keep those":
-        line += shlex.split(advice(command(*line).err, cue))
+    for cue in "looks like practice", "Keep the":
+        line += shlex.split(advice(command(*line).err, cue, ("'Screen Number'", "2")))
     found = json.loads(command(*line).out)
     assert [cost["value"] for cost in list(found.values())[:4]] == right_costs(SOME)
 
@@ -256,13 +265,13 @@ def test_one_person_among_many_may_do_badly():
 
 def test_a_bad_trial_among_other_screens_is_to_be_excluded(score):
     table, only = screens(CLEAN.assign(bad=1 * SOME)), "--only zone=response_keyboard"
-    assert advice(score(table, f"{only} --skip bad=1"), "are trials") == "--exclude bad=1"
+    assert excluding(score(table, f"{only} --skip bad=1"), "bad", "1") == "--exclude bad=1"
     assert score(table, f"{only} --exclude bad=1") == right_costs(SOME)
 
 
 def test_catch_trials_are_excluded_in_two_steps(score):
     table = CLEAN.assign(trial_type=CLEAN["trial_type"].mask(SOME, "catch"))
-    options = advice(score(table, advice(score(table), "not trials")), "are trials")
+    options = excluding(score(table, advice(score(table), "not trials")), "trial_type", "catch")
     assert score(table, options) == right_costs(SOME | pd.Series(SOME).shift(fill_value=False))
 
 

@@ -151,7 +151,7 @@ def test_sessions_are_kept_apart(name):
 @pytest.mark.parametrize("name", ["visit", "SESSION_ID", "ses", "date"])
 def test_what_may_be_a_session_is_asked_about_only_if_it_matters(name):
     table = pd.DataFrame(ROWS)[HEADER].assign(**{name: lambda table: table["block"]})
-    with pytest.raises(gs.GatescopeError, match=f"--column session={name},"):
+    with pytest.raises(gs.GatescopeError, match=f"--column session={name}\\. "):
         costs(table.assign(block=1))
     assert costs(table.assign(block=1), columns={"session": name}) == costs(table)
 
@@ -223,7 +223,7 @@ def test_a_wide_export_is_told_its_likely_columns():
     shown = re.findall(r"^  #\d+ '(.*?)': '(.*?)'", str(refused.value), re.MULTILINE)
     assert set(names.values()) < set(dict(shown[:6]))
     assert dict(shown)["Latency"] == str(ROWS[0]["rt"])
-    with pytest.raises(gs.GatescopeError, match=r"--exclude\n  #\d+ 'register'"):
+    with pytest.raises(gs.GatescopeError, match="did you mean 'register'"):
         costs(table, skip={"registr": "top"})
 
 
@@ -285,7 +285,7 @@ def test_a_packed_file_is_named_as_the_plain_one_and_a_zip_is_told_from_xlsx(tmp
     assert set(found.trials["participant"]) == {"ann"}
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("ann.csv", text)
-    with pytest.raises(gs.GatescopeError, match="a zip archive, not xlsx: unpack it"):
+    with pytest.raises(gs.GatescopeError, match=r"not xlsx.*unpack it if it is a zip"):
         gs.behaviour(tmp_path / "a.zip")
 
 

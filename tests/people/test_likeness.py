@@ -8,11 +8,12 @@ from made_up import network, plain_likeness, plain_margins, with_histories, with
 from scipy import stats
 
 import gatescope as gs
-from gatescope.api.behaviour import read_people
-from gatescope.people import controls, diffusion, likeness, link, margins
-from gatescope.people.history_variance import HistoryVariance
-from gatescope.people.likeness import Sample, over_seeds
-from gatescope.people.seen import seen_in
+from gatescope.people.costs.trials import read_people
+from gatescope.people.likeness import controls, diffusion, link, margins
+from gatescope.people.likeness import sample as likeness
+from gatescope.people.likeness.history_variance import HistoryVariance
+from gatescope.people.likeness.sample import Sample, over_seeds
+from gatescope.people.likeness.seen import seen_in
 from gatescope.statistics.jackknife import jackknifed
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -22,8 +23,8 @@ LSTM, TRANSFORMER = network(gs.LSTM()), network(gs.Transformer(), seed=1)
 
 def margins_on(model, table, window=None):
     seen = seen_in(read_people(table, {})[1])
-    found = margins.margins(model, seen, np.flatnonzero(seen.filled), window)
-    return pd.Series(found.values, seen.trials.index[seen.filled]), found.in_view
+    found, in_view = margins.margins(model, seen, np.flatnonzero(seen.filled), window)
+    return pd.Series(found, seen.trials.index[seen.filled]), in_view
 
 
 def values(found):

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import gatescope as gs
-from gatescope.api.behaviour import read_people
-from gatescope.people import estimates
-from gatescope.people.contrasts import ADJUSTED, COSTS
-from gatescope.people.likeness import Sample, is_like, over_seeds
+from gatescope.people.costs import estimates
+from gatescope.people.costs.contrasts import ADJUSTED, COSTS
+from gatescope.people.costs.trials import read_people
+from gatescope.people.likeness.sample import Sample, is_like, over_seeds
 from gatescope.tasks import split
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from gatescope.analysis.gating.flips import Flips
-from gatescope.people import estimates
-from gatescope.people.contrasts import IN_MAIN_CELL, MAIN_CELLS, MAIN_WEIGHTS, UNADJUSTED
-from gatescope.people.regression import Sums
+from gatescope.people.costs import estimates
+from gatescope.people.costs.contrasts import IN_MAIN_CELL, MAIN_CELLS, MAIN_WEIGHTS, UNADJUSTED
+from gatescope.people.costs.regression import Sums
 from gatescope.statistics import mean, ratio, ratios, seeds, share
 from gatescope.statistics.bootstrap import limits, totals
 

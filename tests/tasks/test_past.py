@@ -13,7 +13,7 @@ import gatescope as gs
 from gatescope.analysis.gating.markers import dev_pairs
 from gatescope.analysis.generalisation.conditions import meaningful
 from gatescope.analysis.generalisation.transfer import transfer
-from gatescope.people.trial_lists import as_list
+from gatescope.people.costs.trial_lists import as_list
 from gatescope.store.setting import Setting
 from gatescope.store.tensor_files import metadata_of
 from gatescope.tasks.past import spoilt_conditions

@@ -5,64 +5,42 @@ Scoring people needs neither torch nor matplotlib, so those are imported where t
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
-from gatescope.people import saving, trial_lists
-from gatescope.people.options import OPTIONS, split_options
-from gatescope.people.reading import read_trials
-from gatescope.people.reading.plausibility import check_plausible
-from gatescope.people.scoring import Behaviour, judged, score
+from gatescope.people import saving
+from gatescope.people.costs import trial_lists
+from gatescope.people.costs.scoring import Behaviour, score
+from gatescope.people.costs.trials import ROLES, read_people
+from gatescope.people.options import Options
+from gatescope.people.reading import People
 from gatescope.tasks import ReferenceBack, Task
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
 if TYPE_CHECKING:
-    from gatescope.people.model_costs import Costs
+    from gatescope.people.costs.model_costs import Costs
     from gatescope.store.opening import Model
-
-People: TypeAlias = Location | Iterable[Location] | pd.DataFrame
 
 
 def behaviour(
-    files: People,
-    *,
-    columns: Mapping[str, str | None] | None = None,
-    codes: Mapping[str, Any] | None = None,
-    only: Mapping[str, Any] | None = None,
-    skip: Mapping[str, Any] | None = None,
-    exclude: Mapping[str, Any] | None = None,
-    sheets: str | Iterable[str] = (),
-    rt_unit: str | None = None,
-    decimal: str | None = None,
-    name_pattern: str | None = None,
-    accept: str | Iterable[str] = (),
-    min_rt: float | None = None,
-    max_rt: float | None = None,
-    trim_sd: float | None = None,
-    min_accuracy: float | None = None,
-    drop_after_error: bool = False,
-    misses_as_errors: bool = False,
-    plot: Location | None = None,
-    out: Location | None = None,
+    files: People, *, plot: Location | None = None, out: Location | None = None, **options: Any
 ) -> Behaviour:
     """Score people's reference-back trials: CSV, TSV, xlsx, R or JSON files, or a table.
 
     `columns` maps roles to a lab's names, and `codes` meanings to its values. `only`, `skip` and
-    `exclude` map a column to a value or a list. `min_rt` and `max_rt` are in milliseconds.
-    `accept` takes the words that an error gives for `--accept`, where the data are really so.
+    `exclude` map a column to a value or a list. `sheets`, `rt_unit`, `decimal` and `name_pattern`
+    settle how files are read, and `accept` takes the words that an error gives for `--accept`.
+    `min_rt` and `max_rt`, in milliseconds, `trim_sd`, `min_accuracy`, `drop_after_error` and
+    `misses_as_errors` say which trials count.
     """
-    options = {name: value for name, value in locals().items() if name in OPTIONS}
-    check_plot(plot)
-    outputs = [] if out is None else saving.table_paths(Path(out), saving.OF_BEHAVIOUR)
-    found = score(*read_people(files, options, outputs))
+    _check_plot(plot)
+    found = score(*read_people(files, options, saving.paths(saving.OF_BEHAVIOUR, out)))
     if out is not None:
-        saving.write_behaviour(found, Path(out))
+        saving.write_tables(found, saving.OF_BEHAVIOUR, out)
     if plot is not None:
         people = len(found.participants.index.unique("participant"))
         title = f"{people:,} participants, with 95% intervals over people"
@@ -84,15 +62,15 @@ def costs(
 
     `people` are your own, to stand beside the published ones. It takes `behaviour`'s options.
     """
-    from gatescope.people.model_costs import model_costs
+    from gatescope.people.costs.model_costs import model_costs
     from gatescope.store.opening import load
 
-    check_plot(plot)
+    _check_plot(plot)
     unread = people is None or isinstance(people, Behaviour)
-    if unread and split_options(options) != split_options({}):
+    if unread and Options.of(ROLES, options) != Options(ROLES):
         raise GatescopeError("the options of `behaviour` are for files of people: give --people")
     model = load(model, device=device)
-    trial_lists.check_reference_back(model.task)
+    trial_lists.as_reference_back(model.task)
     trial_lists.check_listable(model.task, count)
     if people is not None and not isinstance(people, Behaviour):
         people = score(*read_people(people, options))
@@ -138,26 +116,7 @@ def trial_list(
     return table
 
 
-def read_people(
-    files: People, options: Mapping[str, Any], outputs: Iterable[Path] = ()
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Every row, and the trials among them. None of the files may be among the `outputs`."""
-    layout, trimming = split_options(options)
-    if not isinstance(files, pd.DataFrame):
-        several = isinstance(files, Iterable) and not isinstance(files, str | Behaviour)
-        given: list[Any] = list(files) if several else [files]  # type: ignore[arg-type]
-        for odd in (each for each in given if not isinstance(each, str | PathLike)):
-            raise GatescopeError(
-                f"give people's trials as files or as one DataFrame, not as {type(odd).__name__}"
-            )
-        files = [Path(each) for each in given]
-        saving.check_not_input(outputs, files)
-    rows = read_trials(files, layout)
-    check_plausible(rows, layout, trimming)
-    return rows, judged(rows, trimming)
-
-
-def check_plot(plot: Location | None) -> None:
+def _check_plot(plot: Location | None) -> None:
     if plot is not None:
         from gatescope.reports.figures.export import check_picture
 

@@ -1,39 +1,40 @@
 """Models against people, trial by trial."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gatescope.api.behaviour import People, check_plot, read_people
-from gatescope.api.likeness_models import Models, Source, candidates, sources
-from gatescope.api.results import Results
+from torch.nn import Module
+
+from gatescope.api.results import Results, results
 from gatescope.api.studies import study
-from gatescope.errors import GatescopeError, warn
+from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.models import Subject
+from gatescope.models.registry import OwnModel
 from gatescope.people import saving
-from gatescope.people.likeness import Sample
-from gatescope.people.margins import MOST_TRIALS, check_can_see
-from gatescope.people.standings import Likeness, standings
-from gatescope.people.words import listed
-from gatescope.reports.figures.export import save_picture
+from gatescope.people.costs.trials import read_people
+from gatescope.people.likeness.candidates import Runs, candidates
+from gatescope.people.likeness.margins import MOST_TRIALS, check_tasks
+from gatescope.people.likeness.sample import Sample
+from gatescope.people.likeness.standings import Likeness, standings
+from gatescope.people.reading import People
+from gatescope.reports.figures.export import check_picture, save_picture
 from gatescope.reports.figures.likeness import against_people
 from gatescope.settings import check_count, check_flag, check_number
+from gatescope.store.opening import Model, is_shipped, load
 from gatescope.studies.study_file import read_study
+from gatescope.tasks import Task
+from gatescope.tasks.registry import GivenTask
 
-_FILES = {
-    "likeness": "table",
-    "models": "models",
-    "seeds": "seeds",
-    "margin-costs": "costs",
-    "histories": "histories",
-    "controls": "controls",
-    "hssm-margins": "hssm",
-}
+Given = Model | Results
+Source = Subject | Results | Path  # a path is that of a study file, still to be run
 
 
 def likeness(
-    models: Models,
+    models: Given | Iterable[Given] | Mapping[str, Given],
     people: People,
     *,
     epochs: float | Iterable[float] | None = None,
@@ -44,6 +45,8 @@ def likeness(
     out: Location | None = None,
     device: str | None = None,
     workers: int | None = None,
+    task: GivenTask = None,
+    model: OwnModel = None,
     **options: Any,
 ) -> Likeness:
     """How well each model predicts people's times and errors. It takes `behaviour`'s options.
@@ -51,71 +54,90 @@ def likeness(
     A model may also be a folder of seeds, scored at these `epochs`, or a study file, which
     `workers` first run in `out`. A mapping gives the labels. `history` counts the trials that make
     a history, and `window` those that a model sees. `controls` also scores made-up people.
+    `task` and `model` are your own task and class, for the files that were made with them.
     """
-    check_plot(plot)
+    if plot is not None:
+        check_picture(Path(plot))
     check_count("history", history, 2, 6)
     check_flag("controls", controls)
     if window is not None:
         check_count("window", window, 1, MOST_TRIALS)
-    given = sources(models, device)
-    points = _epochs(epochs, given)
-    if sum(isinstance(each, Path) for each in given.values()) > (out is not None):
-        raise GatescopeError(
-            "a study file is run in the folder `study` of --out: give --out, and one study file"
-        )
-    outputs = [] if out is None else saving.table_paths(Path(out), _FILES)
-    sample = Sample(read_people(people, options, outputs)[1], history)
+    given = _sources(models, task, model, device)
+    points = [] if epochs is None else _epochs(epochs, given)
+    files = sum(isinstance(each, Path) for each in given.values())
+    if files > (out is not None):
+        raise GatescopeError("a study is run in the folder `study` of --out: give --out, and one")
+    _, trials = read_people(people, options, saving.paths(saving.OF_LIKENESS, out))
+    sample = Sample(trials, history)
     if controls and "rt" not in sample.variances:
         raise GatescopeError("the controls are on reaction times, and these cannot be scored")
-    _check_tasks(given, sample)
+    check_tasks({label: _tasks(source) for label, source in given.items()}, sample.seen)
 
-    def trained(source: Source) -> Subject | Results:
-        if not isinstance(source, Path):
-            return source
-        return study(source, Path(out or "") / "study", workers=workers, device=device or "cpu")
+    def trained(source: Source) -> Subject | Runs:
+        if isinstance(source, Path):
+            source = study(
+                source, Path(out or "", "study"), workers=workers, device=device or "cpu"
+            )
+        if isinstance(source, Results):
+            return Runs(source.tables["runs"], lambda *at: load(source.model(*at), device=device))
+        return source
 
     ready = {label: trained(source) for label, source in given.items()}
-    found = standings(sample, candidates(ready, points, device), window, controls)
+    found = standings(sample, candidates(ready, points), window, controls)
     if out is not None:
-        saving.write_tables({file: getattr(found, t) for file, t in _FILES.items()}, Path(out))
+        saving.write_tables(found, saving.OF_LIKENESS, out)
     if plot is not None:
         save_picture(against_people(found.table, found.models, found.histories), Path(plot))
     return found
 
 
-def _epochs(
-    epochs: float | Iterable[float] | None, given: Mapping[str, Source]
-) -> list[float] | None:
-    if epochs is None:
-        return None
-    if all(isinstance(each, Subject) for each in given.values()):
-        raise GatescopeError("epochs are for a folder of seeds or a study file: leave them out")
+def open_source(name: Location, task: GivenTask = None, own: OwnModel = None) -> Source:
+    if (path := Path(name)).suffix.lower() == ".toml":
+        return path
+    if is_shipped(name) or not path.is_dir():
+        return load(name, task, own)
+    if (of_seed := path / "model.safetensors").is_file():
+        return load(of_seed, task, own)
+    return results(path, task=task or None, model=own)
+
+
+def _sources(models: Any, task: GivenTask, own: OwnModel, device: str | None) -> dict[str, Source]:
+    """The models, opened, by label: a mapping's key, a name as written, or a network's kind."""
+    if isinstance(models, str | Module) or not isinstance(models, Iterable):
+        models = [models]
+    named = []
+    for each in models.values() if isinstance(models, Mapping) else models:
+        source = open_source(each, task, own) if isinstance(each, str | PathLike) else each
+        if isinstance(source, Subject | Module):
+            source = load(source, device=device)
+        elif not isinstance(source, Results | Path):
+            raise GatescopeError(f"expected a model, a folder or a study file, not {each!r:.60}")
+        kind = source.architecture.kind if isinstance(source, Subject) else source.name
+        named.append((str(each) if isinstance(each, str | PathLike) else kind, source))
+    if not named:
+        raise GatescopeError("there is no model to set against the people: give at least one")
+    if (task or own) and all(isinstance(source, Path) for _, source in named):
+        raise GatescopeError("a study file names its own models and task: leave those flags out")
+    if isinstance(models, Mapping):
+        named = [(str(label), source) for label, (_, source) in zip(models, named, strict=True)]
+    counts, found = Counter(label for label, _ in named), dict[str, Source]()
+    for index, (label, source) in enumerate(named, 1):
+        found[label if counts[label] == 1 else f"{label} ({index})"] = source
+    return found
+
+
+def _epochs(epochs: float | Iterable[float], given: Mapping[str, Source]) -> list[float]:
     points = list(epochs) if isinstance(epochs, Iterable) else [epochs]
-    if not points:
-        raise GatescopeError("epochs is empty: name some, or leave it out")
+    if not points or all(isinstance(each, Subject) for each in given.values()):
+        raise GatescopeError("epochs are for a folder of seeds or a study, and cannot be empty")
     for epoch in points:
         check_number("an epoch", epoch, 0)
     return points
 
 
-def _check_tasks(given: Mapping[str, Source], sample: Sample) -> None:
-    """Before anything slow is done."""
-    shown = []
-    for label, source in given.items():
-        if isinstance(source, Path):
-            tasks = [setting.task for setting in read_study(source).settings.values()]
-        elif isinstance(source, Results):
-            tasks = [source.setting(setting).task for setting in source.settings]
-        else:
-            tasks = [source.task]
-        for task in tasks:
-            try:
-                check_can_see(task, sample.seen)
-            except GatescopeError as error:
-                raise GatescopeError(f"{label}: {error}") from None
-        shown += [label] * any(not task.describe().get("hide_answers") for task in tasks)
-    if shown:
-        warn(
-            f"{listed(shown)} will read earlier trials' right answers as tokens, as in training. "
-            "People never see those: for a model that does not, train with --set hide_answers=true"
-        )
+def _tasks(source: Source) -> list[Task]:
+    if isinstance(source, Path):
+        return [setting.task for setting in read_study(source).settings.values()]
+    if isinstance(source, Results):
+        return [source.setting(setting).task for setting in source.settings]
+    return [source.task]

@@ -1,14 +1,20 @@
 """Commands about the costs of gating, in people and in models."""
 
+import math
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import gatescope as gs
-from gatescope.cli import cost_printing, options
+from gatescope.cli import options
 from gatescope.cli.lab_flags import NO_LAB, Lab, People
-from gatescope.cli.printing import print_json
+from gatescope.cli.printing import print_json, print_table
+
+# A measure's heading, scale and decimals.
+_MEASURES = {"rt": ("ms", 1, 1), "margin": ("margin", 1, 2), "errors": ("% errors", 100, 2)}
+_PEOPLE_SHOWN = 100
 
 
 def behaviour(
@@ -23,10 +29,21 @@ def behaviour(
 ) -> None:
     """Score people's reference-back data: the costs of gating."""
     found = gs.behaviour(files, **lab, plot=plot, out=out)
+    rows, left_out = len(found.trials), found.left_out
+    used = rows - sum(left_out.values())
     if as_json:
-        print_json(cost_printing.people_as_json(found))
-    else:
-        cost_printing.print_people(found)
+        shared, each = _as_json(found), _nested(found.participants)
+        counts = {"rows": rows, "used": used, "left_out": left_out}
+        print_json(shared.pop("rt") | shared | {"participants": each} | counts)
+        return
+    _print_costs(found.costs, "people")
+    print(
+        "\nEach cost is adjusted for the others, and for switches of register and response.\n"
+        "To compare with an article's contrasts of cell means, see unadjusted in --out or --json."
+    )
+    _print_participants(found.participants)
+    print(f"\nOf {rows:,} rows, {used:,} give times. Errors and outliers stay in error rates.")
+    print_table(["left out", "rows"], ([reason, f"{n:,}"] for reason, n in left_out.items()))
 
 
 def costs(
@@ -44,9 +61,15 @@ def costs(
     subject = gs.load(model, task, own_model)
     found = gs.costs(subject, count=count, device=device, plot=plot, people=people or None, **lab)
     if as_json:
-        print_json(cost_printing.model_as_json(found))
-    else:
-        cost_printing.print_model(found)
+        human = found.human.to_dict() | {"source": found.source}
+        own = {"human": human, "people": _nested(found.people), "note": found.note}
+        print_json(_as_json(found) | own)
+        return
+    _print_costs(found.costs, "trials")
+    print(f"\n{found.note}\n")
+    _print_costs(found.people, "people")
+    print(f"\nThe first sample is the {found.source}.\nThe second is from {found.second_source}.")
+    print("All costs but the first sample's are adjusted for each other.")
 
 
 def trial_list(
@@ -75,3 +98,64 @@ def trial_list(
         print(table.to_csv(index=False, lineterminator="\n"), end="")
     else:
         print(f"Wrote {len(table):,} trials in {count * (people or 1):,} blocks to {out}")
+
+
+def _as_json(found: Any) -> dict[str, Any]:
+    """What the results of people and of a model share. A cost that there is none of is null."""
+    measures = _nested(found.costs)
+    for costs in measures.values():
+        costs |= {name: costs.get(name) for name in ("register_switch", "response_switch")}
+    cells = found.cells.reset_index().to_dict("records")
+    return measures | {"unadjusted": _nested(found.unadjusted), "cells": cells}
+
+
+def _nested(table: Any) -> dict[str, Any]:
+    """A table of estimates as dicts, one within another for each level of its index."""
+    whole: dict[str, Any] = {}
+    for (*outer, last), estimate in table.to_dict("index").items():
+        level = whole
+        for key in outer:
+            level = level.setdefault(key, {})
+        level[last] = estimate
+    return whole
+
+
+def _print_costs(table: Any, counted: str) -> None:
+    """A row for each cost, and sample if there are several, and columns for each measure."""
+    measures = table.index.unique("measure")
+    keys = [name for name in ("cost", "sample") if name in table.index.names]
+    rows = []
+    for _, group in table.reset_index().groupby(keys, sort=False):
+        rows.append([group[key].iloc[0].replace("_", " ") for key in keys])
+        for row in group.itertuples():
+            value, low, high = (_number(x, row.measure) for x in (row.value, row.low, row.high))
+            rows[-1] += [value, "" if low == "-" else f"{low} to {high}", row.n]
+    headings = [each for name in measures for each in (_MEASURES[name][0], "95% interval", counted)]
+    print_table([*keys, *headings], rows)
+
+
+def _print_participants(table: Any) -> None:
+    people, costs = _nested(table), table.index.unique("cost")
+    if len(people) == 1:
+        print("\nThere is one participant, so the intervals are over their trials.")
+    elif len(people) > _PEOPLE_SHOWN:
+        print(f"\nFor each of the {len(people):,} participants, use --out or --json.")
+    else:
+        print("\nEach participant, as ms / % errors (--out and --json add the intervals):")
+        rows = ([_encodable(name), *(_pair(own, c) for c in costs)] for name, own in people.items())
+        print_table(["participant", *costs.str.replace("_", " ")], rows)
+
+
+def _pair(measures: dict[str, Any], cost: str) -> str:
+    return " / ".join(_number(costs[cost]["value"], name) for name, costs in measures.items())
+
+
+def _number(value: float, measure: str) -> str:
+    _, scale, decimals = _MEASURES[measure]
+    return "-" if math.isnan(value) else f"{value * scale:z.{decimals}f}"
+
+
+def _encodable(name: str) -> str:
+    """A name as the output can hold it. A Windows pipe cannot hold every script."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return name.encode(encoding, "backslashreplace").decode(encoding)

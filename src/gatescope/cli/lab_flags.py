@@ -76,24 +76,15 @@ def lab_options(
         bool, typer.Option("--misses-as-errors", help="Count no response as an error.")
     ] = False,
 ) -> dict[str, Any]:
-    return options.given(
-        columns=dict(_split(each, "--column") for each in columns or []),
-        codes=_values(codes, "--code"),
-        only=_values(only, "--only"),
-        skip=_values(skip, "--skip"),
-        exclude=_values(exclude, "--exclude"),
-        sheets=sheets or (),
-        rt_unit=rt_unit,
-        decimal=decimal,
-        name_pattern=name_pattern,
-        accept=[word for each in accept or [] for word in each.split(",")],
-        min_rt=min_rt,
-        max_rt=max_rt,
-        trim_sd=trim_sd,
-        min_accuracy=min_accuracy,
-        drop_after_error=drop_after_error,
-        misses_as_errors=misses_as_errors,
-    )
+    """The keywords of `behaviour`. Most flags are passed on as they are."""
+    return locals() | {
+        "columns": dict(_split(each, "--column") for each in columns or []),
+        "codes": _values(codes, "--code"),
+        "only": _values(only, "--only"),
+        "skip": _values(skip, "--skip"),
+        "exclude": _values(exclude, "--exclude"),
+        "accept": [word for each in accept or [] for word in each.split(",")],
+    }
 
 
 def _split(pair: str, flag: str) -> tuple[str, str]:
@@ -102,7 +93,7 @@ def _split(pair: str, flag: str) -> tuple[str, str]:
 
 
 def _values(pairs: Repeated, flag: str) -> dict[str, list[str]]:
-    """Commas separate values, though one value may also hold them."""
+    """The values for each name. Commas separate them, though one value may also hold commas."""
     found: dict[str, list[str]] = {}
     for name, values in (_split(pair, flag) for pair in pairs or []):
         found.setdefault(name, []).extend([values, *values.split(",")])

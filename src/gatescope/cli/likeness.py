@@ -1,8 +1,7 @@
 """The command that sets models against people."""
 
-from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -10,9 +9,6 @@ import gatescope as gs
 from gatescope.cli import options
 from gatescope.cli.lab_flags import NO_LAB, Lab, People
 from gatescope.cli.printing import print_json, print_table
-
-if TYPE_CHECKING:
-    from gatescope.people.standings import Likeness
 
 _MEASURES = {"rt": "reaction times", "errors": "errors"}
 
@@ -49,10 +45,8 @@ def likeness(
     """How well each model predicts people's times and errors."""
     if not people:
         raise gs.GatescopeError("name the files of people's trials with --people FILE...")
-    if (task or own_model) and all(name.lower().endswith(".toml") for name in models):
-        raise gs.GatescopeError("a study file names its own models and task: leave those flags out")
     found = gs.likeness(
-        {name: _opened(name, task, own_model) for name in models},
+        list(dict.fromkeys(models)),
         people,
         epochs=None if epochs is None else _numbers(epochs),
         history=history,
@@ -62,6 +56,8 @@ def likeness(
         out=out,
         device=device,
         workers=workers,
+        task=task,
+        model=own_model,
         **lab,
     )
     if as_json:
@@ -70,33 +66,17 @@ def likeness(
         _print(found, history)
 
 
-def _opened(name: str, task: options.TaskSettings, own: str | None) -> Any:
-    """Your own class and task are for those models that need them."""
-    from gatescope.api.likeness_models import open_source
-    from gatescope.tasks.registry import names_file
-
-    errors = []
-    for its_task, its_class in product([task, *[{}] * names_file(task.get("name"))], [own, None]):
-        try:
-            return open_source(name, its_task, its_class)
-        except gs.GatescopeError as error:
-            errors.append(error)
-    raise errors[0]
-
-
 def _numbers(written: str) -> list[float]:
     try:
         return [float(each) for each in written.split(",")]
     except ValueError:
-        raise gs.GatescopeError(
-            f"--epochs takes numbers, such as 0,4,32: not {written!r}"
-        ) from None
+        raise gs.GatescopeError(f"--epochs takes numbers, as in 0,4: not {written!r}") from None
 
 
-def _print(found: "Likeness", history: int) -> None:
+def _print(found: Any, history: int) -> None:
     rows = found.table.set_index(["measure", "model"])
     accuracy = found.models.set_index("model")["accuracy"].map(lambda x: f"{x:.2%}")
-    for measure in rows.index.unique("measure").intersection(list(_MEASURES)):
+    for measure, verdict in found.verdicts.items():
         alone, added = rows.loc[measure], rows.loc[f"{measure}_added"].apply(_interval, axis=1)
         ceiling = alone["ceiling"].iloc[0]
         print(f"Likeness to {_MEASURES[measure]}. The noise ceiling is about {ceiling:.2f}.")
@@ -107,7 +87,7 @@ def _print(found: "Likeness", history: int) -> None:
                 for label, row in alone.iterrows()
             ),
         )
-        print(_verdict(found, measure), end="\n\n")
+        print(verdict, end="\n\n")
     print(
         f"Likeness is the share of the variance between histories of {history} trials that is "
         "predicted, for people left\nout of the fit: 0 is none. Intervals are 95%. There are "
@@ -115,19 +95,6 @@ def _print(found: "Likeness", history: int) -> None:
     )
     if len(found.controls):
         _print_controls(found.controls)
-
-
-def _verdict(found: "Likeness", measure: str) -> str:
-    from gatescope.people.standings import MODEL, best_at
-
-    if (best := best_at(found.table, measure)) is None:
-        return "No model surely adds to the baselines, allowing for the number tried."
-    rows = found.table[found.table["measure"] == measure].set_index("model")
-    others = rows.loc[rows["kind"] != MODEL, "value"]
-    return (
-        f"The best model is {best}: it adds most to the baselines. Of the {len(others)} baselines "
-        f"and untrained networks, {(others > rows['value'][best]).sum()} score higher alone."
-    )
 
 
 def _interval(row: Any) -> str:

@@ -1,1 +1,1 @@
-"""The costs of gating, in people's trials and in a model's answers."""
+"""People's trials: `reading` gives the one `table` of them, which `costs` and `likeness` score."""

@@ -3,37 +3,26 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 from gatescope.errors import GatescopeError
+from gatescope.people.table import Role
 from gatescope.people.words import folded
 from gatescope.settings import check_choice, check_flag, check_number
 
-# Each role's own name comes first. The others are names that can hardly mean anything else.
-COLUMNS = {
-    "participant": "participant participantid participantnr participantprivateid "
-    "subject subjectid subjectnr subj",
-    "session": "session sessionnr sessionno sessionnum sessionnumber",
-    "block": "block blocknr blockno blocknum blocknumber blocks.thisn",
-    "trial": "trial trialnr trialno trialnum trialnumber trials.thisn",
-    "order": "trialindex",
-    "trial_type": "trialtype reference isreference",
-    "match": "match ismatch same issame",
-    "correct": "correct iscorrect ifcorrect accuracy acc corr",
-    "response": "response",
-    "rt": "rt rtms rtmsec rts rtsec reactiontime reactiontimems reactiontimes responsetime",
-    "register": "register",
-    "symbol": "symbol letter stimulus",
-}
-CODES = {
-    "reference": "reference ref store",
-    "comparison": "comparison comp com ignore",
-    "same": "same match",
-    "different": "different diff mismatch",
-    "correct": "correct 1 true yes",
-    "error": "error 0 false no incorrect wrong",
-    "miss": "miss missed timeout",
-    "no_rt": "miss missed timeout",
+MISS = "miss missed timeout"
+_OUTCOMES = {"correct": "correct 1 true yes", "error": "error 0 false no incorrect wrong"}
+_OF_ANY_TASK = {
+    "participant": Role(
+        "participantid participantnr participantprivateid subject subjectid subjectnr subj"
+    ),
+    "session": Role("sessionnr sessionno sessionnum sessionnumber"),
+    "block": Role("blocknr blockno blocknum blocknumber blocksthisn"),
+    "trial": Role("trialnr trialno trialnum trialnumber trialsthisn"),
+    "order": Role("trialindex"),
+    "correct": Role("iscorrect ifcorrect accuracy acc corr", codes=_OUTCOMES | {"miss": MISS}),
+    "rt": Role("rtms rtmsec rts rtsec reactiontime reactiontimems reactiontimes responsetime"),
 }
 UNITS = {"s": 1000.0, "ms": 1.0}
 # What stops a run because it is usually a mistake, and what `--accept` says in its place.
@@ -50,55 +39,24 @@ ACCEPTABLE = {
     "copies": "they are different people",
     "unmatched": "these files just have no such row",
 }
-
-Values = Mapping[str, Any]
+_MAPPINGS = "columns", "codes", "only", "skip", "exclude"
 
 
 @dataclass(frozen=True)
-class Layout:
-    """`only` and `skip` say which rows are trials at all. An `exclude`d one is still a trial."""
+class Options:
+    """The roles of a task's fields, and the keywords of `behaviour`. Times are in milliseconds."""
 
+    task: Mapping[str, Role]
     columns: Mapping[str, str | None] = field(default_factory=dict)
-    codes: Values = field(default_factory=dict)
-    only: Values = field(default_factory=dict)
-    skip: Values = field(default_factory=dict)
-    exclude: Values = field(default_factory=dict)
+    codes: Mapping[str, Any] = field(default_factory=dict)
+    only: Mapping[str, Any] = field(default_factory=dict)
+    skip: Mapping[str, Any] = field(default_factory=dict)
+    exclude: Mapping[str, Any] = field(default_factory=dict)
     sheets: tuple[str, ...] = ()
     rt_unit: str | None = None
     decimal: str | None = None
     name_pattern: str | None = None
     accept: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        for name in "columns", "codes", "only", "skip", "exclude":
-            if not isinstance(getattr(self, name), Mapping):
-                raise GatescopeError(f"{name} must be a dict, not {getattr(self, name)!r}")
-        for role in self.columns:
-            check_choice("column role", role, COLUMNS)
-        for meaning in self.codes:
-            check_choice("code", meaning, CODES)
-        for doubt in self.accept:
-            check_choice("thing to accept", doubt, ACCEPTABLE)
-        if self.rt_unit is not None:
-            check_choice("unit of reaction time", self.rt_unit, UNITS)
-        if self.decimal not in (None, ".", ","):
-            raise GatescopeError(f"the decimal mark must be . or , not {self.decimal!r}")
-        try:
-            re.compile(self.name_pattern or "")
-        except re.error as error:
-            raise GatescopeError(
-                f"the name pattern {self.name_pattern!r} is not a regular expression: {error}"
-            ) from None
-
-    def stop_unless_accepted(self, doubt: str, problem: str) -> None:
-        if doubt not in self.accept:
-            raise GatescopeError(f"{problem}. If {ACCEPTABLE[doubt]}, add --accept {doubt}")
-
-
-@dataclass(frozen=True)
-class Trimming:
-    """Times are in milliseconds. By default nothing is trimmed."""
-
     min_rt: float | None = None
     max_rt: float | None = None
     trim_sd: float | None = None
@@ -106,7 +64,35 @@ class Trimming:
     drop_after_error: bool = False
     misses_as_errors: bool = False
 
+    @classmethod
+    def of(cls, task: Mapping[str, Role], given: Mapping[str, Any]) -> "Options":
+        """From a user's keywords, where None stands for the default."""
+        for name in given:
+            check_choice("option", name, [each.name for each in fields(cls)[1:]])
+        chosen = {k: v for k, v in given.items() if (v if k in _MAPPINGS else v is not None)}
+        for name in "sheets", "accept":
+            some = chosen.get(name, ())
+            chosen[name] = (some,) if isinstance(some, str) else tuple(some)
+        return cls(task, **chosen)
+
     def __post_init__(self) -> None:
+        for name in _MAPPINGS:
+            if not isinstance(getattr(self, name), Mapping):
+                raise GatescopeError(f"{name} must be a dict, not {getattr(self, name)!r}")
+        for role in self.columns:
+            check_choice("column role", role, self.roles)
+        meanings = [meaning for role in self.roles.values() for meaning in role.codes]
+        for meaning in self.codes:
+            check_choice("code", meaning, [*meanings, "no_rt"])
+        for doubt in self.accept:
+            check_choice("thing to accept", doubt, ACCEPTABLE)
+        for name, choices in ("rt_unit", UNITS), ("decimal", ".,"):
+            if getattr(self, name) is not None:
+                check_choice(name, getattr(self, name), choices)
+        try:
+            re.compile(self.name_pattern or "")
+        except re.error as error:
+            raise GatescopeError(f"the name pattern is not a regular expression: {error}") from None
         for name in "min_rt", "max_rt":
             if (limit := getattr(self, name)) is not None:
                 check_number(name, limit, 0)
@@ -123,21 +109,29 @@ class Trimming:
         check_flag("drop_after_error", self.drop_after_error)
         check_flag("misses_as_errors", self.misses_as_errors)
 
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        """Every role. A response has the codes of the right answer."""
+        (answer,) = (role for role in self.task.values() if role.field == "answer")
+        response = Role("", codes={**answer.codes, "miss": MISS})
+        return {**self.task, **_OF_ANY_TASK, "response": response}
 
-OPTIONS = [each.name for kind in (Layout, Trimming) for each in fields(kind)]
+    @cached_property
+    def needed(self) -> list[str]:
+        """The roles that say what a trial asks. Every trial should have the first."""
+        return [name for name, role in self.task.items() if role.is_needed]
 
+    @cached_property
+    def usual_roles(self) -> dict[str, str]:
+        """The role that each known header holds."""
+        names = {name: [name.replace("_", ""), *r.names.split()] for name, r in self.roles.items()}
+        return {header: name for name, headers in names.items() for header in headers}
 
-def split_options(given: Mapping[str, Any]) -> tuple[Layout, Trimming]:
-    """From `behaviour`'s keywords, where None stands for the default."""
-    for name in given:
-        check_choice("option", name, OPTIONS)
-    mappings = "columns", "codes", "only", "skip", "exclude"
-    chosen = {k: v for k, v in given.items() if (v if k in mappings else v is not None)}
-    for name in "sheets", "accept":
-        some = chosen.get(name, ())
-        chosen[name] = (some,) if isinstance(some, str) else tuple(some)
-    of_layout = {each.name: chosen.pop(each.name) for each in fields(Layout) if each.name in chosen}
-    return Layout(**of_layout), Trimming(**chosen)
+    def stop(self, problem: str, accept: str = "", shown: Iterable[str] = ()) -> None:
+        """Refuses the files, unless the user gave the word `accept`. `shown` are further lines."""
+        if accept not in self.accept:
+            way_on = f". If {ACCEPTABLE[accept]}, add --accept {accept}" if accept else ""
+            raise GatescopeError("\n".join([problem + way_on, *shown]))
 
 
 def spellings(values: Any) -> set[str]:

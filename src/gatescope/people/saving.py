@@ -1,41 +1,34 @@
 """Tables as CSV files that a spreadsheet opens as they are."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
-from gatescope.files import read_bytes, write_atomically
-from gatescope.people.scoring import Behaviour
+from gatescope.files import Location, read_bytes, write_atomically
 
-OF_BEHAVIOUR = "costs", "participants", "cells", "unadjusted-costs", "scored-trials", "hssm"
+# The files' names, by the tables of a result.
+OF_BEHAVIOUR = {name: name for name in ("costs", "participants", "cells", "hssm")}
+OF_BEHAVIOUR |= {"unadjusted": "unadjusted-costs", "trials": "scored-trials"}
+OF_LIKENESS = {name: name for name in ("models", "seeds", "histories", "controls")}
+OF_LIKENESS |= {"table": "likeness", "costs": "margin-costs", "hssm": "hssm-margins"}
 _USERS_TEXT = (
-    "file participant participant_id session block register symbol model setting source picked "
-    "runner_up"
+    "file participant participant_id session block register symbol model setting source "
+    "best_model best_network"
 )
 _TELLING_COLUMNS = 7  # later ones differ with the models, and between releases
 
 
-def table_paths(folder: Path, names: Iterable[str]) -> list[Path]:
-    return [folder / f"{name}.csv" for name in names]
+def paths(names: Mapping[str, str], folder: Location | None) -> list[Path]:
+    return [] if folder is None else [Path(folder, f"{name}.csv") for name in names.values()]
 
 
-def check_not_input(outputs: Iterable[Path], inputs: Sequence[Path]) -> None:
-    for output in filter(Path.exists, outputs):
-        if any(each.exists() and output.samefile(each) for each in inputs):
-            raise GatescopeError(f"{output} is one of the files to score: write somewhere else")
-
-
-def write_behaviour(found: Behaviour, folder: Path) -> None:
-    estimates = found.costs, found.participants, found.cells, found.unadjusted
-    tables = *(table.reset_index() for table in estimates), found.trials, found.hssm
-    write_tables(dict(zip(OF_BEHAVIOUR, tables, strict=True)), folder)
-
-
-def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path) -> None:
-    """A lab's own file of the same name, such as its participants.csv, is never replaced."""
-    files = dict(zip(table_paths(folder, tables), map(_as_csv, tables.values()), strict=True))
+def write_tables(result: object, names: Mapping[str, str], folder: Location) -> None:
+    """Saves a result's tables, but never over a lab's own file, such as its participants.csv."""
+    tables = (_as_csv(getattr(result, table)) for table in names)
+    files = dict(zip(paths(names, folder), tables, strict=True))
     for path, data in files.items():
         columns = data[: data.index(b"\n")].split(b",")[:_TELLING_COLUMNS]
         if path.is_file() and not read_bytes(path).startswith(b",".join(columns)):
@@ -45,7 +38,7 @@ def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path) -> None:
 
 
 def write_list(table: pd.DataFrame, path: Path) -> None:
-    """The list that is there may have had responses added, so it is never replaced."""
+    """Saves a trial list, but never over another, which may have had responses added."""
     data = table.to_csv(index=False, lineterminator="\n").encode()
     if path.suffix.lower() != ".csv":
         raise GatescopeError(f"a trial list is a CSV file: end {path} with .csv")
@@ -55,7 +48,19 @@ def write_list(table: pd.DataFrame, path: Path) -> None:
 
 
 def _as_csv(table: pd.DataFrame) -> bytes:
-    """An apostrophe keeps a name from being run as a formula; the mark tells Excel the encoding."""
+    """The file's bytes. An apostrophe keeps a name from being run as a formula."""
+    table = table.reset_index() if any(table.index.names) else table
     names = table.columns.intersection(_USERS_TEXT.split())
     safe = {name: table[name].replace(r"^([=+\-@])", r"'\1", regex=True) for name in names}
     return table.assign(**safe).to_csv(index=False, lineterminator="\n").encode("utf-8-sig")
+
+
+def for_hssm(trials: pd.DataFrame) -> pd.DataFrame:
+    """The timed trials as HSSM reads them: `rt` in seconds, and `response` 1 if right, else -1."""
+    timed = trials[trials["reason"].isin(["", "error"]) & trials["rt"].notna()]
+    needed = {
+        "participant_id": timed["participant"],
+        "rt": (timed["rt"] / 1000).round(9),
+        "response": np.where(timed["outcome"] == "correct", 1, -1),
+    }
+    return pd.DataFrame(needed).join(timed[["trial_type", "transition", "match", "file", "line"]])

@@ -11,12 +11,12 @@ _OPENING = 24  # trials: blocks that agree in so many are of one list
 _FEWEST_IN_COMMON = 8  # fewer trials often agree by chance
 
 
-def items_of(trials: pd.DataFrame) -> np.ndarray:
+def items_of(trials: pd.DataFrame, fields: list[str]) -> np.ndarray:
     """A number for each trial, the same wherever one place of one sequence was shown.
 
     The trials are in order. Blocks may come in any order, be cut short, or lack some rows.
     """
-    block, place, shown = _placed(trials)
+    block, place, shown = _placed(trials, fields)
     early = place < _COMPARED
     blocks = np.zeros((block[-1] + 1, place[early].max() + 1), dtype=np.int32)
     blocks[block[early], place[early]] = shown[early]
@@ -24,20 +24,20 @@ def items_of(trials: pd.DataFrame) -> np.ndarray:
     return keys.groupby(list(keys)).ngroup().to_numpy()
 
 
-def _placed(trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each trial's block, its place there, and its kind, from 1.
+def _placed(trials: pd.DataFrame, fields: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each trial's block, its place there, and its kind by these `fields`, from 1.
 
-    Registers and symbols don't count, since a lab may swap their names between people.
+    Give only the needed ones: a lab may swap the labels of the others between people.
     """
     block = trials["first"].cumsum().to_numpy() - 1
     number = trials["trial"].fillna(trials.groupby(block).cumcount())
     place = (number - number.groupby(block).transform("first")).to_numpy(dtype=int)
-    return block, place, trials.groupby(["trial_type", "match"]).ngroup().to_numpy() + 1
+    return block, place, trials.groupby(fields).ngroup().to_numpy() + 1
 
 
-def out_of_step(trials: pd.DataFrame) -> np.ndarray:
+def out_of_step(trials: pd.DataFrame, fields: list[str]) -> np.ndarray:
     """The trials at which blocks that began alike differ, as they do after a row was deleted."""
-    block, place, shown = _placed(trials)
+    block, place, shown = _placed(trials, fields)
     openings = np.zeros((block[-1] + 1, _OPENING), dtype=np.int8)
     openings[block[place < _OPENING], place[place < _OPENING]] = shown[place < _OPENING]
     # An opening of only two kinds of trial, as in a control block, may recur by chance.

@@ -1,16 +1,21 @@
-"""The table of trials: what every reader gives, and all that scoring knows of a lab's files.
+"""The table of trials, for any task: what every reader gives, and all that the rest know of files.
 
 It has a row for each row that was read, and its index is the order of reading. The trials come
 first, in the order run. The other rows have only their `file`, `line` and `reason`.
+
+Beside `COLUMNS`, there is a column for each of the task's fields, the last of which is `answer`:
+the right one. A field that has codes holds the task's tokens, and any other the lab's own labels.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from gatescope.tasks import Trials
+
 MOST_ROWS = 2_000_000
-# What a trial asks. A row that has none of these is not a trial.
-FIELDS = "trial_type", "match"
 COLUMNS = (
     "file",
     "line",
@@ -19,10 +24,6 @@ COLUMNS = (
     "session",  # a label, like the next; empty if the file has none
     "block",
     "trial",  # the file's own count, or NaN
-    "trial_type",  # reference, comparison or empty
-    "match",  # the right answer: same, different or empty
-    "register",
-    "symbol",
     "outcome",  # correct, error, miss or empty
     "rt",  # in milliseconds; NaN for a miss
     "rt_as_written",
@@ -31,8 +32,22 @@ COLUMNS = (
 FLAGS = "first", "follows", "excluded"
 
 
-def table_of(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """Joins parts that are indexed by the order of reading, and whose trials are in order."""
-    table = pd.concat(parts).reindex(columns=[*COLUMNS, *FLAGS])
-    table = table.assign(**{flag: table[flag].eq(True) for flag in FLAGS})
-    return table.sort_values("reason", key=lambda reason: reason != "", kind="stable")
+class Role(NamedTuple):
+    """How labs log one thing. To read a task, give each field one, under its `--column` name."""
+
+    names: str  # the headers that can hardly mean anything else, beside the role's own name
+    field: str = ""  # the task's field that it fills
+    codes: Mapping[str, str] = {}  # by `--code` name: what the table holds, then other spellings
+    is_needed: bool = False  # a row that has none of the needed fields is not a trial
+    is_free_text: bool = False  # it may hold anything, and is left empty if its column is in doubt
+
+
+def of_sequences(trials: Trials) -> pd.DataFrame:
+    """A task's sequences as such trials, with a block for each. An unknowable answer is empty."""
+    task, known = trials.task, trials.select(trials.decided)
+    answers = np.full((len(trials.tokens), task.length), "", dtype=object)
+    answers[known.sequence, known.trial] = task.words(known.answer)
+    block, trial = np.indices(answers.shape).reshape(2, -1) + 1
+    words = task.words(trials.tokens).reshape(-1, task.width)
+    shown = dict(zip(list(task.fields)[:-1], words.T, strict=False))
+    return pd.DataFrame({"block": block, "trial": trial, **shown, "answer": answers.ravel()})

@@ -1,65 +1,52 @@
-"""What a lab's codes for trial type, match and correctness mean."""
-
-from collections.abc import Callable
+"""What a lab's codes for a task's fields and for correctness mean."""
 
 import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
-from gatescope.people.options import CODES, Layout, spellings
-from gatescope.people.reading.columns import candidates
+from gatescope.people.options import MISS, Options, spellings
 from gatescope.people.reading.sheet import Sheet
-from gatescope.people.words import ABSENT, bare, folded, listed, option, quoted
+from gatescope.people.words import ABSENT, bare, folded, option, quoted
 
-_MEANINGS = {
-    "trial_type": ("reference", "comparison"),
-    "match": ("same", "different"),
-    "response": ("same", "different", "miss"),
-    "correct": ("correct", "error", "miss"),
-}
-# Under these names, true is the first meaning. 1 and 0 could be either way round, but for `is_`.
-_QUESTIONS = {"trial_type": ("reference",), "match": ("same", "match")}
 _MOST_SILENT_WHEN_RIGHT = 0.02
 
 
-def decoded(rows: Sheet, role: str, layout: Layout, needed: np.ndarray | bool = True) -> np.ndarray:
+def decoded(rows: Sheet, role: str, needed: np.ndarray) -> np.ndarray:
     """Each row's meaning, or "" where it has none. A `needed` row must have a known code."""
-    codes = _codes(role, bare(rows.name(role)), layout)
-    meanings = rows.read(role, lambda text: codes.get(folded(text), "?"), object)
-    strange = (meanings == "?") & needed
-    if strange.any():
-        first, second = _MEANINGS[role][:2]
-        text, name = rows.text(role)[strange.argmax()].strip(), rows.name(role)
-        instead = "correct" if role == "response" else role
-        rows.refuse(
-            strange,
-            role,
-            f"is that {first} or {second}? Say what its values "
-            f"({listed(rows.text(role)[strange])}) mean with --code {first}=VALUE "
-            f"--code {second}=VALUE, name another column with --column {instead}=NAME, or "
-            f"leave out rows that are not trials with {option('skip', name, text)}",
-        )
-    return np.where(meanings == "?", "", meanings)
+    codes = codes_of(role, rows.name(role), rows.options)
+    meanings = rows.read(role, lambda text: codes.get(folded(text)), object)
+    unknown = pd.isna(meanings)
+    flags = (f"--code {name}=VALUE" for name in rows.options.roles[role].codes if name != "miss")
+    skip = option("skip", rows.name(role), rows.text(role)[(unknown & needed).argmax()])
+    rows.stop(
+        unknown & needed,
+        f"say what these values mean with {' '.join(flags)}, name another column with --column "
+        f"{'correct' if role == 'response' else role}=NAME, or leave out rows that are not trials "
+        f"with {skip}",
+        [role],
+    )
+    return np.where(unknown, "", meanings)
 
 
-def correctness(rows: Sheet, match: np.ndarray, answered: np.ndarray, layout: Layout) -> np.ndarray:
+def correctness(rows: Sheet, answer: np.ndarray, answered: np.ndarray) -> np.ndarray:
     """`correct`, `error`, `miss`, or "" where the file doesn't say."""
     if "correct" in rows.roles:
-        found = decoded(rows, "correct", layout, answered)
-        found = np.where(_timed_out(rows, found, layout), "miss", found)
+        found = decoded(rows, "correct", answered)
+        found = np.where(_timed_out(rows, found), "miss", found)
     else:
-        given = decoded(rows, "response", layout, answered)
-        judged = np.where(given == match, "correct", "error")
+        given = decoded(rows, "response", answered)
+        judged = np.where(given == answer, "correct", "error")
         found = np.where(
-            (given == "miss") | (given == ""), "miss", np.where(match == "", "", judged)
+            (given == "miss") | (given == ""), "miss", np.where(answer == "", "", judged)
         )
     return np.where(answered, found, "miss").astype(object)
 
 
-def _timed_out(rows: Sheet, found: np.ndarray, layout: Layout) -> np.ndarray:
-    """OpenSesame logs a timeout as an error at the deadline, and only its empty response tells."""
-    keys = {".", "-"}.union(*(spellings(each) for each in layout.codes.values()))
-    nothing = (ABSENT - keys) | spellings(layout.codes.get("miss", CODES["miss"].split()))
+def _timed_out(rows: Sheet, found: np.ndarray) -> np.ndarray:
+    """The errors with no response, which is how OpenSesame logs a timeout."""
+    codes = rows.options.codes
+    keys = {".", "-"}.union(*(spellings(each) for each in codes.values()))
+    nothing = (ABSENT - keys) | spellings(codes.get("miss", MISS.split()))
     answers = rows.read("response", folded, object)
     # What is on a person's right answers too is an answer, as in go/no-go, or about something else.
     on_right = pd.Series(found == "correct")
@@ -69,34 +56,23 @@ def _timed_out(rows: Sheet, found: np.ndarray, layout: Layout) -> np.ndarray:
     return (pd.Series(answers).isin(nothing) & telling & ~on_right).to_numpy()
 
 
-def row_test(header: list[str], layout: Layout) -> Callable[[list[str]], bool]:
-    """Tells a row from a line of text: its type or match is a code, or is empty."""
-    found = candidates(header, layout)
-    known = {i: _codes(r, bare(header[i]), layout) for r in _QUESTIONS for i in found.get(r, [])}
-
-    def is_row(cells: list[str]) -> bool:
-        shift = len(cells) - len(header)  # at most, by separators within its texts
-        near = ((cell, known[i]) for i in known for cell in cells[i : i + shift + 1])
-        return any(folded(cell.strip('"')) in codes for cell, codes in near)
-
-    return is_row
-
-
-def _codes(role: str, name: str, layout: Layout) -> dict[str, str]:
-    """A user's codes for a meaning replace the usual ones, which could contradict them."""
-    meanings = _MEANINGS[role]
-    usual = {meaning: CODES[meaning].split() for meaning in meanings}
-    if name.removeprefix("is") in _QUESTIONS.get(role, ()):
-        usual[meanings[0]] += ["true", "yes", *["1"] * name.startswith("is")]
-        usual[meanings[1]] += ["false", "no", *["0"] * name.startswith("is")]
-    codes = dict.fromkeys(ABSENT, "") | {meaning: meaning for meaning in meanings}
-    for meaning in usual.keys() - layout.codes.keys():
-        codes |= dict.fromkeys(usual[meaning], meaning)
-    given: dict[str, str] = {}
-    for meaning in meanings:
-        for code in spellings(layout.codes.get(meaning, ())):
+def codes_of(role: str, header: str, options: Options) -> dict[str, str]:
+    """What the table holds for each code. A user's codes for a meaning replace the usual ones."""
+    usual = {meaning: words.split() for meaning, words in options.roles[role].codes.items()}
+    first, second, *_ = usual
+    # A column that is named for the first meaning asks a question. 1 and 0 answer only `is_`.
+    name = bare(header)
+    if options.usual_roles.get(name) == role and name.removeprefix("is") in (first, *usual[first]):
+        usual[first] += ["true", "yes", "1"] if name.startswith("is") else ["true", "yes"]
+        usual[second] += ["false", "no", "0"] if name.startswith("is") else ["false", "no"]
+    codes, given = dict.fromkeys(ABSENT, ""), dict[str, str]()
+    for meaning, words in usual.items():
+        codes |= dict.fromkeys(
+            [meaning] if meaning in options.codes else [meaning, *words], words[0]
+        )
+        for code in spellings(options.codes.get(meaning, ())):
             if given.setdefault(code, meaning) != meaning:
                 raise GatescopeError(
-                    f"the code {quoted(code)} is given for both {given[code]} and {meaning}"
+                    f"{quoted(code)} is given for both {given[code]} and {meaning}"
                 )
-    return codes | given
+    return codes | {code: usual[meaning][0] for code, meaning in given.items()}

@@ -2,26 +2,20 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from functools import lru_cache
 
 import numpy as np
 
-from gatescope.errors import GatescopeError
-from gatescope.people.options import COLUMNS, Layout
-from gatescope.people.reading.advice import leaving_out
+from gatescope.errors import unknown
+from gatescope.people.options import Options
 from gatescope.people.reading.sheet import Sheet
-from gatescope.people.table import FIELDS
-from gatescope.people.words import bare, folded, option, quoted
+from gatescope.people.words import bare, folded, option, printable
 
-NEEDED = *FIELDS, "correct", "rt"
-NAMES = {role: [bare(name) for name in names.split()] for role, names in COLUMNS.items()}
 # PsychoPy and E-Prime put the component's name in front: `key_resp.rt`, `Probe.ACC`.
-_ENDINGS = {"rt": (".rt",), "correct": (".corr", ".acc")}
+_COMPONENT = re.compile(r".*\.(?=(rt|corr|acc)$)", re.DOTALL)
 # E-Prime adds the level to a name that is logged at several: `Probe.RT[Trial]`.
 _LEVEL = re.compile(r"\[(session|block|trial|subtrial|loglevel\d+)\]$")
-# They log these for every object on the screen.
-_TIMING = re.compile(r"(onset|offset|start|finish|action|rt)(time|delay)|durationerror|st\w+ed$")
+_MOST_OFFERED = 4
 
 
 def named(header: Sequence[str], name: str) -> list[int]:
@@ -42,72 +36,69 @@ def _joined(header: Sequence[str], name: str) -> list[int]:
 
 
 @lru_cache(2**16)
-def _usual_role(name: str) -> str:
-    """The role that a column of this name usually holds, or ""."""
-    name = _LEVEL.sub("", folded(name))
-    fits = (r for r in COLUMNS if bare(name) in NAMES[r] or name.endswith(_ENDINGS.get(r, ())))
-    return next(fits, "")
+def _usual_name(name: str) -> str:
+    """A header without its component and its level."""
+    return bare(_COMPONENT.sub("", _LEVEL.sub("", folded(name))))
 
 
-def candidates(header: Sequence[str], layout: Layout) -> dict[str, list[int]]:
+def candidates(header: Sequence[str], options: Options) -> dict[str, list[int]]:
     """For each role, the columns that may hold it, to go by their names."""
-    given = {role: str(name or "") for role, name in layout.columns.items()}
+    given = {role: str(name or "") for role, name in options.columns.items()}
     found = {role: named(header, name) or _joined(header, name) for role, name in given.items()}
     taken = {place for places in found.values() for place in places}
-    for place, role in enumerate(map(_usual_role, header)):
+    for place, role in enumerate(map(options.usual_roles.get, map(_usual_name, header))):
         if role and role not in given and place not in taken:
             found.setdefault(role, []).append(place)
     # OpenSesame's `response_time_probe` goes with `correct_probe`; `correct` is the latest item's.
     if item := folded(given.get("rt", "")).partition("response_time_")[2]:
         for role in {"correct", "response"} - given.keys():
             found[role] = named(header, f"{role}_{item}") or found.get(role, [])
-    return {role: found[role] for role in COLUMNS if found.get(role)}
+    return {role: places for role, places in found.items() if places}
 
 
-def lacking(roles: Iterable[str]) -> list[str]:
-    """The needed roles that are not among these. Correctness also follows from a response."""
-    present = {*roles, "correct"} if "response" in roles else set(roles)
-    return [role for role in NEEDED if role not in present]
+def lacking(header: Sequence[str], options: Options) -> list[str]:
+    """The needed roles that no column may hold. Correctness also follows from a response."""
+    found = candidates(header, options)
+    needed = *options.needed, "response" if "response" in found else "correct", "rt"
+    return [role for role in needed if role not in found]
 
 
-def check_present(sheet: Sheet, layout: Layout) -> None:
-    found = candidates(sheet.header, layout)
-    for role, name in layout.columns.items():
+def check_present(sheet: Sheet) -> None:
+    found = candidates(sheet.header, sheet.options)
+    for role, name in sheet.options.columns.items():
         if name and role not in found:
-            raise no_such_column(sheet, str(name), f"--column {role}=")
-    if absent := lacking(found):
-        raise _unfound(sheet, absent, [found[role][0] for role in found if role != "symbol"])
+            raise unknown(f"column of {sheet.source}", name, map(printable, sheet.header))
+    if roles := lacking(sheet.header, sheet.options):
+        others = [place for place in sheet.spare() if [place] not in found.values()]
+        ask(sheet, roles[0], f"no column holds {', '.join(roles)}", others)
 
 
-def no_such_column(sheet: Sheet, name: str, flag: str) -> GatescopeError:
-    spellings = [bare(each) for each in sheet.header]
-    close = get_close_matches(bare(name)[:80], spellings)
-    places = sorted(range(len(spellings)), key=lambda place: spellings[place] not in close)
-    return sheet.ask(f"there is no column {quoted(name)}: correct {flag}", places)
+def ask(sheet: Sheet, role: str, problem: str, places: Sequence[int]) -> None:
+    """Stops at a role that is in doubt, with the columns that could hold it and their values."""
+    present = [sheet.name(role)] if role in sheet.roles else []
+    names = [sheet.name(place) for place in places if not sheet.absent(place).all()]
+    names = names if 0 < len(names) <= _MOST_OFFERED else ["NAME"]
+    choices = " or ".join(option("column", role, "+".join([*present, name])) for name in names)
+    problem += f": choose with {choices}"
+    if len(places) > 1:
+        problem += f". If each of two has some of the trials, join them with --column {role}=A+B"
+    if role not in (*sheet.options.needed, "correct", "rt"):
+        problem += f". If none tells the {role}, say so with "
+        problem += option("column", role, "".join(present))
+    sheet.stop(True, problem, places)
 
 
-def _unfound(sheet: Sheet, roles: list[str], taken: Iterable[int]) -> GatescopeError:
-    """Shows the other columns. Those that never change, or that time the screen, come last."""
-
-    def is_unlikely(place: int) -> bool:
-        return len(set(sheet.text(place))) < 2 or bool(_TIMING.search(bare(sheet.header[place])))
-
-    options = " ".join(f"--column {role}=NAME" for role in roles)
-    others = sorted(sorted(set(range(len(sheet.header))) - set(taken)), key=is_unlikely)
-    problem = f"no column holds {', '.join(roles)} for the rows from line {sheet.lines[0]}"
-    return sheet.ask(f"{problem}: name yours with {options}", others)
-
-
-def assign(sheet: Sheet, roles: Iterable[str], rows: np.ndarray, layout: Layout) -> Sheet:
+def assign(sheet: Sheet, roles: Iterable[str], rows: np.ndarray) -> Sheet:
     """Gives each of these roles its column, if there is one, to go by what `rows` hold."""
-    found, among = candidates(sheet.header, layout), sheet[rows]
+    options, among = sheet.options, sheet[rows]
+    found = candidates(sheet.header, options)
     for role in filter(found.__contains__, roles):
         places = found[role]
-        if role in layout.columns:
-            is_settled = bool(_joined(sheet.header, str(layout.columns[role])))
+        if role in options.columns:
+            is_settled = bool(_joined(sheet.header, str(options.columns[role])))
         else:
             filled = [place for place in places if not among.absent(place).all()]
-            if not filled and role not in (*FIELDS, "rt"):
+            if not filled and role not in (*options.needed, "rt"):
                 continue
             places = filled or places[:1]
             own = [p for p in places if bare(_LEVEL.sub("", folded(sheet.header[p]))) == bare(role)]
@@ -115,62 +106,50 @@ def assign(sheet: Sheet, roles: Iterable[str], rows: np.ndarray, layout: Layout)
             is_settled = _are_by_kind_of_trial(among, places)
         if is_settled or len(places) == 1:
             sheet = sheet.with_role(role, places)
-        elif role != "symbol" or role in layout.columns:  # only `likeness` needs it, and asks
-            raise _several(among, role, places)
+        elif role in options.columns or not options.roles[role].is_free_text:
+            ask(among, role, f"several columns could hold {role}", places)
     return sheet
 
 
 def _are_by_kind_of_trial(sheet: Sheet, places: list[int]) -> bool:
     """Whether each kind of trial has its own column, as E-Prime's procedures give them."""
-    if len(places) < 2 or not set(FIELDS) <= sheet.roles.keys():
+    if len(places) < 2 or not set(sheet.options.needed) <= sheet.roles.keys():
         return False
-    kinds = sheet.groups(*FIELDS)
+    kinds = sheet.groups(*sheet.options.needed)
     own = [kind for place in places for kind in set(kinds[~sheet.absent(place)])]
     return len(own) == len(set(own))
 
 
-def _several(sheet: Sheet, role: str, places: list[int]) -> GatescopeError:
-    names = [sheet.name(place) for place in places]
-    choices = " or ".join(option("column", role, name) for name in names[:8])
-    problem = f"several columns could hold {role}: choose with {choices}"
-    is_apart = np.sum([~sheet.absent(place) for place in places], axis=0).max() <= 1
-    if is_apart or len(places) > 2:
-        both = option("column", role, "+".join(names) if is_apart else "A+B")
-        problem += f". If each has some of the task's trials, join them with {both}"
-    return sheet.ask(problem, places)
-
-
-def assign_measures(sheet: Sheet, is_trial: np.ndarray, layout: Layout) -> Sheet:
+def assign_measures(sheet: Sheet, is_trial: np.ndarray) -> Sheet:
     """Gives their columns to the roles that say what was shown, when, and what a person did."""
-    asked = {role for role, name in layout.columns.items() if name}
-    sheet = assign(sheet, ("rt", "register", "symbol", "trial"), is_trial, layout)
-    _check_other_times(sheet[is_trial], layout)
+    asked = {role for role, name in sheet.options.columns.items() if name}
+    labels = [role for role in sheet.options.task if role not in sheet.roles]
+    sheet = assign(sheet, ("rt", *labels, "trial"), is_trial)
+    _check_other_times(sheet[is_trial])
     if "order" in asked or "trial" not in sheet.roles:
-        sheet = assign(sheet, ["order"], is_trial, layout)
+        sheet = assign(sheet, ["order"], is_trial)
     # A response that the user named wins over a correctness that was merely found.
     if "correct" in asked or "response" not in asked:
-        sheet = assign(sheet, ["correct"], is_trial, layout)
-    sheet = assign(sheet, ["response"], is_trial, layout)
+        sheet = assign(sheet, ["correct"], is_trial)
+    sheet = assign(sheet, ["response"], is_trial)
     trials = sheet[is_trial]
     if trials.absent("correct" if "correct" in sheet.roles else "response").all():
-        raise _unfound(trials, ["correct"], sheet.roles.values())
+        ask(trials, "correct", "no column holds correct", trials.spare())
     return sheet
 
 
-def _check_other_times(trials: Sheet, layout: Layout) -> None:
-    """Rows whose time is in another column belong to another loop, and are not misses."""
-    untimed = trials.absent("rt")
-    for place in (place for place, name in enumerate(trials.header) if _usual_role(name) == "rt"):
+def _check_other_times(trials: Sheet) -> None:
+    """Stops at rows whose time is in another column. They are another loop's, and not misses."""
+    untimed, usual = trials.absent("rt"), trials.options.usual_roles
+    for place in (
+        p for p, name in enumerate(trials.header) if usual.get(_usual_name(name)) == "rt"
+    ):
         other = ~trials.absent(place)
         if other.any() and untimed[other].all():
             both = option("column", "rt", f"{trials.name('rt')}+{trials.name(place)}")
-            remedies = [f"If they are trials of the task, give {both} instead"]
+            problem = f"{other.sum():,} rows have their time in another column"
             if not _are_by_kind_of_trial(trials, [trials.roles["rt"], place]):
-                remedy = leaving_out(trials, other, ~untimed)
-                remedies.insert(0, f"If they are practice or another task, {remedy}")
-            layout.stop_unless_accepted(
-                "misses",
-                f"{trials.where(other)}: {other.sum():,} rows have their time in "
-                f"{quoted(trials.name(place))}, not in {quoted(trials.name('rt'))}. "
-                + ". ".join(remedies),
-            )
+                remedy = trials.leaving_out(other, ~untimed)
+                problem += f". If they are practice or another task, leave them out with {remedy}"
+            problem += f". If they are trials of the task, give {both} instead"
+            trials.stop(other, problem, ["rt", place], "misses")

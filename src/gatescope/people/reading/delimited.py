@@ -1,4 +1,4 @@
-"""Delimited text as sheets, with quotes as each lab program writes them.
+"""Delimited text as rows, with quotes as each lab program writes them.
 
 A row is standard CSV if it can be. Another reading counts only if it gives a cell for each column.
 `pandas.read_csv` has one manner for a whole file, none like PsychoPy's, and no line numbers.
@@ -7,26 +7,17 @@ A row is standard CSV if it can be. Another reading counts only if it gives a ce
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 from gatescope.errors import GatescopeError
 from gatescope.files import MOST_TEXT_BYTES
-from gatescope.people.options import Layout
-from gatescope.people.reading.answers import row_test
-from gatescope.people.reading.headers import (
-    HEADER_WITHIN,
-    SEPARATORS,
-    exports,
-    header_fit,
-    header_row,
-    header_test,
-)
-from gatescope.people.reading.sheet import Row, Sheet, check_size
+from gatescope.people.options import Options
+from gatescope.people.reading import headers
+from gatescope.people.reading.headers import SEPARATORS, Test
+from gatescope.people.reading.sheet import Row, check_size
 from gatescope.people.words import visible
-
-Test = Callable[[list[str]], bool]
 
 _HEADER_CHARACTERS = 2**18
 _LONGEST_ODD_ROW = 2**16
@@ -41,25 +32,20 @@ _MANNERS = (
 )
 
 
-def text_sheets(text: str, source: str, layout: Layout) -> Iterator[Sheet]:
-    """The separator is the one that gives the likeliest header."""
+def text_rows(text: str, source: str, options: Options) -> Iterator[Row]:
+    """The rows from the header on. The separator is the one that gives the likeliest header."""
     text = visible(text)
     check_size(source, max(map(text.count, "\r\n")), max(map(text.count, SEPARATORS)))
     top = text[:_HEADER_CHARACTERS]
-    tops = {mark: list(islice(_rough_rows(top, mark), HEADER_WITHIN)) for mark in SEPARATORS}
-    headers = {mark: header_row(rows, layout, source) for mark, rows in tops.items()}
-    mark = max(headers, key=lambda mark: header_fit(headers[mark][1], layout))
-    line, header = headers[mark]
-    if sum(map(bool, header)) == 1:
-        raise GatescopeError(
-            f"{source} has one column: separate them by commas, semicolons or tabs"
-        )
-    rows = _rows_from(text, mark, line, source, header_test(header, layout), layout)
-    return exports(source, rows, layout)
+    found = {m: headers.header_row(_rough_rows(top, m), options, source) for m in SEPARATORS}
+    mark = max(found, key=lambda mark: headers.header_fit(found[mark][1], options))
+    line, header = found[mark]
+    headers.check_separated(header, f"{source}, line {line}")
+    return _rows_from(text, mark, line, source, headers.header_test(header, options), options)
 
 
 def _rough_rows(text: str, mark: str) -> Iterator[Row]:
-    """Good enough to find the header by."""
+    """The rows as lenient CSV, which is good enough to find the header by."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True)
     line = 1
     while (cells := _next(reader)) is not None:
@@ -68,13 +54,13 @@ def _rough_rows(text: str, mark: str) -> Iterator[Row]:
 
 
 def _rows_from(
-    text: str, mark: str, line: int, source: str, is_header: Test, layout: Layout
+    text: str, mark: str, line: int, source: str, is_header: Test, options: Options
 ) -> Iterator[Row]:
     """The rows from the header's `line` on. A quote that is left open never swallows trials."""
     stream = io.StringIO(text, newline="")
     start = sum(map(len, islice(stream, line - 1)))
     header: list[str] = []
-    is_row = row_test(header, layout)
+    is_row = is_header
     reader = csv.reader(stream, delimiter=mark, skipinitialspace=True, strict=True)
     while start < len(text):
         cells = None
@@ -85,9 +71,7 @@ def _rows_from(
         has_quotes = bool(header) and '"' in row
         if cells and has_quotes and _is_torn(cells, row, mark, header):
             cells = None
-        if cells is None or (
-            has_quotes and _is_doubtful(cells, row, mark, header, is_row, is_header)
-        ):
+        if cells is None or (has_quotes and _is_doubtful(cells, row, mark, header, is_row)):
             cells, end = _in_another_manner(text, start, mark, len(header)) or (cells, end)
             stream.seek(end)
         if cells is None:
@@ -95,7 +79,7 @@ def _rows_from(
                 f"{source}, line {line}: a quote is misplaced or never closed: mend or remove it"
             )
         if not header or is_header(cells):
-            header, is_row = cells, row_test(cells, layout)
+            header, is_row = cells, headers.row_test(cells, is_header, options)
         yield line, cells
         start, line = end, line + len(_LINE_END.findall(text, start, end))
 
@@ -120,21 +104,17 @@ def _is_torn(cells: list[str], row: str, mark: str, header: list[str]) -> bool:
     return bool(re.search(f'"(?!{inside})', unquoted))
 
 
-def _is_doubtful(
-    cells: list[str], row: str, mark: str, header: list[str], is_row: Test, is_header: Test
-) -> bool:
-    """Stray quotes can make valid CSV by chance, which cuts a cell, or joins cells or rows."""
+def _is_doubtful(cells: list[str], row: str, mark: str, header: list[str], is_row: Test) -> bool:
+    """Whether stray quotes may have made valid CSV by chance, and cut a cell or joined rows."""
     width, number = len(header), rf'{re.escape(mark)}"?[0-9]'
     further = _LINE_END.split(row)[1:]
-    wide = [each for each in further if each.count(mark) >= width - 1 and re.search(number, each)]
     if len(cells) == width:
-        holds_a_header = any(is_header(each.split(mark)) for each in further)
-        return holds_a_header or any(is_row(each.split(mark)) for each in wide)
+        return any(is_row(each.split(mark)) for each in further)
     return (
         '\\"' in row
         or (len(cells) < width and cells[-1] == header[-1] == "")  # not just cut short
         or (mark == "\t" and any(mark in cell for cell in cells))
-        or bool(wide)
+        or any(each.count(mark) >= width - 1 and re.search(number, each) for each in further)
     )
 
 

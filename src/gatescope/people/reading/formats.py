@@ -18,14 +18,12 @@ import pandas as pd
 
 from gatescope.errors import GatescopeError, unknown, warn
 from gatescope.files import MOST_TEXT_BYTES, decode, read_bytes
-from gatescope.people.options import Layout
-from gatescope.people.reading.columns import candidates, lacking
-from gatescope.people.reading.delimited import text_sheets
-from gatescope.people.reading.headers import HEADER_WITHIN, exports, header_fit, header_row
-from gatescope.people.reading.sheet import Row, Sheet, as_text, check_size, empty, from_frame
+from gatescope.people.options import Options
+from gatescope.people.reading.columns import lacking
+from gatescope.people.reading.delimited import text_rows
+from gatescope.people.reading.headers import exports, header_fit, header_row
+from gatescope.people.reading.sheet import Row, Sheet, as_text, check_size, from_frame
 from gatescope.people.words import listed, printable, quoted
-
-Titled = list[tuple[str, Sheet]]  # the title is empty unless it tells one of several
 
 _SAVE_AS = "save it as CSV or xlsx"
 _PACKED: dict[bytes, Callable[..., Any]] = {
@@ -35,41 +33,34 @@ _PACKED: dict[bytes, Callable[..., Any]] = {
 }
 _R = re.compile(rb"RD[ABX][23]\r?\n|X\n\0\0\0[\2\3]|A\r?\n[23]\r?\n")
 _R_BYTES_A_MINUTE = 60 * 2**20
-# Files that are not read, by their first bytes.
-_FOREIGN = {
-    rb"MATLAB \d\.\d MAT": "a MATLAB file: save its trials there with writetable(T, 'trials.csv')",
-    rb"\xd0\xcf\x11\xe0": f"an old or password-protected Office file: {_SAVE_AS}",
-    rb"\$FL[23]@": f"an SPSS file: {_SAVE_AS}",
-    rb"<stata_dta>": f"a Stata file: {_SAVE_AS}",
-    rb"PAR1\x15|ARROW1\0": f"a Parquet or Feather file: {_SAVE_AS}",
-    rb"\x89HDF": f"an HDF5 file: {_SAVE_AS}",
-    rb"\x89PNG|\xff\xd8\xff|%PDF-": "a picture or a PDF: give the file of trials",
-    rb"SQLite format": f"an SQLite database: {_SAVE_AS}",
-    rb"\x80[\2-\5]": "a pickle, such as PsychoPy's .psydat: give the CSV file of its trials",
-    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar": "an archive: unpack it",
-}
+# How the files of MATLAB, SPSS, Stata, Arrow, HDF5, SQLite and old Office begin, and pictures,
+# pickles and archives.
+_FOREIGN = re.compile(
+    rb"MATLAB \d\.\d MAT|\$FL[23]@|<stata_dta>|PAR1\x15|ARROW1\0|\x89HDF|SQLite format"
+    rb"|\xd0\xcf\x11\xe0|\x89PNG|\xff\xd8\xff|%PDF-|\x80[\2-\5]"
+    rb"|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar"
+)
 
 
-def open_sheets(path: Path, layout: Layout) -> Titled:
+def open_sheets(path: Path, options: Options) -> list[tuple[str, Sheet]]:
+    """A file's sheets of trials, each with its title if that tells it from others."""
     source = printable(str(path))
     if path.is_dir():
         raise GatescopeError(f"{source} is a folder: name its files, as in {source}/*.csv")
     data = _unpacked(read_bytes(path), source)
     if data.startswith(b"PK\3\4"):
-        return _workbook(data, source, layout)
+        return _workbook(data, source, options)
     if _R.match(data):
-        return _data_frames(data, source, layout)
-    if re.fullmatch(r"\.e(dat|mrg)\d?", path.suffix.lower()) and data.startswith(b"\xd0\xcf"):
-        raise GatescopeError(f"{source} is an E-Prime file: export it as text with E-DataAid")
-    for start, what in _FOREIGN.items():
-        if re.match(start, data):
-            raise GatescopeError(f"{source} is {what}")
-    text = decode(data)
-    if "*** Header Start ***" in text[:100]:
-        raise GatescopeError(f"{source} is an E-Prime log: export it as text with E-DataAid")
+        return _data_frames(data, source, options)
+    if _FOREIGN.match(data) or "*** Header Start ***" in (text := decode(data))[:100]:
+        raise GatescopeError(
+            f"{source} is no table in text, xlsx, R or JSON. Unpack an archive, and save anything "
+            "else as CSV: in E-Prime with E-DataAid, and in MATLAB with writetable(T, "
+            "'trials.csv'). PsychoPy saves a CSV file beside its .psydat"
+        )
     if re.match(r'\s*(\[[{\r\n]|\{["\r\n])', text):
-        return [("", from_frame(_json_trials(text, source), source, layout))]
-    return [("", sheet) for sheet in text_sheets(text, source, layout)]
+        return [("", from_frame(_json_trials(text, source), source, options))]
+    return [("", sheet) for sheet in exports(source, text_rows(text, source, options), options)]
 
 
 def _unpacked(data: bytes, source: str) -> bytes:
@@ -94,7 +85,7 @@ def _json_trials(text: str, source: str) -> pd.DataFrame:
     return pd.DataFrame(trials, dtype=object)
 
 
-def _data_frames(data: bytes, source: str, layout: Layout) -> Titled:
+def _data_frames(data: bytes, source: str, options: Options) -> list[tuple[str, Sheet]]:
     from gatescope.people.reading.r_files import data_frames  # rdata is slow to import
 
     remedy = "save the trials alone in R, with write.csv"
@@ -104,70 +95,57 @@ def _data_frames(data: bytes, source: str, layout: Layout) -> Titled:
         frames = data_frames(data)
     if not frames:
         raise GatescopeError(f"{source} is an R file that holds no data frame: {remedy}")
-    titles = _chosen({name: list(map(str, each)) for name, each in frames.items()}, source, layout)
-    places = {
-        title: f"{source}, {quoted(title)}" if len(frames) > 1 else source for title in titles
-    }
-    return [
-        (title if len(titles) > 1 else "", from_frame(frames[title], where, layout))
-        for title, where in places.items()
-    ]
+    headers = {name: list(map(str, frame)) for name, frame in frames.items()}
+    sheets = []
+    for title, own in _chosen(headers, source, options).items():
+        where = f"{source}, {quoted(title)}" if len(frames) > 1 else source
+        sheets.append((own, from_frame(frames[title], where, options)))
+    return sheets
 
 
-def _chosen(headers: dict[str, list[str]], source: str, layout: Layout) -> list[str]:
-    """The sheets that the user named, or else the one that holds trials."""
-    for title in layout.sheets:
+def _chosen(headers: dict[str, list[str]], source: str, options: Options) -> dict[str, str]:
+    """The sheets that the user named, or else the one of trials. Only several keep their titles."""
+    for title in options.sheets:
         if title not in (*headers, "*"):
             raise unknown(f"sheet of {source}", title, headers)
     titles = (
-        [title for title in headers if title in layout.sheets]
-        or [title for title in headers if not lacking(candidates(headers[title], layout))]
-        or [max(headers, key=lambda title: header_fit(headers[title], layout))]
+        [title for title in headers if title in options.sheets]
+        or [title for title in headers if not lacking(headers[title], options)]
+        or [max(headers, key=lambda title: header_fit(headers[title], options))]
     )
-    if len(titles) > 1 and not layout.sheets:
+    if len(titles) > 1 and not options.sheets:
         raise GatescopeError(
             f"{source} has trials in the sheets {listed(titles)}: "
             "choose with --sheet NAME, or take them all with --sheet '*'"
         )
-    return titles
+    return {title: title if len(titles) > 1 else "" for title in titles}
 
 
-def _workbook(data: bytes, source: str, layout: Layout) -> Titled:
+def _workbook(data: bytes, source: str, options: Options) -> list[tuple[str, Sheet]]:
     import openpyxl
 
-    with _reading(source, "is damaged or not xlsx", _SAVE_AS):
+    with _reading(source, "is damaged or not xlsx", f"unpack it if it is a zip, or {_SAVE_AS}"):
         parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
-        if not any(part.filename == "[Content_Types].xml" for part in parts):
-            raise GatescopeError(f"{source} is a zip archive, not xlsx: unpack it, or {_SAVE_AS}")
         _check_unpacked(source, sum(part.file_size for part in parts))
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        places = {page.title: f"{source}, sheet {quoted(page.title)}" for page in book.worksheets}
-        headers = {}
-        for title, where in places.items():
-            top = list(islice(_cells(book[title], where, layout), HEADER_WITHIN))
-            if title in layout.sheets or any(any(cells) for _, cells in top):
-                headers[title] = header_row(top, layout, where)
-        if not headers:
-            raise empty(source)
-        titles = _chosen({title: header for title, (_, header) in headers.items()}, source, layout)
-        sheets = []
-        for title in titles:
-            where, above = places[title], headers[title][0] - 1
-            rows = list(islice(_cells(book[title], where, layout), above, None))
+        tops = {p.title: header_row(_cells(p, source, options), options, source) for p in book}
+        headers, sheets = {title: header for title, (_, header) in tops.items()}, []
+        for title, own in _chosen(headers, source, options).items():
+            where, above = f"{source}, sheet {quoted(title)}", tops[title][0] - 1
+            rows = list(islice(_cells(book[title], where, options), above, None))
             # Notes beside the table shift nothing here, as they might in a CSV.
-            width = max(len(cells) for _, cells in rows)
+            width = max((len(cells) for _, cells in rows), default=0)
             check_size(where, len(rows), len(rows) * width)
             rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
-            own = title if len(titles) > 1 else ""
-            sheets += [(own, sheet) for sheet in exports(where, rows, layout)]
+            sheets += [(own, sheet) for sheet in exports(where, rows, options)]
         return sheets
 
 
-def _cells(page: Any, source: str, layout: Layout) -> Iterator[Row]:
+def _cells(page: Any, source: str, options: Options) -> Iterator[Row]:
     page.reset_dimensions()  # some programs declare a wrong size, and rows would be lost
     cells = characters = 0
     for line, values in enumerate(page.iter_rows(values_only=True), start=1):
-        row = [as_text(value, layout) for value in values]
+        row = [as_text(value, options) for value in values]
         cells, characters = cells + len(row), characters + sum(map(len, row))
         check_size(source, line, cells)
         _check_unpacked(source, characters)

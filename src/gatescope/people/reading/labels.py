@@ -1,16 +1,17 @@
 """Whose trial a row is, in which session and block, and what it showed."""
 
 import re
+from collections.abc import Container
 
 import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError, warn
-from gatescope.people.options import Layout
-from gatescope.people.reading.sheet import Sheet
-from gatescope.people.words import ABSENT, bare, folded, listed, option, printable, quoted
+from gatescope.people.options import Options
+from gatescope.people.reading.columns import ask
+from gatescope.people.reading.sheet import GROUPS, Sheet
+from gatescope.people.words import ABSENT, bare, folded, listed, option, printable
 
-GROUPS = "participant", "session", "block"
 MOST_PEOPLE = 100_000
 # Scoring without these would run, and pool people or join blocks.
 _SUSPECTS = {
@@ -20,72 +21,61 @@ _SUSPECTS = {
 _SITTING = re.compile(r"session|sitting|visit|^(sess?|day|date|wave)(nr|no|num|number|id)?$")
 _PART_OF_A_PERSON = re.compile(r"(?<![a-z])(run|block|ses|sess|session|day|visit)[-_ ]?(\d+)", re.I)
 _SHORTEST_BLOCK = 8
+_WITHOUT = {
+    "participant": "each is taken as one person, named after it",
+    "block": "a person's trials in each are taken as one block",
+}
 
 
-def read(rows: Sheet, name: str, layout: Layout) -> dict[str, np.ndarray]:
-    """The labels of each trial. `name` is the file's, for a sheet that names no participant."""
-    for role in sorted(rows.roles.keys() - {"response", "symbol"}):
+def read(rows: Sheet, name: str) -> dict[str, np.ndarray]:
+    """Each trial's person, session and block. The file's `name` stands in for a person."""
+    roles = rows.options.roles
+    for role in (r for r in rows.roles if r != "response" and not roles[r].is_free_text):
         stray = rows.read(role, lambda text: text[:1] == '"' and text.count('"') % 2, bool)
-        rows.refuse(stray, role, "a quote is never closed: mend or remove it")
-    found = {role: rows.read(role, _label, object) for role in ("session", "block", "register")}
-    # A dash or a dot may well be what was shown.
-    found["symbol"] = rows.read(
-        "symbol", lambda text: folded(text) if folded(text) in ("-", ".") else _label(text), object
-    )
-    found["participant"] = _people(rows, name, layout)
+        rows.stop(stray, "a quote is never closed: mend or remove it", [role])
+    found = {role: of(rows, role) for role in ("session", "block")}
+    found["participant"] = _people(rows, name)
     for role in sorted(_SUSPECTS.keys() & rows.roles.keys()):
-        rows.refuse(
-            found[role] == "",
-            role,
-            f"a trial needs its {role}. Fill it in on every row, or if such rows are not trials, "
-            f"leave them out with {option('skip', rows.name(role), '')}",
-        )
+        remedy = f"if such rows are not trials, add {option('skip', rows.name(role), '')}"
+        rows.stop(found[role] == "", f"a trial needs its {role}: fill it in, or {remedy}", [role])
     return found
 
 
-def _label(text: str) -> str:
-    return "" if folded(text) in ABSENT else printable(folded(text))
+def of(rows: Sheet, role: str) -> np.ndarray:
+    """A role's labels, each spelt one way. In free text, a dash or a dot is a label too."""
+    absent = ABSENT - {"-", "."} if rows.options.roles[role].is_free_text else ABSENT
+    return rows.read(role, lambda t: "" if folded(t) in absent else printable(folded(t)), object)
 
 
-def _people(rows: Sheet, name: str, layout: Layout) -> np.ndarray:
+def _people(rows: Sheet, name: str) -> np.ndarray:
     if "participant" in rows.roles:
         return rows.read("participant", lambda text: printable(text.strip(" \t\xa0")), object)
-    if layout.name_pattern:
-        found = re.search(layout.name_pattern, name)
+    if rows.options.name_pattern:
+        found = re.search(rows.options.name_pattern, name)
         name = found[found.lastindex or 0] if found else ""
         if not name:
-            raise GatescopeError(
-                f"--name-pattern {quoted(layout.name_pattern)} finds no name in {rows.source}"
-            )
+            raise GatescopeError(f"--name-pattern finds no name in {rows.source}")
     return np.full(len(rows), printable(name), dtype=object)
 
 
-def check_groups(trials: Sheet, has_exports: bool, layout: Layout) -> None:
+def _stated(options: Options) -> set[str]:
+    """The roles that the user has settled, with a column or without one."""
+    return {*options.columns, "participant"} if options.name_pattern else set(options.columns)
+
+
+def check_groups(trials: Sheet, has_exports: bool) -> None:
     """Stops if a column with no role seems to tell people, sittings or blocks apart."""
     names = {place: bare(trials.header[place]) for place in trials.spare()}
-    stepping = _stepping(trials)
-    stated = {*trials.roles, *layout.columns, *["participant"] * bool(layout.name_pattern)}
+    stepping, stated = _stepping(trials), {*trials.roles, *_stated(trials.options)}
     for role in (role for role in _SUSPECTS if role not in stated):
         similar = [place for place, name in names.items() if _SUSPECTS[role].search(name)]
         similar = [place for place in similar if not trials.absent(place).all()]
         similar = similar or ([] if "block" in stated else stepping)
         if similar or (role == "participant" and has_exports):
-            guess = trials.name(similar[0]) if len(similar) == 1 else "NAME"
-            raise trials.ask(
-                f"no column is known to hold {role}: name it with {option('column', role, guess)}, "
-                f"or say that all rows are one {role}'s with --column {role}=",
-                similar or list(names),
-            )
+            ask(trials, role, f"no column is known to hold {role}", similar or list(names))
     sittings = [place for place in stepping if _SITTING.search(names[place])]
-    if sittings and "session" not in layout.columns:
-        present = [trials.name("session")] if "session" in trials.roles else []
-        both = "+".join([*present, trials.name(sittings[0])])
-        raise trials.ask(
-            f"{quoted(trials.name(sittings[0]))} changes within a block. If it tells sittings "
-            f"apart, say so with {option('column', 'session', both)}, and otherwise with "
-            f"{option('column', 'session', ''.join(present))}",
-            sittings,
-        )
+    if sittings and "session" not in trials.options.columns:
+        ask(trials, "session", "what changes within a block may tell sittings apart", sittings)
 
 
 def _stepping(trials: Sheet) -> list[int]:
@@ -102,17 +92,23 @@ def _stepping(trials: Sheet) -> list[int]:
     return found
 
 
-def check_one_file_each(sources: list[str]) -> None:
-    """Stops if files that would each be a person are named like one person's runs."""
-    if len({found[2] for found in map(_PART_OF_A_PERSON.search, sources) if found}) > 1:
-        raise GatescopeError(
-            f"{listed(sources, 3)} have no participant column, and are named like runs or "
-            "sessions: find the person in each path with --name-pattern REGEX, such as "
-            "'sub-(\\d+)', or say that each file is a person with --column participant="
-        )
+def check_unlabelled(sheets: list[tuple[str, Container[str]]], options: Options) -> None:
+    """Says what is assumed of sheets, given as names and roles, that lack a person or a block."""
+    for role in (role for role in _WITHOUT if role not in _stated(options)):
+        sources = [source for source, roles in sheets if role not in roles]
+        problem = f"no {role} column in {listed(sources, 3)}"
+        parts = {found[2] for found in map(_PART_OF_A_PERSON.search, sources) if found}
+        if role == "participant" and len(parts) > 1:
+            raise GatescopeError(
+                f"{problem}, which are named like runs or sessions: find the person in each path "
+                "with --name-pattern REGEX, such as 'sub-(\\d+)', or say that each file is a "
+                "person with --column participant="
+            )
+        if sources:
+            warn(f"{problem}: {_WITHOUT[role]}. Say so with --column {role}=")
 
 
-def one_spelling(people: pd.Series, layout: Layout) -> pd.Series:
+def one_spelling(people: pd.Series, options: Options) -> pd.Series:
     """Spells each person one way: `P01` is `p01`, and `7.0` is `7`. `007` may be somebody else."""
     names = people.dropna().unique()
     if len(names) > MOST_PEOPLE:
@@ -125,7 +121,5 @@ def one_spelling(people: pd.Series, layout: Layout) -> pd.Series:
     for name in first.values():
         alike.setdefault(re.sub(r"(?<![0-9])0+", "", bare(name)) or name, []).append(name)
     if apart := [" / ".join(group) for group in alike.values() if len(group) > 1]:
-        layout.stop_unless_accepted(
-            "names", f"these participants may be one: {listed(apart)}. If so, spell them alike"
-        )
+        options.stop(f"these people may be one: {listed(apart)}. If so, spell them alike", "names")
     return people.map(spelt)

@@ -1,111 +1,125 @@
-"""Stops at times and answers that were read as the file has them, yet are unlikely to be meant."""
+"""Stops at trials that were read as the file has them, yet are unlikely to be meant."""
 
 import math
 
 import numpy as np
 import pandas as pd
 
-from gatescope.errors import GatescopeError, warn
-from gatescope.people.options import Layout, Trimming
+from gatescope.errors import warn
+from gatescope.people.options import Options
 from gatescope.people.shared_lists import out_of_step
-from gatescope.people.words import listed, option, quoted
+from gatescope.people.words import listed, option
 
 _SLOWEST = 10  # times a person's median
 _FRAME = 20  # ms by which a program may overrun its deadline
 _FEW_TIMES = 32  # among so few distinct times, as in made-up data, any may be common
+_FEWEST_TO_TELL_A_COPY = 8
 
 
-def check_plausible(table: pd.DataFrame, layout: Layout, trimming: Trimming) -> None:
-    """Of times and answers, it looks only at the trials that could be scored."""
-    _check_none_deleted(table[table["reason"] == ""], layout)
-    timed = table[table["follows"] & ~table["excluded"] & (table["match"] != "")]
+def check_plausible(trials: pd.DataFrame, options: Options) -> None:
+    """Checks the table's trials. Only times and answers that could be scored are looked at."""
+    if trials.empty:
+        return
+    asked = [options.task[role].field for role in options.needed]
+    _check_copies(trials, asked, options)
+    # Unseen gaps would turn switches into repeats, and hide that people shared a list.
+    problem = (
+        "blocks that began with the same trials differ from here on, so rows seem to have been "
+        "deleted. Use the whole file, or name the trials' original numbers with --column trial=NAME"
+    )
+    _stop(trials[out_of_step(trials, asked)], problem, options, "lists")
+    timed = trials[trials["follows"] & ~trials["excluded"] & (trials["answer"] != "")]
     timed = timed[timed["outcome"].isin(["correct", "error"])]
     accuracy = timed["outcome"].eq("correct").groupby(timed["participant"]).transform("mean")
-    timed = timed[accuracy >= (trimming.min_accuracy or 0)]
+    timed = timed[accuracy >= (options.min_accuracy or 0)]
     if len(timed):
-        _check_codes(timed, trimming.max_rt or np.inf, layout)
-        _check_deadlines(timed, trimming.max_rt or np.inf, layout)
-        if trimming.max_rt is None:
-            _check_pauses(timed)
-        _check_errors(timed, layout)
+        _check_codes(timed, options)
+        _check_deadlines(timed, options)
+        _check_pauses(timed, options)
+        _check_errors(timed, options)
 
 
-def _where(trials: pd.DataFrame) -> str:
-    return f"{trials['file'].iloc[0]}, line {trials['line'].iloc[0]}"
+def _stop(trials: pd.DataFrame, problem: str, options: Options, accept: str = "") -> None:
+    """Stops at the first of these trials, if there are any."""
+    for row in trials[:1].itertuples():
+        options.stop(f"{row.file}, line {row.line}: {problem}", accept)
 
 
-def _check_none_deleted(trials: pd.DataFrame, layout: Layout) -> None:
-    """Unseen gaps would turn switches into repeats, and hide that people shared a list."""
-    if len(trials) and len(apart := trials[out_of_step(trials)]):
-        layout.stop_unless_accepted(
-            "lists",
-            f"{_where(apart)}: blocks that began with the same trials differ from here on, so rows "
-            "seem to have been deleted. Use the file with all its trials, or name the trials' "
-            "original numbers with --column trial=NAME",
-        )
+def _check_copies(trials: pd.DataFrame, asked: list[str], options: Options) -> None:
+    """Stops at a block with another file's very times, as when a merged file is given too."""
+    timed = trials.assign(run=trials["first"].cumsum())[trials["rt"].notna()]
+    told = timed[["block", *asked]].assign(
+        rt=timed["rt"].round(), n=timed.groupby("run").cumcount()
+    )
+    blocks = timed.assign(print=pd.util.hash_pandas_object(told, index=False) // 2**24).groupby(
+        "run"
+    )
+    found = blocks.agg({"file": "first", "participant": "first", "print": "sum"})
+    found = found[blocks.size() >= _FEWEST_TO_TELL_A_COPY]
+    # Only a copy under another name can be accepted.
+    for keys, accept in (["print", "participant"], ""), (["print"], "copies"):
+        original = found.groupby(keys)["file"].transform("first")
+        for run, file in found["file"][original != found["file"]].head(1).items():
+            options.stop(f"{file} repeats a block of {original[run]}: give only one", accept)
 
 
-def _check_codes(timed: pd.DataFrame, max_rt: float, layout: Layout) -> None:
-    """A code for no response is many nines, or a round time that stands out from the rest."""
+def _check_codes(timed: pd.DataFrame, options: Options) -> None:
+    """Stops at what may mean no response: many nines, or a round time that stands out."""
     counts = timed["rt"].value_counts()
     stands_out = (counts.index == counts.index.max()) & (counts > 1)
     stands_out |= counts > 2 * counts.iloc[1:].max() + 2
     digits = counts.index.map("{:.15g}".format).str
     is_code = digits.fullmatch("9{4,}0*") | (stands_out & digits.fullmatch("999+0*|[1-9][05]00+"))
-    for rt in counts.index[is_code & (counts.index <= max_rt) & (len(counts) > _FEW_TIMES)]:
+    is_scored = counts.index <= (options.max_rt or np.inf)
+    for rt in counts.index[is_code & is_scored & (len(counts) > _FEW_TIMES)]:
         coded = timed[timed["rt"] == rt]
-        texts = coded["rt_as_written"].unique()
-        layout.stop_unless_accepted(
-            "times",
-            f"{_where(coded)}: the time {quoted(texts[0])} looks like a code for no response "
-            f"({len(coded):,} such). If it is, say so with "
-            + " ".join(option("code", "no_rt", text) for text in texts),
-        )
+        flags = " ".join(option("code", "no_rt", text) for text in coded["rt_as_written"].unique())
+        problem = f"{rt:,.0f} ms looks like a code for no response. If it is, say so with {flags}"
+        _stop(coded, problem, options, "times")
 
 
-def _check_deadlines(timed: pd.DataFrame, max_rt: float, layout: Layout) -> None:
-    """With no response to go by, timeouts show only as errors that pile up at the longest time."""
+def _check_deadlines(timed: pd.DataFrame, options: Options) -> None:
+    """Stops at errors that pile up at the longest time, as timeouts do."""
     rt, person = timed["rt"], timed["participant"]
     varied = rt.groupby(person).transform("nunique") > _FEW_TIMES
     for group, fewest in (np.zeros(len(rt)), 3), (person, 5):  # one deadline, or one each
         slowest_right = rt.where(timed["outcome"] == "correct").groupby(group).transform("max")
         late = (rt > slowest_right) & (rt > rt.groupby(group).transform("max") - _FRAME)
-        late &= (late.groupby(group).transform("sum") >= fewest) & varied & (rt <= max_rt)
-        if late.any():
-            layout.stop_unless_accepted(
-                "times",
-                f"{_where(timed[late])}: several errors take about {rt[late].iloc[0]:,.0f} ms, "
-                "and no right answer takes as long. If they are timeouts, leave them out with "
-                f"--max-rt {math.ceil(rt[late].min()) - 1}, or name the keys' column with "
-                "--column response=NAME --column correct=NAME",
-            )
+        late &= (late.groupby(group).transform("sum") >= fewest) & varied
+        late &= rt <= (options.max_rt or np.inf)
+        problem = (
+            f"several errors take about {rt[late].min():,.0f} ms, and no right answer as long. If "
+            f"they are timeouts, leave them out with --max-rt {np.ceil(rt[late].min()) - 1:.0f}, "
+            "or name the keys' column with --column response=NAME --column correct=NAME"
+        )
+        _stop(timed[late], problem, options, "times")
 
 
-def _check_pauses(timed: pd.DataFrame) -> None:
+def _check_pauses(timed: pd.DataFrame, options: Options) -> None:
     # The limit that is advised holds for everybody, so one who only taps a key must not set it.
     medians = timed.groupby("participant")["rt"].transform("median")
     limits = _SLOWEST * medians.clip(lower=timed["rt"].median())
-    if len(slow := timed[timed["rt"] > limits]):
-        raise GatescopeError(
-            f"{_where(slow)}: {slow['rt'].iloc[0]:,.0f} ms is over ten times this person's median "
-            f"({len(slow):,} such). Leave out pauses with a limit such as --max-rt "
-            f"{math.floor(limits[slow.index].min())}, or score them with --max-rt "
-            f"{math.ceil(timed['rt'].max())}. If it means no response, say so with "
-            + option("code", "no_rt", slow["rt_as_written"].iloc[0])
+    if options.max_rt is None and len(slow := timed[timed["rt"] > limits]):
+        problem = (
+            f"{slow['rt'].iloc[0]:,.0f} ms is over ten times this person's median ({len(slow):,} "
+            f"such). Leave out pauses with --max-rt {math.floor(limits[slow.index].min())}, or "
+            f"score them with --max-rt {math.ceil(timed['rt'].max())}. If it means no response, "
+            f"say so with {option('code', 'no_rt', slow['rt_as_written'].iloc[0])}"
         )
+        _stop(slow, problem, options)
 
 
-def _check_errors(timed: pd.DataFrame, layout: Layout) -> None:
-    """A few people may have mixed up their keys. If many seem to, the codes are the wrong way."""
+def _check_errors(timed: pd.DataFrame, options: Options) -> None:
+    """Warns of people who are mostly wrong, and stops if so many are that the codes may be."""
     wrong = timed["outcome"].eq("error").groupby(timed["participant"], sort=False)
     problem = f"most answers are errors for {listed(wrong.mean().index[wrong.mean() > 0.5])}"
     beyond_chance = wrong.mean() > 0.5 + 1 / np.sqrt(wrong.size())  # by two standard errors
     if beyond_chance.mean() > 0.25:
-        layout.stop_unless_accepted(
-            "errors",
+        options.stop(
             f"{problem}. If the codes are the other way round, give --code correct=VALUE --code "
             "error=VALUE, or same and different for a response. If the keys differ between "
             "people, name a column of correctness with --column correct=NAME",
+            "errors",
         )
     elif (wrong.mean() > 0.5).any():
         warn(f"{problem}: leave such people out with --min-accuracy")

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from gatescope.people.options import Layout
-from gatescope.people.reading.advice import leaving_out
 from gatescope.people.reading.selection import filter_column
 from gatescope.people.reading.sheet import Sheet
-from gatescope.people.words import ABSENT, bare, folded, quoted
+from gatescope.people.words import ABSENT, bare, folded
 
 _PARTS = r"mode|block|phase|(sub)?trials?|list|loop|proc(edure)?|run|round|session|sequence|flag"
 _COUNTED = r"(this\w+|cycle|sample|(loglevel)?\d*)"
@@ -24,20 +22,17 @@ _STAYS = 8  # rows with one value, which no running counter has
 _YES, _NO = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f", *ABSENT}
 
 
-def check_practice(trials: Sheet, layout: Layout) -> None:
-    asked = {filter_column(trials, name, layout) for name in layout.only}
+def check_practice(trials: Sheet) -> None:
+    asked = {filter_column(trials, name) for name in trials.options.only}
     found = [(place, rows) for place, rows in _marks(trials) if rows.any()] if len(trials) else []
     # If --skip took one of a flag's two values, the other is not practice, whatever it is called.
-    skipped = {filter_column(trials, name, layout) for name in layout.skip}
+    skipped = {filter_column(trials, name) for name in trials.options.skip}
     found = [(place, rows) for place, rows in found if not (place in skipped and rows.all())]
     wanted = np.any([np.zeros(len(trials), bool), *(r for p, r in found if p in asked)], axis=0)
     if unwanted := [(place, rows & ~wanted) for place, rows in found if (rows & ~wanted).any()]:
         place, rows = max(unwanted, key=lambda each: each[1].sum())
-        layout.stop_unless_accepted(
-            "practice",
-            f"{trials.where(rows)} looks like practice, by the column {quoted(trials.name(place))} "
-            f"({rows.sum():,} such rows): {leaving_out(trials, rows, ~rows, place)}",
-        )
+        problem = f"this looks like practice ({rows.sum():,} such rows): leave them out with "
+        trials.stop(rows, problem + trials.leaving_out(rows, ~rows, place), [place], "practice")
 
 
 def _marks(trials: Sheet) -> Iterator[tuple[int, np.ndarray]]:

@@ -1,5 +1,6 @@
 """Cells of text under one header: what every format is opened as."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,12 +9,17 @@ import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
-from gatescope.people.options import Layout
+from gatescope.people.options import Options
 from gatescope.people.table import MOST_ROWS
-from gatescope.people.words import ABSENT, folded, listed, quoted, visible
+from gatescope.people.words import ABSENT, bare, folded, listed, option, quoted, visible
 
 MOST_CELLS = 50_000_000
+GROUPS = "participant", "session", "block"
 _MOST_SHOWN = 40
+# PsychoPy and E-Prime log these for every object on the screen.
+_TIMING = re.compile(r"(onset|offset|start|finish|action|rt)(time|delay)|durationerror|st\w+ed$")
+# What a person did may tell rows apart by chance, and would take the misses with it.
+_MEASURED = re.compile(r"\.(rt|keys|resp|corr|acc|duration)\b|^(response|correct|rt$)")
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
 Column = str | int  # a role, or a place in the header
@@ -27,6 +33,7 @@ class Sheet:
     header: list[str]
     lines: np.ndarray
     cells: np.ndarray
+    options: Options
     roles: Mapping[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -36,7 +43,7 @@ class Sheet:
         return replace(self, lines=self.lines[keep], cells=self.cells[keep])
 
     def with_role(self, role: str, places: Sequence[int]) -> "Sheet":
-        """Several columns are joined into a new one, which has the filled cells of each row."""
+        """Gives a role its column. Several are joined into one, of each row's filled cells."""
         if len(places) == 1:
             return replace(self, roles={**self.roles, role: places[0]})
         filled = [np.where(self.absent(place), "", self.text(place)) for place in places]
@@ -67,8 +74,9 @@ class Sheet:
         return keys.groupby(list(roles), sort=False).ngroup().to_numpy()
 
     def spare(self) -> list[int]:
-        """The columns that have no role."""
-        return [place for place in range(len(self.header)) if place not in self.roles.values()]
+        """The columns that have no role. Those that time the screen come last."""
+        places = [place for place in range(len(self.header)) if place not in self.roles.values()]
+        return sorted(places, key=lambda place: bool(_TIMING.search(bare(self.header[place]))))
 
     def name(self, column: Column) -> str:
         """What an option calls a column: its name, or else its place, as in `#3`."""
@@ -77,35 +85,44 @@ class Sheet:
         is_usable = names[place] and "=" not in names[place] and names.count(names[place]) == 1
         return names[place] if is_usable else f"#{place + 1}"
 
-    def where(self, rows: np.ndarray) -> str:
-        """The first of the marked rows."""
-        return f"{self.source}, line {self.lines[rows.argmax()]}"
+    def stop(self, rows: Any, problem: str, shown: Sequence[Column] = (), accept: str = "") -> None:
+        """Refuses the file if any row is marked, and shows what these columns hold there."""
+        if not np.any(rows):
+            return
+        marked, lines = self[np.broadcast_to(rows, len(self))], []
+        # Columns that never change are the least likely to be wanted.
+        for column in sorted(shown, key=lambda each: len(set(self.text(each))) < 2)[:_MOST_SHOWN]:
+            place = self.roles[column] if isinstance(column, str) else column
+            values = listed(marked.text(place)[~marked.absent(place)], 4) or "empty"
+            lines.append(f"  #{place + 1} {quoted(self.header[place])}: {values}")
+        if len(shown) > _MOST_SHOWN:
+            lines.append(f"  and {len(shown) - _MOST_SHOWN:,} more")
+        self.options.stop(f"{self.source}, line {marked.lines[0]}: {problem}", accept, lines)
 
-    def refuse(self, bad: np.ndarray, column: Column, problem: str) -> None:
-        """If any row is bad, stop at the first."""
-        if bad.any():
-            text = self.text(column)[bad.argmax()]
-            holds = f"holds {quoted(text)}" if text.strip() else "is empty"
-            raise GatescopeError(
-                f"{self.where(bad)}: the column {quoted(self.name(column))} {holds}: {problem}"
-            )
+    def leaving_out(self, rows: np.ndarray, kept: np.ndarray, own: int | None = None) -> str:
+        """Options that leave out these rows and none of `kept`. The column `own` marked them."""
+        found = []
+        for place in sorted(range(len(self.header)), key=lambda place: place != own):
+            cells = np.where(self.absent(place), "", self.read(place, folded, object))
+            out, others, name = set(cells[rows]), set(cells[kept]), self.name(place)
+            if out & others or _MEASURED.search(folded(name)) or not (others or place == own):
+                continue
+            if others == {""} or (not others and len(out) > 1):
+                found.append(option("skip", name, "*"))
+            elif out == {""}:
+                found.append(option("only", name, "*"))
+            elif len(out) <= (8 if place == own else 1):
+                found.append(option("skip", name, ",".join(dict.fromkeys(self.text(place)[rows]))))
+        return (
+            " or ".join(found[:3]) or "--skip, once you have marked them in a column of their own"
+        )
 
-    def ask(self, problem: str, places: Sequence[int]) -> GatescopeError:
-        """The error for a column that is in doubt. It shows these columns, and their values."""
-        shown = [
-            f"  #{place + 1} {quoted(self.header[place])}: "
-            + (listed(self.text(place)[~self.absent(place)], 4) or "empty")
-            for place in places[:_MOST_SHOWN]
-        ]
-        more = [f"  and {len(places) - _MOST_SHOWN:,} more"] if len(places) > _MOST_SHOWN else []
-        return GatescopeError("\n".join([f"{self.source}: {problem}", *shown, *more]))
 
-
-def from_rows(source: str, header: list[str], rows: Iterable[Row]) -> Sheet:
-    """Leaves out empty rows, and fills up short ones."""
+def from_rows(source: str, header: list[str], rows: Iterable[Row], options: Options) -> Sheet:
+    """A sheet of these rows. Empty ones are left out, and short ones filled up."""
     width, lines, kept = len(header), [], []
     # PsychoPy ends every line with a separator, so a shifted row spills into a nameless column.
-    named = width - (not header[-1].strip())
+    named = width - (not "".join(header[-1:]).strip())
     for line, cells in rows:
         if len(cells) > width and "".join(cells[named:]).strip():
             raise GatescopeError(
@@ -118,32 +135,26 @@ def from_rows(source: str, header: list[str], rows: Iterable[Row]) -> Sheet:
             kept.append(cells[:width] + [""] * (width - len(cells)))
             check_size(source, len(kept), len(kept) * width)
     if not kept:
-        raise GatescopeError(f"{source} has a header but no trials below it")
-    return Sheet(source, header, np.array(lines), np.array(kept, dtype=object))
+        raise GatescopeError(f"{source} has no trials: it needs a header, and a row for each")
+    return Sheet(source, header, np.array(lines), np.array(kept, dtype=object), options)
 
 
-def from_frame(frame: pd.DataFrame, source: str, layout: Layout) -> Sheet:
-    """Its first row is line 2, as it would be in a file. A named index counts as columns."""
+def from_frame(frame: pd.DataFrame, source: str, options: Options) -> Sheet:
+    """A sheet of a data frame, whose first row is line 2. A named index counts as columns."""
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    if frame.empty:
-        raise empty(source)
     check_size(source, len(frame), frame.size)
-    columns = [[as_text(value, layout) for value in column.array] for _, column in frame.items()]
+    columns = [[as_text(value, options) for value in column.array] for _, column in frame.items()]
     rows = enumerate(map(list, zip(*columns, strict=True)), start=2)
-    return from_rows(source, [visible(str(name)) for name in frame.columns], rows)
+    return from_rows(source, [visible(str(name)) for name in frame.columns], rows, options)
 
 
-def as_text(value: object, layout: Layout) -> str:
+def as_text(value: object, options: Options) -> str:
     """A typed value, as a text file would have it."""
     if isinstance(value, float | np.floating):
         number = "" if np.isnan(value) else str(value).removesuffix(".0")
-        return number.replace(".", layout.decimal or ".")
+        return number.replace(".", options.decimal or ".")
     return "" if value is None or value is pd.NA or value is pd.NaT else visible(str(value))
-
-
-def empty(source: str) -> GatescopeError:
-    return GatescopeError(f"{source} is empty: it needs a header, and a row for each trial")
 
 
 def check_size(source: str, rows: int, cells: int) -> None:

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from gatescope.people.options import CODES, UNITS, Layout, spellings
+from gatescope.people.options import MISS, UNITS, spellings
 from gatescope.people.reading.sheet import Sheet
 from gatescope.people.words import ABSENT, bare, folded, option
 
@@ -19,7 +19,7 @@ _EITHER_WAY = re.compile(r"[1-9][0-9]?[.,][0-9]{3}")
 
 
 def number(text: str, decimal: str | None = None) -> float:
-    """NaN if it is none. Unless `decimal` says otherwise, the last mark is the decimal one."""
+    """The number in a text, or NaN. Without `decimal`, its last mark is the decimal one."""
     text = folded(text) if decimal is None else text.strip().lower()
     if len(text) > 40 or "_" in text:
         return math.nan
@@ -32,83 +32,59 @@ def number(text: str, decimal: str | None = None) -> float:
     return float(text) if known and abs(float(text)) < _LARGEST else math.nan
 
 
-def milliseconds(rows: Sheet, people: np.ndarray, layout: Layout) -> np.ndarray:
-    """NaN where there was no response, which programs also write as 0 or less."""
-    none = ABSENT | spellings(layout.codes.get("no_rt", CODES["no_rt"].split()))
-    times = rows.read("rt", lambda t: 0 if folded(t) in none else number(t, layout.decimal), float)
-    marked = f" with the decimal mark {layout.decimal!r}" if layout.decimal else ""
-    rows.refuse(
-        np.isnan(times),
-        "rt",
-        f"that is not a reaction time{marked}. Correct it, or {_if_a_code(rows, np.isnan(times))}",
+def milliseconds(rows: Sheet, people: np.ndarray) -> np.ndarray:
+    """Each row's time. It is NaN for no response, which programs also write as 0 or less."""
+    decimal, unit = rows.options.decimal, rows.options.rt_unit
+    none = ABSENT | spellings(rows.options.codes.get("no_rt", MISS.split()))
+    times = rows.read(
+        "rt", lambda text: 0 if folded(text) in none else number(text, decimal), float
     )
+    _stop(rows, np.isnan(times), "this is not a reaction time")
     times[times <= 0] = np.nan
-    if layout.decimal is None and layout.rt_unit != "s":
-        # 1,012 is the same time whether it is seconds or ms, unless 751 stands beside it.
-        span = pd.Series(times).groupby(people).transform
-        among_ms = (
-            ((span("min") >= 1) & (span("max") >= 100)) | (span("median") >= 100)
-        ).to_numpy()
-        either_way = rows.read("rt", lambda text: _EITHER_WAY.fullmatch(text.strip()), bool)
-        rows.refuse(
-            either_way & (among_ms | (layout.rt_unit == "ms")),
-            "rt",
-            "among milliseconds, its mark may set off thousands. "
-            "Give the decimal mark with --decimal . or --decimal ,",
-        )
-    units = _units(rows, times, people, layout)
-    # Rounding keeps 1.001 s from falling just under a limit of 1001 ms.
-    return (times * np.where(units == "s", UNITS["s"], UNITS["ms"])).round(9)
-
-
-def _if_a_code(rows: Sheet, odd: np.ndarray) -> str:
-    code = option("code", "no_rt", rows.text("rt")[odd.argmax()][:60])
-    return f"if it means no response, say so with {code}"
-
-
-def _units(rows: Sheet, times: np.ndarray, people: np.ndarray, layout: Layout) -> np.ndarray:
-    """Each row's unit. It is found for each person, since merged files can hold both."""
+    timed = ~np.isnan(times)
 
     def per_person(values: np.ndarray, summary: str) -> np.ndarray:
         counted = pd.Series(values, dtype=float).where(timed)
         return counted.groupby(people).transform(summary).to_numpy()
 
-    timed, median = ~np.isnan(times), pd.Series(times).groupby(people).transform("median")
-    fits = [median.between(*limits).to_numpy() for limits in _MEDIANS.values()]
+    least, median, most = (per_person(times, each) for each in ("min", "median", "max"))
+    if decimal is None and unit != "s":
+        # 1,012 is the same time whether it is seconds or ms, unless 751 stands beside it.
+        among_ms = ((least >= 1) & (most >= 100)) | (median >= 100) | (unit == "ms")
+        either_way = rows.read("rt", lambda text: _EITHER_WAY.fullmatch(text.strip()), bool)
+        _stop(rows, either_way & among_ms, "among milliseconds, this mark may set off thousands")
+    # The unit is found for each person, since merged files can hold both.
+    fits = [(low <= median) & (median <= high) for low, high in _MEDIANS.values()]
     units = np.select(fits, list(_MEDIANS), "")
-    if layout.rt_unit:
-        if (odd := timed & (units != layout.rt_unit) & (units != "")).any():
-            layout.stop_unless_accepted(
-                "times",
-                f"{rows.where(odd)}: this person's median time would be {median[odd.argmax()]:g} "
-                f"{layout.rt_unit}. Leave out --rt-unit, and each person's unit is found",
-            )
-        return np.full(len(times), layout.rt_unit)
-    stated = re.fullmatch(r"(?:rt|re\w+time)(ms|s)(?:ec)?", bare(rows.name("rt")))
-    unit = units[timed.argmax()]
-    doubts = {
-        "this person's times fit neither seconds nor milliseconds": units == "",
-        "this person's times are all small whole numbers": (
-            (units == "s") & (per_person(times % 1, "max") == 0)
-        ),
-    }
-    for doubt, where in doubts.items():
-        remedy = "Name another column with --column rt=NAME, give the decimal mark with --decimal, "
-        remedy += "or if they are seconds or milliseconds all the same, say which with --rt-unit"
-        rows.refuse(where & timed, "rt", f"{doubt}. {remedy}")
-    rows.refuse(
-        timed & (units != (stated[1] if stated else units)),
-        "rt",
-        f"the times do not fit the unit in the column's name. Say so with --rt-unit {unit}",
+    if unit:
+        problem = f"these do not look like {unit}. Leave out --rt-unit, and each person's is found"
+        rows.stop(timed & (units != unit) & (units != ""), problem, ["rt"], "times")
+        units = np.full(len(times), unit)
+    else:
+        stated = re.fullmatch(r"(?:rt|re\w+time)(ms|s)(?:ec)?", bare(rows.name("rt")))
+        # A pause or a slip of the finger can look like the other unit, but not one time in twenty.
+        other = np.where(units == "s", times >= 100, times < 20)
+        doubts = {
+            "fit neither seconds nor milliseconds": units == "",
+            "are all small whole numbers": (units == "s") & (per_person(times % 1, "max") == 0),
+            "do not fit the unit in the column's name": units != (stated[1] if stated else units),
+            "mix seconds and milliseconds, so write them in one unit": (
+                other & (per_person(other, "mean") > 0.05)
+            ),
+        }
+        for doubt, marked in doubts.items():
+            _stop(rows, marked & timed, f"this person's times {doubt}")
+    # Rounding keeps 1.001 s from falling just under a limit of 1001 ms.
+    return (times * np.where(units == "s", UNITS["s"], UNITS["ms"])).round(9)
+
+
+def _stop(rows: Sheet, marked: np.ndarray, problem: str) -> None:
+    """Stops at times that cannot be read for sure, with each option that could settle them."""
+    code = option("code", "no_rt", rows.text("rt")[marked.argmax()][:60])
+    rows.stop(
+        marked,
+        f"{problem}. If it means no response, say so with {code}. Otherwise give the decimal mark "
+        "with --decimal . or --decimal , or the unit with --rt-unit s or --rt-unit ms, or name "
+        "another column with --column rt=NAME",
+        ["rt"],
     )
-    # A pause or a slip of the finger can look like the other unit, but not one time in twenty.
-    other = np.where(units == "s", times >= 100, times < 20)
-    mixed = other & (per_person(other, "mean") > 0.05)
-    rows.refuse(
-        mixed,
-        "rt",
-        "many of this person's times look like seconds, and many like milliseconds. Write them in "
-        f"one unit; {_if_a_code(rows, mixed)}; or if they are real, add "
-        f"--rt-unit {units[mixed.argmax()]}",
-    )
-    return units

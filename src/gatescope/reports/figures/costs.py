@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gatescope.people.contrasts import CONDITIONS, MATCHES
-from gatescope.people.published import OWN, samples
+from gatescope.people.costs.contrasts import MAIN_CELLS, MATCHES
+from gatescope.people.costs.published import OWN, samples
 from gatescope.reports.figures.style import (
     BLUE,
     GREEN,
@@ -21,6 +21,7 @@ from gatescope.reports.figures.style import (
     styled,
 )
 
+_CONDITIONS = [cell[:2] for cell in MAIN_CELLS[::2]]
 # A measure's scale, and the labels of its cells and its costs.
 _MEASURES = {
     "rt": (1, "reaction time (ms)", "cost (ms)"),
@@ -61,12 +62,12 @@ def _cells(axes: Axes, cells: pd.DataFrame, measure: str) -> None:
     looks = (-0.07, BLUE, "o"), (0.07, VERMILION, "s")
     for match, (shift, colour, marker) in zip(MATCHES, looks, strict=True):
         rows = cells.xs(match, level="match") * scale
-        x = np.arange(len(CONDITIONS)) + shift
+        x = np.arange(len(_CONDITIONS)) + shift
         _points(axes, x, rows, color=colour, marker=marker, label=match)
         for pair in slice(0, 2), slice(2, 4):
             axes.plot(x[pair], rows["value"].iloc[pair], color=colour, linewidth=1)
-    axes.set_xticks(range(len(CONDITIONS)), ["\n".join(each) for each in CONDITIONS], fontsize=8)
-    axes.set(ylabel=label, xlim=(-0.5, len(CONDITIONS) - 0.5), axisbelow=True)
+    axes.set_xticks(range(len(_CONDITIONS)), ["\n".join(each) for each in _CONDITIONS], fontsize=8)
+    axes.set(ylabel=label, xlim=(-0.5, len(_CONDITIONS) - 0.5), axisbelow=True)
     if measure == "errors":
         axes.set_ylim(bottom=0)
     axes.grid(axis="y")

@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 
-from gatescope.people.histories import TOGETHER
-from gatescope.people.likeness import ADDED
-from gatescope.people.standings import MODEL, baseline_label
+from gatescope.people.likeness.candidates import MODEL, baseline_label
+from gatescope.people.likeness.sample import ADDED, TOGETHER
 from gatescope.reports.figures import style
 from gatescope.reports.figures.style import INK, MUTED, WIDTH, styled
 

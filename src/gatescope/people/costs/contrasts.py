@@ -12,8 +12,8 @@ import pandas as pd
 
 MATCHES = "same", "different"
 TRANSITIONS = "repeat", "switch"
-CONDITIONS = list(product(("reference", "comparison"), TRANSITIONS))
-MAIN_CELLS = list(product(("reference", "comparison"), TRANSITIONS, MATCHES))
+FACTORS = {"trial_type": ("reference", "comparison"), "transition": TRANSITIONS, "match": MATCHES}
+MAIN_CELLS = list(product(*FACTORS.values()))
 _OR_UNKNOWN = *TRANSITIONS, ""
 _CELLS = MAIN_CELLS + list(product(("register", "response"), _OR_UNKNOWN, MATCHES))
 # A trial's kind is the three cells that it is in.
@@ -59,24 +59,6 @@ ADJUSTED = Design(IN_CELL, np.array(list(COSTS.values())))
 # As articles report them: the four costs from the main cells' means alone, and then those means.
 MAIN_WEIGHTS = ADJUSTED.weights[: len(MAIN_COSTS), : len(MAIN_CELLS)]
 UNADJUSTED = Design(IN_MAIN_CELL, np.vstack([MAIN_WEIGHTS, np.eye(len(MAIN_CELLS))]))
-
-
-def with_transitions(trials: pd.DataFrame) -> pd.DataFrame:
-    """Adds what switched since the row above, where that is the trial before (`follows`).
-
-    The response is the one that was due: by the one given, an error would choose its own cell.
-    """
-
-    def transition(column: str) -> np.ndarray:
-        now, before = trials[column], trials[column].shift()
-        known = trials["follows"] & (now != "") & (before != "")
-        return np.where(known, np.where(now == before, *TRANSITIONS), "")
-
-    return trials.assign(
-        transition=transition("trial_type"),
-        register_transition=transition("register"),
-        response_transition=transition("match"),
-    )
 
 
 def cells_of(trials: pd.DataFrame) -> np.ndarray:

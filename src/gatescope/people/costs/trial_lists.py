@@ -4,15 +4,14 @@ import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
-from gatescope.people.contrasts import IN_CELL, with_transitions
-from gatescope.people.regression import Sums
-from gatescope.people.table import MOST_ROWS
+from gatescope.people.costs.contrasts import IN_CELL
+from gatescope.people.costs.regression import Sums
+from gatescope.people.costs.trials import TERMS, with_conditions
+from gatescope.people.table import MOST_ROWS, of_sequences
 from gatescope.settings import check_count
 from gatescope.tasks import ReferenceBack, Task, Trials
 from gatescope.tasks.splits import Splits
 
-_TRIAL_TYPES = {"store": "reference", "ignore": "comparison"}
-_MATCHES = {"same": "same", "diff": "different", "": ""}
 # A person's list is chosen from at least so many sequences, and so many for each of its blocks.
 _FEWEST_OFFERED, _OFFERED_PER_BLOCK = 400, 8
 _TYPICAL_TRIALS = 50_000  # enough to show how often the task gives each kind of trial
@@ -23,29 +22,25 @@ def check_listable(task: Task, count: int) -> None:
     check_count("count", count, 1, (MOST_ROWS - 1) // task.length)
 
 
-def check_reference_back(task: Task, what: str = "the costs are") -> None:
-    if not isinstance(task, ReferenceBack):
-        raise GatescopeError(
-            f"{what} defined for reference-back, and this model's task is {task.name}: "
-            "use `audit` or `generalise`"
-        )
+def as_reference_back(task: Task) -> ReferenceBack:
+    if isinstance(task, ReferenceBack):
+        return task
+    raise GatescopeError(f"this is defined for reference-back: for {task.name}, use `audit`")
+
+
+def conditions_of(trials: Trials) -> pd.DataFrame:
+    """The table of trials for sequences of reference-back, with their conditions."""
+    table = of_sequences(trials)
+    return with_conditions(table.assign(follows=table["trial"] > 1))
 
 
 def as_list(trials: Trials) -> pd.DataFrame:
-    """A block for each sequence. A trial whose answer can't be known has an empty one."""
-    task, count = trials.task, len(trials.tokens)
-    words = task.words(trials.tokens).reshape(-1, task.width)
-    answers = np.full((count, task.length), "", dtype=object)
-    known = trials.select(trials.decided)
-    answers[known.sequence, known.trial] = task.words(known.answer)
-    block, trial = np.indices(answers.shape).reshape(2, -1) + 1
-    shown = dict(zip(list(task.fields)[:-1], words.T, strict=False))
-    table = pd.DataFrame({"block": block, "trial": trial, **shown, "answer": answers.ravel()})
-    if isinstance(task, ReferenceBack):
+    """The table of trials as a lab would log it, with the tokens that a model reads."""
+    table, words = of_sequences(trials), trials.task.words(trials.tokens)
+    if isinstance(trials.task, ReferenceBack):
         table = table.rename(columns={"instruction": "trial_type", "answer": "match"})
-        table["trial_type"] = table["trial_type"].map(_TRIAL_TYPES)
-        table["match"] = table["match"].map(_MATCHES)
-    return table.assign(tokens=[" ".join(each) for each in words])
+        table = table.replace({"trial_type": TERMS, "match": TERMS})
+    return table.assign(tokens=[" ".join(each) for each in words.reshape(len(table), -1)])
 
 
 def own_lists(task: Task, split: str, count: int, splits: Splits, people: int) -> pd.DataFrame:
@@ -72,8 +67,7 @@ def _tallies(trials: Trials) -> np.ndarray:
     if not isinstance(trials.task, ReferenceBack):
         tokens = len(trials.task.vocabulary)
         return np.array([np.bincount(each, minlength=tokens) for each in trials.tokens])
-    table = as_list(trials)
-    table = with_transitions(table.assign(follows=table["trial"] > 1))
+    table = conditions_of(trials)
     kinds = Sums.of(table, np.zeros(len(table)), table["block"] - 1, len(trials.tokens)).n
     return np.hstack([kinds, kinds @ IN_CELL])
 

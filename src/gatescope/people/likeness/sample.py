@@ -1,27 +1,29 @@
 """How well a network's margins predict the times and errors of people left out of the fit."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.models import Subject
-from gatescope.people import estimates, link
-from gatescope.people.contrasts import ADJUSTED, MAIN_COSTS
-from gatescope.people.exclusions import RATES_ONLY
-from gatescope.people.histories import TOGETHER, baselines, histories
-from gatescope.people.history_variance import SITTING, HistoryVariance, Score
-from gatescope.people.margins import margins
-from gatescope.people.seen import seen_in
+from gatescope.people.costs import estimates
+from gatescope.people.costs.contrasts import ADJUSTED, MAIN_COSTS, cells_of
+from gatescope.people.costs.trials import RATED
+from gatescope.people.likeness import link
+from gatescope.people.likeness.history_variance import SITTING, HistoryVariance, Score
+from gatescope.people.likeness.margins import margins
+from gatescope.people.likeness.seen import Seen, seen_in
 from gatescope.people.words import listed
 from gatescope.statistics import Estimate
 from gatescope.statistics.jackknife import jackknifed
 
 ADDED = "_added"
+TOGETHER = "all three"
 _NOUNS = {"rt": "reaction times", "errors": "errors"}
+Key = TypeVar("Key", bound=Hashable)
 
 
 class Fit(NamedTuple):
@@ -35,11 +37,11 @@ class Fit(NamedTuple):
 
 
 class Sample:
-    """The trials of `scoring.judged` that have a whole history, and each measure's variance."""
+    """The trials of `read_people` that have a whole history, and each measure's variance."""
 
     def __init__(self, trials: pd.DataFrame, history: int) -> None:
         self.seen = seen = seen_in(trials)
-        rated = seen.trials["reason"].isin(["", *RATES_ONLY]).to_numpy()
+        rated = seen.trials["reason"].isin(RATED).to_numpy()
         self.rows = np.flatnonzero(rated & seen.filled & (seen.place >= history - 1))
         if not len(self.rows):
             raise GatescopeError(
@@ -48,13 +50,13 @@ class Sample:
                 "for each register. `behaviour` tells what is left out, and why"
             )
         self.trials = seen.trials.iloc[self.rows].assign(
-            history=histories(seen, self.rows, history)
+            history=_histories(seen, self.rows, history)
         )
         self.variances = self._variances()
         people = trials["participant"]
         if len(absent := people[~people.isin(self.trials["participant"])]):
             warn(f"no trial of {listed(absent)} can be scored, so they are left out")
-        cells = baselines(seen, self.rows)
+        cells = _baselines(seen, self.rows)
         self.baseline_cells, self._plain = cells[TOGETHER], {}
         self.baselines: dict[str, dict[str, Score]] = {name: {} for name in cells}
         for measure, variance in self.variances.items():
@@ -71,7 +73,7 @@ class Sample:
         return np.log(self.trials["rt"].where(self.trials["reason"] == "").to_numpy(dtype=float))
 
     def ceilings(self) -> dict[str, float]:
-        """What a model adds can reach what the baselines leave."""
+        """Each measure's noise ceiling. What a model adds can reach what the baselines leave."""
         found = {measure: each.ceiling() for measure, each in self.variances.items()}
         together = self.baselines[TOGETHER]
         return found | {m + ADDED: max(found[m] - together[m].value, 0) for m in found}
@@ -103,6 +105,36 @@ class Sample:
         return {measure: each for measure, each in found.items() if not each.lack}
 
 
+def _histories(seen: Seen, rows: np.ndarray, length: int) -> np.ndarray:
+    """Each row's history, such as `C= R! > R different`: oldest first, and its own last.
+
+    R is a reference trial and C a comparison. An earlier one showed the same symbol (=) or
+    another (!), and `'` marks one that was about another register.
+    """
+    kind = np.where(seen.is_reference, "R", "C").astype(object)
+    text = "> " + kind[rows] + " " + seen.trials["match"].to_numpy(dtype=object)[rows]
+    for before in (rows - back for back in range(1, length)):
+        symbol = np.where(seen.symbol[before] == seen.symbol[rows], "= ", "! ").astype(object)
+        register = np.where(seen.register[before] == seen.register[rows], "", "'").astype(object)
+        text = kind[before] + register + symbol + text
+    return text
+
+
+def _baselines(seen: Seen, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """What predicts people with no network: for each, trials by its cells, 1 in their own."""
+    trials = seen.trials.iloc[rows]
+    repeats = pd.factorize(trials["response_transition"])[0]
+    for each in seen.symbol, seen.register:
+        repeats = 2 * repeats + (each[rows] == each[rows - 1])
+    cells = {
+        "right answer": seen.is_same[rows],
+        "eight cells": cells_of(trials),
+        "repetitions": repeats,
+    }
+    found = {name: pd.get_dummies(each).to_numpy(dtype=float) for name, each in cells.items()}
+    return found | {TOGETHER: np.hstack(list(found.values()))}
+
+
 def over_seeds(scores: Sequence[Score], comparisons: int = 1) -> Estimate:
     """The seeds' mean score, with an interval over seeds, people and any list that they share."""
     values, by_person, by_part = map(np.array, zip(*(each[:3] for each in scores), strict=True))
@@ -115,3 +147,10 @@ def over_seeds(scores: Sequence[Score], comparisons: int = 1) -> Estimate:
 def is_like(widened_low: Any) -> Any:
     """Whether an interval, widened for the number of models tried, is above 0 and its rounding."""
     return widened_low > 1e-9
+
+
+def best(added: Mapping[Key, Sequence[Score]], tried: int) -> Key | None:
+    """Whose seeds add most to the baselines, or None if none surely does, of so many tried."""
+    found = {key: over_seeds(each, tried) for key, each in added.items()}
+    alike = [key for key in found if is_like(found[key].low)]
+    return max(alike, key=lambda key: found[key].value, default=None)

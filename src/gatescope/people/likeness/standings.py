@@ -1,41 +1,29 @@
 """The tables of likeness: every model and baseline, side by side."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gatescope.models import Subject
-from gatescope.people import controls as control
-from gatescope.people.contrasts import MAIN_COSTS
-from gatescope.people.history_variance import Score
-from gatescope.people.hssm import for_hssm
-from gatescope.people.likeness import ADDED, Fit, Sample, is_like, over_seeds
+from gatescope.people.costs.contrasts import MAIN_COSTS
+from gatescope.people.likeness import controls as control
+from gatescope.people.likeness.candidates import BASELINE, MODEL, Candidate, baseline_label
+from gatescope.people.likeness.history_variance import Score
+from gatescope.people.likeness.sample import ADDED, Fit, Sample, best, over_seeds
+from gatescope.people.saving import for_hssm
 from gatescope.statistics import Estimate
 from gatescope.statistics.seeds import seed_mean
 from gatescope.waiting import Steps
 
-MODEL, UNTRAINED, BASELINE = "model", "untrained", "baseline"
 _TABLE = "model", "measure", "value", "low", "high", "ceiling", "per_trial", "kind", "widened_low"
-
-
-class Candidate(NamedTuple):
-    """One network, or a setting's seeds at one epoch. Each is opened when its turn comes."""
-
-    label: str
-    networks: Mapping[int | None, Callable[[], Subject]]
-    kind: str = MODEL
-    setting: str = ""
-    epoch: float | None = None
-    is_last: bool = True
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Likeness:
-    """`table` has a row per model and measure. `best` is by `best_at` the first."""
+    """`table` has a row per model and measure. `verdicts` name each measure's `best` in words."""
 
     table: pd.DataFrame
     models: pd.DataFrame
@@ -45,6 +33,7 @@ class Likeness:
     controls: pd.DataFrame
     hssm: pd.DataFrame
     best: str | None
+    verdicts: dict[str, str]
     people: int
     trials: int
 
@@ -58,6 +47,7 @@ Fits = Mapping[str, Mapping[int | None, Fit]]
 def standings(
     sample: Sample, candidates: Sequence[Candidate], window: int | None, controls: bool
 ) -> Likeness:
+    """Fits each candidate's networks to the people, and makes the tables."""
     fits: dict[str, dict[int | None, Fit]] = {each.label: {} for each in candidates}
     turns = [(each, seed) for each in candidates for seed in each.networks]
     for candidate, seed in Steps(turns, "Setting models against people"):
@@ -68,31 +58,35 @@ def standings(
         if each.is_last
     }
     table = pd.DataFrame(_table(sample, candidates, fits), columns=_TABLE)
+    models = pd.DataFrame(_described(each, fits[each.label]) for each in candidates)
+    trained, winners = models["model"][models["kind"] == MODEL], {}
+    for measure in sample.variances:
+        added = {label: _scores(fits[label], measure + ADDED) for label in trained}
+        winners[measure] = best(added, len(candidates))
     return Likeness(
         table,
-        pd.DataFrame(_described(each, fits[each.label]) for each in candidates).astype(
-            {"epoch": float, "window": "Int64"}
-        ),
+        models.astype({"epoch": float, "window": "Int64"}),
         _seeds(fits),
         pd.DataFrame(_costs(fits), columns=["model", "cost", *Estimate._fields]),
         pd.concat(_histories(sample, fits), ignore_index=True),
         control.controls(sample, last) if controls else pd.DataFrame(columns=control.COLUMNS),
         _hssm(sample, last),
-        best_at(table, next(iter(sample.variances))),
+        next(iter(winners.values())),
+        {m: _verdict(table[table["measure"] == m], label) for m, label in winners.items()},
         sample.trials["participant"].nunique(),
         len(sample.trials),
     )
 
 
-def best_at(table: pd.DataFrame, measure: str) -> str | None:
-    """The trained model that adds most to the baselines, or None if none surely adds anything."""
-    rows = table[(table["measure"] == measure + ADDED) & (table["kind"] == MODEL)]
-    alike = rows[is_like(rows["widened_low"])]
-    return alike["model"][alike["value"].idxmax()] if len(alike) else None
-
-
-def baseline_label(name: str) -> str:
-    return f"{BASELINE}: {name}"
+def _verdict(rows: pd.DataFrame, winner: str | None) -> str:
+    if winner is None:
+        return "No model surely adds to the baselines, allowing for the number tried."
+    others = rows["value"][rows["kind"] != MODEL]
+    higher = (others > rows["value"][rows["model"] == winner].item()).sum()
+    return (
+        f"The best model is {winner}: it adds most to the baselines. Of the {len(others)} "
+        f"baselines and untrained networks, {higher} score higher alone."
+    )
 
 
 def _scores(fits: Mapping[int | None, Fit], measure: str) -> list[Score]:
@@ -133,7 +127,7 @@ def _seeds(fits: Fits) -> pd.DataFrame:
 
 
 def _costs(fits: Fits) -> Iterator[tuple]:
-    """The interval is over people's sequences, and over seeds where there are several."""
+    """Each model's costs, with an interval over people's sequences and over any seeds."""
     for label, seeds in fits.items():
         by_cost = np.stack([fit.costs for fit in seeds.values()], axis=1)
         for cost, rows in zip(MAIN_COSTS, by_cost, strict=True):
@@ -159,7 +153,7 @@ def _histories(sample: Sample, fits: Fits) -> Iterator[pd.DataFrame]:
 
 
 def _hssm(sample: Sample, margins: control.Margins) -> pd.DataFrame:
-    """The names must do in a formula."""
+    """The trials for HSSM, with each model's margin under a name that does in a formula."""
     columns: dict[str, np.ndarray] = {}
     for label, seeds in margins.items():
         name = "margin_" + re.sub(r"[^a-z0-9]+", "_", label.lower()).strip("_")

@@ -1,14 +1,13 @@
 """Would likeness find the right model? It is tried on people whose source is known."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from gatescope.people import diffusion
-from gatescope.people.history_variance import SITTING, Score
-from gatescope.people.likeness import Sample, is_like, over_seeds
+from gatescope.people.likeness import diffusion
+from gatescope.people.likeness.history_variance import SITTING
+from gatescope.people.likeness.sample import Sample, best
 from gatescope.waiting import Steps
 
 NOISE, NOISE_SETS = "noise", 20
@@ -17,7 +16,6 @@ COLUMNS = "source", "seed", "outcome", "best_model", "best_network", "best_seed"
 _DISTANCE, _DRIFT, _GAIN, _OTHER_SECONDS = 1.5, 1.5, 0.5, 0.3
 
 Margins = Mapping[str, Mapping[int | None, np.ndarray]]
-Key = TypeVar("Key", bound=Hashable)
 
 
 def controls(sample: Sample, margins: Margins) -> pd.DataFrame:
@@ -45,7 +43,7 @@ def controls(sample: Sample, margins: Margins) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS).astype({"seed": "Int64", "best_seed": "Int64"})
 
 
-def _outcome(picked: Any, source: Any) -> str:
+def _outcome(picked: object, source: object) -> str:
     return "none" if picked is None else "right" if picked == source else "wrong"
 
 
@@ -81,10 +79,4 @@ def _picked(
         for seed, margin in seeds.items()
     }
     models = {label: [networks[label, seed][0] for seed in margins[label]] for label in margins}
-    return _best(models), _best(networks)
-
-
-def _best(scores: Mapping[Key, Sequence[Score]]) -> Key | None:
-    found = {key: over_seeds(each, len(scores)) for key, each in scores.items()}
-    alike = [key for key in found if is_like(found[key].low)]
-    return max(alike, key=lambda key: found[key].value, default=None)
+    return best(models, len(models)), best(networks, len(networks))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gatescope.people.contrasts import KINDS, Design, kinds_of
+from gatescope.people.costs.contrasts import KINDS, Design, kinds_of
 
 _DIGITS = 10  # beyond these, an effect is the rounding of the fit
 

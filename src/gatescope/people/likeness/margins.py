@@ -1,16 +1,16 @@
 """A model's decision margin on the very trials that people saw."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple, cast
 
 import numpy as np
 
 from gatescope.analysis.scores import read
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, warn
 from gatescope.models import Subject
-from gatescope.people.seen import Seen
-from gatescope.people.trial_lists import check_reference_back
-from gatescope.people.words import folded
+from gatescope.people.costs.trial_lists import as_reference_back
+from gatescope.people.likeness.seen import Seen
+from gatescope.people.words import folded, listed
 from gatescope.tasks import ReferenceBack, Task, Trials, machine
 from gatescope.waiting import Steps
 
@@ -19,24 +19,18 @@ _TOKENS_AT_ONCE = 400_000
 _ROLES = "register", "symbol"
 
 
-class Margins(NamedTuple):
-    """`in_view` counts a window's trials. It is None if the model was given whole blocks."""
-
-    values: np.ndarray
-    in_view: int | None
-
-
-def margins(model: Subject, seen: Seen, rows: np.ndarray, window: int | None = None) -> Margins:
-    """For these of the rows whose registers are filled, in rising order.
+def margins(
+    model: Subject, seen: Seen, rows: np.ndarray, window: int | None = None
+) -> tuple[np.ndarray, int | None]:
+    """The margins on these rows, in rising order, and the trials in view if not whole blocks.
 
     Each sequence opens with the last reference trial of each register, so that is always in view.
     """
-    check_can_see(model.task, seen)
     first = np.flatnonzero(seen.filled)
     first = first[np.searchsorted(seen.stretch[first], seen.stretch[rows])]
     longest = int((rows - first).max()) + 1
     model, whole = _sized(model, longest, window)
-    task = cast(ReferenceBack, model.task)
+    task = as_reference_back(model.task)
     size = task.length - task.registers
     # A block that is too long to give whole is given in overlapping halves.
     hop = max(size // 2, 1) if whole else 1
@@ -51,12 +45,27 @@ def margins(model: Subject, seen: Seen, rows: np.ndarray, window: int | None = N
         if (trials.answer != _answers(task, seen.is_same[rows[inside]])).any():
             raise GatescopeError("the model's task has other right answers than reference-back")
         values.append(read(model, trials).margin(trials.answer))
-    return Margins(np.concatenate(values).astype(float), None if whole else size)
+    return np.concatenate(values).astype(float), None if whole else size
 
 
-def check_can_see(task: Task, seen: Seen) -> None:
-    check_reference_back(task, "likeness is")
-    task = cast(ReferenceBack, task)
+def check_tasks(tasks: Mapping[str, Sequence[Task]], seen: Seen) -> None:
+    """Stops unless the tasks of each model, by its label, can hold what people saw."""
+    for label, own in tasks.items():
+        try:
+            for task in own:
+                _check_can_see(task, seen)
+        except GatescopeError as error:
+            raise GatescopeError(f"{label}: {error}") from None
+    shown = [name for name in tasks for each in tasks[name] if not each.describe()["hide_answers"]]
+    if shown:
+        warn(
+            f"{listed(shown)} will read earlier trials' right answers as tokens, as in training. "
+            "People never see those: for a model that does not, train with --set hide_answers=true"
+        )
+
+
+def _check_can_see(task: Task, seen: Seen) -> None:
+    task = as_reference_back(task)
     if list(task.fields) != list(ReferenceBack().fields):
         raise GatescopeError("the model's trials have other tokens than reference-back's")
     renamed = [role for role in _ROLES if _own_numbers(task, seen, role) is None]
@@ -76,8 +85,11 @@ def check_can_see(task: Task, seen: Seen) -> None:
 
 
 def _sized(model: Subject, longest: int, window: int | None) -> tuple[Subject, bool]:
-    """Attention keeps to the length that it was trained on, and so does what can't take more."""
-    task = cast(ReferenceBack, model.task)
+    """The model, made to take enough trials, and whether those are whole blocks.
+
+    Attention keeps to the length that it was trained on, and so does what can't take more.
+    """
+    task = as_reference_back(model.task)
     unopened = task.registers - (task.length - task.trials)  # a hidden opening is shown here
 
     def taking(trials: int) -> Subject:
@@ -96,7 +108,7 @@ def _answers(task: Task, is_same: np.ndarray) -> np.ndarray:
 
 
 def _own_numbers(task: Task, seen: Seen, role: str) -> np.ndarray | None:
-    """Where the file has the model's own words, as one from `trial-list` does, they are kept."""
+    """The places of the file's labels among the model's words, if they all are such words."""
     numbers = {folded(word): number for number, word in enumerate(task.fields[role])}
     found = seen.trials[role].map(numbers)
     return None if found.isna().any() else found.to_numpy(dtype=int)
@@ -113,7 +125,7 @@ def _words(task: Task, seen: Seen) -> np.ndarray:
 def _tokens(
     task: ReferenceBack, seen: Seen, words: np.ndarray, starts: np.ndarray, size: int
 ) -> np.ndarray:
-    """Past its stretch's end, where nothing is read, a sequence repeats the last trial."""
+    """A sequence from each of the `starts`. Past its stretch's end it repeats the last trial."""
     instructions, registers, symbols, shown = (task.ids(each) for each in task.fields.values())
     last = np.searchsorted(seen.stretch, seen.stretch[starts], side="right") - 1
     stored, opening = seen.stored[starts], np.full((len(starts), task.registers), -1)

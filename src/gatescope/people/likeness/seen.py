@@ -43,19 +43,15 @@ class Seen:
         """How many trials of its stretch came before."""
         return np.arange(len(self.stretch)) - np.searchsorted(self.stretch, self.stretch)
 
-    def sequence_numbers(self) -> np.ndarray:
-        """Stretches that showed the same trials have the same number."""
-        shown = pd.Series(zip(self.is_reference, self.register, self.symbol, strict=True))
-        sequences = shown.groupby(self.stretch).agg(tuple)
-        return pd.factorize(sequences)[0][sequences.index.get_indexer(self.stretch)]
-
     def where(self, row: int) -> str:
         return f"{self.trials['file'].iloc[row]}, line {self.trials['line'].iloc[row]}"
 
 
 def seen_in(trials: pd.DataFrame) -> Seen:
-    """`trials` are those of `scoring.judged`."""
-    _check_symbols(trials)
+    """Plays the trials of `read_people` through the task, and checks their right answers."""
+    has_some = (trials["symbol"] != "").groupby(trials["file"]).any()
+    for file in has_some.index[~has_some][:1]:
+        raise GatescopeError(f"{file} needs its column of symbols: give --column symbol=NAME")
     named = (trials["register"] != "").groupby(trials["first"].cumsum()).transform("any")
     known = (trials["trial_type"] != "") & (trials["symbol"] != "")
     known &= (trials["register"] != "") | ~named
@@ -71,9 +67,8 @@ def seen_in(trials: pd.DataFrame) -> Seen:
     symbol, register = (_as_met(trials[name], stretch) for name in ("symbol", "register"))
     if (registers := register.max(initial=0) + 1) > MOST_REGISTERS:
         raise GatescopeError(f"a block has {registers:,} registers: check --column register=NAME")
-    instruction = np.where(trials["trial_type"] == "reference", "store", "ignore")
     task = ReferenceBack(registers=int(registers))
-    stored, is_same = _played(task, stretch, instruction, register, symbol)
+    stored, is_same = _played(task, stretch, trials["instruction"].to_numpy(), register, symbol)
     found = Seen(trials, stretch, symbol, register, stored, is_same)
     _check_answers(found)
     return found
@@ -101,17 +96,8 @@ def _as_met(labels: pd.Series, stretch: np.ndarray) -> np.ndarray:
     return (number - number.groupby(stretch).transform("min")).to_numpy()
 
 
-def _check_symbols(trials: pd.DataFrame) -> None:
-    has_some = (trials["symbol"] != "").groupby(trials["file"]).any()
-    for file in has_some.index[~has_some][:1]:
-        raise GatescopeError(
-            f"{file} has no column for the symbol that each trial showed, or several that could "
-            "be it: name one with --column symbol=NAME"
-        )
-
-
 def _check_answers(seen: Seen) -> None:
-    """Otherwise the model would be given another task than the person had."""
+    """Stops where the file's right answer is not the task's: a model would get another task."""
     match = seen.trials["match"].to_numpy()
     checked = seen.filled & (match != "") & ~seen.trials["excluded"].to_numpy(dtype=bool)
     wrong = np.flatnonzero(checked & ((match == "same") != seen.is_same))

@@ -3,13 +3,23 @@
 Each is an array whose last two axes are a design's rows, and value, low, high and n.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
-from gatescope.people.contrasts import IN_MAIN_CELL, MAIN_CELLS, MAIN_COSTS, Design, kinds_of
-from gatescope.people.regression import Regression, Sums, regression
+from gatescope.people.costs.contrasts import (
+    FACTORS,
+    IN_MAIN_CELL,
+    MAIN_CELLS,
+    MAIN_COSTS,
+    Design,
+    kinds_of,
+)
+from gatescope.people.costs.regression import Regression, Sums, regression
 from gatescope.people.shared_lists import is_shared
 from gatescope.statistics import Estimate
 from gatescope.statistics.bootstrap import TAIL, limits, totals
@@ -114,13 +124,13 @@ def over_sequences(sums: Sums, design: Design, rates: bool = False) -> np.ndarra
 
 
 def _limits(drawn: np.ndarray, sequences: int) -> np.ndarray:
-    """A resample that lacks a cell has no value; with many such, there is no interval."""
+    """The interval of the resamples that have a value, or none if many lack a cell."""
     lacking = np.isnan(drawn)
     return limits(drawn[~lacking], sequences) if lacking.mean() <= TAIL else np.full(2, np.nan)
 
 
 def _at_least_binomial(rates: np.ndarray, sums: Sums, design: Design) -> np.ndarray:
-    """People or sequences that all agree would give no width. The trials' own is the least."""
+    """Widens intervals to the trials' own, since groups that all agree would give no width."""
     least = of_rates(sums.pooled(), design)[0]
     value, low, high, n = rates.T
     low = np.minimum(low, value - (least[:, 0] - least[:, 1]))
@@ -129,7 +139,7 @@ def _at_least_binomial(rates: np.ndarray, sums: Sums, design: Design) -> np.ndar
 
 
 def _possible(rates: np.ndarray, design: Design) -> np.ndarray:
-    """A cell's rate lies between 0 and 1, and a cost between what such cells allow."""
+    """Clips a cell's rate to 0 and 1, and a cost to what such cells allow."""
     least, most = design.weights.clip(max=0).sum(1), design.weights.clip(min=0).sum(1)
     rates[..., :3] = rates[..., :3].clip(least[:, None], most[:, None])
     return rates
@@ -140,21 +150,28 @@ def _estimates(value: np.ndarray, low: np.ndarray, high: np.ndarray, n: np.ndarr
     return np.stack([value, *limits, np.where(np.isnan(value), 0, n)], axis=-1)
 
 
-def cost_table(measures: dict[str, np.ndarray], costs: list[str]) -> pd.DataFrame:
-    """Indexed by measure and cost. The `costs` are the first rows of each measure."""
-    rows = {(m, c): found[row] for m, found in measures.items() for row, c in enumerate(costs)}
-    return _table(rows, ["measure", "cost"])
+def as_table(estimates: ArrayLike, **levels: Sequence[str]) -> pd.DataFrame:
+    """A row for each estimate. The `levels` name the axes before the last."""
+    index = pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
+    return pd.DataFrame(np.reshape(estimates, (-1, 4)), index, Estimate._fields).astype({"n": int})
 
 
-def cell_table(unadjusted: dict[str, np.ndarray]) -> pd.DataFrame:
-    rows = {
-        (measure, *cell): row
-        for measure, found in unadjusted.items()
-        for cell, row in zip(MAIN_CELLS, found[len(MAIN_COSTS) :], strict=True)
-    }
-    return _table(rows, ["measure", "trial_type", "transition", "match"])
+@dataclass(frozen=True, eq=False, repr=False)
+class CostTables:
+    """`costs` are adjusted for each other, and `unadjusted` are from the `cells`' means alone."""
+
+    costs: pd.DataFrame
+    unadjusted: pd.DataFrame
+    cells: pd.DataFrame
 
 
-def _table(rows: dict, names: list[str]) -> pd.DataFrame:
-    index = pd.MultiIndex.from_tuples(list(rows), names=names)
-    return pd.DataFrame(list(rows.values()), index, Estimate._fields).astype({"n": int})
+def cost_tables(
+    measures: list[str], adjusted: ArrayLike, unadjusted: ArrayLike, costs: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The fields of `CostTables`, from each measure's estimates under the two designs."""
+    contrasts, cells = np.split(np.array(unadjusted), [len(MAIN_COSTS)], axis=1)
+    return (
+        as_table(np.array(adjusted)[:, : len(costs)], measure=measures, cost=costs),
+        as_table(contrasts, measure=measures, cost=MAIN_COSTS),
+        as_table(cells, measure=measures, **FACTORS),
+    )

@@ -3,14 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from gatescope.people.contrasts import MAIN_COSTS, MAIN_WEIGHTS
+from gatescope.people.costs.contrasts import MAIN_COSTS, MAIN_WEIGHTS
 
 SOURCE = (
-    "Trutti et al. 2025, Investigating working memory updating processes of the human subcortex "
-    "using 7T MRI, eLife 97874"
+    "cell means of 35 people with one register, from Trutti et al. 2025, Investigating working "
+    "memory updating processes of the human subcortex using 7T MRI, eLife 97874"
 )
-SHORT_SOURCE = "Trutti et al. 2025"
-PEOPLE = 35
 # Cell means with one register, in the order of `MAIN_CELLS`.
 MILLISECONDS = 751, 957, 807, 1012, 776, 861, 760, 896
 PERCENT_CORRECT = 97.205, 95.298, 94.560, 91.001, 93.085, 93.693, 96.196, 96.357
@@ -19,7 +17,7 @@ SECOND_SOURCE = (
     "Niek Stevenson and colleagues, data/data_RB.RData in "
     "github.com/niekstevenson/JointModelPMWG, commit e9d717f"
 )
-SECOND, OWN = "Stevenson et al.", "your people"
+FIRST, SECOND, OWN = "Trutti et al. 2025", "Stevenson et al.", "your people"
 # What `behaviour` gives for that file: each cost, its 95% interval, and the people who have it.
 _SECOND_COSTS = {
     ("rt", "opening"): (36.53, 23.04, 50.03, 125),
@@ -34,12 +32,12 @@ _SECOND_COSTS = {
 
 
 def samples(own: pd.DataFrame | None = None) -> pd.DataFrame:
-    """By sample, measure and cost. `own` is the `costs` of a lab's people."""
-    first = human_costs().unstack().to_frame("value").assign(low=np.nan, high=np.nan, n=PEOPLE)
+    """The costs by sample, measure and cost. `own` is the `costs` of a lab's people."""
+    first = human_costs().unstack().to_frame("value").assign(low=np.nan, high=np.nan, n=35)
     second = pd.DataFrame(
         _SECOND_COSTS.values(), pd.MultiIndex.from_tuples(_SECOND_COSTS), first.columns
     )
-    tables = {SHORT_SOURCE: first, SECOND: second} | ({} if own is None else {OWN: own})
+    tables = {FIRST: first, SECOND: second} | ({} if own is None else {OWN: own})
     return pd.concat(tables).rename_axis(["sample", "measure", "cost"])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, vstack
 
-from gatescope.people import link
+from gatescope.people.likeness import link
 from gatescope.people.shared_lists import is_shared
 
 FEWEST_PEOPLE = 3

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gatescope.people import diffusion
+from gatescope.people.likeness import diffusion
 
 FOLDS = 5
 # The strength of the evidence on a typical trial, and what one deviation of the margin adds to it.

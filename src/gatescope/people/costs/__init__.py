@@ -1,0 +1,1 @@
+"""The costs of gating in reference-back, in people's trials and in a model's answers."""
