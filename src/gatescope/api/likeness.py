@@ -1,6 +1,5 @@
 """Models against people, trial by trial."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -64,9 +63,8 @@ def likeness(
         check_count("window", window, 1, MOST_TRIALS)
     given = _sources(models, task, model, device)
     points = [] if epochs is None else _epochs(epochs, given)
-    files = sum(isinstance(each, Path) for each in given.values())
-    if files > (out is not None):
-        raise GatescopeError("a study is run in the folder `study` of --out: give --out, and one")
+    if sum(isinstance(each, Path) for each in given.values()) > (out is not None):
+        raise GatescopeError("a study is run within --out: give --out, and only one study file")
     _, trials = read_people(people, options, saving.paths(saving.OF_LIKENESS, out))
     sample = Sample(trials, history)
     if controls and "rt" not in sample.variances:
@@ -75,9 +73,8 @@ def likeness(
 
     def trained(source: Source) -> Subject | Runs:
         if isinstance(source, Path):
-            source = study(
-                source, Path(out or "", "study"), workers=workers, device=device or "cpu"
-            )
+            folder = Path(out or "", "study")
+            source = study(source, folder, workers=workers, device=device or "cpu")
         if isinstance(source, Results):
             return Runs(source.tables["runs"], lambda *at: load(source.model(*at), device=device))
         return source
@@ -105,25 +102,31 @@ def _sources(models: Any, task: GivenTask, own: OwnModel, device: str | None) ->
     """The models, opened, by label: a mapping's key, a name as written, or a network's kind."""
     if isinstance(models, str | Module) or not isinstance(models, Iterable):
         models = [models]
-    named = []
-    for each in models.values() if isinstance(models, Mapping) else models:
-        source = open_source(each, task, own) if isinstance(each, str | PathLike) else each
-        if isinstance(source, Subject | Module):
-            source = load(source, device=device)
-        elif not isinstance(source, Results | Path):
-            raise GatescopeError(f"expected a model, a folder or a study file, not {each!r:.60}")
-        kind = source.architecture.kind if isinstance(source, Subject) else source.name
-        named.append((str(each) if isinstance(each, str | PathLike) else kind, source))
-    if not named:
+    given = list(models.values() if isinstance(models, Mapping) else models)
+    if not given:
         raise GatescopeError("there is no model to set against the people: give at least one")
-    if (task or own) and all(isinstance(source, Path) for _, source in named):
-        raise GatescopeError("a study file names its own models and task: leave those flags out")
-    if isinstance(models, Mapping):
-        named = [(str(label), source) for label, (_, source) in zip(models, named, strict=True)]
-    counts, found = Counter(label for label, _ in named), dict[str, Source]()
-    for index, (label, source) in enumerate(named, 1):
-        found[label if counts[label] == 1 else f"{label} ({index})"] = source
-    return found
+    names = [str(each).lower() for each in given if isinstance(each, str | PathLike)]
+    if (task or own) and all(name.endswith(".toml") for name in names):
+        raise GatescopeError("a study or an open model has its own task: leave those flags out")
+    opened = [_opened(each, task, own, device) for each in given]
+    labels = list(map(str, models) if isinstance(models, Mapping) else map(_label, given, opened))
+    return {
+        label if labels.count(label) == 1 else f"{label} ({index})": source
+        for index, (label, source) in enumerate(zip(labels, opened, strict=True), 1)
+    }
+
+
+def _opened(model: Any, task: TaskGiven, own: OwnModel, device: str | None) -> Source:
+    if not isinstance(model, str | PathLike | Subject | Module | Results):
+        raise GatescopeError(f"expected a model, a folder or a study file, not {model!r:.60}")
+    found: Any = open_source(model, task, own) if isinstance(model, str | PathLike) else model
+    return found if isinstance(found, Results | Path) else load(found, device=device)
+
+
+def _label(given: object, source: Source) -> str:
+    if isinstance(given, str | PathLike):
+        return str(given)
+    return source.architecture.kind if isinstance(source, Subject) else source.name
 
 
 def _epochs(epochs: float | Iterable[float], given: Mapping[str, Source]) -> list[float]:

@@ -1,7 +1,7 @@
 """Whose trial a row is, in which session and block, and what it showed."""
 
 import re
-from collections.abc import Container
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -92,7 +92,7 @@ def _stepping(trials: Sheet) -> list[int]:
     return found
 
 
-def check_unlabelled(sheets: list[tuple[str, Container[str]]], options: Options) -> None:
+def check_unlabelled(sheets: list[tuple[str, Mapping[str, int]]], options: Options) -> None:
     """Says what is assumed of sheets, given as names and roles, that lack a person or a block."""
     for role in (role for role in _WITHOUT if role not in _stated(options)):
         sources = [source for source, roles in sheets if role not in roles]
