@@ -19,10 +19,9 @@ _LAYER0, _BOTH = ("L0",), ("embed", "L0")
 
 def alternatives(model: Subject, trials: Trials) -> pd.DataFrame:
     lab = Experiments(model, trials, Reading())
-    found: Evidence = {}
-    for experiment in _attention, _wider_key_patches, _wider_query_patch, _content, _own_tokens:
-        found |= experiment(lab)
-    return as_table(found | _errors(lab))
+    found = _attention(lab) | _wider_patches(lab) | _content(lab) | _own_tokens(lab)
+    wrong, last = lab.clean.prediction != trials.answer, trials.trial == trials.task.length - 1
+    return as_table(found | {"errors_on_last_trial": share(last[wrong], trials.sequence[wrong])})
 
 
 def _attention(lab: Experiments) -> Evidence:
@@ -49,32 +48,24 @@ def _attention(lab: Experiments) -> Evidence:
     }
 
 
-def _wider_key_patches(lab: Experiments) -> Evidence:
-    """Is the store also carried by later tokens' keys, or by values?"""
-    found = {}
-    for name in "input_gating", "role_addressing":
-        pairs = lab.marker_pairs(name)
-        paths = {
-            "all_keys": Path(_LAYER0, ("L1.k",), "all"),
-            "with_values": Path(_LAYER0, ("L1.k", "L1.v"), "stored"),
-        }
-        for label, path in paths.items():
-            effect = lab.effect(pairs, path)
-            found[f"{name}_{label}"] = effect.score(effect.flips)
-    return found
-
-
-def _wider_query_patch(lab: Experiments) -> Evidence:
-    """Does the target's register also act through its own trial's keys and values?"""
-    pairs = lab.marker_pairs("output_gating")
-    wider = lab.effect(pairs, Path(_BOTH, ("L1.q", "L1.k", "L1.v"), "target"))
-    effect = lab.effect(pairs, lab.reading.queries())
-    last = pairs.clean.trial == lab.model.task.length - 1
-    return {
-        "output_gating_whole_trial": wider.score(wider.flips),
-        "output_gating_last": effect.score(effect.flips, last),
-        "output_gating_before_last": effect.score(effect.flips, ~last),
+def _wider_patches(lab: Experiments) -> Evidence:
+    """Does an edit also act through later tokens' keys, or through values?"""
+    of_store = {
+        "all_keys": Path(_LAYER0, ("L1.k",), "all"),
+        "with_values": Path(_LAYER0, ("L1.k", "L1.v"), "stored"),
     }
+    of_target = {"whole_trial": Path(_BOTH, ("L1.q", "L1.k", "L1.v"), "target")}
+    wider = {"input_gating": of_store, "role_addressing": of_store, "output_gating": of_target}
+    found = {}
+    for name, paths in wider.items():
+        for label, path in paths.items():
+            effect = lab.effect(lab.marker_pairs(name), path)
+            found[f"{name}_{label}"] = effect.score(effect.flips)
+    effect = lab.effect(lab.marker_pairs("output_gating"), lab.reading.queries())
+    last = effect.pairs.clean.trial == lab.model.task.length - 1
+    found["output_gating_last"] = effect.score(effect.flips, last)
+    found["output_gating_before_last"] = effect.score(effect.flips, ~last)
+    return found
 
 
 def _content(lab: Experiments) -> Evidence:
@@ -107,10 +98,3 @@ def _own_tokens(lab: Experiments) -> Evidence:
         effect = lab.effect(pairs, replace(queries, senders=senders))
         found[f"symbol_flips_{label}"] = effect.score(effect.flips)
     return found
-
-
-def _errors(lab: Experiments) -> Evidence:
-    trials = lab.trials
-    wrong = lab.clean.prediction != trials.answer
-    last = trials.trial == trials.task.length - 1
-    return {"errors_on_last_trial": share(last[wrong], trials.sequence[wrong])}

@@ -1,7 +1,7 @@
 """The paper's experiments on one model: every number that a claim about one model rests on."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import cast
 
 import numpy as np
@@ -65,7 +65,7 @@ class Effect:
         return self.after.on(new) > np.maximum(self.before.on(new), self.after.on(old))
 
     def score(self, successes: np.ndarray, kept: np.ndarray | slice = slice(None)) -> Estimate:
-        """Of an edit that flips the answer: each direction counts equally, as in any marker."""
+        """The share of successes, with each direction of flip counting equally, as in a marker."""
         wanted, sequence = self.pairs.corrupt.answer, self.pairs.clean.sequence
         return balanced_share(successes[kept], wanted[kept], sequence[kept])
 
@@ -81,7 +81,7 @@ class Experiments:
 
     def __init__(self, model: Subject, trials: Trials, reading: Reading) -> None:
         self.model, self.reading, self.trials = model, reading, reading.targets(trials)
-        self.pairs = cache(reading.pairs)
+        self.pairs = cache(partial(Trials.edit, rewrite=reading.rewrite))
         self.layer0 = slice(len(model.heads()) // 2)
         self.layer1 = slice(len(model.heads()) // 2, None)
         self.clean = run_jobs(model, [Job(self.trials)], attention=True)[0]
@@ -98,7 +98,7 @@ class Experiments:
         return Effect(pairs, clean, patched, before, after)
 
     def marker_pairs(self, name: str) -> Pairs:
-        return self.pairs(self.trials, *self.model.task.markers()[name].edits).flipping()
+        return self.pairs(self.trials, self.model.task.markers()[name].edits).flipping()
 
     def without_opening(self, trials: Trials) -> np.ndarray:
         return past_opening(trials) | (self.reading.opening == "always")
@@ -107,7 +107,7 @@ class Experiments:
         """Fig. 3's rows e and f, where e goes from `same` to `diff`."""
         moved = self.pairs(self.trials, TO_OTHER_REGISTER).flipping()
         moved = moved.select(moved.clean.answer == self.model.task.ids(["same"]))
-        return moved, self.pairs(moved.clean, TO_OTHER_REGISTER, NEW_CONTENT)
+        return moved, self.pairs(moved.clean, (TO_OTHER_REGISTER, NEW_CONTENT))
 
 
 @keeping_runs()
@@ -115,8 +115,7 @@ def evidence(model: Subject, trials: Trials, reading: Reading) -> pd.DataFrame:
     """A row per measure. Those ending in `_with_embed` add `embed` to the senders."""
     lab = Experiments(model, trials, reading)
     found = {"accuracy": share(lab.clean.prediction == lab.trials.answer, lab.trials.sequence)}
-    for experiment in _attention, _key_patches, _query_patch, _earlier_edit:
-        found |= experiment(lab)
+    found |= _attention(lab) | _key_patches(lab) | _query_patch(lab) | _earlier_edit(lab)
     found |= _new_content(lab) | _target_edits(lab)
     if reading == Reading():
         lab.reading = replace(reading, senders=("embed", "L0"))

@@ -6,14 +6,15 @@ import numpy as np
 
 from gatescope.models import Subject
 from gatescope.patching import Path
-from gatescope.tasks import Edit, Pairs, Trials
+from gatescope.tasks import Trials
 
 
 @dataclass(frozen=True)
 class Reading:
-    """`opening` says where the opening trials count: "always", "never", or "mostly".
+    """One way to run the paper's experiments.
 
-    "mostly" leaves them out of matching-register, output-gating and earlier-edit alone.
+    `opening` says where the opening trials count: "always", "never", or "mostly", which leaves
+    them out of matching-register, output-gating and earlier-edit alone.
     """
 
     senders: tuple[str, ...] = ("L0",)
@@ -27,9 +28,6 @@ class Reading:
             trials = trials.select(trials.trial == trials.task.length - 1)
         return trials.select(past_opening(trials)) if self.opening == "never" else trials
 
-    def pairs(self, trials: Trials, *edits: Edit) -> Pairs:
-        return trials.edit(edits, rewrite=self.rewrite)
-
     def keys(self, role: str) -> Path:
         return Path(self.senders, ("L1.k",), f"{role}.symbol" if self.symbols_only else role)
 
@@ -38,7 +36,7 @@ class Reading:
 
 
 def with_mlp(model: Subject, path: Path) -> Path:
-    """The paper's model has no MLP. In one that has, "layer 0" includes it, as in the audit."""
+    """The path, sent by layer 0's MLP too if there is one, as in the audit. The paper has none."""
     joins = "L0" in path.senders and "MLP0" in model.senders()
     return replace(path, senders=(*path.senders, "MLP0")) if joins else path
 

@@ -8,7 +8,7 @@ from gatescope.analysis.scores import read
 from gatescope.models import Subject
 from gatescope.paper.evidence import Evidence
 from gatescope.paper.readings import with_mlp
-from gatescope.patching import Job, Path, run_jobs
+from gatescope.patching import Job, Path, Readout, run_jobs
 from gatescope.patching.jobs import keeping_runs
 from gatescope.patching.paths import Leg, resolve
 from gatescope.statistics import NO_ESTIMATE, Estimate, as_table, mean, point, ratios, share
@@ -25,6 +25,7 @@ _FIRST_STEPS = {
     "symbol_searched": ("L0.q", "L0.k"),
 }
 _STEP_INTO_MLPS = {"symbol_transformed": ("MLP0.in", "MLP1.in")}
+_ALL_HEARD = Path(("embed", "L0"), ("L1.q", "L1.k", "L1.v", "logits"))
 
 
 @keeping_runs()
@@ -66,21 +67,21 @@ def _first_steps(model: Subject, pairs: Pairs) -> Evidence:
     steps = _FIRST_STEPS | (_STEP_INTO_MLPS if "MLP0" in model.senders() else {})
     if not len(pairs):
         return dict.fromkeys(steps, NO_ESTIMATE)
-    patches = [Job.patching(model, pairs, Path(("embed",), each)) for each in steps.values()]
     rows, wanted, was = np.arange(len(pairs)), pairs.corrupt.answer, pairs.clean.answer
     clean, corrupt, *patched = (
         each.logits[rows, wanted].astype(float) - each.logits[rows, was]
-        for each in run_jobs(model, [Job(pairs.clean), _corrupt(model, pairs), *patches])
+        for each in _runs(model, pairs, [Path(("embed",), step) for step in steps.values()])
     )
     shares = ratios(np.array(patched) - clean, corrupt - clean).itertuples(index=False)
     return {name: Estimate(*row) for name, row in zip(steps, shares, strict=True)}
 
 
-def _corrupt(model: Subject, pairs: Pairs) -> Job:
-    """The corrupt run. In the paper's model it is cheaper to patch all that layer 1 hears."""
-    if model.unlike_plain():
-        return Job(pairs.corrupt)
-    return Job.patching(model, pairs, Path(("embed", "L0"), ("L1.q", "L1.k", "L1.v", "logits")))
+def _runs(model: Subject, pairs: Pairs, paths: list[Path]) -> list[Readout]:
+    """The clean run, the corrupt one, and the clean one with each path patched."""
+    # In the paper's model it is cheaper to patch all that layer 1 hears than to run anew.
+    corrupt = Job(pairs.corrupt) if model.unlike_plain() else Job.patching(model, pairs, _ALL_HEARD)
+    patches = [Job.patching(model, pairs, with_mlp(model, path)) for path in paths]
+    return run_jobs(model, [Job(pairs.clean), corrupt, *patches])
 
 
 def _symbol_split(model: Subject, trials: Trials) -> Estimate:
@@ -91,9 +92,9 @@ def _symbol_split(model: Subject, trials: Trials) -> Estimate:
     """
     pairs = trials.select(trials.answer == model.task.ids(["same"])).edit("stored.symbol")
     paths = [Path(("embed", "L0"), (f"{h}.k", f"{h}.v")) for h in model.heads() if h[:2] == "L1"]
-    patches = [Job.patching(model, pairs, with_mlp(model, path)) for path in paths]
-    jobs = [Job(pairs.clean), _corrupt(model, pairs), *patches]
-    clean, corrupt, *patched = (each.logit_diff.astype(float) for each in run_jobs(model, jobs))
+    clean, corrupt, *patched = (
+        each.logit_diff.astype(float) for each in _runs(model, pairs, paths)
+    )
     if not (clean - patched).sum() > (clean - corrupt).sum() / 2 > 0:
         return NO_ESTIMATE
     symbol = pairs.clean.token("target.symbol")

@@ -11,8 +11,8 @@ from gatescope.errors import GatescopeError
 from gatescope.paper import population
 from gatescope.paper.claims import BY_SHARE, CLAIMS, NEARLY_ALWAYS, Claim
 from gatescope.paper.readings import DEFAULT
-from gatescope.paper.wording import IN_DOUBT, papers
-from gatescope.statistics import Estimate, Tables
+from gatescope.paper.wording import IN_DOUBT
+from gatescope.statistics import NO_ESTIMATE, Estimate, Tables
 from gatescope.statistics.seeds import censored_median, seed_share
 
 Measures = Mapping[str, Estimate]
@@ -20,25 +20,17 @@ Measures = Mapping[str, Estimate]
 REPLICATED, NOT_REPLICATED, UNTESTABLE = "replicated", "not replicated", "untestable"
 FULL_SEEDS, FULL_EPOCHS = 20, 60
 FEWEST_SEEDS = 5  # perfect ones, for a verdict on a claim about one model
+_ANY_MODEL_PASSES = f"with output gating under {NEARLY_ALWAYS}, an untrained model would pass"
 
 
 def judge(claim: Claim, measures: Measures) -> tuple[str, str]:
     """The rule's verdict on these measures, and the reason if it is untestable."""
-    values = [measures[name].value if name in measures else math.nan for name in claim.judged]
-    if any(map(math.isnan, values)):
-        return UNTESTABLE, _NOTHING_MEASURED.get(claim.id, "no trial or pair qualifies")
+    if any(math.isnan(measures.get(name, NO_ESTIMATE).value) for name in claim.judged):
+        return UNTESTABLE, claim.why_unmeasured
     if claim.needs_output_gating and not measures["output_gating"].value >= NEARLY_ALWAYS:
-        return (
-            UNTESTABLE,
-            f"with output gating under {NEARLY_ALWAYS}, an untrained model would pass",
-        )
-    return (REPLICATED if claim.holds(*values) else NOT_REPLICATED), ""
-
-
-_NOTHING_MEASURED = {
-    "gating-tracks-accuracy": "it needs perfect and imperfect seeds, which differ in gating",
-    "phase-transition": "no seed learnt the task with both markers tracked",
-}
+        return UNTESTABLE, _ANY_MODEL_PASSES
+    passed = all(passes(measures[name].value) for name, passes in claim.judged.items())
+    return (REPLICATED if passed else NOT_REPLICATED), ""
 
 
 def holds(claim: Claim, measures: Measures) -> bool:
@@ -55,71 +47,60 @@ def verdicts(tables: Tables, reading: str = DEFAULT) -> list[dict[str, Any]]:
     together = {
         "accuracy": scored[-1]["accuracy"],
         **as_measures(tables["baselines"]),
-        **_over_seeds(runs, per_seed, tables.get("transitions", pd.DataFrame())),
+        **population.measures(runs, per_seed, tables.get("transitions", pd.DataFrame())),
     }
     entries = []
     for claim in CLAIMS:
-        found = (
-            _by_share(claim, perfect, scored) if claim in BY_SHARE else _at_once(claim, together)
+        testable = [each for each in perfect if judge(claim, each)[0] != UNTESTABLE]
+        held = np.array([holds(claim, each) for each in testable], dtype=bool)
+        shown = [*claim.judged, *claim.beside]
+        if claim in BY_SHARE:
+            seeds = testable or perfect or scored
+            measured = {name: _median(name, seeds) for name in shown if name in seeds[0]}
+            verdict, reason = _by_share(claim, seed_share(held), perfect)
+        else:
+            measured = {name: together[name].as_json() for name in shown if name in together}
+            verdict, reason = judge(claim, together)
+        if claim.needs_full_population and (unfinished := _unfinished(tables["runs"])):
+            verdict, reason = UNTESTABLE, unfinished
+        entries.append(
+            {
+                "id": claim.id,
+                "claim": claim.says,
+                "paper": dict(claim.paper),
+                "rule": claim.rule,
+                "measured": measured,
+                "verdict": verdict,
+                "reason": reason,
+                "paper_text": claim.paper_text,
+                "perfect_seeds": _counts(held, len(perfect)) if claim.about == "model" else None,
+            }
         )
-        if claim.needs_full_population and (reason := _unfinished(tables["runs"])):
-            found |= {"verdict": UNTESTABLE, "reason": reason}
-        entry = {
-            "id": claim.id,
-            "claim": claim.says,
-            "paper": dict(claim.paper),
-            "rule": claim.rule,
-        }
-        among = _among(claim, perfect) if claim.about == "model" else None
-        entries.append(entry | found | {"paper_text": papers(entry), "perfect_seeds": among})
     return entries
 
 
-def _at_once(claim: Claim, measures: Measures) -> dict[str, Any]:
-    verdict, reason = judge(claim, measures)
-    shown = [name for name in claim.judged + claim.beside if name in measures]
-    measured = {name: measures[name].as_json() for name in shown}
-    return {"measured": measured, "verdict": verdict, "reason": reason}
-
-
-def _by_share(claim: Claim, perfect: list[Measures], scored: list[Measures]) -> dict[str, Any]:
-    """A claim about one model replicates if it holds in most perfect seeds that can test it.
-
-    Its measures are those seeds' medians. Failing any such seed, they are of the next best.
-    """
-    testable = _testable(claim, perfect)
-    described = testable or perfect or scored
-    shown = [name for name in claim.judged + claim.beside if name in described[0]]
-    measured = {name: _median([each[name].value for each in described]) for name in shown}
-    if len(testable) < FEWEST_SEEDS:
+def _by_share(claim: Claim, share: Estimate, perfect: list[Measures]) -> tuple[str, str]:
+    """The verdict and its reason, from the `share` of testable perfect seeds in which it holds."""
+    if share.n < FEWEST_SEEDS:
         reason = f"it needs {FEWEST_SEEDS} perfect seeds, and has {len(perfect)}"
-        if others := [each for each in perfect if each not in testable]:
-            reason += f", of which {len(others)} can't test it: {judge(claim, others[0])[1]}"
-        return {"measured": measured, "verdict": UNTESTABLE, "reason": reason}
-    share = seed_share(np.array([holds(claim, each) for each in testable]))
-    verdict, how_many = REPLICATED, "most perfect seeds"
-    if share.value <= 0.5:
-        verdict, how_many = (
-            NOT_REPLICATED,
-            "some perfect seeds" if share.value else "no perfect seed",
-        )
-    doubt = f", and {IN_DOUBT}" * (share.low <= 0.5 <= share.high)
-    return {"measured": measured, "verdict": verdict, "reason": f"it holds in {how_many}{doubt}"}
+        if causes := [cause for each in perfect if (cause := judge(claim, each)[1])]:
+            reason += f", of which {len(causes)} can't test it: {causes[0]}"
+        return UNTESTABLE, reason
+    doubt = f", and {IN_DOUBT}" if share.low <= 0.5 <= share.high else ""
+    if share.value > 0.5:
+        return REPLICATED, f"it holds in most perfect seeds{doubt}"
+    how_many = "some perfect seeds" if share.value else "no perfect seed"
+    return NOT_REPLICATED, f"it holds in {how_many}{doubt}"
 
 
-def _testable(claim: Claim, seeds: list[Measures]) -> list[Measures]:
-    return [measures for measures in seeds if judge(claim, measures)[0] != UNTESTABLE]
+def _counts(held: np.ndarray, perfect: int) -> dict[str, Any]:
+    counts = {"holds": int(held.sum()), "testable": len(held), "untestable": perfect - len(held)}
+    return counts | seed_share(held).as_json() | {"n": perfect}
 
 
-def _among(claim: Claim, perfect: list[Measures]) -> dict[str, Any]:
-    held = [holds(claim, measures) for measures in _testable(claim, perfect)]
-    counts = {"holds": sum(held), "testable": len(held), "untestable": len(perfect) - len(held)}
-    return counts | seed_share(np.array(held)).as_json() | {"n": len(perfect)}
-
-
-def _median(values: list[float]) -> dict[str, float | None]:
-    """With its interval and the range, over the seeds in which it is defined."""
-    known = [value for value in values if not math.isnan(value)]
+def _median(name: str, seeds: list[Measures]) -> dict[str, float | None]:
+    """A measure's median, with its interval and range, over the seeds in which it is defined."""
+    known = [each[name].value for each in seeds if not math.isnan(each[name].value)]
     ends = {"lowest": min(known, default=None), "highest": max(known, default=None)}
     return censored_median(np.array(known)).as_json() | ends
 
@@ -137,7 +118,7 @@ def _unfinished(runs: pd.DataFrame) -> str | None:
 
 
 def verdicts_by_reading(tables: Tables) -> pd.DataFrame:
-    """Of the readings that were measured in every seed: a claim counts them all."""
+    """A row per claim and reading, for the readings that were measured in every seed."""
     scored = set(tables["runs"].dropna(subset="accuracy")["seed"])
     seeds = tables["evidence"].groupby("reading", sort=False)["seed"].agg(set)
     if lacking := scored - seeds.get(DEFAULT, set()):
@@ -163,20 +144,3 @@ def by_seed(evidence: pd.DataFrame, reading: str) -> dict[Any, Measures]:
 
 def as_measures(rows: pd.DataFrame) -> Measures:
     return {r.measure: Estimate(r.value, r.low, r.high, int(r.n)) for r in rows.itertuples()}
-
-
-def _over_seeds(
-    runs: pd.DataFrame, per_seed: Mapping[Any, Measures], transitions: pd.DataFrame
-) -> Measures:
-    accuracy = runs["accuracy"].to_numpy()
-    gates = pd.DataFrame(
-        [per_seed[seed][name].value for name in ("input_gating", "output_gating")]
-        for seed in runs["seed"]
-    )
-    if not transitions.empty:
-        transitions = transitions[transitions["seed"].isin(runs.query("learnt == True")["seed"])]
-    return {
-        **population.spread(accuracy),
-        **population.gating_against_accuracy(accuracy, gates.to_numpy()),
-        **population.coinciding(transitions),
-    }

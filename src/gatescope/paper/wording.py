@@ -5,79 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.paper.claims import OF_ONE_MODEL, PERFECT_MODEL
+from gatescope.paper.claims import CLAIMS, OF_ONE_MODEL, PERFECT_MODEL
 from gatescope.statistics import number
 
 Entry = Mapping[str, Any]
 
 IN_DOUBT = "the share's interval includes a half"
-
-LABELS = {
-    **{
-        f"{name}_{score}": score
-        for name in ("majority", "store-heuristic")
-        for score in ("accuracy", "precision", "recall")
-    },
-    "accuracy": "best accuracy",
-    "layer0_own": "own trial",
-    **{f"layer0_own_head{head}": f"head {head}" for head in range(64)},
-    "layer1_stored": "stored trial",
-    "store_ratio": "ratio",
-    "store_share": "store trials",
-    "ignore_share": "ignore trials",
-    "matching_ratio": "ratio",
-    "matching_share": "its register",
-    "other_share": "other register",
-    **{
-        f"{marker}{suffix}": label
-        for marker in ("input_gating", "role_addressing", "output_gating")
-        for suffix, label in (
-            ("", "answer flips"),
-            ("_moves", "attention moves"),
-            ("_both", "both happen"),
-        )
-    },
-    "output_gating_stored": "stored trial before",
-    "earlier_edit": "unchanged",
-    "new_content": "both rows right",
-    "instruction_variation": "variation",
-    "symbol_variation": "variation",
-    **{
-        f"{measure}_with_embed": "with embed"
-        for measure in ("new_content", "instruction_variation", "symbol_variation")
-    },
-    "ignore_rise": "largest rise",
-    "perfect_share": "perfect",
-    "clearly_imperfect_share": "under 99.9%",
-    "lowest_accuracy": "lowest",
-    "imperfect_mean": "mean of imperfect",
-    "imperfect_deviation": "their deviation",
-    "rank_correlation": "correlation",
-    "p_value": "p",
-    "perfect_on_both_patches": "perfect seeds at 100% on both",
-    "gating_of_perfect": "gating of perfect",
-    "gating_of_imperfect": "gating of imperfect",
-    "coinciding_share": "seeds that coincide",
-    "jumping_share": "seeds in which all jump",
-}
-
-# Where the paper speaks without a figure, or with one that a label alone would make cryptic.
-_IN_WORDS = {
-    "perfect-model": "100%",
-    "store-over-ignore": "0.868 against 0.004",
-    "matching-register": "0.925 against 0.033",
-    "input-gating": "every pair",
-    "role-addressing": "every pair",
-    "output-gating": "every pair; stored trial before 0.741",
-    "earlier-edit": "no change",
-    "new-content": "every pair",
-    "query-ignores-instruction": "no effect",
-    "query-ignores-symbol": "no effect",
-    "ignore-unreachable": "never",
-    "seed-spread": "5 of 20 perfect; the rest 0.94 to 0.9999, mean 0.9772, deviation 0.0203",
-    "gating-tracks-accuracy": "3 of 5 perfect seeds at 100% on both",
-    "phase-transition": "many seeds",
-}
+_PAPER_TEXTS = {claim.id: claim.paper_text for claim in CLAIMS}
 
 
 def _with_spread(estimate: Mapping[str, Any]) -> str:
@@ -89,17 +23,15 @@ def _with_spread(estimate: Mapping[str, Any]) -> str:
 
 
 def papers(claim: Entry, *, brief: bool = False) -> str:
-    """The paper's numbers; `brief` gives the first alone."""
-    if claim["id"] in _IN_WORDS:
-        return _IN_WORDS[claim["id"]].partition(";")[0] if brief else _IN_WORDS[claim["id"]]
-    parts = [f"{LABELS[name]} {value:.4g}" for name, value in claim["paper"].items()]
-    return "; ".join(parts[:1] if brief else parts)
+    """The paper's side in words; `brief` gives its first number alone."""
+    text = _PAPER_TEXTS[claim["id"]]
+    return text.partition(";")[0] if brief else text
 
 
 def ours(claim: Entry, *, brief: bool = False) -> str:
     """Our numbers, the judged ones first; `brief` gives the first alone."""
     parts = [
-        f"{LABELS[name]} {_with_spread(estimate)}"
+        f"{name.replace('_', ' ')} {_with_spread(estimate)}"
         for name, estimate in claim["measured"].items()
         if estimate["value"] is not None
     ]

@@ -46,6 +46,7 @@ _SHARES = {
 }
 # Their rules speak in plain numbers, and so do they.
 _NUMBERS = {
+    **{name: name.partition("_")[2] for c in CLAIMS if c.about == "task" for name in c.judged},
     "store_ratio": "attention on store trials ÷ on ignore trials",
     "matching_ratio": "attention on its register ÷ on the other",
     "instruction_variation": _CHANGE,
@@ -79,7 +80,7 @@ def main(claim_id: str) -> tuple[str, ...]:
 
 
 def label(measure: str) -> str:
-    return (_SHARES | _NUMBERS).get(measure) or wording.LABELS[measure]
+    return (_SHARES | _NUMBERS)[measure]
 
 
 def shown(measure: str, value: float | None) -> str:
