@@ -17,7 +17,7 @@ from benchmarks.runs import POOL, pool_runs
 from benchmarks.timing import Size, interleave, ratio
 from gatescope.analysis.base import FinishedRun
 from gatescope.analysis.gating.audit import Audit
-from gatescope.analysis.gating.markers import count_flips, dev_pairs, marker_pairs, marker_path
+from gatescope.analysis.gating.markers import dev_pairs, marker_pairs, marker_paths, patch_markers
 from gatescope.analysis.scores import accuracy
 from gatescope.models import Transformer, TransformerModel
 from gatescope.paper.analyses import Claims, Solution
@@ -148,11 +148,9 @@ def _analyses(label: str, model: TransformerModel, size: Size) -> tuple[Row, Tar
     return row | {"together, s": together}, Target(name, together, "under", 2)
 
 
-def _marker_scores(model: TransformerModel, trials: Trials) -> dict[str, dict[str, float]]:
-    gates, markers = model.gates()["L1"], model.task.markers()
-    paths = {name: marker_path(marker, gates) for name, marker in markers.items()}
-    [found] = count_flips(trials, [(model, paths)])
-    return {name: flips.summary() for name, flips in found.items()}
+def _marker_scores(model: TransformerModel, trials: Trials) -> dict[str, float]:
+    [found] = patch_markers(trials, [(model, marker_paths(model.task, model.gates()["L1"]))])
+    return {name: flips.score().value for name, flips in found.items()}
 
 
 def check_agreement(
@@ -163,9 +161,9 @@ def check_agreement(
     It returns the worst difference of logits, as a share of the largest.
     """
     pairs, gates, worst = marker_pairs(trials), model.gates()["L1"], 0.0
-    rates = {name: row["value"] for name, row in _marker_scores(model, trials).items()}
-    for name, marker in model.task.markers().items():
-        [ours] = run_jobs(model, [Job.patching(model, pairs[name], marker_path(marker, gates))])
+    rates = _marker_scores(model, trials)
+    for name, path in marker_paths(model.task, gates).items():
+        [ours] = run_jobs(model, [Job.patching(model, pairs[name], path)])
         error = np.abs(ours.logits - theirs[name]).max() / np.abs(ours.logits).max()
         prediction = Readout(model.task, theirs[name], ours.attention).prediction
         wanted = pairs[name].corrupt.answer

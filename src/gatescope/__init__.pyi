@@ -4,6 +4,7 @@ from .analysis.base import Analysis as Analysis
 from .analysis.base import FinishedRun as FinishedRun
 from .analysis.gating.tracking import Measure as Measure
 from .api.auditing import audit as audit
+from .api.auditing import audit_result as audit_result
 from .api.auditing import baselines as baselines
 from .api.auditing import generalise as generalise
 from .api.behaviour import behaviour as behaviour

@@ -69,6 +69,16 @@ def test_keys_that_gate_one_token_later_gate_and_the_narrow_markers_stay(repair)
     )
 
 
+def test_the_table_is_made_from_the_result():
+    model = gs.constructed("later-keys", SHORT)
+    found, table = gs.audit_result(model, count=20), gs.audit(model, count=20)
+    assert (found.verdict, found.narrow_verdict, found.receiver) == ("gates", "partly gates", "L1")
+    assert "verdict" not in found.scores and not found.scores.attrs
+    assert table[list(found.scores)].equals(found.scores)
+    assert set(table["conclusion"]) == {found.conclusion}
+    assert table.attrs == {"directions": found.directions, "reason": None}
+
+
 def test_the_papers_gate_is_found_in_the_stored_trial():
     markers, found = audited(gs.constructed("gating", SHORT))
     assert found["narrow_verdict"] == "gates" and "misses" not in found["conclusion"]

@@ -7,7 +7,7 @@ from plain import forward, interpret, marker_score, patched, random_model
 
 import gatescope as gs
 from gatescope.analysis.gating.conclusion import verdict
-from gatescope.analysis.gating.markers import count_flips, marker_path
+from gatescope.analysis.gating.markers import marker_paths, patch_markers
 from gatescope.analysis.scores import classification
 from gatescope.paper.alternatives import alternatives
 from gatescope.paper.evidence import evidence
@@ -165,14 +165,13 @@ def test_the_markers_on_the_trained_model(reference):
                 collected.setdefault(measure, []).append(value)
                 if measure.endswith("_variation"):
                     break
-    gates, markers = reference.gates()["L1"], reference.task.markers()
-    paths = {name: marker_path(marker, gates) for name, marker in markers.items()}
-    [found] = count_flips(trials, [(reference, paths)])
-    table = {name: flips.summary() for name, flips in found.items()}
-    for marker, row in table.items():
-        assert (row["value"], row["n"]) == (score(collected[marker]), len(collected[marker]))
-        assert row["logit_diff"] < min(0, row["patched_logit_diff"])
-    assert table["output_gating"]["patched_logit_diff"] > 0
+    paths = marker_paths(reference.task, reference.gates()["L1"])
+    [found] = patch_markers(trials, [(reference, paths)])
+    for marker, flips in found.items():
+        ours = flips.score()
+        assert (ours.value, ours.n) == (score(collected[marker]), len(collected[marker]))
+        assert flips.before.mean() < min(0, flips.after.mean())
+    assert found["output_gating"].after.mean() > 0
 
 
 def test_an_untrained_model_and_a_constant_answer_score_chance(reference):

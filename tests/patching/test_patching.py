@@ -8,7 +8,7 @@ import torch
 from plain import FIGURE3, FIGURE3_B, assert_same_tensors, patched, random_model
 
 import gatescope as gs
-from gatescope.analysis.gating.markers import marker_pairs, marker_path
+from gatescope.analysis.gating.markers import marker_pairs, marker_paths
 from gatescope.patching import Job, Path, jobs, run_jobs
 from gatescope.patching.shortcut import shortcut_fits
 
@@ -68,9 +68,9 @@ def test_the_shortcut_matches_whole_runs_for_a_pools_markers_in_any_order(monkey
         Job.patching(
             model,
             pairs[name].select(rng.integers(len(pairs[name]), size=40)),  # shuffled, with repeats
-            marker_path(marker, model.gates()["L1"]),
+            path,
         )
-        for name, marker in model.task.markers().items()
+        for name, path in marker_paths(model.task, model.gates()["L1"]).items()
     ]
     work = [*patches, *(Job(job.base) for job in patches)]
     assert shortcut_fits(model, [leg for job in work for leg in job.legs])
@@ -264,13 +264,12 @@ def test_ten_times_the_pairs_takes_about_the_same_memory(reference, monkeypatch)
     from gatescope.analysis.gating import markers
 
     monkeypatch.setattr(scores, "_TOKENS_AT_ONCE", 48 * 100)
-    gates, peaks = reference.gates()["L1"], []
-    paths = {name: marker_path(marker, gates) for name, marker in reference.task.markers().items()}
+    paths, peaks = marker_paths(reference.task, reference.gates()["L1"]), []
     for count in 100, 1000:
         trials = reference.task.sample(count)
         tracemalloc.start()
-        for flips in markers.count_flips(trials, [(reference, paths)])[0].values():
-            flips.summary()
+        for flips in markers.patch_markers(trials, [(reference, paths)])[0].values():
+            flips.score()
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 2 * peaks[0]

@@ -13,7 +13,7 @@ from plain import FIGURE3, FIGURE3_B, TINY
 from rich.text import Text
 
 import gatescope as gs
-from gatescope.reports.display.notebook import drawn_audit, training_html
+from gatescope.reports.display.notebook import training_html
 from gatescope.reports.display.sequences import shade
 from gatescope.reports.figures.style import PURPLES
 
@@ -93,7 +93,7 @@ def test_tables_draw_themselves_and_stay_plain_dataframes(reference):
 
 
 def test_an_audit_draws_its_bars(reference):
-    table = drawn_audit(gs.audit(reference, count=20))
+    table = gs.audit(reference, count=20)
     assert f"Verdict: {table['verdict'].iloc[0]}" in in_notebook(table)
     widths = re.findall(r"width:([\d.]+)%;background", in_notebook(table))
     assert list(map(float, widths)) == pytest.approx(list(100 * table["value"]), abs=0.06)

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from gatescope.analysis.gating.flips import Flips
 from gatescope.people.costs import estimates
 from gatescope.people.costs.contrasts import IN_MAIN_CELL, MAIN_CELLS, MAIN_WEIGHTS, UNADJUSTED
 from gatescope.people.costs.regression import Sums
 from gatescope.statistics import mean, ratio, ratios, seeds, share
+from gatescope.statistics.balanced import balanced_share
 from gatescope.statistics.bootstrap import limits, totals
 
 SIZES = 5, 6, 10, 30, 120
@@ -78,8 +78,8 @@ def share_of_whole_sequences(rng, n):
 
 def mean_over_directions(rng, n):
     """Both directions succeed or fail together in a sequence, which is the worst case."""
-    brought = np.tile(rng.random(n) < 0.7, (2, 1)) * 3.0
-    return Flips(np.full((2, n), 3.0), brought, np.zeros((2, n))).score(), 0.7
+    brought, pair = np.repeat(rng.random(n) < 0.7, 6), np.arange(6 * n)
+    return balanced_share(brought, pair % 2, pair // 6), 0.7
 
 
 def statistic_of_totals(rng, n):

@@ -11,8 +11,8 @@ from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.models import Subject
 from gatescope.models.devices import as_ids
 from gatescope.patching import Job, Readout, run_jobs
-from gatescope.statistics import Estimate, Tables, as_table
-from gatescope.statistics.bootstrap import limits, share_of_counts, totals
+from gatescope.statistics import Estimate, Tables, as_table, share
+from gatescope.statistics.bootstrap import limits, totals
 from gatescope.tasks import Trials
 from gatescope.waiting import Steps
 
@@ -30,7 +30,7 @@ def read(model: Subject, trials: Trials, *, attention: bool = False) -> Readout:
 
 
 def classification(trials: Trials, prediction: np.ndarray) -> dict[str, float]:
-    """Precision and recall are macro averages over the answers that occur or are given."""
+    """Accuracy, and precision and recall as means over the answers that occur or are given."""
     scored = _from_counts(_counts(trials, prediction).sum(0))
     return {name: float(value) for name, value in scored.items()}
 
@@ -83,7 +83,7 @@ def learnt_accuracy(accuracies: pd.Series) -> float:
 
 
 def scores(model: Subject, trials: Trials) -> dict[str, float]:
-    """`logit_diff` is signed toward the right answer, and `loss` is over the whole vocabulary."""
+    """`classification`, the mean lead of the right answer, and the loss over all tokens."""
     readout = read(model, trials)
     logits = torch.from_numpy(readout.logits).double()
     loss = cross_entropy(logits, as_ids(trials.answer, logits.device))
@@ -93,16 +93,18 @@ def scores(model: Subject, trials: Trials) -> dict[str, float]:
     }
 
 
+def right_answers(model: Subject, trials: Trials) -> np.ndarray:
+    """Whether the model answers each target rightly."""
+    given = [read(model, part).prediction for part in portions(trials)]
+    return np.concatenate(given) == trials.answer
+
+
 def accuracy(model: Subject, trials: Trials) -> Estimate:
-    right, asked = [], []
-    for part in portions(trials):
-        right.append(np.bincount(part.sequence, read(model, part).prediction == part.answer))
-        asked.append(np.bincount(part.sequence))
-    return share_of_counts(np.concatenate(right), np.concatenate(asked))
+    return share(right_answers(model, trials), trials.sequence)
 
 
 def analysed_seed(runs: pd.DataFrame) -> int | None:
-    """The best dev accuracy, ties going to the lowest dev loss. Test data has no say."""
+    """The seed with the best dev accuracy, and then the lowest dev loss. Test data has no say."""
     ranked = runs.dropna(subset="dev_accuracy").sort_values(
         ["dev_accuracy", "dev_loss", "seed"], ascending=[False, True, True]
     )

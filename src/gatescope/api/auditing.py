@@ -7,7 +7,7 @@ import pandas as pd
 from gatescope.analysis import scores
 from gatescope.analysis.gating import audit as auditing
 from gatescope.analysis.generalisation.conditions import generalisation
-from gatescope.analysis.generalisation.counterexamples import shortest_errors
+from gatescope.analysis.generalisation.counterexamples import extent, shortest_errors
 from gatescope.errors import GatescopeError
 from gatescope.reports.display.notebook import drawn_audit
 from gatescope.settings import check_count
@@ -18,11 +18,12 @@ from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
 
 class Generalisation(NamedTuple):
-    """Every sequence of up to `searched_trials` trials was tried for `shortest_errors`."""
+    """Every sequence of up to `searched_trials` trials was tried, as `search` says in words."""
 
     conditions: pd.DataFrame
     shortest_errors: pd.DataFrame
     searched_trials: int
+    search: str
 
 
 def baselines(
@@ -48,15 +49,31 @@ def audit(
     `count` is 1,000, or 100 for a language model, of which the `top_heads` on dev are patched.
     `task` is another task to test on, or settings that change the model's own.
     """
+    found = audit_result(
+        model, count=count, repair=repair, top_heads=top_heads, device=device, task=task
+    )
+    table = found.table()
+    table.attrs = found.details()
+    return drawn_audit(table, found.verdict, found.conclusion)
+
+
+def audit_result(
+    model: Model,
+    *,
+    count: int | None = None,
+    repair: bool = False,
+    top_heads: int | None = None,
+    device: str | None = None,
+    task: GivenTask = None,
+) -> auditing.AuditResult:
+    """The same as `audit`, as one value: `.verdict`, `.conclusion`, `.scores` and the rest."""
     model = load(model, task, device=device, move=True)
     if top_heads is not None and not model.top_heads:
         raise GatescopeError("top_heads is for a language model, hf:NAME: leave it out")
     if top_heads is not None:
         check_count("heads", top_heads, 1, 10_000)
     test = model.split("test", model.audited_sequences if count is None else count)
-    return drawn_audit(
-        auditing.audit(model, test, repair=repair, top_heads=top_heads or model.top_heads)
-    )
+    return auditing.audit(model, test, repair=repair, top_heads=top_heads or model.top_heads)
 
 
 def generalise(
@@ -71,4 +88,5 @@ def generalise(
     `task` is another task to test on, or settings that change the model's own.
     """
     model = load(model, task, device=device, move=True, pretrained=False)
-    return Generalisation(generalisation(model, count), *shortest_errors(model, count))
+    conditions, errors = generalisation(model, count), shortest_errors(model, count)
+    return Generalisation(conditions, *errors, extent(model.task, *errors))

@@ -8,7 +8,6 @@ from gatescope.cli import opening, options
 from gatescope.cli.printing import cell, print_json, print_table
 
 _MARKERS = "input_gating", "role_addressing", "output_gating"
-_OF_THE_MODEL = "verdict", "receiver", "narrow_verdict", "conclusion"
 
 
 def audit(
@@ -31,62 +30,39 @@ def audit(
     subject = opening.any_model(model, task, shots, words, own_model, any_task=True)
     if not as_json:
         opening.say_other_task(subject)
-    table = gs.audit(subject, count=count, repair=repair, top_heads=top_heads, device=device)
-    found = {key: table.pop(key).iloc[0] for key in _OF_THE_MODEL}
-    absent = [name for name in _MARKERS if name not in table.index]
+    found = gs.audit_result(subject, count=count, repair=repair, top_heads=top_heads, device=device)
+    absent = [name for name in _MARKERS if name not in found.scores.index]
     if as_json:
-        found |= table.attrs | opening.other_task(subject)
-        print_json(table.to_dict("index") | dict.fromkeys(absent) | found)
+        rows = found.scores.to_dict("index") | dict.fromkeys(absent)
+        print_json(rows | found.summary() | found.details() | opening.other_task(subject))
         return
-    _print_scores(table)
-    if absent and len(table) > 1:
-        print(f"\nThis task defines no {' or '.join(absent)}.")
-    if ranked := table.attrs.get("heads"):
-        print("\nAttention to the stored trial:")
-        print_table(
-            ["head", "dev", "test"], ([row["head"], row["dev"], row["value"]] for row in ranked)
-        )
-    if reason := table.attrs["reason"]:
-        print(f"\nVerdict: {found['verdict']}. {reason}")
-    else:
-        where = f" (receiver {found['receiver']})" if subject.heads() else ""
-        print(f"\nVerdict: {found['verdict']}{where}\n{found['conclusion']}")
-
-
-def _print_scores(table: Any) -> None:
-    print_table(
-        ["measure", "value", "95% interval", "n", "logit diff", "constant", "untrained"],
-        (
-            [
-                row.Index,
-                row.value,
-                f"{cell(row.low)}-{cell(row.high)}" if row.value == row.value else "",
-                row.n,
-                " > ".join(f"{x:.1f}" for x in (row.logit_diff, row.patched_logit_diff) if x == x),
-                *(f"{x:.2f}" if x == x else "" for x in (row.constant, row.untrained)),
-            ]
-            for row in table.itertuples()
-        ),
-    )
-    if len(scored := table.dropna(subset="whole")):
+    header = ["measure", "value", "95% interval", "n", "logit diff", "constant", "untrained"]
+    print_table(header, map(_narrow_cells, found.scores.itertuples()))
+    if len(scored := found.scores.dropna(subset="whole")):
         print()
-        print_table(
-            ["marker", "whole gate", "95% interval", "its weakest direction"],
-            (
-                [
-                    row.Index,
-                    row.whole,
-                    f"{cell(row.whole_low)}-{cell(row.whole_high)}",
-                    _weakest(row.Index, table.attrs["directions"]),
-                ]
-                for row in scored.itertuples()
-            ),
-        )
+        header = ["marker", "whole gate", "95% interval", "its weakest direction"]
+        print_table(header, (_whole_cells(row, found.directions) for row in scored.itertuples()))
+    if absent and len(found.scores) > 1:
+        print(f"\nThis task defines no {' or '.join(absent)}.")
+    if found.heads:
+        print("\nAttention to the stored trial:")
+        print_table(["head", "dev", "test"], map(itemgetter("head", "dev", "value"), found.heads))
+    where = f" (receiver {found.receiver})" if found.receiver and subject.heads() else ""
+    print(f"\nVerdict: {found.verdict}{where}\n{found.conclusion}")
 
 
-def _weakest(marker: str, directions: list[dict[str, Any]]) -> str:
-    found = min((row for row in directions if row["measure"] == marker), key=itemgetter("whole"))
-    return f"to {found['answer']}: {cell(found['whole'])} of {found['n']:,} pairs"
+def _narrow_cells(row: Any) -> list[Any]:
+    interval = f"{cell(row.low)}-{cell(row.high)}" if cell(row.value) else ""
+    logits = " > ".join(f"{x:.1f}" for x in (row.logit_diff, row.patched_logit_diff) if cell(x))
+    controls = [f"{x:.2f}" if cell(x) else "" for x in (row.constant, row.untrained)]
+    return [row.Index, row.value, interval, row.n, logits, *controls]
+
+
+def _whole_cells(row: Any, directions: list[dict[str, Any]]) -> list[Any]:
+    own = [each for each in directions if each["measure"] == row.Index]
+    worst = min(own, key=itemgetter("whole"))
+    weakest = f"to {worst['answer']}: {cell(worst['whole'])} of {worst['n']:,} pairs"
+    return [row.Index, row.whole, f"{cell(row.whole_low)}-{cell(row.whole_high)}", weakest]
 
 
 def generalise(
@@ -115,13 +91,6 @@ def generalise(
             for condition, rows in found.conditions.groupby(["group", "level"], sort=False)
         ),
     )
-    errors, searched = found.shortest_errors, found.searched_trials
-    if len(errors) and errors["trials"].min() <= searched:
-        print("\nThe shortest sequences that it gets wrong:")
-    else:
-        print(f"\nIt gets every sequence of up to {searched} trials right.", end=" ")
-        if subject.task.symbol_pools() and searched < subject.task.length:
-            print("The pool gives too many longer ones to try them all.", end=" ")
-        print("The shortest errors found:" if len(errors) else "No longer one tried was wrong.")
-    for error in errors.itertuples():
+    print(f"\n{found.search}")
+    for error in found.shortest_errors.itertuples():
         print(f"{error.sequence}  ->  {error.prediction}, not {error.answer}")

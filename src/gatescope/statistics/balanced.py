@@ -6,7 +6,6 @@ all want one answer give no score.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from gatescope.statistics.estimates import NO_ESTIMATE, Estimate
 
 
 def mean_over_directions(successes: np.ndarray, wanted: np.ndarray) -> float:
-    """For ranking patches on the same pairs. To report one, use `balanced_score`."""
+    """The mean of each direction's share, even of one alone: for ranking, not for reporting."""
     return float(np.mean([successes[wanted == each].mean() for each in np.unique(wanted)]))
 
 
@@ -25,19 +24,14 @@ def balanced_score(successes: np.ndarray, wanted: np.ndarray) -> float:
 
 
 def balanced_share(successes: np.ndarray, wanted: np.ndarray, groups: np.ndarray) -> Estimate:
-    """The score, from each pair's success, wanted answer and sequence."""
-    directions = (wanted == each for each in np.unique(wanted))
-    return over_directions([share(successes[each], groups[each]) for each in directions])
-
-
-def over_directions(shares: Sequence[Estimate]) -> Estimate:
-    """The score, from each direction's share of successes.
+    """The score, from each pair's success, wanted answer and sequence.
 
     The directions share their sequences, so their limits are averaged: that holds however their
     errors are correlated.
     """
-    pairs = sum(each.n for each in shares)
-    if len(shares) < 2:
-        return NO_ESTIMATE._replace(n=pairs)
+    directions = [wanted == each for each in np.unique(wanted)]
+    if len(directions) < 2:
+        return NO_ESTIMATE._replace(n=len(wanted))
+    shares = [share(successes[each], groups[each]) for each in directions]
     value, low, high, _ = np.mean(shares, axis=0).tolist()
-    return Estimate(value, low, high, pairs)
+    return Estimate(value, low, high, len(wanted))

@@ -93,20 +93,17 @@ def mean(values: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
 
 
 def share(successes: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
-    groups = np.arange(len(successes)) if groups is None else groups
-    return share_of_counts(np.bincount(groups, successes), np.bincount(groups))
-
-
-def share_of_counts(successes: np.ndarray, totals: np.ndarray) -> Estimate:
-    """A share from each group's counts.
+    """The share of successes, with an interval that resamples groups (by default, items).
 
     A bootstrap is too narrow where few groups hold the rarer outcome, so there the interval covers
     a binomial one too. Nor is it ever narrower than the exact one for groups that all succeed, or
     all fail.
     """
-    successes, totals = successes[totals > 0], totals[totals > 0]
-    if not len(totals):
+    if not len(successes):
         return NO_ESTIMATE
+    groups = np.arange(len(successes)) if groups is None else groups
+    totals = np.bincount(groups)
+    successes, totals = np.bincount(groups, successes)[totals > 0], totals[totals > 0]
     value, low, high, _ = ratio(successes, totals)
     ends, edge = [(low, high)], TAIL ** (1 / len(totals))
     if math.isnan(low):

@@ -16,7 +16,7 @@ _AT_ONCE = 250
 
 
 def seed_share(successes: np.ndarray) -> Estimate:
-    """Seeds are independent and few, so the interval is the exact binomial one."""
+    """The share of seeds that succeed. They are independent and few, so its interval is exact."""
     hits, n = int(np.sum(successes)), len(successes)
     if not n:
         return NO_ESTIMATE
@@ -26,7 +26,7 @@ def seed_share(successes: np.ndarray) -> Estimate:
 
 
 def seed_mean(values: np.ndarray, within: tuple[float, float] = (-np.inf, np.inf)) -> Estimate:
-    """With Student's interval, cut to what is possible, if the seeds differ at all.
+    """The mean, with Student's interval, cut to what is possible, if the seeds differ at all.
 
     Booleans give a share.
     """
@@ -40,7 +40,7 @@ def seed_mean(values: np.ndarray, within: tuple[float, float] = (-np.inf, np.inf
 
 
 def censored_median(times: np.ndarray) -> Estimate:
-    """NaN times count as later than all others, and a result among them is NaN.
+    """The median time. NaN counts as later than all others, and a result among those is NaN.
 
     The limits are two of the times, which holds for any distribution. Five times give their whole
     range, which covers 93.75%, and fewer give none.
@@ -57,12 +57,12 @@ def censored_median(times: np.ndarray) -> Estimate:
 
 def rank_correlation(x: np.ndarray, y: np.ndarray) -> tuple[Estimate, float]:
     """Spearman's correlation, and its two-sided p by permutation. NaN if either is constant."""
-    observed = float(_correlations(x[None], y[None])[0]) if len(x) else np.nan
-    if np.isnan(observed):
+    ranks = rankdata([x, y], axis=1) - (len(x) + 1) / 2
+    if not (spread := np.sqrt((ranks**2).sum(1).prod())) > 0:
         return NO_ESTIMATE, np.nan
-    rng = np.random.default_rng(0)
+    observed = float(ranks[0] @ ranks[1] / spread)
     low, high = _fisher(observed, len(x)) if len(x) >= FEWEST_GROUPS else (np.nan, np.nan)
-    ranks, as_strong = _centred_ranks(np.stack([x, y])), 0
+    rng, as_strong = np.random.default_rng(0), 0
     for _ in range(PERMUTATIONS // _AT_ONCE):
         shuffled = rng.permuted(np.tile(ranks[1], (_AT_ONCE, 1)), axis=1)
         as_strong += int((np.abs(shuffled @ ranks[0]) >= abs(ranks[1] @ ranks[0])).sum())
@@ -79,16 +79,6 @@ def _fisher(correlation: float, n: int) -> tuple[float, float]:
     half = norm.isf(TAIL) * math.sqrt((1 + centre**2 / 2) / (n - 3))
     low, high = np.tanh(np.arctanh(centre) + np.array([-half, half]))
     return min(low, correlation), max(high, correlation)
-
-
-def _centred_ranks(rows: np.ndarray) -> np.ndarray:
-    return rankdata(rows, axis=1) - (rows.shape[1] + 1) / 2
-
-
-def _correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    x, y = _centred_ranks(x), _centred_ranks(y)
-    with np.errstate(invalid="ignore"):
-        return (x * y).sum(1) / np.sqrt((x**2).sum(1) * (y**2).sum(1))
 
 
 def holm(p: np.ndarray) -> np.ndarray:
@@ -143,7 +133,7 @@ def least_p(first: int, second: int, paired: bool = False) -> float:
 def _shuffled_p(x: np.ndarray, y: np.ndarray, kind: str) -> float:
     found = permutation_test(
         (x.astype(float), y.astype(float)),
-        _mean_difference,
+        lambda x, y, axis: x.mean(axis) - y.mean(axis),
         permutation_type=kind,
         vectorized=True,
         n_resamples=_SHUFFLES,
@@ -151,7 +141,3 @@ def _shuffled_p(x: np.ndarray, y: np.ndarray, kind: str) -> float:
         random_state=np.random.default_rng(0),
     )
     return float(found.pvalue)
-
-
-def _mean_difference(x: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:
-    return x.mean(axis) - y.mean(axis)

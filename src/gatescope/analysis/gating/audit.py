@@ -1,177 +1,167 @@
-"""The audit: accuracy, the markers with their controls, and a verdict."""
+"""The audit: accuracy, the markers with their controls, and a verdict.
 
-from collections.abc import Mapping
+Each marker is patched twice: narrowly, as in the paper (`markers.py`), and in its whole gate
+(`whole.py`). `conclusion.py` turns the scores into a verdict and a sentence.
+"""
+
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from gatescope.analysis.base import Detailed, FinishedRun
-from gatescope.analysis.gating import conclusion, whole
-from gatescope.analysis.gating.flips import Flips
+from gatescope.analysis.gating import conclusion, markers, whole
 from gatescope.analysis.gating.heads import observe, suspects
-from gatescope.analysis.gating.markers import (
-    DEV_PAIRS,
-    best_receiver,
-    content_markers,
-    count_flips,
-    marker_path,
-    narrow_gates,
-)
-from gatescope.analysis.scores import baselines, learnt_accuracy
+from gatescope.analysis.gating.markers import Flips
+from gatescope.analysis.scores import baselines, learnt_accuracy, right_answers
 from gatescope.models import Subject
 from gatescope.models.kinds.transformer.constructed import constructed, constructible
-from gatescope.patching import Path
 from gatescope.patching.jobs import keeping_runs
-from gatescope.statistics import NO_ESTIMATE, Estimate, as_table, share
+from gatescope.statistics import Estimate, share
 from gatescope.tasks import Task, Trials, split
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
-from gatescope.waiting import stages
+from gatescope.waiting import Steps, stages
+
+Row = dict[str, Any]
 
 _FEW_PAIRS = 64
 _COLUMNS = [*Estimate._fields, "logit_diff", "patched_logit_diff", "constant", "untrained"]
-_WHOLE = ["whole", "whole_low", "whole_high"]
-_ADDED = ["balanced", *_WHOLE, "where"]
+_COLUMNS += ["balanced", "whole", "whole_low", "whole_high", "where"]
+
+
+class AuditResult(NamedTuple):
+    """What an audit finds. `scores` has a row for accuracy and for each marker.
+
+    `directions` has a row for each marker and wanted answer. `heads` are those to which the
+    patches were confined, in a language model.
+    """
+
+    verdict: str
+    narrow_verdict: str
+    conclusion: str
+    receiver: str | None
+    scores: pd.DataFrame
+    directions: list[Row]
+    baselines: dict[str, float]
+    heads: list[Row] | None
+
+    def summary(self) -> Row:
+        """What is said of the model as a whole."""
+        names = "verdict", "receiver", "narrow_verdict", "conclusion"
+        return {name: getattr(self, name) for name in names}
+
+    def table(self) -> pd.DataFrame:
+        """The scores, with the summary beside every row."""
+        return self.scores.assign(**self.summary())
+
+    def details(self) -> Row:
+        """What the table has no place for."""
+        ranked = {} if self.heads is None else {"baselines": self.baselines, "heads": self.heads}
+        reason = self.conclusion if self.verdict == "inconclusive" else None
+        return ranked | {"directions": self.directions, "reason": reason}
 
 
 @keeping_runs()
 def audit(
     model: Subject, trials: Trials, *, repair: bool = False, top_heads: int | None = None
-) -> pd.DataFrame:
-    """A row for accuracy and for each marker.
+) -> AuditResult:
+    """Score the model on these trials, patch each marker, and judge whether it gates.
 
-    `attrs` hold each marker's `directions` of flip, and the `reason` if it is inconclusive.
-    With `top_heads`, patching is dear. It is done only if the model has learnt, and only in so many
-    heads. Then `attrs` hold the baselines and those heads too.
+    With `top_heads`, only so many heads are patched, and none unless the model has learnt.
     """
     model.say(f"Scoring {len(trials.tokens):,} test sequences")
-    test, simple = observe(model, trials, attention=bool(top_heads)), baselines(trials)["accuracy"]
+    test, control = observe(model, trials, attention=bool(top_heads)), model.untrained()
+    simple = baselines(trials)["accuracy"]
     accuracy = share(test.prediction == trials.answer, trials.sequence)
-    answers = as_table({"accuracy": accuracy}).set_index("measure")
-    answers = answers.assign(logit_diff=float(test.margin.mean()), constant=simple["majority"])
-    if control := model.untrained():
-        answers["untrained"] = (observe(control, trials).prediction == trials.answer).mean()
-    notes: dict[str, Any] = {"baselines": simple.to_dict(), "heads": []} if top_heads else {}
-    receiver, obstacles, asides, contents = None, [], list[str](), []
-    directions: list[dict[str, Any]] = []
-    markers = as_table(dict.fromkeys(model.task.markers(), NO_ESTIMATE)).set_index("measure")
-    if accuracy.value < (needed := learnt_accuracy(simple)):
-        obstacles.append(conclusion.not_learnt(accuracy.value, simple, needed))
-    if top_heads and obstacles:
-        obstacles.append("No circuit is reported.")
-    else:
-        if top_heads:
-            model.say(f"Its accuracy is {accuracy.value:.3f}. Ranking its heads on dev")
-            ranked = suspects(model, test).head(top_heads)
-            model = model.gated_by(tuple(ranked.index))
-            notes["heads"] = ranked.reset_index().to_dict("records")
-        pairs = _FEW_PAIRS if top_heads else DEV_PAIRS
-        receiver = best_receiver(model, pairs)
-        if not model.task.markers():
-            obstacles.append(conclusion.NO_MARKERS)
-        else:
-            model.say(f"Patching the keys and queries of {receiver}")
-            # A quick look stays quick, and a model that has not learnt has no gate to search for.
-            pairs = min(pairs, max(len(trials.tokens), _FEW_PAIRS))
-            search = not obstacles
-            markers, directions = _markers(model, control, trials, receiver, pairs, repair, search)
-        if dead := whole.untestable(model):
-            obstacles.append(conclusion.NO_EFFECT.format(", ".join(dead)))
-            markers = markers.drop(dead).reindex(markers.index).fillna({"n": 0})
-            directions = [row for row in directions if row["measure"] not in dead]
-        elif not obstacles and (total := whole.all_carrying(model)):
-            obstacles.append(conclusion.EVERYTHING.format(", ".join(total)))
-    if not markers["n"].all():
-        contents = [name for name in content_markers(model.task) if not markers["n"][name]]
-    if contents:
-        said = obstacles if len(contents) == len(markers) else asides
-        said.append(conclusion.NO_GATE.format(", ".join(contents)))
-    if not (control or top_heads):
-        asides.append(conclusion.no_control(model))
-    table = _judged(pd.concat([answers, markers]), receiver, " ".join(obstacles), contents)
-    table["conclusion"] += "".join(f" {each}" for each in asides)
-    found, sentence = table[["verdict", "conclusion"]].iloc[0]
-    reason = sentence if found == "inconclusive" else None
-    table.attrs = notes | {"directions": directions, "reason": reason}
-    return table
+    answers = accuracy._asdict() | {
+        "logit_diff": float(test.margin.mean()),
+        "constant": simple["majority"],
+        "untrained": right_answers(control, trials).mean() if control else np.nan,
+    }
+    rows = {"accuracy": answers} | {name: {"n": 0} for name in model.task.markers()}
+    learnt = accuracy.value >= learnt_accuracy(simple)
+
+    heads: list[Row] | None = [] if top_heads else None
+    if top_heads and learnt:
+        model.say(f"Its accuracy is {accuracy.value:.3f}. Ranking its heads on dev")
+        ranked = suspects(model, test).head(top_heads)
+        model, heads = model.gated_by(tuple(ranked.index)), ranked.reset_index().to_dict("records")
+
+    receiver, directions, dead = None, list[Row](), whole.untestable(model)
+    if learnt or not top_heads:
+        receiver, patched, directions = _patch(model, control, trials, dead, learnt, repair)
+        rows |= patched
+
+    scores = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="measure"), _COLUMNS)
+    scores = scores.astype({"where": object})
+    obstacles = [] if learnt else [conclusion.not_learnt(accuracy.value, simple)]
+    obstacles += conclusion.faults(model, dead, learnt)
+    judged = conclusion.judge(model, control, scores.iloc[1:], obstacles)
+    return AuditResult(*judged, receiver, scores, directions, simple.to_dict(), heads)
 
 
-def _markers(
+def _patch(
     model: Subject,
     control: Subject | None,
     trials: Trials,
-    receiver: str,
-    pairs: int,
+    dead: list[str],
+    learnt: bool,
     repair: bool,
-    search: bool,
-) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
-    gates = narrow_gates(model)[receiver]
-    paths = {name: marker_path(marker, gates) for name, marker in model.task.markers().items()}
-    on_dev, on_test = pairs, len(trials.tokens)
-    with stages("Patching the gates", on_dev, 4 * on_test, on_dev) as stage:
-        wide = stage(whole.whole_paths, model, pairs if search else 0)
-        patches = [(model, paths), (model, wide)] + ([(control, paths)] if control else [])
-        narrow, widened, *untrained = stage(partial(count_flips, repair=repair), trials, patches)
-        table = _scores(narrow, widened)
-        table["where"] = stage(_places, model, conclusion.scores(table), wide, pairs)
-    if untrained:
-        table["untrained"] = [flips.score().value for flips in untrained[0].values()]
-    directions = [
-        {"measure": name} | row
-        for name in narrow
-        for row in _directions(model.task, narrow[name], widened[name])
-    ]
-    return table, directions
+) -> tuple[str, dict[str, Row], list[Row]]:
+    """The receiver that dev chooses, and each marker's row and directions.
+
+    The `dead` markers, whose gates no patch reaches, get neither.
+    """
+    pairs = _FEW_PAIRS if model.top_heads else markers.DEV_PAIRS
+    receiver = markers.best_receiver(model, pairs)
+    model.say(f"Patching the keys and queries of {receiver}")
+    narrow = markers.marker_paths(model.task, markers.narrow_gates(model)[receiver])
+    # A quick look stays quick, and a model that has not learnt has no gate to search for.
+    pairs = min(pairs, max(len(trials.tokens), _FEW_PAIRS))
+    with stages("Patching the gates", pairs, 4 * len(trials.tokens)) as stage:
+        wide = stage(whole.whole_paths, model, pairs if learnt else 0)
+        patches = [(model, narrow), (model, wide)] + ([(control, narrow)] if control else [])
+        found = stage(partial(markers.patch_markers, repair=repair), trials, patches)
+    rows, directions = {}, list[Row]()
+    for name in Steps([name for name in narrow if name not in dead], "Placing the gates"):
+        flips = [each[name] for each in found]
+        row = rows[name] = _row(*flips)
+        shows = np.maximum(row["value"], row["whole"]) >= conclusion.PARTLY_FROM
+        row["where"] = whole.place(model, name, wide[name], pairs) if shows else None
+        directions += _directions(model.task, name, flips[0], flips[1])
+    return receiver, rows, directions
 
 
-def _scores(narrow: Mapping[str, Flips], widened: Mapping[str, Flips]) -> pd.DataFrame:
-    rows = [
-        flips.summary()
-        | {"balanced": flips.score().value}
-        | dict(zip(_WHOLE, widened[name].score(), strict=False))
-        for name, flips in narrow.items()
-    ]
-    return pd.DataFrame(rows, index=pd.Index(list(narrow), name="measure"))
+def _row(narrow: Flips, wide: Flips, untrained: Flips | None = None) -> Row:
+    """A marker's scores, and its mean logit differences before and after the narrow patch."""
+    score, widened, answers = narrow.score(), wide.score(), len(np.unique(narrow.wanted))
+    return score._asdict() | {
+        "logit_diff": narrow.before.sum(dtype=float) / (score.n or np.nan),
+        "patched_logit_diff": narrow.after.sum(dtype=float) / (score.n or np.nan),
+        "constant": 1 / answers if answers > 1 else np.nan,
+        "untrained": untrained.score().value if untrained else np.nan,
+        "balanced": score.value,
+        "whole": widened.value,
+        "whole_low": widened.low,
+        "whole_high": widened.high,
+    }
 
 
-def _places(
-    model: Subject, scores: pd.Series, wide: Mapping[str, Path], pairs: int
-) -> list[str | None]:
-    return [
-        whole.place(model, name, wide[name], pairs) if score >= conclusion.PARTLY_FROM else None
-        for name, score in scores.items()
-    ]
-
-
-def _directions(task: Task, narrow: Flips, wide: Flips) -> list[dict[str, Any]]:
-    return [
-        {"answer": task.answers[index], **found._asdict(), "whole": wide.directions[index].value}
-        for index, found in narrow.directions.items()
-    ]
-
-
-def _judged(
-    table: pd.DataFrame, receiver: str | None, obstacle: str, left_out: list[str]
-) -> pd.DataFrame:
-    table = table.reindex(columns=_COLUMNS + _ADDED).astype({"n": int, "where": object})
-    markers = table.iloc[1:].drop(left_out)
-    found = conclusion.verdict(not obstacle, conclusion.scores(markers).tolist())
-    # The released columns keep their places.
-    return table[_COLUMNS].assign(
-        receiver=receiver,
-        verdict=found,
-        **table[_ADDED].to_dict("series"),
-        narrow_verdict=conclusion.verdict(
-            not obstacle, conclusion.scores(markers, ["balanced"]).tolist()
-        ),
-        conclusion=obstacle or conclusion.conclusion(found, markers),
-    )
+def _directions(task: Task, name: str, narrow: Flips, wide: Flips) -> Iterator[Row]:
+    """A marker's share of flips to each answer that some pair wants."""
+    for answer, token in zip(task.answers, task.answer_ids, strict=True):
+        if (own := narrow.wanted == token).any():
+            row = {"measure": name, "answer": answer}
+            found = share(narrow.brought[own], narrow.sequence[own])
+            yield row | found._asdict() | {"whole": float(wide.brought[own].mean())}
 
 
 def calibration(task: Task, count: int = HELD_OUT_SEQUENCES) -> pd.DataFrame:
     """The audit of every constructed model."""
     test = split(task, "test", count)
-    audits = {name: audit(constructed(name, task), test) for name in constructible(task)}
+    audits = {name: audit(constructed(name, task), test).table() for name in constructible(task)}
     return pd.concat(audits, names=["model"]).reset_index()
 
 
@@ -179,6 +169,4 @@ class Audit(Detailed):
     name, tables, compared = "audit", ("audit",), True
 
     def measure(self, run: FinishedRun) -> pd.DataFrame:
-        table = audit(run.model, run.test).reset_index()
-        table.attrs = {}
-        return table
+        return audit(run.model, run.test).table().reset_index()

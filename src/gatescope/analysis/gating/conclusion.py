@@ -5,6 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from gatescope.analysis.gating.markers import content_markers
+from gatescope.analysis.gating.whole import all_carrying
+from gatescope.analysis.scores import learnt_accuracy
 from gatescope.models import Architecture, Subject
 from gatescope.models.wrapped.subject import WrappedModel
 
@@ -25,8 +28,28 @@ EVERYTHING = (
 )
 
 
+def judge(
+    model: Subject, control: Subject | None, markers: pd.DataFrame, obstacles: list[str]
+) -> tuple[str, str, str]:
+    """The verdict, that of the narrow patches alone, and the conclusion in words.
+
+    `markers` has a row for each. Any of the `obstacles` makes the audit inconclusive.
+    """
+    unpaired = markers.index[markers["n"] == 0]
+    no_gates = [name for name in unpaired if name in content_markers(model.task)]
+    markers, said = markers.drop(no_gates), list(obstacles)
+    found = verdict(not obstacles, scores(markers).tolist())
+    if len(markers) and not obstacles:
+        said.append(_sentence(found, markers))
+    if no_gates:
+        said.append(NO_GATE.format(", ".join(no_gates)))
+    if not (control or model.top_heads):
+        said.append(no_control(model))
+    return found, verdict(not obstacles, markers["value"].tolist()), " ".join(said)
+
+
 def verdict(has_learnt: bool, markers: Sequence[float]) -> str:
-    """A marker with no score is NaN. Then there is a verdict only if no score would alter it."""
+    """What these scores come to. With a NaN, there is a verdict only if no score would alter it."""
     found = {_verdict(np.nan_to_num(markers, nan=extreme)) for extreme in (0, 1)}
     return found.pop() if has_learnt and len(markers) and len(found) == 1 else "inconclusive"
 
@@ -37,19 +60,31 @@ def _verdict(markers: np.ndarray) -> str:
     return "partly gates" if (markers >= PARTLY_FROM).any() else "does not gate"
 
 
-def scores(markers: pd.DataFrame, of: Sequence[str] = ("balanced", "whole")) -> pd.Series:
-    """What a verdict judges: the better of these patches, as a gate that shows in one is there.
+def scores(markers: pd.DataFrame) -> pd.Series:
+    """Each marker's better score, narrow or whole, as a gate that shows in either is there.
 
     A patch that has no score may have been the better one, so then there is none.
     """
-    return markers[list(of)].max(axis=1, skipna=False)
+    return markers[["balanced", "whole"]].max(axis=1, skipna=False)
 
 
-def not_learnt(accuracy: float, baselines: pd.Series, needed: float) -> str:
+def not_learnt(accuracy: float, baselines: pd.Series) -> str:
     return (
-        f"The model cannot do the task: it scores {accuracy:.3f}, the {baselines.idxmax()} "
-        f"baseline scores {baselines.max():.3f}, and an audit needs {needed:.3f}."
+        f"The model cannot do the task: it scores {accuracy:.3f}, the {baselines.idxmax()} baseline"
+        f" scores {baselines.max():.3f}, and an audit needs {learnt_accuracy(baselines):.3f}."
     )
+
+
+def faults(model: Subject, dead: list[str], learnt: bool) -> list[str]:
+    """Why the model's gates can't be judged, if they can't. No patch reaches the `dead` ones."""
+    if model.top_heads and not learnt:
+        return ["No circuit is reported."]
+    if not model.task.markers():
+        return [NO_MARKERS]
+    if dead:
+        return [NO_EFFECT.format(", ".join(dead))]
+    total = all_carrying(model) if learnt else []
+    return [EVERYTHING.format(", ".join(total))] if total else []
 
 
 def no_control(model: Subject) -> str:
@@ -65,8 +100,8 @@ def no_control(model: Subject) -> str:
     return f"`untrained` is empty: {cause}."
 
 
-def conclusion(found: str, markers: pd.DataFrame) -> str:
-    """Markers of which the same is true are named together."""
+def _sentence(found: str, markers: pd.DataFrame) -> str:
+    """The verdict and each marker's part in it. Those of which the same is true go together."""
     facts: dict[tuple[str, str], list[str]] = {}
     for (name, row), score in zip(markers.iterrows(), scores(markers), strict=True):
         facts.setdefault(_fact(row, score), []).append(str(name).replace("_", " "))

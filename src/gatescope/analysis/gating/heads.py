@@ -48,10 +48,10 @@ def observe(model: Subject, trials: Trials, *, attention: bool = False) -> Obser
 
 
 def by_attention(model: Subject, test: Observed) -> pd.DataFrame:
-    """Ranked on as many dev sequences as `test` has. The estimate is of the test trials."""
+    """Heads by their attention to the stored trial: ranked on dev, and estimated on `test`."""
     shares, sequence = test.stored()
     dev = observe(model, model.split("dev", len(test.trials.tokens)), attention=True)
-    table = _table(model, lambda head: mean(shares[:, head], sequence)._asdict())
+    table = _means(model, shares.T, sequence)
     table.insert(0, "dev", dev.stored()[0].mean(0, dtype=float))
     return table.sort_values("dev", ascending=False, kind="stable")
 
@@ -79,12 +79,11 @@ def by_direct_effect(
     """
     pairs.check_some()
     margins = measure(model, pairs)
-    losses, sequence = margins[0] - margins[1:], pairs.clean.sequence
-    table = _table(model, lambda head: mean(losses[head], sequence)._asdict())
+    table = _means(model, margins[0] - margins[1:], pairs.clean.sequence)
     table["clean_logit_diff"] = margins[0].mean(dtype=float)
     return table.sort_values("value", ascending=False, kind="stable")
 
 
-def _table(model: Subject, row: Callable[[int], dict[str, float]]) -> pd.DataFrame:
+def _means(model: Subject, by_head: np.ndarray, sequence: np.ndarray) -> pd.DataFrame:
     heads = pd.Index(model.heads(), name="head")
-    return pd.DataFrame([row(index) for index in range(len(heads))], index=heads)
+    return pd.DataFrame([mean(each, sequence) for each in by_head], index=heads)

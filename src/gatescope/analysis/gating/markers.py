@@ -2,21 +2,42 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from gatescope.analysis.gating.flips import Flips
 from gatescope.analysis.scores import portions
 from gatescope.models import Route, Subject
 from gatescope.patching import Job, Path, run_jobs
-from gatescope.statistics.balanced import mean_over_directions
-from gatescope.tasks import Gate, Marker, Pairs, ReferenceBack, Task, Trials
+from gatescope.statistics import Estimate, share
+from gatescope.statistics.balanced import balanced_share, mean_over_directions
+from gatescope.tasks import Gate, Pairs, ReferenceBack, Task, Trials
 from gatescope.tasks.edits import ONLY_AN_ITEM, gating_pairs
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
 Gates = Mapping[Gate, Route]
 DEV_PAIRS = 256
 _SAMPLED_TRIALS = 2048
+
+
+class Flips(NamedTuple):
+    """What a marker's patch did to each pair. `target` is the pair's row among the trials.
+
+    `before` and `after` are the logit differences, signed toward the `wanted` answer.
+    """
+
+    target: np.ndarray
+    sequence: np.ndarray
+    wanted: np.ndarray
+    brought: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+
+    def score(self) -> Estimate:
+        """The balanced share. Pairs that all flip one way can show only that a gate is missing."""
+        score = balanced_share(self.brought, self.wanted, self.sequence)
+        missing = np.isnan(score.value) and self.brought.sum() <= score.n / 2
+        return share(self.brought, self.sequence) if missing else score
 
 
 def marker_pairs(trials: Trials) -> dict[str, Pairs]:
@@ -31,16 +52,17 @@ def content_markers(task: Task) -> list[str]:
 
 
 def sends_embedding(task: Task) -> bool:
-    """On the paper's task the markers send as it does, from attention heads alone."""
+    """Whether the embedding sends the narrow patches too. On the paper's task, only heads do."""
     return not isinstance(task, ReferenceBack)
 
 
 def narrow_gates(model: Subject) -> Mapping[str, Gates]:
+    """The candidates for the narrow patches, by the name of their receiver."""
     return with_embedding(model) if sends_embedding(model.task) else model.gates()
 
 
 def with_embedding(model: Subject) -> dict[str, Gates]:
-    """An edited token reaches its own key and query straight from the embedding."""
+    """The model's gates, fed by the embedding too: by that a token reaches its own key."""
     own = ("embed",) if model.heads() and "embed" in model.senders() else ()
     return {
         candidate: {
@@ -51,18 +73,23 @@ def with_embedding(model: Subject) -> dict[str, Gates]:
     }
 
 
-def marker_path(marker: Marker, gates: Gates) -> Path:
-    route = gates[marker.gate]
-    return Path(route.senders, route.receivers, marker.at)
+def marker_paths(task: Task, gates: Gates) -> dict[str, Path]:
+    """Each marker's patch: into its gate, at its tokens."""
+    return {
+        name: Path(gates[marker.gate].senders, gates[marker.gate].receivers, marker.at)
+        for name, marker in task.markers().items()
+    }
 
 
-def count_flips(
+def patch_markers(
     trials: Trials, patches: Sequence[tuple[Subject, Mapping[str, Path]]], *, repair: bool = False
 ) -> list[dict[str, Flips]]:
-    """Each of `patches` is a model, with a path for every marker. All get the same pairs."""
+    """Patch every pair of every marker, once for each model and its paths in `patches`."""
     parts: list[dict[str, list[Flips]]] = [{name: [] for name in paths} for _, paths in patches]
+    done = 0
     for part in portions(trials):
         pairs = marker_pairs(part)
+        # All of a model's patches go together, so that they share its clean runs.
         for model in {id(model): model for model, _ in patches}.values():
             work = [
                 (each, paths[name], found[name])
@@ -72,10 +99,18 @@ def count_flips(
             ]
             jobs = [Job.patching(model, each, path, repair=repair) for each, path, _ in work]
             readouts = run_jobs(model, [each for job in jobs for each in (Job(job.base), job)])
-            for (each, _, found), *both in zip(work, readouts[::2], readouts[1::2], strict=True):
-                wanted = each.clean if repair else each.corrupt
-                found.append(Flips.of(each.clean.sequence, wanted.answer, *both))
-    return [{name: Flips.joined(found) for name, found in each.items()} for each in parts]
+            runs = zip(work, readouts[::2], readouts[1::2], strict=True)
+            for (each, _, found), before, after in runs:
+                target = done + part.rows_of(each.clean)
+                wanted = each.clean.answer if repair else each.corrupt.answer
+                outcome = after.prediction == wanted, before.margin(wanted), after.margin(wanted)
+                found.append(Flips(target, trials.sequence[target], wanted, *outcome))
+        done += len(part)
+    return [{name: _joined(found) for name, found in each.items()} for each in parts]
+
+
+def _joined(parts: list[Flips]) -> Flips:
+    return Flips(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def dev_markers(model: Subject, pairs: int = DEV_PAIRS) -> tuple[str, dict[str, float]]:
@@ -83,10 +118,11 @@ def dev_markers(model: Subject, pairs: int = DEV_PAIRS) -> tuple[str, dict[str, 
 
     A marker whose pairs all flip one way helps to choose, but gets no score.
     """
-    fixed, markers = dev_pairs(model.task, model.splits, pairs), model.task.markers()
+    fixed = dev_pairs(model.task, model.splits, pairs)
     wanted, scored = {name: each.corrupt.answer for name, each in fixed.items()}, {}
     for candidate, gates in narrow_gates(model).items():
-        jobs = [Job.patching(model, fixed[n], marker_path(markers[n], gates)) for n in fixed]
+        paths = marker_paths(model.task, gates)
+        jobs = [Job.patching(model, each, paths[name]) for name, each in fixed.items()]
         scored[candidate] = {
             name: mean_over_directions(readout.prediction == wanted[name], wanted[name])
             for name, readout in zip(fixed, run_jobs(model, jobs), strict=True)

@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from gatescope.analysis.gating.markers import Gates, dev_pairs, marker_path, with_embedding
+from gatescope.analysis.gating.markers import Gates, dev_pairs, with_embedding
 from gatescope.models import Route, Subject
 from gatescope.patching import Job, Path, run_jobs
 from gatescope.patching.jobs import RunsJobs
@@ -24,13 +24,14 @@ _PROBED = 8
 
 
 def whole_paths(model: Subject, pairs: int) -> dict[str, Path]:
-    """For each marker, the first candidate that is all but perfect on dev, or else the best.
+    """Each marker's whole gate: the first candidate all but perfect on dev, or else the best.
 
     With no pairs to choose by, it is the first.
     """
     fixed, paths = dev_pairs(model.task, model.splits, pairs) if pairs else {}, {}
     for name, marker in model.task.markers().items():
-        options = [marker_path(replace(marker, at="all"), gates) for gates in _candidates(model)]
+        routes = [gates[marker.gate] for gates in _candidates(model)]
+        options = [Path(route.senders, route.receivers, "all") for route in routes]
         paths[name], best = options[0], 0.0
         for path in options if name in fixed and len(options) > 1 else ():
             job = Job.patching(model, fixed[name], path)
@@ -42,7 +43,7 @@ def whole_paths(model: Subject, pairs: int) -> dict[str, Path]:
 
 
 def _candidates(model: Subject) -> list[Gates]:
-    """Where one token is both the cue and what is stored, layer 0 can gate, or all layers."""
+    """The model's gates, then layer 0 and all layers: they can gate an item that is its own cue."""
     candidates = list(with_embedding(model).values())
     layers = [name[:-2] for name in model.receivers() if re.fullmatch(r"L\d+\.k", name)]
     for some in (layers[:1], layers) if layers and "embed" in model.senders() else ():
@@ -56,7 +57,7 @@ def _scores(model: Subject, job: Job, tried: Sequence[np.ndarray]) -> Iterator[f
     """With the patch at each of these positions in turn, the mean over the directions of flip."""
     assert job.source is not None
     [leg], wanted = job.legs, job.source.answer
-    # In the shortcut they share most of their work. Whole runs are made only when asked for.
+    # The shortcut is twice as fast with all at once. Whole runs are made only when asked for.
     size = max(len(tried), 1) if shortcut_fits(model, job.legs) else 1
     for first in range(0, len(tried), size):
         positions = np.vstack(tried[first : first + size])
@@ -68,7 +69,7 @@ def _scores(model: Subject, job: Job, tried: Sequence[np.ndarray]) -> Iterator[f
 
 
 def place(model: Subject, name: str, whole: Path, pairs: int) -> str:
-    """The receivers, and a short run of tokens that keeps most of the whole gate's score.
+    """Where a whole gate sits, in words: a short run of tokens that keeps most of its score.
 
     The run is cut from the marked trial and the one after it: from its end, and then its start.
     """

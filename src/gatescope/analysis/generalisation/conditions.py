@@ -1,25 +1,18 @@
 """Accuracy and gating on parts of the test split, and outside the training distribution."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
 from gatescope.analysis.base import Detailed, FinishedRun
+from gatescope.analysis.gating import markers
 from gatescope.analysis.gating.conclusion import NO_EFFECT
-from gatescope.analysis.gating.markers import (
-    Gates,
-    best_receiver,
-    marker_pairs,
-    marker_path,
-    narrow_gates,
-)
 from gatescope.analysis.gating.whole import untestable
-from gatescope.analysis.scores import portions
+from gatescope.analysis.scores import right_answers
 from gatescope.errors import warn
 from gatescope.models import Subject
-from gatescope.patching import Job, run_jobs
+from gatescope.patching.jobs import keeping_runs
 from gatescope.statistics import Tables, share
 from gatescope.statistics.balanced import balanced_share
 from gatescope.tasks import Condition, Task, Trials
@@ -27,54 +20,51 @@ from gatescope.tasks.machine import NOTHING
 from gatescope.tasks.past import spoilt_conditions
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 from gatescope.tasks.trials import last_true
-from gatescope.waiting import Steps, counting
+from gatescope.waiting import Steps, stages
 
 _MOST_LEVELS = 12
 
 
 def generalisation(model: Subject, count: int) -> pd.DataFrame:
     """A row per condition and measure, each on `count` sequences that training never drew."""
-    gates = narrow_gates(model)[best_receiver(model)]
+    gates = markers.narrow_gates(model)[markers.best_receiver(model)]
     if dead := untestable(model):
         warn(NO_EFFECT.format(", ".join(dead)))
+    conditions = meaningful(model)
+    tasks = dict.fromkeys([model.task, *(each.task for each in conditions.values())])
+    trials, right, flips = {}, {}, {}
+    for task in Steps(tasks, "Testing each condition"):
+        patches = [(model, markers.marker_paths(task, gates))]
+        with keeping_runs(), stages("Testing", 3, 1, 2) as stage:
+            trials[task] = stage(model.splits.draw, task, "test", count)
+            right[task] = stage(right_answers, model, trials[task])
+            [flips[task]] = stage(markers.patch_markers, trials[task], patches)
 
-    @cache
-    def tested(task: Task) -> tuple[Trials, pd.DataFrame]:
-        with counting("Testing", 2) as begin:
-            begin(1)
-            trials = model.splits.draw(task, "test", count)
-            begin(1)
-            return trials, pd.concat([_successes(model, part, gates) for part in portions(trials)])
-
-    rows, others = [], (each.task for each in meaningful(model).values())
-    for task in Steps(dict.fromkeys([model.task, *others]), "Testing each condition"):
-        tested(task)
-    for group, level, task, keep in _conditions(model, lambda task: tested(task)[0]):
-        trials, successes = tested(task)
-        for measure in successes["right"].columns.drop(dead) if keep.any() else ():
-            right, wanted = (successes[part, measure].to_numpy() for part in ("right", "wanted"))
-            kept = keep & (wanted != NOTHING)
-            if measure == "accuracy":
-                estimate = share(right[kept], trials.sequence[kept])
-            else:
-                estimate = balanced_share(right[kept], wanted[kept], trials.sequence[kept])
-            rows.append({"group": group, "level": level, "measure": measure} | estimate._asdict())
+    rows = []
+    for group, level, task, keep in _parts(model.task, conditions, trials):
+        found = {"accuracy": share(right[task][keep], trials[task].sequence[keep])}
+        for name, each in flips[task].items():
+            kept = keep[each.target]
+            found[name] = balanced_share(each.brought[kept], each.wanted[kept], each.sequence[kept])
+        for name, estimate in found.items():
+            if keep.any() and name not in dead:
+                rows.append({"group": group, "level": level, "measure": name} | estimate._asdict())
     return pd.DataFrame(rows)
 
 
-def _conditions(
-    model: Subject, trials_of: Callable[[Task], Trials]
+def _parts(
+    task: Task, conditions: Mapping[str, Condition], trials: Mapping[Task, Trials]
 ) -> Iterator[tuple[str, str, Task, np.ndarray]]:
-    task, test, conditions = model.task, trials_of(model.task), meaningful(model)
+    """Each part's group and level, the task whose trials it is cut from, and which it keeps."""
+    test = trials[task]
     yield "test", "all", task, np.ones(len(test), dtype=bool)
-    for name, condition in conditions.items():
-        trials = trials_of(condition.task)
-        keep = condition.keep(trials) if condition.keep else np.ones(len(trials), dtype=bool)
-        yield "condition", name, condition.task, keep
+    for name, (source, choose) in conditions.items():
+        own = trials[source]
+        yield "condition", name, source, choose(own) if choose else np.ones(len(own), dtype=bool)
 
     # Long runs without a write hardly occur unless stores are sparse.
     sparse = conditions["sparse stores"].task if "sparse stores" in conditions else task
-    spaced, stored = trials_of(sparse), test.find("stored")
+    spaced, stored = trials[sparse], test.find("stored")
     writes = (spaced.outcomes.writes[spaced.sequence] != NOTHING) & spaced.earlier()
     for group, source, values in (
         ("position", task, test.trial),
@@ -86,7 +76,7 @@ def _conditions(
 
 
 def meaningful(model: Subject) -> dict[str, Condition]:
-    """None can change a setting that each sequence draws anew, or hold out what was trained on."""
+    """The task's conditions, less any that holds out what was trained on, or sets what is drawn."""
     task = model.task
     spoilt = spoilt_conditions(task, model.splits.past)
     return {
@@ -113,22 +103,6 @@ def levels(values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
             f"{first}" if first == last else f"{first} to {last}",
             (values >= first) & (values <= last),
         )
-
-
-def _successes(model: Subject, trials: Trials, gates: Gates) -> pd.DataFrame:
-    """A row per target. For its answer and each marker: what is `wanted`, and whether the model
-    gets it `right`. Where a marker has no pair, nothing is wanted.
-    """
-    markers, pairs = model.task.markers(), marker_pairs(trials)
-    jobs = [Job.patching(model, pairs[n], marker_path(markers[n], gates)) for n in pairs]
-    clean, *patched = run_jobs(model, [Job(trials), *jobs])
-    wanted, given = {"accuracy": trials.answer}, {"accuracy": clean.prediction}
-    for (name, each), readout in zip(pairs.items(), patched, strict=True):
-        wanted[name], given[name] = np.full((2, len(trials)), NOTHING)
-        rows = trials.rows_of(each.clean)
-        wanted[name][rows], given[name][rows] = each.corrupt.answer, readout.prediction
-    asked = pd.DataFrame(wanted)
-    return pd.concat({"wanted": asked, "right": pd.DataFrame(given) == asked}, axis=1)
 
 
 class Generalise(Detailed):

@@ -45,6 +45,18 @@ def shortest_errors(model: Subject, count: int) -> tuple[pd.DataFrame, int]:
     return _table(model, {case: shortened[case] for case in order}), searched
 
 
+def extent(task: Task, errors: pd.DataFrame, searched: int) -> str:
+    """How far the search went, in words that introduce its `errors`."""
+    if len(errors) and errors["trials"].min() <= searched:
+        return "The shortest sequences that it gets wrong:"
+    text = f"It gets every sequence of up to {searched} trials right. "
+    if task.symbol_pools() and searched < task.length:
+        text += "The pool gives too many longer ones to try them all. "
+    return text + (
+        "The shortest errors found:" if len(errors) else "No longer one tried was wrong."
+    )
+
+
 def _sampled_errors(model: Subject, source: Task, count: int) -> list[Case]:
     trials = model.splits.draw(source, "test", count)
     wrong = np.flatnonzero((read(model, trials).prediction != trials.answer) & trials.decided)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.generalisation.conditions import meaningful
-from gatescope.analysis.scores import portions, read
+from gatescope.analysis.scores import right_answers
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.statistics import share
@@ -35,7 +35,9 @@ def _conditions(model: Subject, count: int) -> Iterator[tuple[str, Trials, np.nd
 
     @cache
     def tested(task: Task) -> tuple[Trials, np.ndarray]:
-        return _scored(model.on(task), count)
+        moved = model.on(task)
+        trials = moved.split("test", count)
+        return trials, right_answers(moved, trials)
 
     for name, (task, keep) in [("test", (model.task, None)), *meaningful(model).items()]:
         trials, right = tested(task)
@@ -47,14 +49,9 @@ def _conditions(model: Subject, count: int) -> Iterator[tuple[str, Trials, np.nd
             longer = model.on({"trials": times * trained})
         except GatescopeError:  # too long for the model, or for the task
             return
-        trials, right = _scored(longer, max(count // times, 1))
+        trials = longer.split("test", max(count // times, 1))
+        right = right_answers(longer, trials)
         yield f"length x{times}", trials, right, trials.trial >= model.task.length
-
-
-def _scored(model: Subject, count: int) -> tuple[Trials, np.ndarray]:
-    trials = model.split("test", count)
-    given = [read(model, part).prediction for part in portions(trials) if len(part)]
-    return trials, np.concatenate(given) == trials.answer
 
 
 class Transfer(Detailed):

@@ -42,12 +42,11 @@ def shaded(table: pd.DataFrame, model: Subject, jobs: Mapping[str, Job]) -> pd.D
     return drawn(table, lambda: picture.html() + _note(note)) if len(table) else table
 
 
-def drawn_audit(table: pd.DataFrame) -> pd.DataFrame:
+def drawn_audit(table: pd.DataFrame, verdict: str, conclusion: str) -> pd.DataFrame:
     def picture() -> str:
         key = "Bars run from 0 to 1; a tick marks what one constant answer scores."
         bars = "".join(_bar(row) for row in table.itertuples())
-        verdict, sentence = (escape(table[name].iloc[0]) for name in ("verdict", "conclusion"))
-        return f"<b>Verdict: {verdict}</b><p>{sentence}</p>{bars}{_note(key)}"
+        return f"<b>Verdict: {escape(verdict)}</b><p>{escape(conclusion)}</p>{bars}{_note(key)}"
 
     return drawn(table, picture)
 
@@ -92,9 +91,10 @@ def _bar(row: Any) -> str:
         text = f"{row.value:.3f} [{row.low:.3f}, {row.high:.3f}]"
         text += f", whole gate {row.whole:.3f}" if pd.notna(row.whole) else ""
         place = "position:absolute;height:100%"
-        marks = f"<span style='{place};width:{row.value:.1%};background:#56b4e9'></span>"
+        bar, tick = (f"{100 * each:.1f}%" for each in (row.value, row.constant))  # CSS lengths
+        marks = f"<span style='{place};width:{bar};background:#56b4e9'></span>"
         if pd.notna(row.constant):
-            marks += f"<span style='{place};left:{row.constant:.1%};border-left:2px solid'></span>"
+            marks += f"<span style='{place};left:{tick};border-left:2px solid'></span>"
     return (
         "<div style='display:flex;gap:10px;align-items:center;margin-top:4px'>"
         f"<span style='width:9em'>{name}</span><span style='position:relative;flex:0 1 22em;"
