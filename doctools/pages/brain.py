@@ -13,7 +13,7 @@ from doctools.seeds import MARKERS
 from gatescope.analysis.dynamics.side_by_side import side_by_side
 from gatescope.findings.results import Results
 from gatescope.reports.figures import to_svg
-from gatescope.reports.figures.decoding import decoding
+from gatescope.reports.figures.grids import decoding
 from gatescope.reports.figures.likeness import against_people
 from gatescope.reports.figures.traffic import traffic
 from gatescope.reports.phrases import percent, span

@@ -14,7 +14,7 @@ from .api.circuits import calibrate as calibrate
 from .api.circuits import circuit as circuit
 from .api.circuits import mechanism as mechanism
 from .api.circuits import score_parts as score_parts
-from .api.explorer import explore as explore
+from .api.figures import explore as explore
 from .api.figures import figure as figure
 from .api.language import language_model as language_model
 from .api.language import rank_heads as rank_heads

@@ -14,7 +14,7 @@ from biased_models import biased
 import gatescope as gs
 from gatescope.analysis.dynamics.plateau import median_ends, plateau_end
 from gatescope.analysis.mechanism.leads import fails_from
-from gatescope.reports.sections import circuit
+from gatescope.reports.sections.mechanism import circuit
 from gatescope.reports.view import views
 from gatescope.studies.study_file import read_study
 
@@ -115,7 +115,7 @@ def test_the_report_explains_each_seed_and_keeps_its_numbers_in_their_columns(tm
         "model = {d_model = 48, d_head = 30}\nstart = {model = 'donor', layers = 'L0+L1'}\n"
     )
     (view,) = views(gs.study(tmp_path / "s.toml", tmp_path / "out", workers=1))
-    senders = circuit.section(view).blocks[-1]
+    senders = circuit(view).blocks[-1]
     cells = {
         row.cells[0]: dict(zip(senders.columns, row.cells, strict=True)) for row in senders.rows
     }

@@ -163,7 +163,7 @@ def test_a_study_sets_its_subjects_side_by_side(tmp_path):
     first = results.tables["curves"].query("dev_accuracy >= 0.99")["step"].min()
     assert found["reached_criterion"].tolist() == [1, 0]
     assert found["trials_to_criterion"].tolist() == pytest.approx([4 * first, np.nan], nan_ok=True)
-    table, traffic, decoding, _, lesions = subjects.section(results).blocks
+    table, traffic, decoding, _, lesions = subjects.subjects(results).blocks
     assert lesions.rows[0].cells[1] == "none" and "contents are read best" in decoding.finding
     assert table.columns == ["Measure", *study.settings]
     assert list(traffic.data["subject"].unique()) == ["task", *study.settings]

@@ -10,7 +10,7 @@ import torch
 
 import gatescope as gs
 from gatescope.analysis.generalisation.transfer import transfer
-from gatescope.reports.sections import transfer as section
+from gatescope.reports.sections.generalisation import transfer as section
 from gatescope.reports.view import views
 from gatescope.tasks.identity import trials_digest
 
@@ -66,7 +66,7 @@ def test_a_study_reports_it_by_condition(tmp_path):
     means = results.tables["transfer"].groupby(["setting", "condition"])["value"].mean()
     assert compared["mean"].to_dict() == pytest.approx(means["d_model=8"].drop("test").to_dict())
     view = views(results)[0]
-    table, (_, means, seeds) = view.tables["transfer"], section.section(view).blocks
+    table, (_, means, seeds) = view.tables["transfer"], section(view).blocks
     assert len(seeds.rows) == 2 * len(means.rows) == len(table)
     assert "length x10" in gs.report(tmp_path / "out").read_text("utf-8")
 

@@ -24,6 +24,7 @@ from gatescope.paper.wording import holds_in
 from gatescope.reports.view import views
 from gatescope.settings import defaults, flatten
 from gatescope.statistics import share
+from gatescope.store.record import Record
 from gatescope.store.results import read_results
 from gatescope.studies.search import choose_setting
 from gatescope.studies.study_file import preset_path, read_study
@@ -42,7 +43,7 @@ def assert_same_settings(results, study):
     assert results.settings.keys() == study.settings.keys()
     for label, setting in study.settings.items():
         saved = results.settings[label]
-        assert setting.task.is_described_by(saved["task"])
+        assert not Record(saved).difference({"task": setting.task})
         model = defaults(setting.architecture) | saved["model"]
         assert flatten(saved | {"task": setting.task.describe(), "model": model}) == flatten(
             setting.describe()

@@ -128,7 +128,7 @@ def test_the_table_counts_what_the_verdicts_do_and_the_report_opens_on_the_typic
 def test_every_badge_of_the_seeds_follows_from_the_numbers_beside_it():
     seen = set()
     for view in views(read_results(RESULTS / "short")) + views(read_results(RESULTS / "pool")):
-        for row in seeds_section.section(view).blocks[1].rows[1:]:
+        for row in seeds_section.seeds(view).blocks[1].rows[1:]:
             markers, badge = np.array([float(c.text) for c in row.cells[-4:-1]]), row.cells[-1].text
             expected = "partly gates" if markers.max() >= 0.75 else "does not gate"
             assert badge == ("gates" if markers.min() >= 0.9 else expected)

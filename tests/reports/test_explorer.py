@@ -18,11 +18,12 @@ from plain import FIGURE3, FIGURE3_B, random_model
 from pooled import AS_PRINTED, Lookup, Numbered, PooledSIR2, any_tokens
 
 import gatescope as gs
-from gatescope.api import explorer as api
 from gatescope.paper.figure3 import figure3
-from gatescope.reports.explorer import explorer, script, seeds
+from gatescope.reports.explorer import alone, seeds
+from gatescope.reports.explorer.packing import explorer
 from gatescope.reports.explorer.rules import rule_table
 from gatescope.reports.memory import Memory, walk
+from gatescope.reports.rendering import script
 from gatescope.store.opening import load
 from gatescope.tasks import make_task
 
@@ -212,7 +213,7 @@ def test_any_transformer_on_any_task(
 ):
     monkeypatch.chdir(tmp_path)
     # The page works in float64, and these wild weights lose more than 1e-4 in float32.
-    monkeypatch.setattr(gs, "load", lambda *given: load(*given).to(torch.float64), raising=False)
+    monkeypatch.setattr(gs, "load", lambda *given, **how: load(*given, **how).to(torch.float64))
     named = [] if task else ["--task", "ax.py:OneTwoAX"]
     model, rng = random_model(task or own_task(tmp_path), **shape), np.random.default_rng(0)
     assert Memory.of(model.task).names == slots
@@ -309,7 +310,7 @@ class Tally(gs.Task):
 
 
 def test_too_many_states_degrade_and_say_so_and_markup_stays_text(browser, tmp_path, monkeypatch):
-    monkeypatch.setattr(api, "explorer", partial(explorer, most_cells=1000))
+    monkeypatch.setattr(alone, "explorer", partial(explorer, most_cells=1000))
     model = random_model(Tally())
     with visit(browser, gs.explore(model, tmp_path / "tally.html")) as page:
         assert page.inner_text("h1") == f"A model on {Tally.name}"
@@ -369,7 +370,7 @@ def test_the_script_holds_no_token_of_any_task():
 def test_what_cannot_be_explored_is_refused(command, tmp_path, monkeypatch):
     done = command("explore", "reference", "--out", tmp_path / "model.safetensors")
     assert (done.code, "FILE.html" in done.err) == (2, True)
-    monkeypatch.setattr(api, "MOST_WEIGHTS", 1000)
+    monkeypatch.setattr(alone, "MOST_WEIGHTS", 1000)
     done = command("explore", "reference", "--out", tmp_path / "page.html")
     assert (done.code, "a page can run 1,000" in done.err) == (2, True)
     assert not list(tmp_path.iterdir())

@@ -10,7 +10,7 @@ from plain import TINY, assert_same_tensors, patched, random_model
 
 import gatescope as gs
 from doctools.collect import RESULTS
-from gatescope.reports.figures.as_printed import five_of_each
+from gatescope.reports.figures.curves import five_of_each
 from gatescope.reports.figures.style import BLUE, VERMILION
 
 STUDY = """
@@ -92,7 +92,7 @@ def test_a_folder_called_reference_is_meant_if_it_holds_results(tmp_path, monkey
     (tmp_path / "reference").mkdir()
     assert "The model reference" in texts(gs.figure(3, "reference").figure)[-1]
     shutil.copytree(RESULTS / "contrast", "reference", dirs_exist_ok=True)
-    assert "did best on dev" in texts(gs.figure(3, "reference").figure)[-1]
+    assert "did best on dev" in texts(gs.figure(3, "./reference").figure)[-1]
 
 
 def test_figure4_draws_five_seeds_of_each_kind_whatever_their_markers():
@@ -137,10 +137,9 @@ def test_both_figures_of_a_study_and_of_a_folder_of_train(tmp_path):
     assert set(out.rglob("*")) == before
     analysed = trained / f"seed-{results.analysed[label]}/model.safetensors"
     pd.testing.assert_frame_equal(gs.figure(3, analysed).table, gs.figure(3, trained).table)
-    with pytest.raises(gs.GatescopeError, match="one seed's folder"):
-        gs.figure(3, analysed.parent)
+    pd.testing.assert_frame_equal(gs.figure(3, analysed).table, gs.figure(3, analysed.parent).table)
     shutil.rmtree(out / "runs")
-    with pytest.raises(gs.GatescopeError, match="lacks the model file"):
+    with pytest.raises(gs.GatescopeError, match="keeps no checkpoint"):
         gs.figure(3, out, setting=label)
 
 

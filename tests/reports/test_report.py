@@ -16,21 +16,20 @@ from plain import FIGURE3, FIGURE3_B, interpret
 
 import gatescope as gs
 from gatescope.analysis.dynamics.transitions import summarise_transitions
-from gatescope.reports import figures, write_report
+from gatescope.reports import figures
 from gatescope.reports.blocks import Text
 from gatescope.reports.examples import story
 from gatescope.reports.explorer.snapshots import checkpoint, snapshots, transition_epochs
+from gatescope.reports.figures.scores import accuracy_against_gating
 from gatescope.reports.measures import gating_table
-from gatescope.reports.sections import (
-    alternatives,
-    explorer,
-    figure3,
-    generalisation,
-    readings,
-    retest,
-    search,
-    transitions,
-)
+from gatescope.reports.page import write_report
+from gatescope.reports.sections.claims import readings
+from gatescope.reports.sections.generalisation import generalisation
+from gatescope.reports.sections.method import search
+from gatescope.reports.sections.model import live, patches
+from gatescope.reports.sections.seeds import retest
+from gatescope.reports.sections.solution import alternatives
+from gatescope.reports.sections.training import transitions
 from gatescope.reports.view import Shelf, View, views
 from gatescope.training import RunSpec, Training, choose_engine
 
@@ -202,7 +201,7 @@ def test_a_replay_gives_the_steps_between_checkpoints_or_nothing(made):
 @pytest.mark.parametrize(("room", "said"), [(10_000, "holds 1 of 2 seeds"), (1000, "too much")])
 def test_a_page_is_capped_and_says_so(made, room, said):
     view = replace(views(made[0])[0], task=gs.ReferenceBack(trials=4))
-    (block,) = explorer.section(replace(view, shelf=Shelf(made[1], room, False))).blocks
+    block = live(replace(view, shelf=Shelf(made[1], room, False))).blocks[-1]
     assert said in (block.text if isinstance(block, Text) else block.notes[0])
 
 
@@ -214,7 +213,7 @@ def test_a_model_that_was_trained_further_or_damaged_gives_way_to_its_checkpoint
     whole, mended = (
         [
             (seed["frames"][-1]["path"], seed["frames"][-1]["weights"])
-            for seed in explorer.section(replace(view, shelf=shelf)).blocks[0].data["seeds"]
+            for seed in live(replace(view, shelf=shelf)).blocks[1].data["seeds"]
         ]
         for shelf in (Shelf(made[1], 10**6, False), Shelf(tmp_path, 10**6, False))
     )
@@ -233,10 +232,8 @@ def test_the_captions_of_the_follow_ups_come_from_their_tables(results):
     wider.loc[wider["measure"] == "input_gating_all_keys", "value"] = [0.8, 0.9]
     levels["value"] = np.where(levels["level"] == "dense stores", 0.25, 1.0)
     (view,) = views(results)
-    assert (
-        "85% of the time through the keys at every" in alternatives.section(view).blocks[0].finding
-    )
-    conditions, _, by_level = generalisation.section(view).blocks
+    assert "85% of the time through the keys at every" in alternatives(view).blocks[1].finding
+    _, conditions, _, by_level = generalisation(view).blocks
     assert conditions.finding.endswith("the hardest is “dense stores”, at 25.00%.")
     assert by_level.finding == "No seed errs at any position or distance."
 
@@ -265,7 +262,7 @@ def test_several_settings_are_compared_first_and_share_no_id(results, tmp_path):
     assert "<i>" not in page
     assert "$a_$<i> training.lr = 0.01 ../b training.lr = 0.125" in text_of(tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["figures", "report.html"]
-    assert "$a_$<i>" in labels_of(figures.accuracy_against_gating(results.tables))
+    assert "$a_$<i>" in labels_of(accuracy_against_gating(gating_table(results.tables), 0.5))
 
 
 @pytest.mark.full
@@ -317,7 +314,7 @@ def test_a_study_whose_seeds_all_failed_says_so(results, tmp_path):
 def test_figure3_names_the_rows_that_differ(results):
     table = results.tables["figure3"]
     table["prediction"] = table["paper"].where(table["row"] != "f", "diff")
-    plot = figure3.section(views(results)[0]).blocks[0]
+    plot = patches(views(results)[0]).blocks[1]
     assert plot.finding.endswith("5 of 6 rows, and differs in row f.")
     labels = labels_of(plot.figure)
     assert [labels.count(label) for label in ("≠", "keys", "query")] == [1, 4, 2]
@@ -359,7 +356,7 @@ def test_a_gate_comes_first_only_if_the_interval_leaves_out_zero(lags, said):
         for curve, epoch in (("loss", 5.0), ("input_gating", 5.0), ("output_gating", 5.0 + lag))
     )
     view = View("main", {"transitions": table, "lags": summarise_transitions(table)}, [], 0)
-    (text,) = (block.text for block in transitions.section(view).blocks if isinstance(block, Text))
+    _, text = (block.text for block in transitions(view).blocks if isinstance(block, Text))
     assert re.match(said, text)
 
 
@@ -368,7 +365,7 @@ def test_only_a_changed_verdict_is_highlighted(results):
     other = default.assign(reading="another")
     other.loc[other["id"] == "perfect-model", "verdict"] = "replicated"
     results.tables["verdicts"] = pd.concat([default, other])
-    text, table = readings.section(views(results)[0]).blocks
+    text, table = readings(views(results)[0]).blocks
     assert text.text.endswith("change 1 verdict: “A model scores 100% on test”.")
     changed = [
         (row.cells[0].text, column)
@@ -382,7 +379,7 @@ def test_only_a_changed_verdict_is_highlighted(results):
 def test_the_retest_shows_one_error_in_a_million():
     table = pd.DataFrame({"seed": [0, 1], "value": [1, 0.999999], "errors": [0, 1]})
     view = View("main", {"retest": table.assign(low=0.9999, high=1.0, n=10**6)}, [], 0)
-    text, _ = retest.section(view).blocks
+    text, _ = retest(view).blocks
     assert text.text.endswith("1 of 2 seeds made no error. The lowest accuracy was 99.9999%.")
 
 
@@ -391,7 +388,7 @@ def test_the_search_marks_its_choice_and_a_setting_it_turned_down_gets_no_part(r
     lost = runs.assign(setting="lost", chosen=False, failure="diverged", dev_accuracy=np.nan)
     results.tables["search"] = pd.concat([lost, runs.assign(chosen=True)])
     results.settings["lost"] = results.settings["main"]
-    plot, table = search.section(results).blocks
+    plot, table = search(results).blocks
     assert "the search chose main" in plot.finding
     assert [row.marked for row in table.rows] == [False, True]
     assert [view.label for view in views(results)] == ["main"]

@@ -11,7 +11,7 @@ from places import ROOT
 from playwright.sync_api import expect
 
 import gatescope as gs
-from gatescope.reports import write_report
+from gatescope.reports.page import write_report
 from gatescope.store.results import read_results
 
 pytestmark = pytest.mark.full

@@ -17,11 +17,11 @@ from gatescope.reports import explanations, figures, quantities
 from gatescope.reports.blocks import Section, Text
 from gatescope.reports.examples import story, strip
 from gatescope.reports.explorer.seeds import _featured
-from gatescope.reports.measures import accuracy_chance, by_gating
-from gatescope.reports.opening import picture
+from gatescope.reports.figures.scores import accuracy_against_gating
+from gatescope.reports.measures import accuracy_chance, by_gating, gating_table
 from gatescope.reports.phrases import percent, proportion
-from gatescope.reports.sections import claims, comparison, seeds, subjects, transitions
-from gatescope.reports.summary import summarise
+from gatescope.reports.sections import claims, comparison, seeds, subjects, training
+from gatescope.reports.summary import picture, summarise
 from gatescope.reports.terms import explained
 from gatescope.reports.view import views
 from gatescope.store.results import read_results
@@ -113,26 +113,26 @@ def test_each_gate_of_the_opening_has_a_chance_level_of_its_own():
     audit = view.tables["audit"]
     audit = audit.assign(constant=np.where(audit["measure"] == "output_gating", 0.25, 0.5))
     view = replace(view, claims=[], tables=view.tables | {"audit": audit})
-    lines = picture(kept("pool"), [view]).figure.axes[0].collections
-    assert [each.get_segments()[0][0, 0] for each in lines] == [0.5, 0.5, 0.25]
+    (lines,) = picture(kept("pool"), [view]).figure.axes[0].collections
+    assert [each[0, 0] for each in lines.get_segments()] == [0.5, 0.5, 0.25]
 
 
 def test_the_brain_report_says_what_is_written_and_heads_its_table_of_lesions():
-    _, traffic, _, heading, table = subjects.section(kept("brain")).blocks
+    _, traffic, _, heading, table = subjects.subjects(kept("brain")).blocks
     assert re.match(r"The task writes to memory on \d+ of these 12 trials\. ", traffic.finding)
     assert heading.text.startswith("Lesions") and table.columns[1] == "Lesion"
 
 
 def test_many_settings_are_pooled_in_the_opening_and_apart_in_the_comparison():
     results = kept("dose")
-    (apart,) = (each for each in comparison.section(results).blocks[1:] if each.name == "settings")
+    (apart,) = (each for each in comparison.compared(results).blocks[1:] if each.name == "settings")
     plots = picture(results, views(results)), apart
     assert [len(each.figure.axes[0].get_yticks()) for each in plots] == [1, len(results.settings)]
 
 
 def test_the_example_obeys_the_task_and_shows_an_ignore_at_work():
     task = gs.ReferenceBack()
-    trials = strip(story(task), task).trials
+    trials = strip(story(task), task)
     text = " ".join(f"{trial.tokens} {trial.answer or 'diff'}" for trial in trials)
     assert [trial.answer for trial in trials] == [answer or "" for answer, _ in interpret(text)]
     for trial in trials:
@@ -145,7 +145,7 @@ def test_the_example_obeys_the_task_and_shows_an_ignore_at_work():
 
 def test_each_claim_sets_the_papers_number_beside_the_same_quantity_of_ours():
     view = view_of("pool")
-    table = claims.section(view).blocks[0]
+    table = claims.verdicts(view).blocks[1]
     assert (table.fold, table.columns[1]) == ("", "Holds in")
     for claim, rules, row in zip(view.claims, CLAIMS, table.rows, strict=True):
         assert row.cells[0].note == f"Rule: {claim['rule']}."
@@ -164,7 +164,7 @@ def test_each_claim_sets_the_papers_number_beside_the_same_quantity_of_ours():
 def test_output_gatings_two_numbers_stand_together_each_under_its_name():
     view = view_of("paper")
     index = [claim.id for claim in CLAIMS].index("output-gating")
-    lines = lines_of(claims.section(view).blocks[0].rows[index])
+    lines = lines_of(claims.verdicts(view).blocks[1].rows[index])
     (strict, (_, both)), (loose, (_, flips)) = lines.items()
     audit = view.tables["audit"].pivot(index="seed", columns="measure", values="value")
     audited = audit.loc[audit["accuracy"] == 1, "output_gating"].median()
@@ -182,6 +182,8 @@ def test_a_near_miss_never_reads_as_the_mark_that_it_missed():
 def test_no_measured_share_is_formatted_by_hand():
     """Only a constant, in capitals, may bypass `percent`."""
     for path in (ROOT / "src/gatescope/reports").rglob("*.py"):
+        if path.parent.name == "display":  # its percentages are widths in CSS
+            continue
         found = re.findall(r"\{([^{}]*):\.\d%\}", path.read_text("utf-8"))
         assert [name for name in found if not re.fullmatch(r"[A-Z_]+(\[\d\])?", name)] == [], path
 
@@ -201,9 +203,9 @@ def test_no_seed_is_said_to_reach_a_criterion_or_to_be_censored():
     brain = kept("brain")
     learning = {name: brain.tables[name] for name in ("learning", "runs", "settings")}
     said = [
-        *seeds.section(view).blocks,
-        *transitions.section(view).blocks[1:],
-        *subjects.section(replace(brain, tables=learning)).blocks,
+        *seeds.seeds(view).blocks,
+        *training.transitions(view).blocks[2:],
+        *subjects.subjects(replace(brain, tables=learning)).blocks,
     ]
     assert not re.search("(?i)censored|criterion", repr(said))
     assert [row.cells[1] for row in said[1].rows[1:3]] == ["stopped early", "ran to the end"]
@@ -213,7 +215,7 @@ def test_one_seed_gates_most_wherever_it_is_named():
     view = view_of("paper")
     gating = by_gating(view.tables)
     assert gating.iloc[0] == gating.iloc[1] and gating.index[0] > gating.index[1]
-    rows = seeds.section(view).blocks[1].rows
+    rows = seeds.seeds(view).blocks[1].rows
     in_table = [int(row.cells[0].text) for row in rows if "gates most" in row.cells[0].note]
     in_explorer = [seed for seed, why in _featured(view).items() if why == "gates most"]
     assert in_table == in_explorer == [gating.index[0]]
@@ -223,7 +225,7 @@ def test_one_seed_gates_most_wherever_it_is_named():
 def test_chance_is_marked_at_what_one_fixed_answer_scores():
     view = view_of("pool")
     audit = view.tables["audit"].groupby("measure", sort=False)["constant"].mean()
-    row = seeds.section(view).blocks[1].rows[0]
+    row = seeds.seeds(view).blocks[1].rows[0]
     assert [cell for cell in row.cells[1:] if cell] == [
         percent(audit["accuracy"]),
         *(f"{level:.3f}" for level in audit.iloc[1:]),
@@ -232,7 +234,7 @@ def test_chance_is_marked_at_what_one_fixed_answer_scores():
     assert level == pytest.approx(audit.iloc[1:].mean())
     for figure, along in (
         (figures.figure4(view.tables["curves"], view.runs.head(1), chance=level), 1),
-        (figures.accuracy_against_gating(view.tables), 0),
+        (accuracy_against_gating(gating_table(view.tables), level), 0),
     ):
         assert figure.legends[0].texts[-1].get_text() == "chance"
         assert figure.axes[0].collections[-1].get_segments()[0][0, along] == level

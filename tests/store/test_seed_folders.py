@@ -284,7 +284,7 @@ def test_a_run_that_loses_what_it_began_with_is_marked_in_every_table(
         assert table["run_collapsed"].equals(table["setting"] == "lr=0.3")
     compared = found.tables["comparisons"].set_index("measure")["value"]
     assert compared["collapsed"] == 1 and not compared.index.str.contains("run_").any()
-    said = seeds.section(views(found)[1]).blocks[0].text
+    said = seeds.seeds(views(found)[1]).blocks[0].text
     assert "2 seeds had learnt more, and collapsed" in said
     assert_same_tensors(gs.load(tmp_path / "out/runs/lr=0.3/seed-0/best.safetensors"), reference)
 

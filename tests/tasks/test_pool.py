@@ -19,6 +19,7 @@ from gatescope.analysis.representations.recording import Recording, record
 from gatescope.findings.analyses import ANALYSES
 from gatescope.paper.figure3 import figure3
 from gatescope.reports.memory import walk
+from gatescope.store.record import Record
 from gatescope.tasks import Trials, drawing, pools, split
 from gatescope.tasks.enumeration import Moves
 from gatescope.tasks.text import read_lines
@@ -363,7 +364,9 @@ def test_an_unchecked_task_is_checked_before_it_is_drawn():
 
 def test_a_description_from_before_the_pool_means_none():
     old = {key: value for key, value in gs.ReferenceBack().describe().items() if key != "pool"}
-    assert gs.ReferenceBack().is_described_by(old) and not POOL.is_described_by(old)
+    record = Record({"task": old})
+    assert not record.difference({"task": gs.ReferenceBack()})
+    assert record.difference({"task": POOL}).setting == "task.pool"
 
 
 @pytest.mark.full

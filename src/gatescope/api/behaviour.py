@@ -5,6 +5,7 @@ Scoring people needs neither torch nor matplotlib, so those are imported where t
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,8 @@ from gatescope.people.costs.scoring import Behaviour, score
 from gatescope.people.costs.trials import ROLES, read_people
 from gatescope.people.options import Options
 from gatescope.people.reading import People
-from gatescope.tasks import ReferenceBack, Task
+from gatescope.tasks import Task
+from gatescope.tasks.registry import GivenTask, make_task
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
 if TYPE_CHECKING:
@@ -84,7 +86,7 @@ def costs(
 
 
 def trial_list(
-    source: Model | Task | None = None,
+    source: Model | GivenTask = None,
     *,
     split: str = "test",
     count: int = 50,
@@ -96,8 +98,8 @@ def trial_list(
 
     With `people`, each of so many participants gets a balanced list of their own from the split.
     """
-    if source is None or isinstance(source, Task):
-        task = source or ReferenceBack()
+    if source is None or isinstance(source, Task | Mapping):
+        task = make_task(source)
         splits = Splits(task.vocabulary, 0 if data_seed is None else data_seed)
     else:
         from gatescope.store.opening import load

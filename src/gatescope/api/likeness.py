@@ -13,6 +13,7 @@ from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.models import Subject
 from gatescope.models.registry import OwnModel
+from gatescope.own_code import names_file
 from gatescope.people import saving
 from gatescope.people.costs.trials import read_people
 from gatescope.people.likeness.candidates import Runs, candidates
@@ -23,7 +24,7 @@ from gatescope.people.reading import People
 from gatescope.reports.figures.export import check_picture, save_picture
 from gatescope.reports.figures.likeness import against_people
 from gatescope.settings import check_count, check_flag, check_number
-from gatescope.store.opening import Model, is_shipped, load
+from gatescope.store.opening import Model, load, names_runs, own_code
 from gatescope.studies.study_file import read_study
 from gatescope.tasks import Task
 from gatescope.tasks.registry import GivenTask
@@ -88,16 +89,6 @@ def likeness(
     return found
 
 
-def open_source(name: Location, task: GivenTask = None, own: OwnModel = None) -> Source:
-    if (path := Path(name)).suffix.lower() == ".toml":
-        return path
-    if is_shipped(name) or not path.is_dir():
-        return load(name, task, own)
-    if (of_seed := path / "model.safetensors").is_file():
-        return load(of_seed, task, own)
-    return results(path, task=task or None, model=own)
-
-
 def _sources(models: Any, task: GivenTask, own: OwnModel, device: str | None) -> dict[str, Source]:
     """The models, opened, by label: a mapping's key, a name as written, or a network's kind."""
     if isinstance(models, str | Module) or not isinstance(models, Iterable):
@@ -116,11 +107,17 @@ def _sources(models: Any, task: GivenTask, own: OwnModel, device: str | None) ->
     }
 
 
-def _opened(model: Any, task: TaskGiven, own: OwnModel, device: str | None) -> Source:
-    if not isinstance(model, str | PathLike | Subject | Module | Results):
-        raise GatescopeError(f"expected a model, a folder or a study file, not {model!r:.60}")
-    found: Any = open_source(model, task, own) if isinstance(model, str | PathLike) else model
-    return found if isinstance(found, Results | Path) else load(found, device=device)
+def _opened(model: Any, task: GivenTask, own: OwnModel, device: str | None) -> Source:
+    if isinstance(model, Results):
+        return model
+    if str(model).lower().endswith(".toml"):
+        return Path(str(model))
+    own_task, own = own_code(model, task, own)
+    if own_task or isinstance(task, Task) or names_file((task or {}).get("name")):
+        task = own_task  # while plain settings must agree with every file's
+    if names_runs(model):
+        return results(str(model), task=task, model=own)
+    return load(model, task, own, device=device)
 
 
 def _label(given: object, source: Source) -> str:

@@ -18,7 +18,7 @@ from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.models import Subject
 from gatescope.patching.paths import Names, listed
-from gatescope.reports.figures import decoding as decoding_figure
+from gatescope.reports.figures import grids as decoding_figure
 from gatescope.reports.figures import traffic as traffic_figure
 from gatescope.reports.figures.subspace import subspace_figure
 from gatescope.settings import LARGEST_SEED, check_count

@@ -12,7 +12,7 @@ from gatescope.api.results import (
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.models.registry import OwnModel
-from gatescope.reports import write_report
+from gatescope.reports.page import write_report
 from gatescope.studies import estimate as estimating
 from gatescope.studies.progress import Bars
 from gatescope.studies.runner import run_study

@@ -18,7 +18,6 @@ from gatescope.cli import (
     behaviour,
     circuits,
     exchange,
-    explorer,
     figures,
     likeness,
     predict_patch,
@@ -45,7 +44,7 @@ _GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
         predict_patch.predict,
         predict_patch.patch,
         auditing.generalise,
-        explorer.explore,
+        figures.explore,
     ),
     "Find how it works": (
         circuits.circuit,

@@ -88,7 +88,7 @@ def trial_list(
     as_json: options.Json = False,
 ) -> None:
     """Export a model's sequences as CSV, to give them to people."""
-    source = options.chosen_task(task) if model is None else gs.load(model, task)
+    source = task if model is None else gs.load(model, task)
     table = gs.trial_list(
         source, split=split, count=count, people=people, data_seed=data_seed, out=out
     )

@@ -1,4 +1,4 @@
-"""The command that draws the paper's figures."""
+"""The commands that draw the paper's figures, and write the live explorer."""
 
 from pathlib import Path
 from typing import Annotated
@@ -35,3 +35,19 @@ def figure(
         print_json({"plot": str(plot), "table": drawn.table.to_dict("records")})
     else:
         print(plot)
+
+
+def explore(
+    model: options.Model,
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")] = Path(
+        "explorer.html"
+    ),
+    task: options.TaskSettings = options.NO_TASK,
+    as_json: options.Json = False,
+) -> None:
+    """Write a web page in which the model runs and can be patched."""
+    path = gs.explore(model, out, task=task)
+    if as_json:
+        print_json({"out": str(path)})
+    else:
+        print(path)

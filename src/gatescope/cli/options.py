@@ -100,9 +100,3 @@ def task_settings(
             )
         settings[key] = value
     return settings
-
-
-def chosen_task(settings: TaskSettings) -> "gs.Task":
-    from gatescope.tasks import make_task
-
-    return make_task(settings)

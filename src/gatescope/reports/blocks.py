@@ -1,8 +1,9 @@
 """What a section is made of. Every string is plain text, which the templates escape."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, wraps
+from numbers import Integral
 from typing import Any, ClassVar
 
 import pandas as pd
@@ -35,6 +36,9 @@ class Row:
     marked: bool = False
 
 
+Column = tuple[Comparison | str, Iterable[Cell | Comparison | str | int]]  # a heading, and cells
+
+
 @dataclass(frozen=True)
 class Table:
     """A row's first cell is its heading. The style "cards" stacks each row on a narrow screen.
@@ -49,6 +53,25 @@ class Table:
     style: str = "numbers"
     fold: str = ""
 
+    @classmethod
+    def of(cls, *columns: Column, marked: Iterable[bool] = (), **options: str) -> "Table":
+        """A table from its columns, in which a cell may be a count. `marked` highlights rows."""
+        headings, cells = zip(*columns, strict=True)
+        flags = iter(marked)
+        written = ([f"{c:,}" if isinstance(c, Integral) else c for c in each] for each in cells)
+        rows = [Row(row, next(flags, False)) for row in zip(*written, strict=True)]
+        return cls(list(headings), rows, **options)
+
+
+def crossed(rows: Iterable[Any], headings: Iterable[str], cells: Iterable[Any]) -> list[Column]:
+    """The columns of a table in which each cell stands in its row and under its heading."""
+    places = list(zip(rows, headings, strict=True))
+    found, order = dict(zip(places, cells, strict=True)), dict.fromkeys(row for row, _ in places)
+    return [
+        (heading, [found.get((row, heading), "n/a") for row in order])
+        for heading in dict.fromkeys(heading for _, heading in places)
+    ]
+
 
 @dataclass(frozen=True)
 class Shown:
@@ -59,38 +82,25 @@ class Shown:
     notes: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Strip:
-    """An example sequence as text, which wraps to any width."""
-
-    trials: Sequence[Shown]
-
-
 @dataclass(frozen=True, eq=False)
 class Plot:
-    """A figure and the rows behind it, both saved under `name`. A phone shows `narrow` instead."""
+    """A figure and the rows behind it, both saved under `name`. `draw` takes those and a `width`.
+
+    For a phone a wide figure is drawn again, unless it has a `strip` of trials to show instead.
+    """
 
     kind: ClassVar[str] = "plot"
     name: str
-    figure: Figure
+    draw: Callable[..., Figure]
     data: pd.DataFrame
     finding: str
     key: str
-    narrow: Callable[[], Figure] | Strip | None = None
+    width: float = WIDTH
+    strip: Sequence[Shown] = ()
 
-    @classmethod
-    def of(
-        cls,
-        name: str,
-        draw: Callable[..., Figure],
-        data: pd.DataFrame,
-        finding: str,
-        key: str,
-        width: float = WIDTH,
-    ) -> "Plot":
-        """`draw` takes a `width` in inches."""
-        narrow = partial(draw, width=NARROW) if width > NARROW else None
-        return cls(name, draw(width=width), data, finding, key, narrow)
+    @cached_property
+    def figure(self) -> Figure:
+        return self.draw(self.data, width=self.width)
 
 
 @dataclass(frozen=True)
@@ -113,30 +123,36 @@ Block = Table | Plot | Text | Explorer
 
 @dataclass(frozen=True)
 class Section:
-    """`lead` says why the section is there, before its blocks give the evidence."""
+    """Blocks under a title. `terms` are the words that it explains, with their meanings."""
 
     id: str
     title: str
     blocks: Sequence[Block]
-    lead: str = ""
     terms: Sequence[tuple[str, str]] = ()
 
 
-@dataclass(frozen=True)
-class Chapter:
-    """Sections under one link of the contents. A lone section stands for its chapter."""
+Builder = Callable[[Any], Section | None]
 
-    id: str
-    title: str
-    sections: Sequence[Section]
 
-    @property
-    def anchor(self) -> str:
-        return self.sections[0].id if len(self.sections) == 1 else f"chapter-{self.id}"
+def section(id: str, title: str, needs: str = "", in_paper: str = "") -> Callable[..., Builder]:
+    """Make a section's builder of a function that yields blocks, from a view or a study's results.
 
-    @property
-    def heading(self) -> str:
-        return self.sections[0].title if len(self.sections) == 1 else self.title
+    The section is left out if the table that it `needs` is missing, or if it has no block.
+    Where the paper's claims were judged, the title also names its figure `in_paper`.
+    """
+
+    def decorate(blocks_of: Callable[[Any], Iterable[Block]]) -> Builder:
+        @wraps(blocks_of)
+        def build(source: Any) -> Section | None:
+            if needs and needs not in source.tables:
+                return None
+            named = f"{title} ({in_paper})" if in_paper and source.claims else title
+            blocks = list(blocks_of(source))
+            return Section(id, named, blocks) if blocks else None
+
+        return build
+
+    return decorate
 
 
 _TONES = {

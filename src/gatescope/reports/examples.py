@@ -1,4 +1,4 @@
-"""Short sequences that show a task. They are chosen by its rules alone, never by a model."""
+"""A task in words, and short sequences that show it. Its rules choose them, never a model."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from gatescope.reports.blocks import Shown, Strip
+from gatescope.reports.blocks import Shown
 from gatescope.reports.memory import Memory, walk
-from gatescope.tasks import Task, Trials
+from gatescope.reports.phrases import count, description, listing
+from gatescope.tasks import ReferenceBack, Task, Trials
 
 _SEQUENCES, _TARGETS = 200, 2000
 _TOKENS = 20  # about as many as fit across the page
@@ -23,6 +24,31 @@ class Example:
     clean_answer: str
     corrupt_answer: str
     positions: list[int]
+
+
+def outline(task: Task) -> str:
+    """The shape of a task's sequences, and then what its class says of it."""
+    shape = (
+        f"A sequence of {task.name} has {count(task.length, 'trial')}, each of "
+        f"{task.width} tokens: {listing(task.fields)}."
+    )
+    if isinstance(task, ReferenceBack) and task.pool:
+        whose = "each register's" if task.separate_symbols else "its"
+        shape += f" Each sequence draws {whose} {task.symbols} symbols from a pool of {task.pool}."
+    return f"{shape} {description(task)}".strip()
+
+
+def rule(task: Task) -> str:
+    """What the model must do, for a reader who has never met the task."""
+    if type(task) is not ReferenceBack:
+        said = description(task) or outline(task)
+        return f"In {task.name}, the model must give each scored trial's answer. {said}"
+    slots = f"each of {task.registers} memory slots, or registers"
+    return (
+        f"The model must keep a symbol in {slots if task.registers > 1 else 'a register of memory'}"
+        ". Each trial asks whether a register holds the symbol shown: “same” or “diff”. Then "
+        "“store” puts that symbol in the register, and “ignore” does not."
+    )
 
 
 def plain_example(task: Task) -> list[str]:
@@ -69,7 +95,7 @@ def story(task: Task) -> pd.DataFrame:
     )
 
 
-def strip(story: pd.DataFrame, task: Task) -> Strip:
+def strip(story: pd.DataFrame, task: Task) -> list[Shown]:
     """A story's trials, each with what it reads from memory and what it leaves there."""
     held, trials = story.set_index(["trial", "slot"])["holds"], []
     for trial, rows in story.groupby("trial"):
@@ -83,7 +109,7 @@ def strip(story: pd.DataFrame, task: Task) -> Strip:
         # An unscored trial's answer token is mere filler, which would read as a wrong answer.
         asked = tokens.rpartition(" ")[0] if answer or [*task.fields][-1] == "answer" else tokens
         trials.append(Shown(asked, answer, notes))
-    return Strip(trials)
+    return trials
 
 
 def _variety(task: Task, tokens: list[str], first: int) -> int:

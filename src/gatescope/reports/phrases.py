@@ -9,10 +9,15 @@ import pandas as pd
 from gatescope.analysis.gating.conclusion import GATES_FROM, PARTLY_FROM
 from gatescope.reports.blocks import Cell
 from gatescope.statistics import number
+from gatescope.statistics.seeds import UNIT, seed_mean
 
 
 def words(name: str) -> str:
     return name.replace("_", " ")
+
+
+def heading(name: str) -> str:
+    return words(name).capitalize()
 
 
 def sentence(text: str) -> str:
@@ -83,3 +88,12 @@ def estimate(row: Any, show: Callable[[float], str] = number) -> Cell:
     """A row's value, over its interval if it has one."""
     known = pd.notna(row.value) and (pd.notna(row.low) or pd.notna(row.high))
     return Cell(show(row.value), f"[{show(row.low)}, {show(row.high)}]" if known else "")
+
+
+def estimates(table: pd.DataFrame, show: Callable[[float], str] = number) -> list[Cell]:
+    return [estimate(row, show) for row in table.itertuples()]
+
+
+def mean(shares: pd.Series, show: Callable[[float], str] = number) -> Cell:
+    """The mean over the seeds that have a share, over its interval."""
+    return estimate(seed_mean(shares.dropna().to_numpy(float), UNIT), show)

@@ -104,7 +104,7 @@ def papers(claim: wording.Entry, measure: str) -> str:
 def seed_range(measure: str, median: Mapping[str, Any]) -> str:
     """From the lowest seed to the highest. Empty if they are alike, or if it is no median."""
     low, high = (shown(measure, median.get(end)) for end in ("lowest", "highest"))
-    return f"{low} to {high}" * (low != high)
+    return "" if low == high else f"{low} to {high}"
 
 
 def interval(measure: str, estimate: Mapping[str, Any]) -> str:

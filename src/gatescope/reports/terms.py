@@ -112,7 +112,7 @@ def explained(sections: Sequence[Section]) -> list[Section]:
 
 
 def _texts(section: Section) -> Iterator[str]:
-    yield from (section.title, section.lead)
+    yield section.title
     for block in section.blocks:
         if isinstance(block, Text):
             yield block.text

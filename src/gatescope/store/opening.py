@@ -17,6 +17,7 @@ from gatescope.store import checkpoints, model_file
 from gatescope.store.older.model_files import may_be_other_code, older_file_record
 from gatescope.store.record import Record
 from gatescope.store.run_folder import folder_record, is_run_folder
+from gatescope.store.seed_folder import MODEL
 from gatescope.store.tensor_files import read_metadata
 from gatescope.tasks import make_task
 from gatescope.tasks.registry import GivenTask
@@ -59,13 +60,14 @@ def load(
 
 
 def own_code(name: Model, task: GivenTask, model: OwnModel) -> tuple[GivenTask, OwnModel]:
-    """Of a user's task and model, those that are needed to open this model or run folder."""
+    """Of a user's task and model, those that are needed to open this model or folder."""
     if not isinstance(name, str | PathLike):
         return None, None
     if is_made_for_its_task(name):
         return task, None
-    path = locate(name)
-    record = folder_record(path) if is_run_folder(path) else _record(path)[0]
+    if (path := locate(name)).is_dir() and not is_run_folder(path):
+        return task, model  # a study's results pick them for each setting
+    record = folder_record(path) if path.is_dir() else _record(path)[0]
     return record.own_task(task), record.own_model(model)
 
 
@@ -79,10 +81,15 @@ def is_shipped(name: object) -> bool:
 
 
 def locate(name: Location, folder: Path = Path()) -> Path:
-    """The file of a model that the package ships, or else the one of that name in `folder`."""
+    """The file of a model that the package ships, or of that name or seed's folder in `folder`."""
     if is_shipped(name):
         return Path(str(resources.files("gatescope.models") / f"{name}.safetensors"))
-    return folder / name
+    return of_seed if (of_seed := folder / name / MODEL).is_file() else folder / name
+
+
+def names_runs(name: object) -> bool:
+    """Whether it names a folder of many runs, and so not one model."""
+    return isinstance(name, str | PathLike) and locate(name).is_dir()
 
 
 def _made(name: str, task: GivenTask, own: OwnModel) -> Subject:

@@ -11,11 +11,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from gatescope.errors import GatescopeError, unknown
-from gatescope.settings import LARGEST_SEED, as_mapping, check_count, defaults
+from gatescope.settings import LARGEST_SEED, as_mapping, check_count
 from gatescope.tasks import text
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.edits import Marker, Pairs
-from gatescope.tasks.identity import RULES
 from gatescope.tasks.pools import Pool
 from gatescope.tasks.shortcut_checks import check_shortcuts_quickly
 from gatescope.tasks.trials import Trials
@@ -173,11 +172,6 @@ class Task(ABC):
 
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, **as_mapping(self)}
-
-    def is_described_by(self, description: Mapping[str, Any]) -> bool:
-        """A file from before a setting was added lacks it, and means its default."""
-        settings = {key: value for key, value in description.items() if key != RULES}
-        return self.describe() == defaults(self) | settings
 
     def sample(self, count: int, seed: int = 0) -> Trials:
         """Draw sequences. Every scored trial is a target."""

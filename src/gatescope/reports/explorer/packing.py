@@ -15,7 +15,7 @@ from matplotlib.colors import to_hex
 
 from gatescope.models import Site, Subject, Weights
 from gatescope.reports.blocks import Explorer
-from gatescope.reports.explorer.introduction import introduction
+from gatescope.reports.examples import rule
 from gatescope.reports.explorer.presets import presets
 from gatescope.reports.explorer.rules import MOST_CELLS, rule_table
 from gatescope.reports.figures.style import PURPLES
@@ -59,8 +59,8 @@ def explorer(
     notes: Sequence[str] = (),
     most_cells: int = MOST_CELLS,
 ) -> Explorer:
-    """The seeds are shaped like `model`. Commands run in `folder`, which `where` puts in words."""
-    task, header, (paper, offered) = model.task, _header(model), presets(model)
+    """Pack seeds shaped like `model`. Commands run in `folder`, which `where` puts in words."""
+    task, header, offered = model.task, _header(model), presets(model)
     examples = [each["state"][side] or [] for each in offered for side in ("clean", "corrupt")]
     rules = rule_table(task, examples, most_cells)
     if not rules["complete"]:
@@ -77,6 +77,7 @@ def explorer(
             "answers": task.answers,
             "vocabulary": task.vocabulary,
             "length": task.length,
+            "rule": rule(task),
             "option": _task_option(task, folder),
             "rules": rules,
         },
@@ -90,10 +91,8 @@ def explorer(
             vars(seed) | {"frames": [_frame(frame, header) for frame in seed.frames]}
             for seed in seeds
         ],
-        "first": seeds[0].id,
         "presets": offered,
-        "paper": paper,
-        "introduction": introduction(task),
+        "paper": "row" in offered[0],
         "where": where,
         "shades": [to_hex(PURPLES(step / 100)) for step in range(101)],
     }
@@ -101,7 +100,7 @@ def explorer(
 
 
 def _header(model: Subject) -> dict[str, Any]:
-    """That of the model's file, so that the page can read its weights, and save them as one."""
+    """The header of the model's file, by which the page reads its weights and saves them."""
     with tempfile.TemporaryDirectory() as folder:
         save(model, path := Path(folder, "model.safetensors"))
         with path.open("rb") as file:

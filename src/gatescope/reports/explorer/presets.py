@@ -12,37 +12,25 @@ from gatescope.reports.phrases import words
 
 Preset = dict[str, Any]
 
-_LABELS = {
-    "a": "no patch",
-    "b": "input gate",
-    "c": "address",
-    "d": "control",
-    "e": "output gate",
-    "f": "new content",
-}
-# What each row's claim asks beyond the answer: that attention `movesOff` the stored trial or not,
-# that it `arrives` at the other register's, and that the query patch of another row works too.
-_RULES: dict[str, dict[str, Any]] = {
-    "a": {},
-    "b": {"movesOff": True},
-    "c": {"movesOff": True},
-    "d": {"movesOff": False, "testableIf": "e"},
-    "e": {"movesOff": True, "arrives": True},
-    "f": {"alongWith": "e"},
+# Each row's label, and what its claim asks beyond the answer: that attention `movesOff` the stored
+# trial or not, that it `arrives` at the other register's, and that another row's patch works too.
+_ROWS: dict[str, tuple[str, dict[str, Any]]] = {
+    "a": ("no patch", {}),
+    "b": ("input gate", {"movesOff": True}),
+    "c": ("address", {"movesOff": True}),
+    "d": ("control", {"movesOff": False, "testableIf": "e"}),
+    "e": ("output gate", {"movesOff": True, "arrives": True}),
+    "f": ("new content", {"alongWith": "e"}),
 }
 _RECEIVERS = {"keys": "L1.k", "queries": "L1.q"}
 
 
-def presets(model: Subject) -> tuple[bool, list[Preset]]:
-    """Whether they are the paper's, and the presets. `expected` is a gating model's answer."""
+def presets(model: Subject) -> list[Preset]:
+    """Each has a label, a title and a state to load. `expected` is a gating model's answer."""
     # With more registers, no sequence opens as the paper's does.
-    if (
-        not outside_paper(model)
-        and len(model.task.fields["register"]) == 2
-        and (rows := _figure3(model))
-    ):
-        return True, rows
-    return False, _markers(model)
+    if outside_paper(model) or len(model.task.fields["register"]) != 2:
+        return _markers(model)
+    return _figure3(model) or _markers(model)
 
 
 def _figure3(model: Subject) -> list[Preset]:
@@ -58,13 +46,14 @@ def _figure3(model: Subject) -> list[Preset]:
             "senders": ["L0"],
             "paths": paths or [{"to": "L1.k", "at": list(range(len(row)))}],
         }
+        label, rule = _ROWS[name]
         found.append(
             {
-                "label": f"{name} \N{MIDDLE DOT} {_LABELS[name]}",
+                "label": f"{name} \N{MIDDLE DOT} {label}",
                 "row": name,
                 "title": TITLES[name],
                 "expected": row["paper"].iloc[0],
-                "rule": _RULES[name] | {"movedOffAt": MOVED_OFF_AT, "attendedFrom": ATTENDED_FROM},
+                "rule": rule | {"movedOffAt": MOVED_OFF_AT, "attendedFrom": ATTENDED_FROM},
                 "state": state,
             }
         )

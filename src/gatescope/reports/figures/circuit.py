@@ -1,5 +1,6 @@
-"""A model's paths as a map by role, and its circuit as a graph."""
+"""A model's circuit: its paths as a map and as a graph, and how the stored trial wins."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure, SubFigure
-from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Rectangle
 
 from gatescope.analysis.circuits.effects import notable
+from gatescope.reports.explanations import RIVALS
+from gatescope.reports.figures import style
 from gatescope.reports.figures.style import BLUE, GREEN, INK, MUTED, RULE, VERMILION, WIDTH, styled
 
 _SIGNED = LinearSegmentedColormap.from_list("effect", [VERMILION, "white", BLUE])
@@ -22,6 +24,10 @@ _SIDES: dict[str, tuple[str, str, Any]] = {
 }
 _OTHER = "other", MUTED, ":"
 _ROW, _GRAPH = 0.2, 3.0  # inches
+_SPANS = {
+    "distance": "trials from the stored one to the target",
+    "gap": "trials between the two stores",
+}
 
 
 @styled()
@@ -43,8 +49,7 @@ def circuit_graph(edges: pd.DataFrame, width: float = WIDTH) -> Figure:
 def circuit_figure(paths: pd.DataFrame, edges: pd.DataFrame) -> Figure:
     heights = [_map_height(paths), _GRAPH]
     figure = Figure(figsize=(WIDTH, sum(heights)), layout="constrained")
-    grid = figure.add_gridspec(2, height_ratios=heights)
-    top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
+    top, bottom = figure.subfigures(2, squeeze=False, height_ratios=heights)[:, 0]
     top.suptitle("Each path's share of an edit's effect, in percent")
     bottom.suptitle("The circuit")
     _draw_map(top, paths)
@@ -88,7 +93,7 @@ def _draw_map(figure: Figure | SubFigure, paths: pd.DataFrame, narrow: bool = Fa
             if abs(cell.value) >= 0.015:
                 colour = "white" if cell.value > 0.7 else INK
                 text = f"{100 * cell.value:.0f}"
-                axes.text(x, y, text, ha="center", va="center_baseline", color=colour, size=8)
+                axes.text(x, y, text, color=colour, size=8, **style.CENTRED)
     axes.set(xlim=(-0.5, len(places) - 0.5), ylim=(len(rows) - 0.5, -0.5))
     axes.set_xticks(
         range(len(places)), [at.replace(".", " " if narrow else "\n") for at in places], size=8
@@ -110,19 +115,14 @@ def _draw_graph(axes: Axes, edges: pd.DataFrame) -> None:
         ["sender", "node", "side"], sort=False
     )
     where, used = _layout([key[:2] for key, _ in joined]), {}
+    frame = {"boxstyle": "round,pad=0.5", "fc": "white", "ec": INK}
     boxes = {
-        name: axes.text(
-            *xy,
-            name,
-            ha="center",
-            va="center",
-            bbox={"boxstyle": "round,pad=0.5", "fc": "white", "ec": INK},
-        )
+        name: axes.text(*xy, name, ha="center", va="center", bbox=frame)
         for name, xy in where.items()
     }
     for (sender, node, side), rows in joined:
         label, colour, dashes = _SIDES.get(side, _OTHER)
-        used[label] = Line2D([], [], color=colour, linestyle=dashes, label=label)
+        used[label] = {"color": colour, "linestyle": dashes}
         bend = {"q": 0.07, "v": -0.07}.get(side, 0) * 2 / (1 + where[node][0] - where[sender][0])
         axes.add_artist(
             FancyArrowPatch(
@@ -133,17 +133,16 @@ def _draw_graph(axes: Axes, edges: pd.DataFrame) -> None:
                 shrinkA=0,
                 connectionstyle=f"arc3,rad={bend}",
                 arrowstyle="-",
-                color=colour,
-                linestyle=dashes,
                 linewidth=0.6 + 6 * min(rows["cost"].sum(), 0.5),
+                **used[label],
             )
         )
     axes.set(xlim=(-0.3, max(x for x, _ in where.values()) + 0.3), ylim=(0.05, 0.95))
-    axes.legend(handles=list(used.values()), loc="lower right", handlelength=3)
+    axes.legend(handles=style.samples(used), loc="lower right", handlelength=3)
 
 
 def _layout(links: list[tuple[str, str]]) -> dict[str, tuple[float, float]]:
-    """A node stands one column after its latest sender. Odd columns are wider, to let edges by."""
+    """Each node's place, one column after its latest sender. Odd columns spread to let edges by."""
     column: dict[str, int] = {}
     for sender, node in links:
         column[node] = max(column.get(node, 0), column.setdefault(sender, 0) + 1)
@@ -158,3 +157,47 @@ def _layout(links: list[tuple[str, str]]) -> dict[str, tuple[float, float]]:
         )
         where |= {name: (float(x), float(y)) for name, y in zip(names, heights, strict=True)}
     return where
+
+
+@styled()
+def leads_by_part(leads: pd.DataFrame, width: float = WIDTH) -> Figure:
+    """Each head's lead in attention score by the part of the key, summed over the query's."""
+    rivals = list(leads.groupby("rival", sort=False))
+    shape = (1, len(rivals)) if width == WIDTH else (len(rivals), 1)
+    figure = Figure(figsize=(width, 1.8 * shape[0] + 0.8), layout="constrained")
+    panels = figure.subplots(*shape, sharex=True, sharey=True, squeeze=False).ravel()
+    for axes, (rival, rows) in zip(panels, rivals, strict=True):
+        heads, colours = list(rows.groupby("head", sort=False)), cycle(style.SERIES)
+        for index, (head, own) in enumerate(heads):
+            sums, height = own.groupby("key", sort=False)["value"].sum(), 0.8 / len(heads)
+            ys = [y - 0.4 + height * (index + 0.5) for y in range(len(sums))]
+            axes.barh(ys, sums, height, color=next(colours)[0], label=head)
+        axes.axvline(0, color=MUTED, linewidth=0.6)
+        axes.set(title=f"over {RIVALS[rival]}", xlabel="lead in score")
+        axes.set_yticks(range(len(sums)), sums.index)
+    panels[0].set(ylabel="part of the key", ylim=(len(sums) - 0.5, -0.5))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper")
+    return figure
+
+
+@styled()
+def recency(table: pd.DataFrame, width: float = WIDTH) -> Figure:
+    """The latest store's lead over the one before, by how far back each lies."""
+    figure = Figure(figsize=(width, 4), layout="constrained")
+    grid = figure.subplots(2, 2, sharex="col", sharey="row")
+    for (top, bottom), (by, label) in zip(grid.T, _SPANS.items(), strict=True):
+        heads = table[table["by"] == by].groupby("head", sort=False)
+        for (head, rows), (colour, marker) in zip(heads, cycle(style.SERIES)):
+            for axes, value, prefix in (top, "value", ""), (bottom, "wins", "wins_"):
+                axes.plot(rows["level"], rows[value], color=colour, marker=marker, ms=4, label=head)
+                bounds = rows[f"{prefix}low"], rows[f"{prefix}high"]
+                axes.fill_between(rows["level"], *bounds, color=colour, alpha=0.15, linewidth=0)
+        top.axhline(0, color=MUTED, linewidth=0.6)
+        bottom.set(xlabel=style.wrapped(label, int(5 * width)), ylim=(-0.03, 1.03))
+        style.mark_chance(bottom, 0.5, "y")
+        if table["level"].str.len().max() > 2:
+            bottom.tick_params("x", labelrotation=60)
+    grid[0, 0].set_ylabel("the latest store's lead")
+    grid[1, 0].set_ylabel("share that it wins")
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return figure

@@ -52,7 +52,7 @@ _WRITERS = {".svg": lambda figure: to_svg(figure).encode(), ".pdf": to_pdf, ".pn
 
 
 def check_picture(path: Path) -> None:
-    """Call it before the work that the figure shows."""
+    """Refuse a kind of file that can't be drawn. Call it before the work that the figure shows."""
     if path.suffix.lower() not in _WRITERS:
         raise GatescopeError(f"cannot draw {path}: end its name with .svg, .pdf or .png")
 

@@ -1,21 +1,18 @@
-"""The paper's Fig. 3: one sequence, five patches, and where attention goes after each."""
+"""The paper's Fig. 3: one sequence, five patches, and where attention goes after each.
+
+The report's layout is compact. The other is the paper's own, to hold beside it.
+"""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from gatescope.reports.figures.style import (
-    INK,
-    MUTED,
-    PURPLES,
-    RULE,
-    VERMILION,
-    WIDTH,
-    styled,
-)
+from gatescope.reports.figures import style
+from gatescope.reports.figures.style import CENTRED, INK, MUTED, PURPLES, RULE, VERMILION, WIDTH
 
 TITLES = {
     "a": "No patch",
@@ -27,20 +24,18 @@ TITLES = {
 }
 _TRIAL, _GAP = 4, 0.22  # tokens in a trial, and the space between trials
 _PITCH, _HEIGHT, _LINE = 1.62, 0.66, 1.2
-_OURS, _PAPER = 16.75, 18.1
+_EDITED, _PATCHED = "#bfe3f7", "#c1121f"  # the paper's colours
 
 
-@styled()
+@style.styled()
 def figure3(table: pd.DataFrame, width: float = WIDTH) -> Figure:
-    """`table` is one seed's rows of the `figure3` table. A narrow figure has two lines to a row."""
+    """One seed's rows of the `figure3` table. A narrow figure has two lines to a row."""
     rows, narrow = list(table.groupby("row", sort=False)), width < WIDTH
-    per_line, right, ours = (8, 10.7, 9.0) if narrow else (16, 18.8, _OURS)
+    per_line, right, ours, paper = (8, 10.7, 9.0, 10.15) if narrow else (16, 18.8, 16.75, 18.1)
     pitch = _PITCH + (_LINE + 0.3) * narrow
     bottom = len(rows) * pitch + 0.5 + 0.5 * narrow
-    figure = Figure(figsize=(WIDTH * (right + 0.15) / 18.95, 0.47 * (bottom + 0.6)))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.15, right), ylim=(bottom, -0.6))
-    axes.set_axis_off()
-    paper = ours + (1.15 if narrow else _PAPER - _OURS)
+    size = WIDTH * (right + 0.15) / 18.95, 0.47 * (bottom + 0.6)
+    figure, axes = style.canvas(size, (-0.15, right), (bottom, -0.6))
     for x, heading in (ours, "ours"), (paper, "paper"):
         axes.text(x, -0.14 + _LINE * narrow, heading, ha="center", weight="bold")
     for index, (name, tokens) in enumerate(rows):
@@ -57,7 +52,7 @@ def figure3(table: pd.DataFrame, width: float = WIDTH) -> Figure:
             axes.plot([left + 0.05, last + 0.95], [below] * 2, color=VERMILION, linewidth=2)
             label = "query" if site == "queries" else site
             axes.text(last + 0.97, below + 0.3, label, ha="right", color=VERMILION, size=8)
-        _answers(axes, tokens.iloc[0], ours, paper, y + _LINE * narrow + _HEIGHT / 2)
+        _answers(axes, tokens.iloc[0], ours, paper, y + _LINE * narrow + _HEIGHT / 2, VERMILION)
     _key(axes, bottom - 0.4, narrow)
     return figure
 
@@ -73,25 +68,17 @@ def _token(axes: Axes, token: Any, x: float, y: float) -> None:
     if edited:
         box.set(edgecolor=VERMILION, linewidth=2, zorder=2)
     axes.add_artist(box)
-    axes.text(
-        x + 0.5,
-        y + _HEIGHT / 2,
-        token.corrupt,
-        ha="center",
-        va="center_baseline",
-        size=8,
-        color="white" if token.attention > 0.62 else INK,
-        weight="bold" if edited else "normal",
-    )
+    ink, weight = "white" if token.attention > 0.62 else INK, "bold" if edited else "normal"
+    axes.text(x + 0.5, y + _HEIGHT / 2, token.corrupt, size=8, color=ink, weight=weight, **CENTRED)
 
 
-def _answers(axes: Axes, row: pd.Series, ours: float, paper: float, y: float) -> None:
+def _answers(axes: Axes, row: pd.Series, ours: float, paper: float, y: float, ink: str) -> None:
+    """Our answer beside the paper's. One that differs is in `ink`."""
     agrees = row["prediction"] == row["paper"]
-    colour, weight = (INK, "normal") if agrees else (VERMILION, "bold")
-    place: dict[str, Any] = {"ha": "center", "va": "center_baseline"}
-    axes.text(ours, y, row["prediction"], color=colour, weight=weight, **place)
-    axes.text((ours + paper) / 2, y, "=" if agrees else "≠", color=colour, **place)
-    axes.text(paper, y, row["paper"], **place)
+    colour, weight = (INK, "normal") if agrees else (ink, "bold")
+    axes.text(ours, y, row["prediction"], color=colour, weight=weight, **CENTRED)
+    axes.text((ours + paper) / 2, y, "=" if agrees else "≠", color=colour, **CENTRED)
+    axes.text(paper, y, row["paper"], **CENTRED)
 
 
 def _key(axes: Axes, last: float, narrow: bool) -> None:
@@ -103,9 +90,50 @@ def _key(axes: Axes, last: float, narrow: bool) -> None:
         corner = (2.6 + 0.25 * step, y - 0.15)
         axes.add_artist(Rectangle(corner, 0.25, 0.3, fc=PURPLES(step / 10), ec=RULE, lw=0.4))
     axes.text(5.45, y, "1", **text)
-    axes.add_artist(
-        Rectangle((x, last - 0.15), 0.5, 0.3, fill=False, edgecolor=VERMILION, linewidth=2)
-    )
+    axes.add_artist(Rectangle((x, last - 0.15), 0.5, 0.3, fill=False, ec=VERMILION, lw=2))
     axes.text(x + 0.7, last, "edited token", **text)
     axes.plot([x + 3.1, x + 3.7], [last] * 2, color=VERMILION, linewidth=2)
     axes.text(x + 3.9, last, "patched from the edited sequence", **text)
+
+
+@style.styled()
+def figure3_as_printed(table: pd.DataFrame, caption: str = "") -> Figure:
+    """Left, each row's edited sequence. Right, attention on the clean one after the patch."""
+    rows, attends = list(table.groupby("row", sort=False)), table["attention"].notna().any()
+    right, ours, paper, pitch = 15.7, 31.7, 33.3, 1.9  # in tokens
+    top, bottom = -1.35, len(rows) * pitch + 1.3
+    figure, axes = style.canvas((12.5, 0.365 * (bottom - top)), (-0.2, 34.3), (bottom, top))
+    for x, heading, align in (
+        (0, "Clean sequence (a), and corrupted ones (b to f)", "left"),
+        (right, "Attention after the patch" if attends else "What the model reads", "left"),
+        (ours, "ours", "center"),
+        (paper, "paper", "center"),
+    ):
+        axes.text(x, -0.8, heading, ha=align, weight="bold")
+    for index, (name, tokens) in enumerate(rows):
+        _printed_row(axes, name, tokens, right, index * pitch)
+        _answers(axes, tokens.iloc[0], ours, paper, index * pitch + 0.525, INK)
+    key = "Light blue: the edited token. Red: where it is patched in."
+    if attends:
+        key += " Purple: attention from token 14, averaged over the heads that are patched."
+    axes.text(0, bottom - 1.55, f"{key}\n{caption}", va="top", color=MUTED, linespacing=1.5)
+    return figure
+
+
+def _printed_row(axes: Axes, name: str, tokens: pd.DataFrame, right: float, y: float) -> None:
+    def box(x: float, position: int, word: str, fill: Any, ink: str) -> None:
+        x += position
+        axes.add_artist(Rectangle((x, y), 1, 1.05, facecolor=fill, edgecolor=MUTED, linewidth=0.4))
+        axes.text(x + 0.5, y + 0.36, str(position), ha="center", size=6, color=ink)
+        axes.text(x + 0.5, y + 0.83, word, ha="center", size=7.5, color=ink)
+
+    axes.text(0, y - 0.15, f"{name})  {TITLES[name]}", color=MUTED, size=8.5)
+    for token in tokens.itertuples():
+        fill = _EDITED if token.clean != token.corrupt else "white"
+        box(0, token.position, token.corrupt, fill, _PATCHED if token.patched else INK)
+        share = np.nan_to_num(token.attention)
+        box(right, token.position, token.clean, PURPLES(share), "white" if share > 0.62 else INK)
+    for site, patched in tokens[tokens["patched"] != ""].groupby("patched"):
+        label = "query" if site == "queries" else site
+        end = right + patched["position"].max() + 1
+        axes.text(end, y - 0.15, f"patched {label}", ha="right", color=_PATCHED, size=8)

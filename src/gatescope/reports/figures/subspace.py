@@ -6,20 +6,9 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from gatescope.reports.figures.style import (
-    BLUE,
-    GREEN,
-    INK,
-    MUTED,
-    ORANGE,
-    PINK,
-    RULE,
-    VERMILION,
-    WIDTH,
-    styled,
-)
+from gatescope.reports.figures import style
+from gatescope.reports.figures.style import BLUE, INK, MUTED, RULE, SERIES, VERMILION, WIDTH, styled
 
 _CURVES: dict[str, dict[str, Any]] = {
     "learned": {"color": BLUE, "marker": "o", "markersize": 3},
@@ -28,7 +17,6 @@ _CURVES: dict[str, dict[str, Any]] = {
 }
 _CEILING: dict[str, Any] = {"color": INK, "linewidth": 0.6}
 _CHOSEN = {"color": BLUE, "marker": "o", "markersize": 9, "fillstyle": "none", "linestyle": ""}
-_LOOKS = (BLUE, "o"), (VERMILION, "^"), (GREEN, "s"), (ORANGE, "v"), (PINK, "D"), (INK, "x")
 
 
 @styled()
@@ -51,8 +39,7 @@ def subspace_figure(
             _plane(below, points)
     panels[0, 0].set_ylabel("accuracy on test")
     looks = _CURVES | {"whole space, one variable edited": _CEILING, "chosen on dev": _CHOSEN}
-    handles = [Line2D([], [], label=label, **look) for label, look in looks.items()]
-    figure.legend(handles=handles, loc="outside upper center", ncols=len(handles))
+    figure.legend(handles=style.samples(looks), loc="outside upper center", ncols=len(looks))
     return figure
 
 
@@ -75,11 +62,11 @@ def _curves(axes: Axes, scores: pd.DataFrame) -> None:
 
 def _plane(axes: Axes, points: pd.DataFrame) -> None:
     """Of many conditions, the commonest few get colours."""
-    shown = points["condition"].value_counts(sort=False).nlargest(len(_LOOKS)).index
+    shown = points["condition"].value_counts(sort=False).nlargest(len(SERIES)).index
     rest = points[~points["condition"].isin(shown)]
     if len(rest):
         axes.plot(rest["x"], rest["y"], ".", color=RULE, markersize=5, label="others")
-    for name, (colour, marker) in zip(sorted(shown), _LOOKS, strict=False):
+    for name, (colour, marker) in zip(sorted(shown), SERIES, strict=False):
         own = points[points["condition"] == name]
         axes.plot(own["x"], own["y"], marker, color=colour, markersize=3, alpha=0.7, label=name)
     first = points.iloc[0]

@@ -9,17 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from gatescope.reports.figures.grid import shade
-from gatescope.reports.figures.style import (
-    INK,
-    MUTED,
-    PURPLES,
-    RULE,
-    VERMILION,
-    WIDTH,
-    styled,
-    wrapped,
-)
+from gatescope.reports.figures import style
+from gatescope.reports.figures.grids import shade
+from gatescope.reports.figures.style import INK, MUTED, PURPLES, RULE, VERMILION, WIDTH
 from gatescope.reports.phrases import fixed
 
 _GREENS = LinearSegmentedColormap.from_list("writes", ["#ffffff", "#7fcdb5", "#00614a"])
@@ -33,7 +25,7 @@ KEY = (
 )
 
 
-@styled()
+@style.styled()
 def traffic(table: pd.DataFrame, width: float = WIDTH) -> Figure:
     """A row of two panels for each `subject`, the first of which is the task itself.
 
@@ -57,7 +49,7 @@ def traffic(table: pd.DataFrame, width: float = WIDTH) -> Figure:
         named = (left, right)[:down]
         _subject(left, right, rows, named)
         for axes in named:
-            axes.set_ylabel(wrapped(name, 16), weight="bold")
+            axes.set_ylabel(style.wrapped(name, 16), weight="bold")
             axes.tick_params(axis="x", labelrotation=turn)
     figure.align_ylabels(panels[:, :down].ravel())
     for axes, title in zip(panels[0], ("Writes", "Reads"), strict=True):

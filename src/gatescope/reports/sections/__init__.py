@@ -1,105 +1,60 @@
-"""The report's sections, by chapter. Each gives None if what it shows was not run."""
+"""The report's chapters: each one's title, and what builds its sections.
 
-from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+Those of `PER_SETTING` are built from a setting's view, and the others from the study's results.
+"""
 
-from gatescope.findings.results import Results
-from gatescope.reports.blocks import Section
+from collections.abc import Mapping, Sequence
+
+from gatescope.reports.blocks import Builder
 from gatescope.reports.sections import (
-    alternatives,
-    attention,
-    audit,
-    calibration,
-    circuit,
     claims,
     comparison,
-    explorer,
-    figure1,
-    figure3,
-    gating,
     generalisation,
     mechanism,
     method,
-    plateaus,
-    population,
-    predictors,
-    readings,
-    retest,
-    search,
+    model,
     seeds,
     solution,
     subjects,
     task,
-    tracked,
     training,
-    transfer,
-    transitions,
-    unmeasured,
 )
-from gatescope.reports.view import View
 
-Source = TypeVar("Source", Results, View)
+Plan = Mapping[str, Sequence[Builder]]
 
-
-class Plan(NamedTuple, Generic[Source]):
-    """A chapter before it is built."""
-
-    id: str
-    title: str
-    builders: Sequence[Callable[[Source], Section | None]]
-
-
-OPENING: Sequence[Plan[Results]] = (
-    Plan(
-        "compared",
-        "Comparisons",
-        (claims.by_setting, comparison.section, subjects.section, plateaus.section),
-    ),
-)
-PER_SETTING: Sequence[Plan[View]] = (
-    Plan("verdicts", "Verdicts", (claims.section,)),
-    Plan("task", "The task and the test", (task.section, figure1.section)),
-    Plan(
-        "model",
-        "One model up close",
-        (
-            population.featured,
-            attention.section,
-            figure3.section,
-            explorer.section,
-            audit.section,
-            calibration.section,
-        ),
-    ),
-    Plan(
-        "seeds",
-        "Training and seeds",
-        (
-            population.section,
-            training.section,
-            tracked.section,
-            gating.section,
-            seeds.section,
-            transitions.section,
-            retest.section,
-        ),
-    ),
-    Plan(
-        "further",
-        "Looking further",
-        (
-            alternatives.section,
-            solution.section,
-            circuit.section,
-            mechanism.section,
-            mechanism.strategies,
-            generalisation.section,
-            predictors.section,
-            transfer.section,
-            readings.section,
-        ),
-    ),
-)
-CLOSING: Sequence[Plan[Results]] = (
-    Plan("method", "How this was made", (unmeasured.section, search.section, method.section)),
-)
+OPENING: Plan = {
+    "Comparisons": [claims.by_setting, comparison.compared, subjects.subjects, comparison.plateaus],
+}
+PER_SETTING: Plan = {
+    "Verdicts": [claims.verdicts],
+    "The task and the test": [task.task, task.patching],
+    "One model up close": [
+        model.which,
+        model.attention,
+        model.patches,
+        model.live,
+        model.audit,
+        model.calibration,
+    ],
+    "Training and seeds": [
+        seeds.population,
+        training.training,
+        training.tracked,
+        seeds.gating,
+        seeds.seeds,
+        training.transitions,
+        seeds.retest,
+    ],
+    "Looking further": [
+        solution.alternatives,
+        solution.solution,
+        mechanism.circuit,
+        mechanism.mechanism,
+        mechanism.strategies,
+        generalisation.generalisation,
+        generalisation.predictors,
+        generalisation.transfer,
+        claims.readings,
+    ],
+}
+CLOSING: Plan = {"How this was made": [method.unmeasured, method.search, method.method]}

@@ -1,19 +1,23 @@
-"""The verdicts: on the paper's claims, or else the audit's on each seed."""
+"""The verdicts: on the paper's claims under each reading, or else the audit's on each seed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from gatescope.findings.results import Results
 from gatescope.paper import wording
-from gatescope.paper.claims import CLAIMS, PERFECT_MODEL
+from gatescope.paper.claims import BY_SHARE, CLAIMS, PERFECT_MODEL
+from gatescope.paper.readings import DEFAULT
 from gatescope.paper.verdicts import FEWEST_SEEDS
 from gatescope.reports import quantities
-from gatescope.reports.blocks import Cell, Comparison, Row, Section, Table, badge
-from gatescope.reports.phrases import count
-from gatescope.reports.sections.audit import MEANINGS, NARROW_ONLY
+from gatescope.reports.blocks import Block, Cell, Comparison, Row, Table, Text, badge, section, tone
+from gatescope.reports.phrases import count, listing
 from gatescope.reports.sections.comparison import MOST_AT_A_GLANCE
+from gatescope.reports.sections.model import NARROW_ONLY, RULES
 from gatescope.reports.view import View, views
 
 _ABOUT = {claim.id: claim.about for claim in CLAIMS}
+_BY_SHARE = {claim.id for claim in BY_SHARE}
+_SIGNS = {"yes": "✓", "no": "✗", "unknown": "?"}
 _MEASURED = Comparison([("What is measured", Cell("Paper"), Cell("Ours"))])
 _LEAD = (
     "The paper describes one model, and ours differ from seed to seed. So a claim about one model "
@@ -21,63 +25,30 @@ _LEAD = (
 )
 _OF_PERFECT = " Our numbers are the medians of those seeds, above their range."
 _OF_ALL = " No seed is perfect, so our numbers are the medians of all seeds, above their range."
-_NOTE = (
-    "Where a claim shows several numbers, its rule says which count. Elsewhere on this page, a "
-    "marker's score is the share in which the answer flips, whatever attention does."
-)
 
 
-def section(view: View) -> Section | None:
-    if not view.claims:
-        return _audited(view)
-    rows = [
-        Row(
-            [
-                Cell(claim["claim"], f"Rule: {claim['rule']}."),
-                _seeds(claim),
-                _compared(claim, quantities.main(claim["id"]), quantities.seed_range),
-                badge(claim["verdict"], claim["reason"]),
-            ]
-        )
-        for claim in view.claims
-    ]
-    columns = "Claim, and its rule", "Holds in", _MEASURED, "Verdict"
-    brief = Table(columns, rows, _NOTE, "cards claims")
-    rows = [
-        Row(
-            [
-                Cell(claim["claim"], claim["id"]),
-                _compared(claim, claim["measured"], quantities.interval),
-            ]
-        )
-        for claim in view.claims
-    ]
-    fold = "All of each claim's numbers, with their 95% intervals"
-    full = Table(["Claim, and its id", _MEASURED], rows, style="cards intervals", fold=fold)
-    lead = _LEAD + (_OF_PERFECT if view.perfect else _OF_ALL)
-    return Section("verdicts", "Verdicts", [brief, full], lead)
-
-
-def by_setting(results: Results) -> Section | None:
-    """A few settings' verdicts, side by side."""
-    judged = [view for view in views(results) if view.claims]
-    if not 2 <= len(judged) <= MOST_AT_A_GLANCE:
-        return None
-    rows = [
-        Row([same[0]["claim"], *map(_verdict, same)])
-        for same in zip(*(view.claims for view in judged), strict=True)
-    ]
-    note = (
-        "Under a verdict is the number of perfect seeds in which the claim holds, of those that "
-        "can test it, with that share's 95% interval. That a model scores 100% counts all seeds."
+@section("verdicts", "Verdicts")
+def verdicts(view: View) -> Iterator[Block]:
+    if not (claims := view.claims):
+        yield from _audited(view)
+        return
+    yield Text(_LEAD + (_OF_PERFECT if view.perfect else _OF_ALL))
+    main = [_compared(each, quantities.main(each["id"]), quantities.seed_range) for each in claims]
+    yield Table.of(
+        ("Claim, and its rule", [Cell(each["claim"], f"Rule: {each['rule']}.") for each in claims]),
+        ("Holds in", map(_seeds, claims)),
+        (_MEASURED, main),
+        ("Verdict", [badge(each["verdict"], each["reason"]) for each in claims]),
+        note="Where a claim shows several numbers, its rule says which count. Elsewhere on this "
+        "page, a marker's score is the share in which the answer flips, whatever attention does.",
+        style="cards claims",
     )
-    table = Table(["Claim", *(view.label for view in judged)], rows, note, "cards")
-    return Section("claims", "The claims, by setting", [table], _LEAD)
-
-
-def _verdict(claim: wording.Entry) -> Cell:
-    doubt = ", which includes a half" * (wording.IN_DOUBT in claim["reason"])
-    return badge(claim["verdict"], " ".join(wording.holds_in(claim)).strip() + doubt)
+    yield Table.of(
+        ("Claim, and its id", [Cell(each["claim"], each["id"]) for each in claims]),
+        (_MEASURED, [_compared(each, each["measured"], quantities.interval) for each in claims]),
+        style="cards intervals",
+        fold="All of each claim's numbers, with their 95% intervals",
+    )
 
 
 def _seeds(claim: wording.Entry) -> Cell:
@@ -88,7 +59,7 @@ def _seeds(claim: wording.Entry) -> Cell:
     if not share:
         return Cell("", "no perfect seed can test it" if among["n"] else "no seed is perfect")
     which = "seeds" if claim["id"] == PERFECT_MODEL.id else "perfect seeds"
-    untestable = f"; {among['untestable']} more can't test it" * bool(among["untestable"])
+    untestable = f"; {among['untestable']} more can't test it" if among["untestable"] else ""
     return Cell(share, f"{which} {interval}{untestable}", "share")
 
 
@@ -103,26 +74,74 @@ def _compared(
     return Comparison(lines)
 
 
-def _audited(view: View) -> Section | None:
-    verdicts = view.audit_verdicts
-    if not verdicts:
-        return None
-    rows = [
-        Row([badge(verdict), f"{len(seeds)} of {len(verdicts)}", _why(verdict), _some(seeds)])
-        for verdict in MEANINGS
-        if (seeds := [seed for seed in verdicts if verdicts[seed] == verdict])
-    ]
-    table = Table(["Verdict", "Seeds", "Rule", "Which"], rows, style="text")
-    lead = (
-        f"The audit judged {count(len(verdicts), 'seed')} on test. Each of its markers asks "
-        "whether patching one gate makes a model give an edited sequence's answer."
-    ) + f" {NARROW_ONLY}" * ("whole" not in view.tables["audit"])
-    return Section("verdicts", "Verdicts", [table], lead)
+def _audited(view: View) -> Iterator[Block]:
+    if not (judged := view.audit_verdicts):
+        return
+    narrow = "" if "whole" in view.tables["audit"] else f" {NARROW_ONLY}"
+    yield Text(
+        f"The audit judged {count(len(judged), 'seed')} on test. Each of its markers asks "
+        f"whether patching one gate makes a model give an edited sequence's answer.{narrow}"
+    )
+    rows = []
+    for verdict, rule in RULES.items():
+        if seeds := [str(seed) for seed in judged if judged[seed] == verdict]:
+            which = ", ".join(seeds if len(seeds) <= 20 else [*seeds[:20], "..."])
+            rows.append(Row([badge(verdict), f"{len(seeds)} of {len(judged)}", rule, which]))
+    yield Table(["Verdict", "Seeds", "Rule", "Which"], rows, style="text")
 
 
-def _why(verdict: str) -> str:
-    return MEANINGS[verdict].partition(": ")[2]
+@section("claims", "The claims, by setting")
+def by_setting(results: Results) -> Iterator[Block]:
+    judged = [view for view in views(results) if view.claims]
+    if 2 <= len(judged) <= MOST_AT_A_GLANCE:
+        yield Text(_LEAD)
+        yield Table.of(
+            ("Claim", [claim["claim"] for claim in judged[0].claims]),
+            *[(view.label, map(_verdict, view.claims)) for view in judged],
+            note="Under a verdict is the number of perfect seeds in which the claim holds, of "
+            "those that can test it, with that share's 95% interval. That a model scores 100% "
+            "counts all seeds.",
+            style="cards",
+        )
 
 
-def _some(seeds: list[int]) -> str:
-    return ", ".join(map(str, seeds[:20])) + ", ..." * (len(seeds) > 20)
+def _verdict(claim: wording.Entry) -> Cell:
+    doubt = ", which includes a half" if wording.IN_DOUBT in claim["reason"] else ""
+    return badge(claim["verdict"], " ".join(wording.holds_in(claim)).strip() + doubt)
+
+
+@section("readings", "Other readings", needs="verdicts")
+def readings(view: View) -> Iterator[Block]:
+    table = view.tables["verdicts"]
+    if len(names := table["reading"].unique()) < 2:
+        return
+    says = {claim["id"]: claim["claim"] for claim in view.claims}
+    rows, changed = [], []
+    for id, found in table.groupby("id", sort=False):
+        found, claim = found.set_index("reading").loc[names], says.get(id, id)
+        differs = found["verdict"] != found.loc[DEFAULT, "verdict"]
+        label = "perfect seeds" if id in _BY_SHARE else quantities.label(quantities.main(id)[0])
+        rows.append(Row([Cell(claim, label, "plain"), *map(_sign, found.itertuples(), differs)]))
+        if differs.any():
+            changed.append(f"“{claim}”")
+    finding = "No verdict changes under another reading."
+    if changed:
+        finding = f"Other readings change {count(len(changed), 'verdict')}: {listing(changed)}."
+    yield Text(
+        "The paper leaves parts of its method open, and each column fills them in another way. "
+        + finding
+    )
+    note = (
+        "✓ replicated, ✗ not replicated, ? untestable, each with the perfect seeds in which the "
+        "claim holds, or else the first number that its rule judges. A highlighted verdict differs "
+        "from the default reading's."
+    )
+    yield Table(["Claim", *map(str.capitalize, names)], rows, note, "numbers wordy")
+
+
+def _sign(row: Any, changed: bool) -> Cell:
+    value = quantities.shown(quantities.main(row.id)[0], row.value)
+    if row.id in _BY_SHARE:
+        value = f"{row.perfect_seeds_holds:.0f} of {row.perfect_seeds_testable:.0f}"
+    kind = tone(row.verdict)
+    return Cell(f"{_SIGNS[kind]} {value}", style=f"sign {kind}{' changed' if changed else ''}")

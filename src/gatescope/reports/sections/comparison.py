@@ -1,16 +1,27 @@
-"""Several settings, side by side."""
+"""Several settings compared: their accuracy and gating, and how long their plateaus last."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
 
+from gatescope.analysis.dynamics.plateau import median_ends
 from gatescope.findings.results import Results
 from gatescope.paper.verdicts import REPLICATED
-from gatescope.reports import figures
-from gatescope.reports.blocks import WIDTH, Block, Cell, Plot, Row, Section, Table, Text
+from gatescope.reports.blocks import WIDTH, Block, Cell, Plot, Table, Text, section
+from gatescope.reports.figures.scores import accuracy_by_setting, plateau_ends
 from gatescope.reports.measures import accuracy_chance, gating_table
-from gatescope.reports.phrases import count, estimate, percent, significant, span, words
-from gatescope.reports.sections import gating
+from gatescope.reports.phrases import (
+    count,
+    estimates,
+    fixed,
+    listing,
+    percent,
+    significant,
+    span,
+    words,
+)
+from gatescope.reports.sections.seeds import gating_plot
 from gatescope.reports.view import View, views
 from gatescope.statistics import number
 from gatescope.statistics.seeds import least_p
@@ -25,65 +36,65 @@ _METHOD = (
 _PAIRED = " In stages that come from the same models, each seed is paired with itself."
 
 
-def section(results: Results) -> Section | None:
-    settings = views(results)
-    if len(settings) < 2:
-        return None
-    found = [_measures(view) for view in settings]
-    columns = [name for name in found[0] if any(each[name] for each in found)]
-    blocks: list[Block] = [
-        Table(columns, [Row([each[name] or "n/a" for name in columns]) for each in found])
-    ]
+@section("comparison", "The settings compared")
+def compared(results: Results) -> Iterator[Block]:
+    if len(settings := views(results)) < 2:
+        return
+    measures = pd.DataFrame(map(_measures, settings)).dropna(axis=1, how="all")
+    yield Table.of(*measures.fillna("n/a").items())
     if "comparisons" in results.tables:
-        blocks += _differences(results.tables["comparisons"])
+        yield Text(_tested(results.tables["comparisons"].dropna(subset="p")))
+        yield _differences(results.tables["comparisons"])
     if len(settings) > MOST_AT_A_GLANCE and (plot := accuracy(results, WIDTH)):
-        blocks.append(plot)
+        yield plot
     if len(table := gating_table(results.tables)):
-        draw = partial(figures.accuracy_against_gating, results.tables)
         key = "Each point is a seed, measured on test; the finding pools the settings."
-        blocks.append(Plot.of("gating", draw, table, gating.finding(table), key))
-    return Section("comparison", "The settings compared", blocks)
+        yield gating_plot(table, results.tables, key, WIDTH)
 
 
 def accuracy(results: Results, width: float, pooled: bool = False) -> Plot | None:
     """Each seed's test accuracy, in a row per setting or `pooled` in one."""
-    means = {view.label: view.accuracy.mean() for view in views(results) if len(view.accuracy)}
-    if not means:
+    means = pd.Series({view.label: view.accuracy.mean() for view in views(results)}).dropna()
+    if means.empty:
         return None
     runs, level = results.tables["runs"], accuracy_chance(results.tables)
-    key = "Each point is a seed." + f" Chance is {percent(level, 0)}." * bool(pd.notna(level))
-    drawn = runs.assign(setting="") if pooled else runs
-    draw = partial(figures.accuracy_by_setting, drawn, chance=level)
+    key = "Each point is a seed." + (f" Chance is {percent(level, 0)}." if pd.notna(level) else "")
+    draw = partial(accuracy_by_setting, chance=level, pooled=pooled)
     if pooled:
         finding = f"Test accuracy in all {len(means)} settings together."
-        return Plot.of("accuracy", draw, runs, finding, key, width)
-    return Plot.of("settings", draw, runs, _finding(means), key, width)
-
-
-def _differences(table: pd.DataFrame) -> list[Block]:
-    rows = [
-        Row(
-            [
-                Cell(row.setting, f"less {row.versus}" + ", paired" * row.paired),
-                Cell(words(row.measure))
-                if row.table in ("runs", "audit")
-                else Cell(row.measure, row.table),
-                Cell(significant(row.mean), count(row.n, "seed")),
-                Cell(significant(row.mean_versus), count(row.n_versus, "seed")),
-                estimate(row, significant),
-                number(row.p),
-                number(row.p_holm),
-            ],
-            marked=row.p_holm < _LEVEL,
+    elif means.nunique() == 1:
+        everywhere = " in every setting that was scored" if len(means) > 1 else ""
+        finding = f"Mean test accuracy is {percent(means.min())}{everywhere}."
+    else:
+        finding = (
+            f"Mean test accuracy runs from {percent(means.min())} ({means.idxmin()}) "
+            f"to {percent(means.max())} ({means[::-1].idxmax()})."
         )
+    return Plot("accuracy" if pooled else "settings", draw, runs, finding, key, width)
+
+
+def _differences(table: pd.DataFrame) -> Table:
+    versus = "less " + table["versus"] + table["paired"].map({True: ", paired", False: ""})
+    measures = [
+        Cell(words(row.measure)) if row.table in ("runs", "audit") else Cell(row.measure, row.table)
         for row in table.itertuples()
     ]
-    columns = ["Settings", "Measure", "First", "Second", "Difference", "p", "Corrected p"]
-    method = _METHOD + _PAIRED * bool(table["paired"].any())
-    return [
-        Text(_tested(table.dropna(subset="p"))),
-        Table(columns, rows, method, fold="Each difference" * (len(rows) > 15)),
-    ]
+    return Table.of(
+        ("Settings", map(Cell, table["setting"], versus)),
+        ("Measure", measures),
+        ("First", map(_of_seeds, table["mean"], table["n"])),
+        ("Second", map(_of_seeds, table["mean_versus"], table["n_versus"])),
+        ("Difference", estimates(table, significant)),
+        ("p", map(number, table["p"])),
+        ("Corrected p", map(number, table["p_holm"])),
+        marked=table["p_holm"] < _LEVEL,
+        note=_METHOD + _PAIRED if table["paired"].any() else _METHOD,
+        fold="Each difference" if len(table) > 15 else "",
+    )
+
+
+def _of_seeds(mean: float, seeds: int) -> Cell:
+    return Cell(significant(mean), count(seeds, "seed"))
 
 
 def _tested(table: pd.DataFrame) -> str:
@@ -99,8 +110,8 @@ def _tested(table: pd.DataFrame) -> str:
     return text
 
 
-def _measures(view: View) -> dict[str, str]:
-    """An empty text stands for what was not measured."""
+def _measures(view: View) -> dict[str, str | None]:
+    """A setting's row of the comparison, with None for what was not measured."""
     scored, gates = not view.accuracy.empty, gating_table(view.tables)["gating"]
     verdicts = list(view.audit_verdicts.values())
     held = sum(claim["verdict"] == REPLICATED for claim in view.claims)
@@ -109,20 +120,34 @@ def _measures(view: View) -> dict[str, str]:
         "Seeds": str(len(view.runs)),
         "Failed": str(len(view.runs) - len(view.accuracy)),
         "100% on test": str(view.perfect),
-        "Mean accuracy": percent(view.accuracy.mean()) if scored else "",
-        "Range": span(view.accuracy, percent) if scored else "",
-        "Mean gating": number(gates.mean()) if len(gates) else "",
-        "Seeds that gate": str(verdicts.count("gates")) if verdicts else "",
-        "Claims replicated": f"{held} of {len(view.claims)}" if view.claims else "",
+        "Mean accuracy": percent(view.accuracy.mean()) if scored else None,
+        "Range": span(view.accuracy, percent) if scored else None,
+        "Mean gating": number(gates.mean()) if len(gates) else None,
+        "Seeds that gate": str(verdicts.count("gates")) if verdicts else None,
+        "Claims replicated": f"{held} of {len(view.claims)}" if view.claims else None,
     }
 
 
-def _finding(means: dict[str, float]) -> str:
-    lowest, *_, highest = sorted(means, key=means.__getitem__) * 2
-    if means[lowest] == means[highest]:
-        everywhere = " in every setting that was scored" * (len(means) > 1)
-        return f"Mean test accuracy is {percent(means[lowest])}{everywhere}."
-    return (
-        f"Mean test accuracy runs from {percent(means[lowest])} ({lowest}) "
-        f"to {percent(means[highest])} ({highest})."
+@section("plateaus", "The length of the plateau", needs="plateau")
+def plateaus(results: Results) -> Iterator[Block]:
+    medians = median_ends(results.tables["plateau"])
+    ranked = [
+        f"{fixed(r.value)} ({r.setting})"
+        for r in medians.dropna(subset="value").sort_values("value").itertuples()
+    ]
+    finding = "In every setting, half of the runs or more never left the plateau."
+    if ranked:
+        extremes = " to ".join(dict.fromkeys([ranked[0], ranked[-1]]))
+        finding = f"The plateau's median end, in epochs, is {extremes}."
+        if never := list(medians.loc[medians["value"].isna(), "setting"]):
+            finding += f" Half of the runs or more never left it in {listing(never)}."
+    key = (
+        "The plateau ends when the training loss first falls below a fifth of that of knowing only "
+        "the answers' base rates. A run that stopped before then counts as the latest."
+    )
+    yield Plot("plateaus", plateau_ends, results.tables["plateau"], finding, key)
+    yield Table.of(
+        ("Setting", medians["setting"]),
+        ("Median end, in epochs", estimates(medians, fixed)),
+        ("Seeds that never left it", map("{} of {}".format, medians["censored"], medians["n"])),
     )

@@ -1,20 +1,19 @@
 """Accuracy and gating on parts of the test split, and outside the training distribution."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
+from matplotlib.figure import Figure
 
-from gatescope.reports import figures
-from gatescope.reports.blocks import Block, Plot, Row, Section, Table
+from gatescope.reports.blocks import Block, Plot, Table, Text, crossed, section
+from gatescope.reports.figures.scores import by_level, scores_by_seed
 from gatescope.reports.measures import chance
-from gatescope.reports.phrases import percent, words
+from gatescope.reports.phrases import count, estimates, fixed, heading, mean, percent, span, words
 from gatescope.reports.view import View
 from gatescope.statistics import number
+from gatescope.statistics.bootstrap import FEWEST_GROUPS, TAIL
 
-_LEAD = (
-    "A true gate holds its content however long ago it was stored, and whatever came in between. "
-    "A shortcut fails where the sequences are unlike those of training."
-)
 _GROUPS = {"test": "As in training", "condition": "Other conditions"}
 _LEVELS = {
     "position": "the target's trial",
@@ -23,35 +22,38 @@ _LEVELS = {
 }
 
 
-def section(view: View) -> Section | None:
-    table = view.tables.get("generalisation")
-    if table is None:
-        return None
-    blocks: list[Block] = []
+@section("generalisation", "Generalisation", needs="generalisation")
+def generalisation(view: View) -> Iterator[Block]:
+    yield Text(
+        "A true gate holds its content however long ago it was stored, and whatever came in "
+        "between. A shortcut fails where the sequences are unlike those of training."
+    )
+    table = view.tables["generalisation"]
     conditions = table[table["group"].isin(_GROUPS)].replace({"level": {"all": "the test split"}})
     accuracy = conditions[conditions["measure"] == "accuracy"].replace({"group": _GROUPS})
     if accuracy["level"].nunique() > 1:
-        level = chance(view.tables, "accuracy")
-        draw = partial(
-            figures.scores_by_seed,
-            accuracy,
-            view.featured,
-            "accuracy",
-            from_zero=False,
-            chance=level,
-        )
         key = "Each point is a seed. A lure is a trial whose symbol suggests a wrong answer."
-        key += f" On the test split, chance is {percent(level)}." * bool(pd.notna(level))
-        blocks.append(Plot.of("conditions", draw, conditions, _hardest(accuracy), key))
-        blocks.append(_means(conditions))
+        if pd.notna(level := chance(view.tables, "accuracy")):
+            key += f" On the test split, chance is {percent(level)}."
+
+        def draw(_: pd.DataFrame, width: float) -> Figure:
+            lowest = accuracy["value"].min()
+            return scores_by_seed(accuracy, view.featured, "accuracy", level, lowest, width)
+
+        yield Plot("conditions", draw, conditions, _hardest(accuracy), key)
+        means = conditions.groupby(["level", "measure"], sort=False)["value"].mean().reset_index()
+        yield Table.of(
+            ("Condition", means["level"].unique()),
+            *crossed(means["level"], map(heading, means["measure"]), map(number, means["value"])),
+            note="Means over seeds; n/a means that no pair qualifies, or that all flip one way.",
+        )
     if len(levels := table[table["group"].isin(_LEVELS)]):
         key = (
             "Lines are means over seeds, and the band spans the seeds' accuracies. Trials since "
             "any store are counted under sparse stores, if the task has that condition."
         )
-        draw = partial(figures.by_level, levels, _LEVELS, view.marker_chance)
-        blocks.append(Plot.of("levels", draw, levels, _span(levels), key))
-    return Section("generalisation", "Generalisation", blocks, _LEAD)
+        lines = partial(by_level, groups=_LEVELS, chance=view.marker_chance)
+        yield Plot("levels", lines, levels, _lowest(levels), key)
 
 
 def _hardest(accuracy: pd.DataFrame) -> str:
@@ -67,7 +69,7 @@ def _hardest(accuracy: pd.DataFrame) -> str:
     )
 
 
-def _span(levels: pd.DataFrame) -> str:
+def _lowest(levels: pd.DataFrame) -> str:
     accuracy = levels[levels["measure"] == "accuracy"]
     means = accuracy.groupby(["group", "level"], sort=False)["value"].mean()
     if means.min() == 1:
@@ -76,16 +78,55 @@ def _span(levels: pd.DataFrame) -> str:
     return f"Mean accuracy is lowest, at {percent(means.min())}, for {_LEVELS[group]}: {level}."
 
 
-def _means(conditions: pd.DataFrame) -> Table:
-    means = conditions.groupby(["level", "measure"], sort=False)["value"].mean()
-    measures = list(conditions["measure"].unique())
-    rows = [
-        Row([level, *(number(means.get((level, measure))) for measure in measures)])
-        for level in conditions["level"].unique()
-    ]
-    columns = ["Condition", *(words(measure).capitalize() for measure in measures)]
-    return Table(
-        columns,
-        rows,
-        "Means over seeds; n/a means that no pair qualifies, or that all flip one way.",
+@section("predictors", "Do the markers predict generalisation?", needs="generalisation")
+def predictors(view: View) -> Iterator[Block]:
+    if (table := view.tables.get("predictors")) is None:
+        needs = f"{FEWEST_GROUPS} perfect seeds that differ in a marker and in a condition"
+        yield Text(f"This study can't tell: that needs {needs}.")
+        return
+    yield Text(
+        f"Among the {count(table['n'].iloc[0], 'perfect seed')}, "
+        f"{(table['p_holm'] < 2 * TAIL).sum()} of {count(len(table), 'correlation')} "
+        "can be told from chance."
+    )
+    yield Table.of(
+        ("Condition", table["condition"]),
+        ("Marker", map(words, table["marker"])),
+        ("Worst to best seed", table["worst"].map(percent) + " to " + table["best"].map(percent)),
+        ("Rank correlation", estimates(table, fixed)),
+        ("p", [fixed(p, 3) for p in table["p"]]),
+        ("Corrected p", [fixed(p, 3) for p in table["p_holm"]]),
+        note="Spearman's correlation, over seeds, of a marker on test with accuracy in the "
+        "condition. p is by permutation, and corrected by Holm's method for this table's rows.",
+    )
+
+
+@section("transfer", "Transfer", needs="transfer")
+def transfer(view: View) -> Iterator[Block]:
+    table = view.tables["transfer"]
+    conditions = table.groupby("condition", sort=False)
+    accuracy = conditions["value"].mean()
+    if accuracy.min() == accuracy.max():
+        yield Text(f"Mean accuracy is {percent(accuracy.min())} in every condition.")
+    else:
+        yield Text(
+            f"Mean accuracy is lowest for {accuracy.idxmin()}, at {percent(accuracy.min())}."
+        )
+    yield Table.of(
+        ("Condition", map(str, accuracy.index)),
+        ("Accuracy", [mean(rows["value"], percent) for _, rows in conditions]),
+        ("Range", [span(rows["value"], percent) for _, rows in conditions]),
+        ("Majority", map(percent, conditions["majority"].mean())),
+        ("Seeds with no error", [f"{sum(n == 0)} of {len(n)}" for _, n in conditions["errors"]]),
+        note="Means over seeds, with 95% intervals. Majority is what the commonest answer scores "
+        "on the same targets. A length condition scores only targets beyond the trained length.",
+    )
+    yield Table.of(
+        ("Seed", map(str, table["seed"])),
+        ("Condition", map(str, table["condition"])),
+        ("Accuracy", estimates(table, percent)),
+        ("Errors", table["errors"]),
+        ("Targets", table["n"]),
+        marked=table["seed"] == view.featured,
+        fold="Each seed",
     )

@@ -1,149 +1,144 @@
-"""The featured model's mechanism; then every seed's strategy, poor markers and errors."""
+"""The featured model's circuit and mechanism; then every seed's strategy, and its errors."""
 
-from functools import partial
+from collections.abc import Iterator
 
 import pandas as pd
 
+from gatescope.analysis.circuits.effects import EVERYWHERE, NOTABLE, notable
 from gatescope.analysis.mechanism.mistakes import ALL
 from gatescope.analysis.mechanism.routes import AS_AUDITED
 from gatescope.analysis.mechanism.strategies import count_strategies
 from gatescope.reports import explanations
-from gatescope.reports.blocks import Block, Plot, Row, Section, Table, Text
-from gatescope.reports.figures.contests import leads_by_part, recency
-from gatescope.reports.phrases import count, estimate, fixed, percent, words
+from gatescope.reports.blocks import Block, Plot, Row, Table, Text, crossed, section
+from gatescope.reports.figures.circuit import circuit_graph, leads_by_part, path_map, recency
+from gatescope.reports.phrases import count, estimates, fixed, heading, percent
 from gatescope.reports.view import View
 
+_MAP_KEY = (
+    "A cell is one path patch: its percentage of the change in logit difference that the edit "
+    "makes. A trial with several roles counts under the leftmost. Rows and columns with no path "
+    f"of {NOTABLE:.0%} are left out. Paths interact, so an edit's cells need not add up to 100."
+)
+_GRAPH_KEY = (
+    "The circuit was pruned on dev. An edge is one sender and receiver at one kind of token; the "
+    "lines join those, and are thicker where resampling them costs more."
+)
 _LEADS_KEY = (
     "The reading layer's score for the stored trial's best token, minus that for a rival's. A "
     "head's bars sum to its lead exactly; the table splits each by the part of the query too."
 )
 _RECENCY_KEY = (
     "Only targets whose answer hangs on the latest store count. Bands are 95% intervals, and "
-    "the dotted line is chance. A head "
-    "may lose a contest and the answer still be right, since other heads and tokens have a say."
+    "the dotted line is chance. A head may lose a contest and the answer still be right, since "
+    "other heads and tokens have a say."
 )
 
 
-def section(view: View) -> Section | None:
-    strategy = view.of_featured("mechanism_strategy")
-    if strategy.empty:
-        return None
-    heads, routes, leads, spans = (
-        view.of_featured(f"mechanism_{name}") for name in ("heads", "routes", "leads", "recency")
+@section("circuit", "The circuit")
+def circuit(view: View) -> Iterator[Block]:
+    if (survival := view.of_featured("circuit_survival")).empty:
+        return
+    paths, edges = view.of_featured("circuit_paths"), view.of_featured("circuit_edges")
+    if len(paths) and len(strong := notable(paths)):
+        paths_found = count(len(strong), "path")
+        finding = f"Seed {view.featured} has {paths_found} with {NOTABLE:.0%} of an edit or more."
+        yield Plot("paths", path_map, paths, finding, _MAP_KEY)
+    yield Plot("circuit", circuit_graph, edges, explanations.survival(survival), _GRAPH_KEY)
+    yield _senders(view)
+
+
+def _senders(view: View) -> Table:
+    nothing = pd.DataFrame(columns=["sender", "edit", "value"])
+    lost, patched = (
+        table[table["at"] == EVERYWHERE] if len(table) else nothing
+        for table in map(view.of_featured, ("circuit_ablations", "circuit_activations"))
     )
-    finding = f"Seed {view.featured}: {explanations.strategy(strategy.iloc[0])}"
-    blocks: list[Block] = [
-        Text(finding),
-        _heads(heads),
-        *([_routes(routes)] if len(routes) else []),
-    ]
-    if len(leads):
-        finding = " ".join(explanations.leads(leads[leads["rival"] == "overwritten"]))
-        blocks.append(
-            Plot.of(
-                "leads",
-                partial(leads_by_part, leads),
-                leads,
-                f"How the stored trial wins. {finding}",
-                _LEADS_KEY,
-            )
-        )
-    if len(spans):
-        finding = " ".join(explanations.recency(spans))
-        blocks.append(
-            Plot.of(
-                "recency",
-                partial(recency, spans),
-                spans,
-                f"The latest store against the one before. {finding}",
-                _RECENCY_KEY,
-            )
-        )
-    return Section("mechanism", "The mechanism", blocks)
-
-
-def strategies(view: View) -> Section | None:
-    if "mechanism_strategy" not in view.tables:
-        return None
-    counted = count_strategies(view.tables["mechanism_strategy"])
-    rows = [
-        Row(
-            [
-                row.store_in,
-                row.content_by,
-                f"{row.other_heads} + {row.reading_heads}",
-                ", ".join(map(str, row.seeds)),
-            ]
-        )
-        for row in counted.itertuples()
-    ]
-    learnt = count(int(view.tables["mechanism_strategy"]["learnt"].sum()), "seed")
-    finding = f"The {learnt} that learnt the task fall into {count(len(counted), 'kind')}."
-    note = "A head is needed if resampling it costs accuracy: others, plus the reading layer's."
-    blocks: list[Block] = [
-        Text(finding),
-        Table(
-            ["A store is marked in", "Its content acts through", "Heads needed", "Seeds"],
-            rows,
-            note,
-            "text",
-        ),
-    ]
-    blocks += _instead(view.tables.get("mechanism_instead", pd.DataFrame()))
-    return Section(
-        "strategies", "Strategies", blocks + _mistakes(view.tables["mechanism_mistakes"])
-    )
-
-
-def _heads(table: pd.DataFrame) -> Table:
-    rows = [
-        Row([row.head, row.carries or "nothing", row.reads or "", estimate(row, fixed)])
-        for row in table.itertuples()
-    ]
-    note = "A head carries an edit if patching its output gives a quarter of that edit's effect."
-    return Table(
-        ["Head", "Carries", "Attends to", "Accuracy lost if resampled"], rows, note, "text"
-    )
-
-
-def _routes(table: pd.DataFrame) -> Table:
-    rows = [
-        Row([edit, *(fixed(value) for value in own["value"])])
-        for edit, own in table.groupby("edit", sort=False)
-    ]
-    note = (
-        "Each edit's share of effect by its route into the reading layer, from all earlier "
-        "senders. The routes overlap, so a row may add up to more than 1."
-    )
-    return Table(["Edit", *(route.capitalize() for route in table["route"].unique())], rows, note)
-
-
-def _instead(table: pd.DataFrame) -> list[Block]:
     rows = []
-    for marker, own in table.groupby("marker", sort=False) if len(table) else ():
+    for sender, own in lost.groupby("sender", sort=False):
+        shares = patched.loc[patched["sender"] == sender, "value"]
+        rows.append(Row([sender, *estimates(own, fixed), *map(fixed, shares)]))
+    columns = ["Sender", "Mean ablation", "Resample ablation", *patched["edit"].unique()]
+    note = (
+        "The accuracy lost when a sender's output is replaced by its mean at each position, or by "
+        "that for another sequence. Then activation patches: its share of each edit's effect. "
+        "One sender acts through another, so a column may add up to more than 1."
+    )
+    return Table(columns, rows, note)
+
+
+@section("mechanism", "The mechanism")
+def mechanism(view: View) -> Iterator[Block]:
+    if (strategy := view.of_featured("mechanism_strategy")).empty:
+        return
+    yield Text(f"Seed {view.featured}: {explanations.strategy(strategy.iloc[0])}")
+    heads = view.of_featured("mechanism_heads")
+    yield Table.of(
+        ("Head", heads["head"]),
+        ("Carries", [edits or "nothing" for edits in heads["carries"]]),
+        ("Attends to", [place or "" for place in heads["reads"]]),
+        ("Accuracy lost if resampled", estimates(heads, fixed)),
+        note="A head carries an edit if patching its output gives a quarter of that edit's effect.",
+        style="text",
+    )
+    if len(routes := view.of_featured("mechanism_routes")):
+        yield Table.of(
+            ("Edit", routes["edit"].unique()),
+            *crossed(routes["edit"], map(heading, routes["route"]), map(fixed, routes["value"])),
+            note="Each edit's share of effect by its route into the reading layer, from all "
+            "earlier senders. The routes overlap, so a row may add up to more than 1.",
+        )
+    if len(leads := view.of_featured("mechanism_leads")):
+        said = " ".join(explanations.leads(leads[leads["rival"] == "overwritten"]))
+        yield Plot("leads", leads_by_part, leads, f"How the stored trial wins. {said}", _LEADS_KEY)
+    if len(spans := view.of_featured("mechanism_recency")):
+        said = " ".join(explanations.recency(spans))
+        finding = f"The latest store against the one before. {said}"
+        yield Plot("recency", recency, spans, finding, _RECENCY_KEY)
+
+
+@section("strategies", "Strategies", needs="mechanism_strategy")
+def strategies(view: View) -> Iterator[Block]:
+    kinds = count_strategies(view.tables["mechanism_strategy"])
+    learnt = count(int(view.tables["mechanism_strategy"]["learnt"].sum()), "seed")
+    yield Text(f"The {learnt} that learnt the task fall into {count(len(kinds), 'kind')}.")
+    rows = list(kinds.itertuples())
+    yield Table.of(
+        ("A store is marked in", [row.store_in for row in rows]),
+        ("Its content acts through", [row.content_by for row in rows]),
+        ("Heads needed", [f"{row.other_heads} + {row.reading_heads}" for row in rows]),
+        ("Seeds", [", ".join(map(str, row.seeds)) for row in rows]),
+        note="A head is needed if resampling it costs accuracy: others, plus the reading layer's.",
+        style="text",
+    )
+    if "mechanism_instead" in view.tables:
+        yield from _instead(view.tables["mechanism_instead"])
+    yield _mistakes(view.tables["mechanism_mistakes"])
+
+
+def _instead(table: pd.DataFrame) -> Iterator[Table]:
+    rows = []
+    for marker, own in table.groupby("marker", sort=False):
         first = own[own["enough"]].set_index("seed")["patch"].reindex(own["seed"].unique())
         first = first.fillna("never: the model misses the edit itself")
         rows += [
-            Row([words(marker).capitalize(), patch, ", ".join(map(str, seeds.index))])
+            Row([heading(marker), patch, ", ".join(map(str, seeds.index))])
             for patch, seeds in first[first != AS_AUDITED].groupby(first, sort=False)
         ]
     note = "What seeds with a poor marker do instead: its patch is widened until it scores 0.9."
-    return (
-        [Table(["Poor marker", "When it reaches 0.9", "Seeds"], rows, note, "text")] if rows else []
-    )
+    if rows:
+        yield Table(["Poor marker", "When it reaches 0.9", "Seeds"], rows, note, "text")
 
 
-def _mistakes(table: pd.DataFrame) -> list[Block]:
+def _mistakes(table: pd.DataFrame) -> Block:
     erring = table.loc[(table["kind"] == ALL) & (table["errors"] > 0), "seed"]
     if erring.empty:
-        return [Text("No seed makes an error on test.")]
+        return Text("No seed makes an error on test.")
     sums = table[table["seed"].isin(erring)].groupby("kind", sort=False)[["errors", "n"]].sum()
-    rows = [
-        Row([kind[:1].upper() + kind[1:], f"{errors:,}", f"{n:,}", percent(errors / n)])
-        for kind, errors, n in sums.itertuples()
-    ]
-    note = (
-        f"Test errors, pooled over the {count(len(erring), 'imperfect seed')}. A trial can be of "
-        "several kinds, so the rows add up to more than the first."
+    return Table.of(
+        ("Kind of trial", [kind[:1].upper() + kind[1:] for kind in sums.index]),
+        ("Errors", sums["errors"]),
+        ("Trials", sums["n"]),
+        ("Rate", map(percent, sums["errors"] / sums["n"])),
+        note=f"Test errors, pooled over the {count(len(erring), 'imperfect seed')}. A trial can be "
+        "of several kinds, so the rows add up to more than the first.",
     )
-    return [Table(["Kind of trial", "Errors", "Trials", "Rate"], rows, note)]

@@ -1,11 +1,16 @@
-"""How the results were made."""
+"""How the results were made: what was not measured, the search, and the settings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import pandas as pd
 
 from gatescope.findings.results import Results
-from gatescope.reports.blocks import Block, Cell, Row, Section, Table, Text
-from gatescope.reports.phrases import words
-from gatescope.settings import flatten
+from gatescope.reports.blocks import Block, Cell, Plot, Row, Table, Text, badge, section
+from gatescope.reports.figures.scores import accuracy_by_setting
+from gatescope.reports.phrases import count, fixed, heading, percent, sentence
+from gatescope.settings import flatten, seeds_text
+from gatescope.statistics import number
 
 _CHOICE = (
     "The seed that is shown up close is the typical one: of the perfect seeds' commonest kind, it "
@@ -19,30 +24,81 @@ _RULES = (
 )
 
 
-def section(results: Results) -> Section:
+@section("unmeasured", "Not measured", needs="unmeasured")
+def unmeasured(results: Results) -> Iterator[Block]:
+    yield Text(
+        "The tables and counts on this page leave out these seeds, for these analyses alone."
+    )
+    table = results.tables["unmeasured"]
+    grouped = table.groupby(["analysis", "setting", "outcome", "reason"], sort=False)["seed"]
+    rows = [
+        Row([Cell(analysis, setting), _seeds(seeds), sentence(reason.rstrip(".")), badge(outcome)])
+        for (analysis, setting, outcome, reason), seeds in grouped
+    ]
+    yield Table(["Analysis", "Seeds", "Why", "Outcome"], rows, style="cards")
+
+
+def _seeds(seeds: pd.Series) -> str:
+    return seeds_text(map(int, seeds.dropna())).replace(",", ", ") or "all"
+
+
+@section("search", "Search", needs="search")
+def search(results: Results) -> Iterator[Block]:
+    if (table := results.tables["search"]).empty:
+        return
+    if len(chosen := table[table["chosen"]]):
+        label = chosen["setting"].iloc[0]
+        finding = (
+            f"Of {count(table['setting'].nunique(), 'setting')}, the search chose {label}, with a "
+            f"mean dev accuracy of {percent(chosen['dev_accuracy'].mean())}."
+        )
+        key = (
+            "Each point is a seed. The search saw dev results alone, never test data or markers, "
+            "and the study went on with fresh seeds."
+        )
+        draw = partial(accuracy_by_setting, split="dev", chosen=label)
+        yield Plot("search", draw, table, finding, key)
+    table = table.astype({"dev_accuracy": float, "dev_loss": float})
+    table = table.assign(failed=table["failure"] != "", perfect=table["dev_accuracy"] == 1)
+    settings = table.groupby("setting", sort=False)
+    won = settings["chosen"].any()
+    yield Table.of(
+        ("Setting", [Cell(label, "chosen" if each else "") for label, each in won.items()]),
+        ("Seeds", settings.size()),
+        ("Failed", settings["failed"].sum()),
+        ("100% on dev", settings["perfect"].sum()),
+        ("Mean dev accuracy", map(percent, settings["dev_accuracy"].mean())),
+        ("Deviation, in points", map(fixed, 100 * settings["dev_accuracy"].std())),
+        ("Mean dev loss", map(number, settings["dev_loss"].mean())),
+        ("Mean epochs", [fixed(epochs, 1) for epochs in settings["epochs"].mean()]),
+        marked=won,
+    )
+
+
+@section("method", "Method")
+def method(results: Results) -> Iterator[Block]:
+    if results.claims:
+        yield Text(_RULES)
+    yield Text(_CHOICE)
     flat = {label: flatten(each) for label, each in results.settings.items()}
     keys = list(dict.fromkeys(key for each in flat.values() for key in each))
     varied = [key for key in keys if len({str(each.get(key)) for each in flat.values()}) > 1]
     shared: dict[str, list[str]] = {}
-    for key in keys:
+    for key, value in next(iter(flat.values()), {}).items():
         if key not in varied:
             group, _, name = key.partition(".")
-            shared.setdefault(group, []).append(
-                f"{name} = {_short(next(iter(flat.values())).get(key))}"
-            )
+            shared.setdefault(group, []).append(f"{name} = {_short(value)}")
     if "runs" in results.tables:
         shared["engine"] = list(results.tables["runs"]["engine"].unique())
     shared["versions"] = [f"{name} {version}" for name, version in results.versions.items()]
-    rows = [_items(words(group).capitalize(), values) for group, values in shared.items()]
-    blocks: list[Block] = [Text(_RULES)] * bool(results.claims)
-    blocks += [Text(_CHOICE), Table([], rows, style="plain")]
+    yield Table([], [_items(heading(group), each) for group, each in shared.items()], style="plain")
     if varied:
         rows = [
             _items(label, (f"{key} = {_short(each[key])}" for key in varied if key in each))
             for label, each in flat.items()
         ]
-        blocks += [Text("The settings differ in these:"), Table([], rows, style="plain")]
-    return Section("method", "Method", blocks)
+        yield Text("The settings differ in these:")
+        yield Table([], rows, style="plain")
 
 
 def _items(name: str, values: Iterable[str]) -> Row:

@@ -1,5 +1,6 @@
 """Tables that have no section of their own, as those of a user's analysis."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -8,7 +9,7 @@ from gatescope.findings.analyses import DRAWN
 from gatescope.findings.comparisons import MOST_MEASURES
 from gatescope.findings.results import SUMMARY
 from gatescope.reports.blocks import MOST_ROWS, Block, Row, Section, Table, Text
-from gatescope.reports.phrases import count, estimate, significant, words
+from gatescope.reports.phrases import count, estimates, heading, significant
 from gatescope.reports.view import View
 from gatescope.statistics.tidy import MOST_MEANS
 
@@ -23,39 +24,39 @@ _NO_MEANS = (
 def sections(view: View) -> list[Section]:
     plain = [name for name in view.tables if name not in DRAWN]
     means = {name + SUMMARY for name in plain if "seed" in view.tables[name]}
-    return [_section(view, name) for name in plain if name not in means]
+    shown = [name for name in plain if name not in means]
+    return [Section(f"table-{name}", heading(name), list(_blocks(view, name))) for name in shown]
 
 
-def _section(view: View, name: str) -> Section:
+def _blocks(view: View, name: str) -> Iterator[Block]:
     table, summary = view.tables[name], view.tables.get(name + SUMMARY)
     seeds = f", from {count(table['seed'].nunique(), 'seed')}" if "seed" in table else ""
-    blocks: list[Block] = [Text(f"The table {name} has {count(len(table), 'row')} here{seeds}.")]
+    yield Text(f"The table {name} has {count(len(table), 'row')} here{seeds}.")
     if summary is not None and "seed" in table:
-        blocks.append(_means(summary) if _is_estimates(summary) else _rows(summary))
+        yield _means(summary)
         if len(summary) > MOST_MEASURES:
-            blocks.append(
-                Text(f"Settings are not compared on a table of over {MOST_MEASURES} measures.")
-            )
+            yield Text(f"Settings are not compared on a table of over {MOST_MEASURES} measures.")
     elif "seed" in table:
-        blocks.append(Text(_NO_MEANS))
-    blocks.append(_rows(table, "" if summary is None else "Each row"))
-    return Section(f"table-{name}", words(name).capitalize(), blocks)
-
-
-def _is_estimates(table: pd.DataFrame) -> bool:
-    return list(table) == ["setting", "measure", "value", "low", "high", "n"]
+        yield Text(_NO_MEANS)
+    yield _rows(table, "" if summary is None else "Each row")
 
 
 def _means(summary: pd.DataFrame) -> Table:
-    rows = [Row([str(r.measure), estimate(r, significant), str(r.n)]) for r in summary.itertuples()]
-    return Table(["Measure", "Mean", "Seeds"], rows, _NOTE)
+    if list(summary) != ["setting", "measure", "value", "low", "high", "n"]:
+        return _rows(summary)  # an analysis may make a summary of its own
+    return Table.of(
+        ("Measure", map(str, summary["measure"])),
+        ("Mean", estimates(summary, significant)),
+        ("Seeds", summary["n"]),
+        note=_NOTE,
+    )
 
 
 def _rows(table: pd.DataFrame, fold: str = "") -> Table:
     table = table.drop(columns="setting").dropna(axis=1, how="all")
     shown = table.iloc[:MOST_ROWS, :MOST_COLUMNS]
     rows = [Row(list(map(_text, row))) for row in shown.itertuples(index=False)]
-    note = "This is the table's beginning; tables/ has it all." * (shown.shape != table.shape)
+    note = "This is the table's beginning; tables/ has it all." if shown.size < table.size else ""
     return Table(list(shown), rows, note, fold=fold)
 
 

@@ -1,33 +1,52 @@
-"""The paper's Fig. 4, for every seed."""
+"""What happens during training: the paper's Fig. 4, a user's own measures, and the jumps."""
 
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
-from gatescope.reports import figures
-from gatescope.reports.blocks import NARROW, WIDTH, Plot, Section
-from gatescope.reports.measures import MOST_DRAWN, tracked_markers
-from gatescope.reports.phrases import count, fixed, span
+import pandas as pd
+
+from gatescope.analysis.dynamics.transitions import HALFWAY
+from gatescope.analysis.gating.tracking import OWN
+from gatescope.reports.blocks import NARROW, WIDTH, Block, Plot, Table, Text, section
+from gatescope.reports.figures import curves as figures
+from gatescope.reports.measures import GATES, MOST_DRAWN, tracked_markers
+from gatescope.reports.phrases import (
+    count,
+    estimates,
+    fixed,
+    heading,
+    listing,
+    sentence,
+    significant,
+    span,
+    words,
+)
 from gatescope.reports.view import View
+from gatescope.statistics.bootstrap import FEWEST_GROUPS
+
+MOST_PANELS = 12
 
 
-def section(view: View) -> Section | None:
-    curves = view.tables.get("curves")
-    if curves is None or "loss" not in curves or curves["loss"].isna().all():
-        return None
+@section("training", "Training", needs="curves", in_paper="Fig. 4")
+def training(view: View) -> Iterator[Block]:
+    curves = view.tables["curves"].dropna(axis=1, how="all")
+    if "loss" not in curves:
+        return
     key = "Blue seeds score 100% on test, and orange ones less; each title gives the accuracy."
     if tracked_markers(curves):
+        yield Text(
+            "The same patches, repeated during training, show when the gates form in each seed."
+        )
         key += " A patch score is the share of dev pairs in which the patch turns the answer."
     if len(view.runs) > MOST_DRAWN:
         key += f" Only the first {MOST_DRAWN} seeds are drawn; the table has them all."
     runs, jumps = view.runs.head(MOST_DRAWN), view.tables.get("transitions")
-    draw = partial(figures.figure4, curves, runs, jumps, view.marker_chance)
-    width = WIDTH if len(runs) > 2 else NARROW
-    plot = Plot.of("figure4", draw, curves.dropna(axis=1, how="all"), _finding(view), key, width)
-    lead = "The same patches, repeated during training, show when the gates form in each seed."
-    title = "Training" + " (Fig. 4)" * bool(view.claims)
-    return Section("training", title, [plot], lead * bool(tracked_markers(curves)))
+    draw = partial(figures.figure4, runs=runs, transitions=jumps, chance=view.marker_chance)
+    yield Plot("figure4", draw, curves, _drops(view), key, WIDTH if len(runs) > 2 else NARROW)
 
 
-def _finding(view: View) -> str:
+def _drops(view: View) -> str:
     if "transitions" not in view.tables:
         last = view.tables["curves"].groupby("seed")["loss"].last()
         return f"The training loss ends at {span(last)}."
@@ -36,5 +55,100 @@ def _finding(view: View) -> str:
         return "No seed shows a sharp drop in its loss after a plateau."
     return (
         f"The loss drops sharply in {epochs.count()} of {count(len(epochs), 'seed')}, "
-        f"at epoch{'s' * (epochs.nunique() > 1)} {span(epochs, lambda epoch: fixed(epoch, 1))}."
+        f"at epoch{'s' if epochs.nunique() > 1 else ''} {span(epochs, partial(fixed, digits=1))}."
+    )
+
+
+@section("tracked", "Your measures", needs="curves")
+def tracked(view: View) -> Iterator[Block]:
+    curves = view.tables["curves"]
+    names = [name for name in curves if name.startswith(OWN) and curves[name].notna().any()]
+    if not names or view.accuracy.empty:
+        return
+    curves = curves.loc[curves["seed"].isin(view.accuracy.index), ["seed", "step", "epoch", *names]]
+    by_seed = curves.groupby("seed")[names[0]]
+    first, last = (significant(each.mean()) for each in (by_seed.first(), by_seed.last()))
+    finding = (
+        f"Over training, the mean of {names[0].removeprefix(OWN)} goes from {first} to {last}."
+    )
+    drawn, key = view.accuracy.head(MOST_DRAWN), "Each line is a seed."
+    if len(drawn) < len(view.accuracy) or len(names) > MOST_PANELS:
+        key += f" Up to {MOST_DRAWN} seeds and {MOST_PANELS} measures are drawn; the table has all."
+    draw = partial(figures.tracked, names=names[:MOST_PANELS], accuracy=drawn)
+    yield Plot("tracked", draw, curves, finding, key)
+
+
+@section("transitions", "Transitions", needs="lags")
+def transitions(view: View) -> Iterator[Block]:
+    table, lags = view.tables["transitions"], view.tables["lags"]
+    yield Text("Does learning come as a sudden jump, and does one gate come before the other?")
+    if table["epoch"].isna().all():
+        yield Text("No curve of any seed has a jump.")
+    else:
+        key = (
+            "A point is the centre of a step fitted to the curve, and its bar the step's 10% to "
+            "90% width. A curve whose step is low, wide or unfinished has no jump."
+        )
+        if table["seed"].nunique() > MOST_DRAWN:
+            key += f" Only the first {MOST_DRAWN} seeds are drawn."
+        yield Plot("transitions", figures.jumps, table, _jumps(table), key)
+        yield _timing(lags)
+    between = lags[lags["measure"].isin(["lag", "halfway lag"])]
+    if between["n"].any():
+        for lag in between[between["measure"] == "lag"].itertuples():
+            if set(lag.curve.split(" - ")) == set(GATES):
+                yield Text(sentence(_first_gate(lag)))
+        yield _lags(between)
+
+
+def _jumps(table: pd.DataFrame) -> str:
+    seen = table.groupby("curve", sort=False)["epoch"].count().rename({"loss": "loss jumps"})
+    curves = listing(f"{words(name)} in {n}" for name, n in seen.items())
+    return f"Of {count(table['seed'].nunique(), 'seed')}, the {curves}."
+
+
+def _timing(lags: pd.DataFrame) -> Table:
+    epochs, widths = (lags[lags["measure"] == name] for name in ("epoch", "width"))
+    return Table.of(
+        ("Curve", map(heading, epochs["curve"])),
+        ("Median epoch", estimates(epochs, fixed)),
+        ("Mean width, in epochs", estimates(widths, fixed)),
+        ("Seeds with no jump", map("{} of {}".format, epochs["censored"], epochs["n"])),
+        note="A seed with no jump counts as later than all others; n/a means that the median, or "
+        "an end of its interval, falls among such seeds.",
+    )
+
+
+def _leader(lag: Any) -> str | None:
+    """The curve that comes first, if the interval of "second - first" leaves out 0."""
+    second, first = map(words, lag.curve.split(" - "))
+    if lag.n < FEWEST_GROUPS:
+        return None
+    return first if lag.low > 0 else second if lag.high < 0 else None
+
+
+def _first_gate(lag: Any) -> str:
+    both = f"both jump in {lag.n} of {count(lag.n + lag.censored, 'seed')}"
+    if leader := _leader(lag):
+        return f"{leader} comes first, by {fixed(abs(lag.value))} epochs at the median; {both}"
+    if lag.n < FEWEST_GROUPS:
+        return f"there are too few seeds to say which gate comes first: {both}"
+    return f"neither gate is shown to come first, as the lag's interval includes 0; {both}"
+
+
+def _lags(lags: pd.DataFrame) -> Table:
+    leaders = [
+        _leader(lag) or ("too few seeds" if lag.n < FEWEST_GROUPS else "unresolved")
+        for lag in lags.itertuples()
+    ]
+    return Table.of(
+        ("Lag", map(heading, lags["curve"].str.replace(" - ", " after "))),
+        ("Timed by", lags["measure"].map({"lag": "jump", "halfway lag": f"reaching {HALFWAY}"})),
+        ("Median, in epochs", estimates(lags, fixed)),
+        ("Seeds", lags["n"]),
+        ("Seeds left out", lags["censored"]),
+        ("First", leaders),
+        note="A lag uses the seeds in which both curves get there. A curve is named first only if "
+        f"the interval leaves out 0, over {FEWEST_GROUPS} seeds or more.",
+        fold="The lag between each two curves",
     )

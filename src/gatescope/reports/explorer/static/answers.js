@@ -11,40 +11,33 @@ function patchOutcome({ clean, patched }) {
   return patched.prediction === clean.prediction ? "answer stays" : "answer flips";
 }
 
-function card(name, result, remark) {
-  return html(
-    "div",
-    { class: `card ${name}`, "data-run": name },
-    html("span", { class: "title" }, TITLES[name]),
-    html("strong", { class: "prediction" }, result.prediction),
-    html("span", { class: "remark" }, remark),
-    html(
-      "span",
-      { class: "logit", "data-value": result.logitDiff },
-      `logit difference ${signed(result.logitDiff)}`,
-    ),
-  );
+function card(name, attributes, ...content) {
+  const title = html("span", { class: "title" }, TITLES[name]);
+  return html("div", { class: `card ${name}`, ...attributes }, title, ...content);
 }
 
 function drawAnswers({ state, runs, change }) {
-  const vacant = (name, content) =>
-    html(
-      "div",
-      { class: `card vacant ${name}` },
-      html("span", { class: "title" }, TITLES[name]),
-      content,
+  const vacant = (name, content) => card(name, { class: `card vacant ${name}` }, content);
+  const answered = (name, remark) => {
+    const { prediction, logitDiff } = runs[name];
+    const logit = `logit difference ${signed(logitDiff)}`;
+    return card(
+      name,
+      { "data-run": name },
+      html("strong", { class: "prediction" }, prediction),
+      html("span", { class: "remark" }, remark),
+      html("span", { class: "logit", "data-value": logitDiff }, logit),
     );
+  };
   const copy = button("make-copy", "Make a corrupt copy", () =>
     change({ corrupt: state.clean }, "corrupt-0"),
   );
   const missing = runs.corrupt ? runs.obstacle : "A patch needs a corrupt copy.";
   return [
-    card("clean", runs.clean, rightAnswer(runs.clean)),
-    runs.corrupt
-      ? card("corrupt", runs.corrupt, rightAnswer(runs.corrupt))
-      : vacant("corrupt", copy),
+    answered("clean", rightAnswer(runs.clean)),
+    runs.corrupt ? answered("corrupt", rightAnswer(runs.corrupt)) : vacant("corrupt", copy),
     runs.patched
-      ? card("patched", runs.patched, patchOutcome(runs))
+      ? answered("patched", patchOutcome(runs))
       : vacant("patched", html("span", { class: "hint" }, missing)),
   ];
 }

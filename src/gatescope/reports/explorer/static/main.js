@@ -58,7 +58,7 @@ function start(root) {
   const data = JSON.parse(find("script").textContent);
   const [id, rules] = [root.closest("section").id, readRules(data.task)];
   const preset = data.presets.find((each) => each.state.corrupt) ?? data.presets[0];
-  const opening = { seed: data.first, step: null, ...preset.state };
+  const opening = { seed: data.seeds[0].id, step: null, ...preset.state };
   const explorer = { id, root, view: null, open };
   let [state, loaded] = [opening, {}];
 

@@ -2,10 +2,16 @@
 
 const names = (sites) => sites.map((each) => each.name);
 
-// Where the focus goes when a × removes itself.
-const menuBefore = (kind, index) => `${kind}-${Math.max(index - 1, 0)}`;
+// The × that removes one of several senders or paths, and gives the focus to the one before.
+function remover({ state, change }, key, kind, index, name) {
+  const remove = () =>
+    change({ [key]: state[key].toSpliced(index, 1) }, `${kind}-${Math.max(index - 1, 0)}`);
+  const label = { "aria-label": `Remove the ${kind} ${name}` };
+  return state[key].length > 1 && button(`drop-${kind}-${index}`, "×", remove, label);
+}
 
-function senderControls({ data, state, change }) {
+function senderControls(scene) {
+  const { data, state, change } = scene;
   const { senders, paths } = state;
   const menus = senders.map((name, index) =>
     html(
@@ -14,15 +20,7 @@ function senderControls({ data, state, change }) {
       menu(`sender-${index}`, "Sender", names(data.model.senders), name, (chosen) =>
         change({ senders: senders.with(index, chosen) }),
       ),
-      senders.length > 1 &&
-        button(
-          `drop-sender-${index}`,
-          "×",
-          () => change({ senders: senders.toSpliced(index, 1) }, menuBefore("sender", index)),
-          {
-            "aria-label": `Remove the sender ${name}`,
-          },
-        ),
+      remover(scene, "senders", "sender", index, name),
     ),
   );
   const sender = names(data.model.senders).find((name) => !senders.includes(name));
@@ -48,8 +46,6 @@ function senderControls({ data, state, change }) {
 function receiverRow(scene, { to, at }, index) {
   const { data, state, change } = scene;
   const set = (path) => change({ paths: state.paths.with(index, { to, at, ...path }) });
-  const drop = () =>
-    change({ paths: state.paths.toSpliced(index, 1) }, menuBefore("receiver", index));
   const everywhere = range(state.clean.length);
   const label = html(
     "span",
@@ -61,8 +57,7 @@ function receiverRow(scene, { to, at }, index) {
       "aria-label": `Patch ${to} at all positions`,
       "aria-pressed": String(at.length === everywhere.length),
     }),
-    state.paths.length > 1 &&
-      button(`drop-receiver-${index}`, "×", drop, { "aria-label": `Remove the receiver ${to}` }),
+    remover(scene, "paths", "receiver", index, to),
   );
   const width = data.task.fields.length;
   return row(scene, "places", label, (position) => {
