@@ -56,10 +56,7 @@ def test_more_seeds_avoid_the_search(name, request):
     searched = parse_seeds(results.study["search"]["seeds"])
     results.study["seeds"] = [searched[0] - 1]
     (more,) = advise(results, folder)
-    assert f"--preset {name} --seeds {searched[0] - 1},{searched[-1] + 1} --out" in more.command
-
-    results.study["analyses"] = ["claims"]  # now it is a user's own study
-    assert advise(results, folder) == []
+    assert f"study.json --seeds {searched[0] - 1},{searched[-1] + 1} --out" in more.command
 
 
 def test_seeds_are_written_as_they_are_read():

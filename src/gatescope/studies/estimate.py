@@ -9,7 +9,6 @@ import pandas as pd
 from gatescope.studies import timing
 from gatescope.studies.run import Run
 from gatescope.studies.runner import checked_study
-from gatescope.studies.saved_runs import open_runs
 from gatescope.studies.study import Study
 from gatescope.waiting import Steps
 from gatescope.workers.local import worker_count
@@ -28,21 +27,18 @@ def estimate(study: Study, folder: Path | None, workers: int | None, device: str
     else:
         workers = worker_count(workers, study.most_runs, device)
     study = checked_study(study, folder, device)
-    stages = {"search": study.search} if study.search else {}
-    rows = []
+    searched, main = [], []
     for label, setting in Steps(study.settings.items(), "Timing each setting"):
-        own, seconds = folder and study.run_folder(folder, label), None
-        for stage, search in (stages | {"main": None}).items():
-            which = (search.seeds, search.ending) if search else (study.seeds, study.endings[label])
-            runs = open_runs(own, setting, *which, study.engine, device, study.checkpoint_every)
-            seconds = seconds or timing.epoch_seconds(setting, runs[0].engine)
-            rows.append({"stage": stage, "setting": label} | _cost(runs, seconds))
+        runs = study.runs(folder, label, study.seeds, study.endings[label], device)
+        seconds = timing.epoch_seconds(setting, runs[0].engine)
+        main.append({"stage": "main", "setting": label} | _cost(runs, seconds))
+        if study.search:
+            runs = study.runs(folder, label, study.search.seeds, study.search.ending, device)
+            searched.append({"stage": "search", "setting": label} | _cost(runs, seconds))
     if study.search:
-        main = [row for row in rows if row["stage"] == "main"]
         begun = min(row["epochs"] for row in main)
-        chosen = max(main, key=lambda row: (row["epochs"] == begun, row["seconds"]))
-        rows = [*(row for row in rows if row["stage"] == "search"), chosen]
-    table = pd.DataFrame(rows)
+        main = [max(main, key=lambda row: (row["epochs"] == begun, row["seconds"]))]
+    table = pd.DataFrame(searched + main)
     side_by_side = min(workers, study.most_runs, table["runs"].sum())
     return table.assign(seconds=table["seconds"] / side_by_side)
 

@@ -16,7 +16,7 @@ from gatescope.studies.collapse import warn_of_collapse
 from gatescope.studies.coordinator import train_runs
 from gatescope.studies.progress import Bars
 from gatescope.studies.run import Run
-from gatescope.studies.saved_runs import open_runs, saved_runs
+from gatescope.studies.saved_runs import saved_runs
 from gatescope.studies.search import choose_setting, search_table
 from gatescope.studies.study import Study
 from gatescope.studies.tabulate import tabulate
@@ -110,13 +110,12 @@ class _Trainer:
         return {label: runs[label] for label in endings}
 
     def _resumed(self, label: str, seeds: list[int], ending: Ending, earlier: Runs) -> list[Run]:
-        study, setting = self.study, self.study.settings[label]
-        folder = self.folder and study.run_folder(self.folder, label)
-        how = study.engine, self.device, study.checkpoint_every
-        runs = open_runs(folder, setting, seeds, ending, *how)
+        setting = self.study.settings[label]
+        runs = self.study.runs(self.folder, label, seeds, ending, self.device)
         if setting.after:
             _follow(runs, earlier[setting.after.setting], setting.after.setting)
-        if folder:
+        if self.folder:
+            folder = self.study.run_folder(self.folder, label)
             run_folder.begin(folder, setting, runs[0].engine.name)
             for run in runs:
                 run.resume()

@@ -27,6 +27,7 @@ from gatescope.store.setting import Setting
 from gatescope.studies.collapse import warn_of_collapse
 from gatescope.studies.progress import Bars
 from gatescope.studies.replay import states_at
+from gatescope.studies.run import Run
 from gatescope.studies.saved_runs import saved_runs
 from gatescope.studies.tabulate import tabulate
 from gatescope.tasks import Task
@@ -55,11 +56,11 @@ class SavedResults(Results):
         """Open what `train`, `study` or `replicate` saved. It trains nothing and writes nothing."""
         task = {"name": task} if isinstance(task, str) else task
         if run_folder.is_run_folder(folder):
-            return cls._of_train(folder, task, model, (), 1, Bars(False))
+            runs = saved_runs(folder, task, model)
+            found = _tabulated(folder, runs, (), 1, Bars(False))
+            return cls.of(found, folder, {"main": runs[0].setting})
         found = _of_study(folder)
-        records = {
-            label: _record(found, folder, label) for label in found.settings if task or model
-        }
+        records = {n: _record(found, folder, n) for n in found.settings} if task or model else {}
         models = {label: record.own_model(model) for label, record in records.items()}
         tasks = _own_tasks(records, task)
         return cls(**vars(found), folder=folder.resolve(), own_tasks=tasks, own_models=models)
@@ -73,31 +74,9 @@ class SavedResults(Results):
             return cls.open(folder, task, model)
         with locked(folder):
             results.check_not_newer(folder)
-            found = cls._of_train(folder, task, model, OF_TRAIN, workers, bars)
-            results.write_results(found, folder)
-        return cls.of(_of_study(folder), folder, {"main": found.setting("main")})
-
-    @classmethod
-    def _of_train(
-        cls,
-        folder: Path,
-        task: GivenTask,
-        model: OwnModel,
-        analyses: Iterable[str],
-        workers: int | None,
-        bars: Bars,
-    ) -> Self:
-        """Tabulate every seed. To ask for `analyses`, hold the folder's lock: they are kept."""
-        runs, chosen = saved_runs(folder, task, model), choose_analyses(analyses)
-        if not any(run.begun for run in runs):
-            raise GatescopeError(
-                f"{folder} holds no checkpoint to begin from, and results are made from those"
-            )
-        name, last = folder.resolve().name, results.last_results(folder)
-        with Workers(worker_count(workers, len(runs), "cpu")) as pool:
-            found = tabulate(name, {"main": runs}, chosen, pool, bars, last, bool(chosen))
-        warn_of_collapse(runs)
-        return cls.of(found, folder, {"main": runs[0].setting})
+            runs = saved_runs(folder, task, model)
+            results.write_results(_tabulated(folder, runs, OF_TRAIN, workers, bars), folder)
+        return cls.of(_of_study(folder), folder, {"main": runs[0].setting})
 
     def setting(self, label: str) -> Setting:
         own = self.own_tasks.get(label), self.own_models.get(label)
@@ -167,6 +146,23 @@ class SavedResults(Results):
             lacks = "no analysed seed" if seed is None else f"no seed {seed!r}"
             raise GatescopeError(f"{label} has {lacks}: name one of {seeds_text(runs.index)}")
         return int(seed), runs.loc[seed]
+
+
+def _tabulated(
+    folder: Path, runs: list[Run], analyses: Iterable[str], workers: int | None, bars: Bars
+) -> Results:
+    """The results of a folder of `train`. To ask for `analyses`, hold its lock: they are kept."""
+    if not any(run.begun for run in runs):
+        raise GatescopeError(
+            f"{folder} holds no checkpoint to begin from, and results are made from those"
+        )
+    chosen, last = choose_analyses(analyses), results.last_results(folder)
+    with Workers(worker_count(workers, len(runs), "cpu")) as pool:
+        found = tabulate(
+            folder.resolve().name, {"main": runs}, chosen, pool, bars, last, bool(chosen)
+        )
+    warn_of_collapse(runs)
+    return found
 
 
 def _of_study(folder: Path) -> Results:

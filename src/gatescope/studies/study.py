@@ -9,6 +9,8 @@ from gatescope.analysis.base import Analysis
 from gatescope.errors import GatescopeError
 from gatescope.settings import check_count
 from gatescope.store.setting import MOST_EPOCHS, Ending, Setting
+from gatescope.studies.run import Run
+from gatescope.studies.saved_runs import open_runs
 from gatescope.workers.dask import ClusterWorkers
 from gatescope.workers.local import Workers, worker_count
 from gatescope.workers.slurm import Slurm
@@ -56,6 +58,13 @@ class Study:
 
     def run_folder(self, folder: Path, label: str) -> Path:
         return folder / "runs" / label if self.document else folder
+
+    def runs(
+        self, folder: Path | None, label: str, seeds: list[int], ending: Ending, device: str
+    ) -> list[Run]:
+        """One setting's runs of these seeds, still to be resumed."""
+        own, setting = folder and self.run_folder(folder, label), self.settings[label]
+        return open_runs(own, setting, seeds, ending, self.engine, device, self.checkpoint_every)
 
     def workers(
         self, asked: int | None, scheduler: str | None, device: str, say: Callable[[str], None]
