@@ -19,12 +19,17 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def naming(source: object) -> Iterator[None]:
-    """Put the file or other source that an error is about before its message."""
+def naming(source: object, *foreign: type[Exception]) -> Iterator[None]:
+    """Put the file or other source that an error is about before its message.
+
+    Given `foreign` kinds of error, it does so for those instead, and makes them gatescope's.
+    """
+    caught = foreign or (GatescopeError,)
     try:
         yield
-    except GatescopeError as error:
-        raise GatescopeError(f"{source}: {error}") from None
+    except caught as error:
+        reason = getattr(error, "strerror", None) or error  # the system's, without its number
+        raise GatescopeError(f"{source}: {reason}") from None
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> GatescopeError:

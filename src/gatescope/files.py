@@ -7,7 +7,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, naming
 
 Location = str | os.PathLike[str]
 
@@ -24,23 +24,19 @@ def decode(data: bytes) -> str:
 
 
 def read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return read_stream(file, str(path), path.stat().st_size)
-    except OSError as error:
-        raise GatescopeError(f"cannot read {path}: {error.strerror}") from None
+    """Read a file that a user gives, unless it is too large."""
+    with naming(f"cannot read {path}", OSError), path.open("rb") as file:
+        return read_stream(file, str(path), path.stat().st_size)
 
 
 def read_whole(path: Path) -> bytes:
     """Read it with no limit: a table or a model may be larger than any text that a user gives."""
-    try:
+    with naming(f"cannot read {path}", OSError):
         return path.read_bytes()
-    except OSError as error:
-        raise GatescopeError(f"cannot read {path}: {error.strerror}") from None
 
 
 def read_stream(stream: BinaryIO, source: str, size: int = 0) -> bytes:
-    """A pipe has no `size` until it is read."""
+    """Read a stream, unless it is too large. A pipe has no `size` until it is read."""
     if size <= MOST_TEXT_BYTES:
         data = stream.read() if size else stream.read(MOST_TEXT_BYTES + 1)
         if len(data) <= MOST_TEXT_BYTES:
@@ -54,15 +50,13 @@ def read_text(path: Path) -> str:
 
 def write_atomically(path: Path, data: bytes | str) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
-    try:
+    with naming(f"cannot write {path}", OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.write_bytes(data.encode() if isinstance(data, str) else data)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise GatescopeError(f"cannot write {path}: {error.strerror}") from None
 
 
 def copy_into(folder: Path, path: Path) -> Path:
@@ -77,10 +71,8 @@ def copy_into(folder: Path, path: Path) -> Path:
 
 def remove(*paths: Path) -> None:
     for path in paths:
-        try:
+        with naming(f"cannot remove the outdated {path}", OSError):
             path.unlink(missing_ok=True)
-        except OSError as error:
-            raise GatescopeError(f"cannot remove the outdated {path}: {error.strerror}") from None
 
 
 def write_json(path: Path, document: Any) -> None:

@@ -45,7 +45,7 @@ def _holds_packages(folder: Path) -> bool:
 
 
 def own_class(name: str, base: Any, noun: str, folder: Path) -> Any:
-    """It runs the file, which is found in `folder`."""
+    """The subclass of `base` that FILE.py:CLASS names. It runs the file, found in `folder`."""
     file, _, wanted = name.rpartition(":")
     if not file.endswith(".py"):
         raise GatescopeError(f"the {noun} {name!r} lacks its class: write FILE.py:CLASS")
@@ -83,7 +83,7 @@ def explain(error: BaseException) -> str:
     frames = [
         f" ({Path(frame.f_code.co_filename).name}, line {line})"
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_globals.get("__name__", "").startswith("gatescope.")
+        if not frame.f_globals.get("__name__", "").startswith(("gatescope.", "contextlib"))
     ]
     kind = "" if isinstance(error, GatescopeError) else f"{type(error).__name__}: "
     return f"{kind}{' '.join(str(error).split())}{frames[0] if frames else ''}"

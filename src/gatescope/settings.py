@@ -5,14 +5,15 @@ import itertools
 import math
 import re
 import sys
-import typing
 from collections.abc import Iterable, Mapping
+from functools import cache
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from gatescope.errors import GatescopeError, unknown, warn
 
 T = TypeVar("T")
+_type_hints = cache(get_type_hints)
 
 MOST_SEEDS = 10_000
 LARGEST_SEED = 2**32 - 1
@@ -31,9 +32,43 @@ SHIPPED = {
 }
 
 
-def check_count(name: str, value: object, least: int, most: int) -> None:
+class Within(NamedTuple):
+    """A setting's limits, as in `trials: Annotated[int, Within(2, 2048)] = 256`."""
+
+    least: Any
+    most: Any = math.inf
+    above: bool = False
+
+
+class Checked:
+    """A dataclass that checks its flags, and each setting `Annotated` with `Within` or its choices.
+
+    The limits are those that gatescope declares, so they hold if a subclass gives a new default.
+    """
+
+    def __post_init__(self) -> None:
+        ours = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("gatescope."))
+        for name, hint in _type_hints(ours, include_extras=True).items():
+            if hint is bool:
+                check_flag(name, getattr(self, name))
+            elif get_origin(hint) is Annotated:
+                _check_limits(name, getattr(self, name), *get_args(hint))
+
+
+def _check_limits(name: str, value: object, kind: Any, limits: Within | Iterable[str]) -> None:
+    if value is None and isinstance(None, kind):  # an optional setting that is left out
+        return
+    if not isinstance(limits, Within):
+        check_choice(name, value, limits)
+    elif issubclass(int, kind):
+        check_count(name, value, limits.least, limits.most)
+    else:
+        check_number(name, value, limits.least, limits.most, above=limits.above)
+
+
+def check_count(name: str, value: Any, least: int, most: int) -> None:
     whole = isinstance(value, Integral) and not isinstance(value, bool)
-    if not whole or not least <= int(typing.cast(int, value)) <= most:
+    if not whole or not least <= value <= most:
         raise GatescopeError(
             f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}"
         )
@@ -42,9 +77,9 @@ def check_count(name: str, value: object, least: int, most: int) -> None:
 def check_number(
     name: str, value: object, least: float, most: float = math.inf, *, above: bool = False
 ) -> None:
-    """`above` leaves `least` itself out."""
+    """Refuse all but a finite number within the limits. `above` leaves `least` itself out."""
     if isinstance(value, Real) and not isinstance(value, bool):
-        number = typing.cast(float, value)
+        number = cast(float, value)
         finite = abs(number) <= sys.float_info.max  # a whole number may be beyond any float
         if finite and least <= number <= most and not (above and number == least):
             return
@@ -66,10 +101,9 @@ def check_choice(name: str, value: object, options: Iterable[str]) -> None:
 
 def from_mapping(cls: type[T], values: Mapping[str, Any], kind: str) -> T:
     """Build a dataclass of settings from a file's keys, refusing unknown and missing ones."""
-    fields = {field.name: field for field in dataclasses.fields(typing.cast(Any, cls))}
+    fields = {field.name: field for field in dataclasses.fields(cast(Any, cls))}
     for key in values:
-        if key not in fields:
-            raise unknown(f"{kind} setting", key, fields)
+        check_choice(f"{kind} setting", key, fields)
     for name, field in fields.items():
         has_default = (field.default, field.default_factory) != (dataclasses.MISSING,) * 2
         if name not in values and not has_default:
@@ -137,13 +171,13 @@ def parse_seeds(seeds: int | str | Iterable[int]) -> list[int]:
 
 
 def say_if_one_seed(seeds: object) -> None:
-    """`seeds=20` reads like a count, and names one seed."""
+    """Warn of `seeds=20`, which reads like a count and names one seed."""
     if re.fullmatch(r"\d+", text := str(seeds).strip()) and (seed := int(text)) > 1:
         warn(f'seeds {seed} is that one seed. For {seed} seeds, write "0-{seed - 1}"')
 
 
 def seeds_text(seeds: Iterable[int]) -> str:
-    """As `parse_seeds` reads them: 0-3,7."""
+    """Write seeds as `parse_seeds` reads them: 0-3,7."""
     groups = itertools.groupby(enumerate(sorted(seeds)), lambda each: each[1] - each[0])
     runs = ([seed for _, seed in group] for _, group in groups)
     return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

@@ -14,7 +14,7 @@ from gatescope.people.likeness import sample as likeness
 from gatescope.people.likeness.history_variance import HistoryVariance
 from gatescope.people.likeness.sample import Sample, over_seeds
 from gatescope.people.likeness.seen import seen_in
-from gatescope.statistics.jackknife import jackknifed
+from gatescope.statistics.seeds import jackknifed
 
 pytestmark = pytest.mark.filterwarnings("error")
 # Seed 0 would give a Transformer whose margin hardly depends on the history: too weak a signal.

@@ -1,4 +1,5 @@
 import random
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -225,3 +226,14 @@ def test_a_tasks_split_is_what_training_sees():
         task.split("test").text()
         == gs.train(task, epochs=0, progress=False).model.split("test").text()
     )
+
+
+def test_limits_hold_in_a_subclass_that_declares_a_setting_again():
+    @dataclass(frozen=True)
+    class Longer(gs.FlipFlop):
+        trials: int = 512
+        own: "NotImported" = None  # noqa: F821
+
+    assert Longer().length == 512
+    with pytest.raises(gs.GatescopeError, match="trials must be a whole number from 2 to 2,048"):
+        Longer(trials=1)

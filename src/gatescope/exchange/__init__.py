@@ -2,5 +2,3 @@
 
 from gatescope.exchange.exporting import to_lens
 from gatescope.exchange.importing import from_lens
-
-__all__ = ["from_lens", "to_lens"]

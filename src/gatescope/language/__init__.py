@@ -2,5 +2,3 @@
 
 from gatescope.language.loading import open_language_model
 from gatescope.language.model import LanguageModel
-
-__all__ = ["LanguageModel", "open_language_model"]

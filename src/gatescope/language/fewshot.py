@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain, takewhile
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from gatescope.errors import GatescopeError, unknown
 from gatescope.language.pieces import PADDING, Pieces, Script, check_one_start, continuation, encode
 from gatescope.patching import Readout
-from gatescope.settings import check_count, check_flag
+from gatescope.settings import Checked, Within
 from gatescope.tasks import ReferenceBack, Task, Trials, split
 
 SHOTS = 4
@@ -26,17 +26,16 @@ _INSTRUCTIONS: Mapping[type[Task], str] = {
 
 
 @dataclass(frozen=True)
-class Wording:
+class Wording(Checked):
     """`instruction` None stands for the task's own, and `words` respell the task's tokens."""
 
-    shots: int = SHOTS
+    shots: Annotated[int, Within(0, _MOST_SHOTS)] = SHOTS
     instruction: str | None = None
     words: Mapping[str, str] = field(default_factory=dict)
     start_token: bool = True
 
     def __post_init__(self) -> None:
-        check_count("shots", self.shots, 0, _MOST_SHOTS)
-        check_flag("start_token", self.start_token)
+        super().__post_init__()
         if not isinstance(self.instruction, str | None):
             raise GatescopeError(f"the instruction must be text, not {self.instruction!r}")
         for token, word in self.words.items():

@@ -4,16 +4,3 @@ from gatescope.models.kinds.transformer.architecture import Transformer
 from gatescope.models.kinds.transformer.attention_only import TransformerModel
 from gatescope.models.registry import make_architecture
 from gatescope.models.subject import Architecture, Route, Site, Subject, Trace, Traffic, Weights
-
-__all__ = [
-    "Architecture",
-    "Route",
-    "Site",
-    "Subject",
-    "Trace",
-    "Traffic",
-    "Transformer",
-    "TransformerModel",
-    "Weights",
-    "make_architecture",
-]

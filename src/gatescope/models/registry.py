@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import torch
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, naming
 from gatescope.models.kinds.lstm import LSTM
 from gatescope.models.kinds.pbwm.model import PBWMLike
 from gatescope.models.kinds.ssm import SSM
@@ -55,10 +55,8 @@ def make_architecture(description: Mapping[str, Any], folder: Path | None = None
                 f"{key} is a setting of the model {' or '.join(owners)}, and means nothing for "
                 f"{kind}: leave it out"
             )
-    try:
+    with naming(f"cannot make {kind}", TypeError):
         return from_mapping(cls, settings, "model")
-    except TypeError as error:
-        raise GatescopeError(f"cannot make {kind}: {error}") from None
 
 
 def saved_architecture(saved: Mapping[str, Any], own: OwnModel = None) -> Architecture:

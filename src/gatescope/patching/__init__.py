@@ -2,5 +2,3 @@
 
 from gatescope.patching.jobs import Job, Readout, run_jobs
 from gatescope.patching.paths import At, Path
-
-__all__ = ["At", "Job", "Path", "Readout", "run_jobs"]

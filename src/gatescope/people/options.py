@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, naming
 from gatescope.people.table import Role
 from gatescope.people.words import folded
-from gatescope.settings import check_choice, check_flag, check_number
+from gatescope.settings import Checked, Within, check_choice, check_number
 
 MISS = "miss missed timeout"
 _OUTCOMES = {"correct": "correct 1 true yes", "error": "error 0 false no incorrect wrong"}
@@ -43,7 +43,7 @@ _MAPPINGS = "columns", "codes", "only", "skip", "exclude"
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(Checked):
     """The roles of a task's fields, and the keywords of `behaviour`. Times are in milliseconds."""
 
     task: Mapping[str, Role]
@@ -53,14 +53,14 @@ class Options:
     skip: Mapping[str, Any] = field(default_factory=dict)
     exclude: Mapping[str, Any] = field(default_factory=dict)
     sheets: tuple[str, ...] = ()
-    rt_unit: str | None = None
-    decimal: str | None = None
+    rt_unit: Annotated[str | None, tuple(UNITS)] = None
+    decimal: Annotated[str | None, (".", ",")] = None
     name_pattern: str | None = None
     accept: tuple[str, ...] = ()
-    min_rt: float | None = None
-    max_rt: float | None = None
-    trim_sd: float | None = None
-    min_accuracy: float | None = None
+    min_rt: Annotated[float | None, Within(0)] = None
+    max_rt: Annotated[float | None, Within(0)] = None
+    trim_sd: Annotated[float | None, Within(1)] = None
+    min_accuracy: Annotated[float | None, Within(0, 1)] = None
     drop_after_error: bool = False
     misses_as_errors: bool = False
 
@@ -76,6 +76,7 @@ class Options:
         return cls(task, **chosen)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name in _MAPPINGS:
             if not isinstance(getattr(self, name), Mapping):
                 raise GatescopeError(f"{name} must be a dict, not {getattr(self, name)!r}")
@@ -86,28 +87,15 @@ class Options:
             check_choice("code", meaning, [*meanings, "no_rt"])
         for doubt in self.accept:
             check_choice("thing to accept", doubt, ACCEPTABLE)
-        for name, choices in ("rt_unit", UNITS), ("decimal", ".,"):
-            if getattr(self, name) is not None:
-                check_choice(name, getattr(self, name), choices)
-        try:
+        with naming("the name pattern is not a regular expression", re.error):
             re.compile(self.name_pattern or "")
-        except re.error as error:
-            raise GatescopeError(f"the name pattern is not a regular expression: {error}") from None
         for name in "min_rt", "max_rt":
-            if (limit := getattr(self, name)) is not None:
-                check_number(name, limit, 0)
-                if 0 < limit < 20:
-                    raise GatescopeError(
-                        f"{name} is in milliseconds: for {limit:g} seconds write {1000 * limit:g}"
-                    )
+            if (limit := getattr(self, name)) and limit < 20:
+                raise GatescopeError(
+                    f"{name} is in milliseconds: for {limit:g} seconds write {1000 * limit:g}"
+                )
         if self.max_rt is not None:
             check_number("max_rt", self.max_rt, self.min_rt or 0, above=True)
-        if self.trim_sd is not None:
-            check_number("trim_sd", self.trim_sd, 1)
-        if self.min_accuracy is not None:
-            check_number("min_accuracy", self.min_accuracy, 0, 1)
-        check_flag("drop_after_error", self.drop_after_error)
-        check_flag("misses_as_errors", self.misses_as_errors)
 
     @cached_property
     def roles(self) -> dict[str, Role]:

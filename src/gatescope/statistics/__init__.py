@@ -2,16 +2,3 @@
 
 from gatescope.statistics.bootstrap import mean, ratio, ratios, share
 from gatescope.statistics.estimates import NO_ESTIMATE, Estimate, Tables, as_table, number, point
-
-__all__ = [
-    "NO_ESTIMATE",
-    "Estimate",
-    "Tables",
-    "as_table",
-    "mean",
-    "number",
-    "point",
-    "ratio",
-    "ratios",
-    "share",
-]

@@ -4,6 +4,7 @@ import math
 import warnings
 
 import numpy as np
+from scipy.special import stdtrit
 from scipy.stats import beta, binom, norm, permutation_test, rankdata, sem, t, ttest_ind
 
 from gatescope.statistics.bootstrap import FEWEST_GROUPS, TAIL
@@ -37,6 +38,25 @@ def seed_mean(values: np.ndarray, within: tuple[float, float] = (-np.inf, np.inf
     ends = t.interval(1 - 2 * TAIL, len(values) - 1, values.mean(), sem(values))
     low, high = np.clip(ends, *within).tolist()
     return Estimate(float(values.mean()), low, high, len(values))
+
+
+def jackknifed(values: np.ndarray, without: np.ndarray, comparisons: int = 1) -> Estimate:
+    """The mean of the seeds' `values`, with an interval over people too: a bootstrap would bias it.
+
+    `without` is seeds by people: each value with that person left out. The variances over people
+    and over seeds add, with Welch's degrees of freedom. Bonferroni's rule widens the interval for
+    several `comparisons`.
+    """
+    seeds, people = without.shape
+    parts = [((people - 1) * without.mean(0).var(), people - 1)]
+    parts += [(values.var(ddof=1) / seeds, seeds - 1)] if seeds > 1 else []
+    variances, freedoms = np.transpose(parts)
+    value = float(values.mean())
+    if (variance := variances.sum()) < 1e-24:
+        return Estimate(value, value, value, people)
+    freedom = 1 / ((variances / variance) ** 2 / freedoms).sum()
+    half = float(stdtrit(freedom, 1 - TAIL / comparisons) * np.sqrt(variance))
+    return Estimate(value, value - half, value + half, people)
 
 
 def censored_median(times: np.ndarray) -> Estimate:
@@ -126,7 +146,7 @@ def paired_difference(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, 
 
 
 def least_p(first: int, second: int, paired: bool = False) -> float:
-    """The smallest that a difference can get, with so many seeds."""
+    """The smallest p that a difference can get, with so many seeds."""
     return 2 / min(2**first if paired else math.comb(first + second, first), _SHUFFLES + 1)
 
 

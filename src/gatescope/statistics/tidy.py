@@ -36,9 +36,8 @@ def by_run(table: pd.DataFrame, declared: Sequence[str] = ()) -> pd.DataFrame:
     if table.duplicated(run + labels).any() or not 0 < kinds * len(numeric) <= MOST_MEANS:
         return pd.DataFrame()
     found = {}
-    for values, rows in (
-        table.groupby(labels, sort=False, dropna=False) if labels else [((), table)]
-    ):
+    groups = table.groupby(labels, sort=False, dropna=False) if labels else [((), table)]
+    for values, rows in groups:
         words = [
             f"{name} {value}" if is_numeric_dtype(table[name]) else str(value)
             for name, value in zip(labels, values, strict=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import filelock
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, naming
 from gatescope.files import remove
 
 _NO_LOCKS = errno.ENOLCK, errno.EOPNOTSUPP
@@ -19,11 +19,9 @@ def locked(folder: Path | None) -> Iterator[None]:
     if folder is None:
         yield
         return
-    try:
+    with naming(f"cannot write to the folder {folder}", OSError):
         folder.mkdir(parents=True, exist_ok=True)
         lock = _acquired(folder)
-    except OSError as error:
-        raise GatescopeError(f"cannot write to the folder {folder}: {error.strerror}") from None
     try:
         remove(*folder.rglob(".*.[0-9]*.draft"))  # of a command that was killed as it wrote
         yield

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Annotated, Any
 
 from gatescope.analysis.gating.tracking import Measure, Tracking, own_values
 from gatescope.errors import GatescopeError, warn
 from gatescope.models import Architecture, Subject
 from gatescope.models.registry import OwnModel, saved_architecture
-from gatescope.settings import as_mapping, check_count, check_number, describe, from_mapping
+from gatescope.settings import Checked, Within, as_mapping, describe, from_mapping
 from gatescope.tasks import Task
 from gatescope.tasks.identity import recorded
 from gatescope.tasks.past import PAST, Past, read_past, record_of, spoilt_conditions
@@ -147,21 +147,15 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Ending:
+class Ending(Checked):
     """A run ends after `epochs`, or once dev accuracy has been `stop_at` for `patience` epochs.
 
     It is no part of a run's identity: a later command may ask for more.
     """
 
-    epochs: int
-    stop_at: float | None = None
-    patience: int = 2
-
-    def __post_init__(self) -> None:
-        check_count("epochs", self.epochs, 0, MOST_EPOCHS)
-        check_count("patience", self.patience, 1, MOST_EPOCHS)
-        if self.stop_at is not None:
-            check_number("stop_at", self.stop_at, 0, 1)
+    epochs: Annotated[int, Within(0, MOST_EPOCHS)]
+    stop_at: Annotated[float | None, Within(0, 1)] = None
+    patience: Annotated[int, Within(1, MOST_EPOCHS)] = 2
 
     def status(self, history: Sequence[Sequence[Row]]) -> str | None:
         """How a run ends, given each epoch's rows from epoch 0 on; None if it goes on."""

@@ -1,7 +1,6 @@
 """What is asked: rules, sampling, roles, edits, baselines, and sequences as text."""
 
 from gatescope.tasks.base import Condition, Outcome, Task
-from gatescope.tasks.checker import check_task
 from gatescope.tasks.edits import Edit, Gate, Marker, Pairs
 from gatescope.tasks.flip_flop import FlipFlop
 from gatescope.tasks.pools import Pool
@@ -10,21 +9,3 @@ from gatescope.tasks.registry import make_task
 from gatescope.tasks.sir2 import SIR2
 from gatescope.tasks.splits import split
 from gatescope.tasks.trials import Trials
-
-__all__ = [
-    "SIR2",
-    "Condition",
-    "Edit",
-    "FlipFlop",
-    "Gate",
-    "Marker",
-    "Outcome",
-    "Pairs",
-    "Pool",
-    "ReferenceBack",
-    "Task",
-    "Trials",
-    "check_task",
-    "make_task",
-    "split",
-]

@@ -10,16 +10,16 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from gatescope.errors import GatescopeError, unknown
+from gatescope.errors import GatescopeError, naming, unknown
 from gatescope.settings import LARGEST_SEED, as_mapping, check_count
 from gatescope.tasks import text
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.edits import Marker, Pairs
 from gatescope.tasks.pools import Pool
-from gatescope.tasks.shortcut_checks import check_shortcuts_quickly
 from gatescope.tasks.trials import Trials
 
 Trial = tuple[str, ...]
+Odds = Mapping[str, float] | None
 Baseline = Callable[[Trials], np.ndarray]
 Role = Callable[[Trials], np.ndarray]
 
@@ -77,7 +77,7 @@ class Task(ABC):
     def step(self, state: Any, trial: Trial) -> tuple[Hashable, Outcome]:
         """Apply one trial. Edits make trials that sampling never would, so accept any."""
 
-    def odds(self, state: Any, index: int, field: str, drawn: Trial) -> Mapping[str, float] | None:
+    def odds(self, state: Any, index: int, field: str, drawn: Trial) -> Odds:
         """Weights for `field` in trial `index`, given its earlier fields. None draws evenly."""
         return None
 
@@ -175,6 +175,8 @@ class Task(ABC):
 
     def sample(self, count: int, seed: int = 0) -> Trials:
         """Draw sequences. Every scored trial is a target."""
+        from gatescope.tasks.checker import check_shortcuts_quickly  # it is built on this class
+
         self.check_sample_size("count", count)
         check_count("seed", seed, 0, LARGEST_SEED)
         check_shortcuts_quickly(self)
@@ -192,7 +194,16 @@ class Task(ABC):
 
     def pair(self, clean: str, corrupt: str) -> Pairs:
         """Read a clean sequence and a corrupt one. Their last trial is the target."""
-        return text.read_pair(self, clean, corrupt)
+        with naming("the clean sequence"):
+            first = text.read_tokens(self, clean)
+        with naming("the corrupt sequence"):
+            second = text.read_tokens(self, corrupt)
+        if len(first) != len(second):
+            raise GatescopeError(
+                f"the clean sequence has {len(first)} tokens and the corrupt one {len(second)}: "
+                "a pair must be of equal length"
+            )
+        return Pairs(text.as_trials(self, [first]), text.as_trials(self, [second]))
 
     def check_sample_size(self, name: str, count: int) -> None:
         check_count(name, count, 1, MOST_SAMPLED_TOKENS // self.context)

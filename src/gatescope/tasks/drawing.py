@@ -46,7 +46,7 @@ class Version:
             raise GatescopeError(
                 f"the odds for {field!r} name {next(t for t in odds if t in self.unused)!r}: of a "
                 f"pool, name only the first tokens, which stand in for a sequence's own "
-                f"({', '.join(token for pool in self.pools for token in pool.stand_ins)})"
+                f"(this field can have {', '.join(even)})"
             )
         raise GatescopeError(f"the odds for {field!r} name other tokens: {list(odds)}")
 

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from gatescope.errors import GatescopeError, unknown
-from gatescope.tasks import machine
-from gatescope.tasks.machine import NOTHING
+from gatescope.tasks.machine import NOTHING, show_answers
 from gatescope.tasks.pools import UNPOOLED, pool_numbers, pooled_places
 from gatescope.tasks.trials import Trials, field_offset
 
@@ -89,10 +88,11 @@ def gating_pairs(trials: Trials, marker: Marker) -> Pairs:
     pairs = trials.edit(marker.edits).flipping()
     if marker.gate == "read" and not any(_is_item(trials.task, each.role) for each in marker.edits):
         return pairs  # a cue that picks among the items of one stored trial
-    (written, read), (also_written, also_read) = _routes(pairs.clean), _routes(pairs.corrupt)
+    (written, read), (also_written, also_read) = pairs.clean.writes(), pairs.corrupt.writes()
     rerouted = ((written != also_written) | (read != also_read)).any(1)
     # Slots that no trial has written can't be told apart here, and hold no item to edit.
-    unwritten = ~read.any(1) & (_slots_read(pairs.clean) != NOTHING)
+    slot = pairs.clean.outcomes.reads[pairs.clean.sequence, pairs.clean.trial]
+    unwritten = ~read.any(1) & (slot != NOTHING)
     return pairs.select(rerouted | unwritten, ONLY_AN_ITEM)
 
 
@@ -101,17 +101,6 @@ def _is_item(task: Task, role: str) -> bool:
     """Whether the field of this role is one that the task stores."""
     stored = Edit(f"stored.{role.partition('.')[2]}")
     return bool(len(task.sample(max(2048 // task.length, 1)).edit(stored).flipping()))
-
-
-def _routes(trials: Trials) -> tuple[np.ndarray, np.ndarray]:
-    """Booleans, targets by earlier trials: which write, and which write to the target's slot."""
-    slots = trials.outcomes.writes[trials.sequence]
-    written = trials.earlier() & (slots != NOTHING)
-    return written, written & (slots == _slots_read(trials)[:, None])
-
-
-def _slots_read(trials: Trials) -> np.ndarray:
-    return trials.outcomes.reads[trials.sequence, trials.trial]
 
 
 def make_pairs(
@@ -134,7 +123,7 @@ def make_pairs(
     changed = (corrupt != clean).any(1)
     if rewrite:
         past = np.where(edited.earlier(), edited.outcomes.answers, NOTHING)
-        machine.show_answers(task, corrupt[:, task.width - 1 :: task.width], past)
+        show_answers(task, corrupt[:, task.width - 1 :: task.width], past)
     return (
         Pairs(trials, edited)
         .select(present, "the role does not occur")

@@ -4,32 +4,28 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
-from gatescope.settings import check_count, check_number
-from gatescope.tasks.base import Condition, Outcome, Task, Trial
+from gatescope.settings import Checked, Within
+from gatescope.tasks.base import Condition, Odds, Outcome, Task, Trial
 from gatescope.tasks.edits import Edit, Marker
 from gatescope.tasks.trials import Trials
 
 
 @dataclass(frozen=True)
-class FlipFlop(Task):
+class FlipFlop(Checked, Task):
     """Remember one bit: `w` writes its bit, `i` ignores it, and after `r` comes the last written.
 
     A sequence of `trials` trials begins with a write and ends with a read.
     """
 
-    trials: int = 256
-    ignore_rate: float = 0.8
+    trials: Annotated[int, Within(2, 2048)] = 256
+    ignore_rate: Annotated[float, Within(0, 1)] = 0.8
 
     name: ClassVar[str] = "flip-flop"
     aliases: ClassVar[Mapping[str, str]] = {"write": "w", "read": "r", "ignore": "i"}
-
-    def __post_init__(self) -> None:
-        check_count("trials", self.trials, 2, 2048)
-        check_number("ignore_rate", self.ignore_rate, 0, 1)
 
     @property
     def fields(self) -> Mapping[str, tuple[str, ...]]:
@@ -42,9 +38,7 @@ class FlipFlop(Task):
     def start(self) -> None:
         return None
 
-    def odds(
-        self, state: str | None, index: int, field: str, drawn: Trial
-    ) -> Mapping[str, float] | None:
+    def odds(self, state: str | None, index: int, field: str, drawn: Trial) -> Odds:
         if field == "bit":
             return None
         if index in (0, self.trials - 1):

@@ -3,24 +3,20 @@
 The digest is of sequences and answers, so a comment or another Python does not change it.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gatescope.errors import GatescopeError
 from gatescope.own_code import is_own
 from gatescope.settings import defaults
+from gatescope.tasks.base import Task
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.trials import Trials
-
-if TYPE_CHECKING:
-    from gatescope.tasks.base import Task
 
 RULES = "rules-digest"  # beside a task's settings in a file; no setting can have this name
 _TRIALS = 12_000  # saved digests are of this many, so it can never change
@@ -29,12 +25,12 @@ _first_digests: dict[Task, tuple[str, deque[dict[str, Any]]]] = {}
 
 
 def recorded(task: Task) -> dict[str, Any]:
-    """Its description for a file."""
+    """A task's description for a file: its settings, and of a user's task its rules' digest."""
     return task.describe() | ({RULES: rules_digest(task)} if is_own(task) else {})
 
 
 def rules_digest(task: Task) -> str:
-    """As they were when it was first drawn, since its data is remembered from then on."""
+    """A digest of the rules as they were when first drawn, since data is remembered from then."""
     if task not in _first_digests:
         _first_digests[task] = _present_digest(task), deque([_kept_apart(task)], 8)
     (first, alike), kept = _first_digests[task], _kept_apart(task)
@@ -54,20 +50,18 @@ def trials_digest(trials: Trials) -> str:
     return hashlib.sha256(trials.tokens.tobytes() + trials.labels().tobytes()).hexdigest()[:16]
 
 
-def has_rules(task: Task, description: Mapping[str, Any]) -> bool:
-    """Whether they are the recorded ones. A description with no digest allows any."""
-    return RULES not in description or description[RULES] == rules_digest(task)
-
-
 def check_rules(task: Task, description: Mapping[str, Any], vocabulary: Sequence[Any] = ()) -> None:
-    """Refuse a task whose class, with the recorded settings, has other rules than the recorded."""
+    """Refuse a task whose class, with the recorded settings, has other rules than the recorded.
+
+    A description with no digest allows any.
+    """
     if RULES not in description or description.get("name") != task.name:
         return
     try:
         task = with_settings(task, description)
     except TypeError:  # its `__init__` takes other things than its settings
         return
-    if not has_rules(task, description):
+    if rules_digest(task) != description[RULES]:
         raise GatescopeError(f"it was made with {': '.join(other_rules(task, vocabulary))}")
 
 
@@ -108,7 +102,7 @@ def other_rules(task: Task, vocabulary: Sequence[Any] = ()) -> tuple[str, str]:
 
 
 def check_unchanged(task: Task) -> None:
-    """Equal tasks share their data, so they must draw and answer alike."""
+    """Refuse a task that draws or answers otherwise than before: equal tasks share their data."""
     if not is_own(task):
         return
     drawn_before, first = task in _first_digests, rules_digest(task)
@@ -135,5 +129,5 @@ def _kept_apart(task: Task) -> dict[str, Any]:
 
 
 def _differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
-    """By identity, since a value may be an array, or a memo that grows."""
+    """The names whose values differ. By identity, since one may be an array or a growing memo."""
     return sorted(name for name in {*one, *other} if one.get(name, ...) is not other.get(name, ...))

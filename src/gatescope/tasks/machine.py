@@ -6,7 +6,7 @@ The rules are plain Python. Sequences that are in the same situation share one c
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -50,10 +50,6 @@ def show_answers(task: Task, shown: np.ndarray, answers: np.ndarray) -> None:
     np.copyto(shown, answers, where=can_hold[answers], casting="unsafe")
 
 
-def _words(vocabulary: tuple[str, ...], *ids: int) -> tuple[str, ...]:
-    return tuple(vocabulary[token] for token in ids)
-
-
 class Machine:
     """Numbers the states and slots as it meets them."""
 
@@ -64,7 +60,7 @@ class Machine:
         self.slot_numbers: dict[Hashable, int] = {None: NOTHING}
         # Caches of bound methods would make a cycle, and keep every machine until a collection.
         self.transitions: dict[tuple[int, ...], tuple[int, ...]] = {}
-        self.words = lru_cache(_REMEMBERED)(partial(_words, task.vocabulary))
+        self.words = lru_cache(_REMEMBERED)(lambda *ids: tuple(task.vocabulary[i] for i in ids))
 
     def run(self, tokens: np.ndarray) -> np.ndarray:
         """The fields of `Outcomes`, stacked."""

@@ -10,7 +10,7 @@ from gatescope.errors import GatescopeError
 from gatescope.own_code import is_own
 from gatescope.settings import LARGEST_SEED, check_count, check_number
 from gatescope.tasks.base import Task
-from gatescope.tasks.identity import RULES, has_rules, recorded, with_settings
+from gatescope.tasks.identity import RULES, check_rules, recorded, with_settings
 from gatescope.tasks.registry import TASKS, saved_task
 
 USUAL_SEQUENCES = 100_000
@@ -95,8 +95,8 @@ def _task(entry: Mapping[str, Any], own: Task) -> Task | AbsentTask:
         return saved_task(described, {})
     if is_own(own) and own.name == described["name"]:
         with suppress(GatescopeError, TypeError):
-            if has_rules(same := with_settings(own, described), described):
-                return same
+            check_rules(own, described)
+            return with_settings(own, described)
     # An older record lacks these two, and is taken to have had those of the present task.
     vocabulary = tuple(map(str, entry.get("vocabulary", own.vocabulary)))
     context = int(entry.get("context", own.context))

@@ -41,10 +41,6 @@ class Pool:
         check_count("a pool's per_sequence", self.per_sequence, 0, len(self.tokens))
 
     @property
-    def stand_ins(self) -> tuple[str, ...]:
-        return self.tokens[: self.per_sequence]
-
-    @property
     def rest(self) -> tuple[str, ...]:
         return self.tokens[self.per_sequence :]
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from gatescope.errors import GatescopeError
-from gatescope.settings import check_choice, check_count, check_flag, check_number
-from gatescope.tasks.base import Baseline, Condition, Outcome, Task, Trial
+from gatescope.settings import Checked, Within, check_count
+from gatescope.tasks.base import Baseline, Condition, Odds, Outcome, Task, Trial
 from gatescope.tasks.edits import Edit, Marker
 from gatescope.tasks.held_out_symbols import Deck, Hand
 from gatescope.tasks.pools import Pool
@@ -17,45 +17,36 @@ from gatescope.tasks.trials import Trials
 
 # A register holds a symbol, nothing yet, or a hidden one: then, the symbols that it may be.
 Contents = tuple[str | frozenset[str] | None, ...]
-Odds = Mapping[str, float] | None
 
 
 @dataclass(frozen=True)
-class ReferenceBack(Task):
+class ReferenceBack(Checked, Task):
     """Does the register hold the symbol? After the answer, a `store` trial puts it there.
 
     One unscored store per register opens a sequence, and `trials` scored ones follow. With a
     `pool`, each sequence draws its `symbols` from that many, or from one of its `symbol_groups`.
     """
 
-    registers: int = 2
-    symbols: int = 3
-    trials: int = 10
-    ignore_rate: float = 1 / 2
-    same_rate: float = 1 / 3
-    opening: str = "ordered"
+    registers: Annotated[int, Within(1, 64)] = 2
+    symbols: Annotated[int, Within(2, 512)] = 3
+    trials: Annotated[int, Within(1, 1000)] = 10
+    ignore_rate: Annotated[float, Within(0, 1)] = 1 / 2
+    same_rate: Annotated[float, Within(0, 1)] = 1 / 3
+    opening: Annotated[str, ("ordered", "shuffled", "hidden")] = "ordered"
     hide_answers: bool = False
     separate_symbols: bool = False
     held_out_symbols: int = 0
     held_out_pairs: int = 0
-    pool: int = 0
+    pool: Annotated[int, Within(0, 1000)] = 0
     _: KW_ONLY
-    symbol_groups: int = 1
+    symbol_groups: Annotated[int, Within(1, 64)] = 1
 
     name: ClassVar[str] = "reference-back"
     aliases: ClassVar[Mapping[str, str]] = {"different": "diff"}
     _hand: ClassVar[Hand] = ()  # drawn for each sequence, if there is a choice
 
     def __post_init__(self) -> None:
-        check_count("registers", self.registers, 1, 64)
-        check_count("symbols", self.symbols, 2, 512)
-        check_count("trials", self.trials, 1, 1000)
-        check_number("ignore_rate", self.ignore_rate, 0, 1)
-        check_number("same_rate", self.same_rate, 0, 1)
-        check_choice("opening", self.opening, ("ordered", "shuffled", "hidden"))
-        check_flag("hide_answers", self.hide_answers)
-        check_flag("separate_symbols", self.separate_symbols)
-        check_count("pool", self.pool, 0, 1000)
+        super().__post_init__()
         if 0 < self.pool < self.symbols:
             raise GatescopeError(
                 f"a sequence cannot draw {self.symbols} symbols from a pool of {self.pool}: "
@@ -65,7 +56,14 @@ class ReferenceBack(Task):
         spare = self._choice - 2
         check_count("held_out_symbols", self.held_out_symbols, 0, spare)
         check_count("held_out_pairs", self.held_out_pairs, 0, spare - self.held_out_symbols)
-        self._check_groups()
+        if self.symbol_groups > 1 and self.separate_symbols:
+            raise GatescopeError("symbol_groups divides a shared pool: drop separate_symbols")
+        needed = self.symbol_groups * self.symbols + self.held_out_symbols
+        if self.symbol_groups > 1 and self.pool < needed:
+            raise GatescopeError(
+                f"each of {self.symbol_groups} symbol_groups needs {self.symbols} symbols to draw: "
+                f"make pool at least {needed}"
+            )
         if self.opening == "hidden" and self.hide_answers:
             raise GatescopeError("a hidden opening needs its answers shown: drop hide_answers")
         self.check_size()
@@ -78,18 +76,6 @@ class ReferenceBack(Task):
             raise GatescopeError(
                 f"{setting} with a pool is drawn by reference-back's own sequence_odds: "
                 "add **super().sequence_odds() to yours"
-            )
-
-    def _check_groups(self) -> None:
-        check_count("symbol_groups", self.symbol_groups, 1, 64)
-        if self.symbol_groups == 1:
-            return
-        if self.separate_symbols:
-            raise GatescopeError("symbol_groups divides a shared pool: drop separate_symbols")
-        if self.pool < (needed := self.symbol_groups * self.symbols + self.held_out_symbols):
-            raise GatescopeError(
-                f"each of {self.symbol_groups} symbol_groups needs {self.symbols} symbols to draw: "
-                f"make pool at least {needed}"
             )
 
     @cached_property
@@ -121,9 +107,9 @@ class ReferenceBack(Task):
         return {"_hand": self._deck.hands} if self._draws_hands else {}
 
     def odds(self, state: Contents, index: int, field: str, drawn: Trial) -> Odds:
-        opens = index < self._opening_trials
         if field == "instruction":
-            return {"store": 1} if opens else _either("ignore", "store", self.ignore_rate)
+            ignore_rate = 0 if index < self._opening_trials else self.ignore_rate
+            return {"ignore": ignore_rate, "store": 1 - ignore_rate}
         if field == "register":
             empty = [f"Reg{slot}" for slot, held in enumerate(state) if held is None]
             return dict.fromkeys(empty[:1] if self.opening == "ordered" else empty, 1) or None
@@ -286,7 +272,3 @@ class ReferenceBack(Task):
         group[self.ids(self.fields["symbol"])] = np.arange(self.pool) % self.symbol_groups
         shown = group[trials.tokens[trials.sequence, 2 :: self.width]]
         return ((shown != group[trials.token("target.symbol")][:, None]) & trials.earlier()).any(1)
-
-
-def _either(first: str, second: str, rate: float) -> Odds:
-    return {first: rate, second: 1 - rate}

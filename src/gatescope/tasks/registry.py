@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, naming
 from gatescope.own_code import is_own, names_file, own_class
 from gatescope.settings import check_choice, from_mapping
 from gatescope.tasks.base import Task
@@ -30,10 +30,8 @@ def make_task(description: GivenTask, folder: Path = Path()) -> Task:
         check_choice("task", name, TASKS)
         return from_mapping(TASKS[name], settings, "task")
     cls = own_class(name, Task, "task", folder)
-    try:
+    with naming(f"cannot make {name}", TypeError):
         task = from_mapping(cls, settings, "task")
-    except TypeError as error:
-        raise GatescopeError(f"cannot make {name}: {error}") from None
     check_task(task)
     return task
 
@@ -60,10 +58,8 @@ def changed_task(task: Task, change: Task | Mapping[str, Any]) -> Task:
         check_choice("task setting", key, own)
     if all(own[key] == value and type(own[key]) is type(value) for key, value in settings.items()):
         return task
-    try:
+    with naming(f"cannot make {name} with these settings", TypeError):
         changed = replace(task, **settings)
-    except TypeError as error:
-        raise GatescopeError(f"cannot make {name} with these settings: {error}") from None
     if is_own(changed):
         check_task(changed)
     return changed

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
-from gatescope.settings import check_count, check_number
-from gatescope.tasks.base import Condition, Outcome, Role, Task, Trial
+from gatescope.settings import Checked, Within
+from gatescope.tasks.base import Condition, Odds, Outcome, Role, Task, Trial
 from gatescope.tasks.edits import Edit, Marker
 from gatescope.tasks.trials import Trials, last_true
 
@@ -17,24 +17,21 @@ Contents = tuple[str | None, ...] | None
 
 
 @dataclass(frozen=True)
-class SIR2(Task):
+class SIR2(Checked, Task):
     """`S1` stores its symbol in slot 1, `I` ignores it, and after `R1` comes what slot 1 holds.
 
     A store comes only when its slot is empty. A recall comes only when it is full, and empties it.
     """
 
-    registers: int = 2
-    symbols: int = 3
-    trials: int = 20
-    ignore_rate: float = 1 / 3
+    registers: Annotated[int, Within(1, 64)] = 2
+    symbols: Annotated[int, Within(2, 512)] = 3
+    trials: Annotated[int, Within(2, 2048)] = 20
+    ignore_rate: Annotated[float, Within(0, 0.99)] = 1 / 3
 
     name: ClassVar[str] = "sir-2"
 
     def __post_init__(self) -> None:
-        check_count("registers", self.registers, 1, 64)
-        check_count("symbols", self.symbols, 2, 512)
-        check_count("trials", self.trials, 2, 2048)
-        check_number("ignore_rate", self.ignore_rate, 0, 0.99)
+        super().__post_init__()
         self.check_size()
 
     @cached_property
@@ -52,9 +49,7 @@ class SIR2(Task):
     def start(self) -> Contents:
         return (None,) * self.registers
 
-    def odds(
-        self, state: Contents, index: int, field: str, drawn: Trial
-    ) -> Mapping[str, float] | None:
+    def odds(self, state: Contents, index: int, field: str, drawn: Trial) -> Odds:
         if field != "control" or state is None:
             return None
         legal = [f"{'S' if held is None else 'R'}{slot}" for slot, held in enumerate(state, 1)]

@@ -10,7 +10,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,14 +17,12 @@ from gatescope.errors import GatescopeError
 from gatescope.own_code import is_own
 from gatescope.settings import LARGEST_SEED, check_choice, check_count
 from gatescope.tasks.base import Task
+from gatescope.tasks.checker import check_shortcuts_quickly
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.identity import rules_digest
-from gatescope.tasks.shortcut_checks import check_shortcuts_quickly
+from gatescope.tasks.past import Lesson, Past
 from gatescope.tasks.trials import Trials
 from gatescope.waiting import counting
-
-if TYPE_CHECKING:
-    from gatescope.tasks.past import Lesson, Past
 
 HELD_OUT_SEQUENCES = 1000
 _TENTHS = {"train": range(8), "dev": range(8, 9), "test": range(9, 10)}
@@ -43,7 +40,7 @@ class Splits:
 
     numbering: tuple[str, ...]
     data_seed: int = 0
-    past: "Past" = ()
+    past: Past = ()
 
     def draw(self, task: Task, name: str, count: int = HELD_OUT_SEQUENCES) -> Trials:
         """The first sequences of the task's train, dev or test split."""
@@ -57,7 +54,7 @@ class Splits:
         draw = _remembered_split if count <= HELD_OUT_SEQUENCES else _split
         return draw(task, name, count, Splits(self.numbering, self.data_seed, leaking))
 
-    def _leaks(self, lesson: "Lesson", task: Task) -> bool:
+    def _leaks(self, lesson: Lesson, task: Task) -> bool:
         """Whether the hash alone could put one of the lesson's sequences in dev or test."""
         shared = np.isin(task.vocabulary, lesson.task.vocabulary)
         if lesson.task.context < task.context or not shared.any():
@@ -118,7 +115,7 @@ def _draw(
     return np.concatenate(parts)[:count]
 
 
-def _was_shown(lesson: "Lesson", task: Task, tokens: np.ndarray) -> np.ndarray:
+def _was_shown(lesson: Lesson, task: Task, tokens: np.ndarray) -> np.ndarray:
     """Which of these sequences of `task` are, or begin, one that the lesson trained on."""
     numbered = _numbers(_numbering(lesson), task, lesson.task.vocabulary)[tokens]
     if isinstance(lesson.task, Task):
@@ -130,7 +127,7 @@ def _was_shown(lesson: "Lesson", task: Task, tokens: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=8)
-def _beginnings(lesson: "Lesson", length: int) -> np.ndarray:
+def _beginnings(lesson: Lesson, length: int) -> np.ndarray:
     """The hashes of the first `length` tokens of the lesson's sequences."""
     assert isinstance(lesson.task, Task)
     splits = Splits(_numbering(lesson), lesson.data_seed)
@@ -141,7 +138,7 @@ def _beginnings(lesson: "Lesson", length: int) -> np.ndarray:
     return np.unique(np.concatenate([_hash(part, 0) for part in parts]))
 
 
-def _all_seen(name: str, past: "Past") -> GatescopeError:
+def _all_seen(name: str, past: Past) -> GatescopeError:
     if all(isinstance(lesson.task, Task) for lesson in past):
         return GatescopeError(
             "the model was trained on nearly every sequence of this task, whole or as the "
@@ -154,7 +151,7 @@ def _all_seen(name: str, past: "Past") -> GatescopeError:
     )
 
 
-def _numbering(lesson: "Lesson") -> tuple[str, ...]:
+def _numbering(lesson: Lesson) -> tuple[str, ...]:
     return lesson.numbering or lesson.task.vocabulary
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gatescope.errors import GatescopeError, unknown
-from gatescope.tasks.edits import Pairs
 from gatescope.tasks.pools import pooled_places
 from gatescope.tasks.trials import Trials
 from gatescope.waiting import Steps
@@ -22,7 +21,7 @@ _REMEMBERED_WORDS = 4096
 
 
 class _Reader:
-    """Works out each spelling once, however many lines have it."""
+    """Turns words into ids. It works out each spelling once, however many lines have it."""
 
     def __init__(self, task: Task) -> None:
         self._task, self._tokens_in = task, lru_cache(_REMEMBERED_WORDS)(task.split_word)
@@ -86,7 +85,7 @@ def read_lines(task: Task, lines: Iterable[str], source: str) -> Trials:
 
 
 def longest_line(task: Task, lines: list[str]) -> tuple[int, int]:
-    """Its number, from 1, and how many tokens it has."""
+    """The number of the longest line, from 1, and how many tokens it has."""
     size, longest = lru_cache(_REMEMBERED_WORDS)(lambda word: len(task.split_word(word))), (0, 0)
     for number, words in enumerate(map(_split, Steps(lines, "Measuring sequences")), start=1):
         if words and not words[0].startswith("#"):
@@ -94,29 +93,12 @@ def longest_line(task: Task, lines: list[str]) -> tuple[int, int]:
     return -longest[1], longest[0]
 
 
-def read_pair(task: Task, clean: str, corrupt: str) -> Pairs:
-    sequences = []
-    for name, sequence in ("clean", clean), ("corrupt", corrupt):
-        try:
-            sequences.append(read_tokens(task, sequence))
-        except GatescopeError as error:
-            raise GatescopeError(f"the {name} sequence: {error}") from None
-    if len(sequences[0]) != len(sequences[1]):
-        raise GatescopeError(
-            f"the clean sequence has {len(sequences[0])} tokens and the corrupt one "
-            f"{len(sequences[1])}: a pair must be of equal length"
-        )
-    return Pairs(as_trials(task, sequences[:1]), as_trials(task, sequences[1:]))
-
-
 def as_trials(task: Task, sequences: list[list[int]]) -> Trials:
     """Each sequence's last trial is its target. Padding follows it, where it can't be seen."""
     last = np.array([(len(sequence) - 1) // task.width for sequence in sequences])
     padding = task.allowed[: (last.max() + 1) * task.width].argmax(1).astype(np.int16)
-    tokens, pooled = (
-        np.tile(padding, (len(sequences), 1)),
-        np.resize(pooled_places(task), len(padding)),
-    )
+    tokens = np.tile(padding, (len(sequences), 1))
+    pooled = np.resize(pooled_places(task), len(padding))
     last_pooled = np.flatnonzero(pooled).max(initial=-1)
     for row, sequence in zip(tokens, sequences, strict=True):
         row[: len(sequence)] = sequence

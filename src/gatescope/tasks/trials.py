@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gatescope.errors import unknown
-from gatescope.tasks import machine
-from gatescope.tasks.machine import NOTHING
+from gatescope.tasks.machine import NOTHING, Outcomes, outcomes
 
 if TYPE_CHECKING:
     from gatescope.tasks.base import Task
@@ -36,19 +35,19 @@ class Trials:
 
     task: Task
     tokens: np.ndarray
-    outcomes: machine.Outcomes
+    outcomes: Outcomes
     sequence: np.ndarray
     trial: np.ndarray
 
     @classmethod
     def of(cls, task: Task, tokens: np.ndarray, trial: np.ndarray | None = None) -> Trials:
         """Every scored trial is a target, unless `trial` names one for each sequence."""
-        outcomes = machine.outcomes(task, tokens)
+        found = outcomes(task, tokens)
         if trial is None:
-            sequence, trial = np.nonzero(outcomes.answers != NOTHING)
+            sequence, trial = np.nonzero(found.answers != NOTHING)
         else:
             sequence = np.arange(len(tokens))
-        return cls(task, tokens, outcomes, sequence, trial)
+        return cls(task, tokens, found, sequence, trial)
 
     def __len__(self) -> int:
         return len(self.sequence)
@@ -96,9 +95,9 @@ class Trials:
     def of_sequences(self, rows: np.ndarray) -> Trials:
         """Some of the sequences, given in rising order, renumbered, with their targets."""
         keep = np.isin(self.sequence, rows)
-        outcomes = machine.Outcomes(*(each[rows] for each in self.outcomes))
+        found = Outcomes(*(each[rows] for each in self.outcomes))
         sequence = np.searchsorted(rows, self.sequence[keep])
-        return Trials(self.task, self.tokens[rows], outcomes, sequence, self.trial[keep])
+        return Trials(self.task, self.tokens[rows], found, sequence, self.trial[keep])
 
     def rows_of(self, selected: Trials) -> np.ndarray:
         """Where the targets of a selection stand among these."""
@@ -111,8 +110,14 @@ class Trials:
             yield self.of_sequences(np.arange(first, min(first + size, len(self.tokens))))
 
     def earlier(self) -> np.ndarray:
-        """Booleans, targets by trials."""
+        """Which trials come before each target: booleans, targets by trials."""
         return np.arange(self.outcomes.answers.shape[1]) < self.trial[:, None]
+
+    def writes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Booleans, targets by earlier trials: which write, and which to the target's slot."""
+        slots = self.outcomes.writes[self.sequence]
+        written = self.earlier() & (slots != NOTHING)
+        return written, written & (slots == self.outcomes.reads[self.sequence, self.trial][:, None])
 
     def find(self, role: str) -> np.ndarray:
         """For each target, the index of the trial with this role, or -1 if it has none."""
@@ -125,16 +130,14 @@ class Trials:
             return np.where(stored == NOTHING, NOTHING, stored + 1)
         if role in (own := self.task.roles()):
             return own[role](self)
-        writes = self.outcomes.writes[self.sequence]
-        slot = self.outcomes.reads[self.sequence, self.trial][:, None]
-        written = self.earlier() & (writes != NOTHING)
+        written, to_its_slot = self.writes()
         if role == "stored":
-            return last_true(written & (writes == slot))
+            return last_true(to_its_slot)
         if role == "other":
-            return last_true(written & (writes != slot))
+            return last_true(written & ~to_its_slot)
         if role == "overwritten":
-            before = np.arange(writes.shape[1]) < self.find("stored")[:, None]
-            return last_true(written & (writes == slot) & before)
+            before = np.arange(written.shape[1]) < self.find("stored")[:, None]
+            return last_true(to_its_slot & before)
         raise unknown("role", role, [*TRIAL_ROLES, *own])
 
     def scored(self, role: str) -> np.ndarray:
@@ -160,7 +163,7 @@ class Trials:
         return (self.token(role) != NOTHING) & (self.token(role) != self.answer)
 
     def where(self, role: str) -> np.ndarray:
-        """Booleans, targets by positions."""
+        """Which positions have this role: booleans, targets by positions."""
         return (self.positions(role)[:, :, None] == np.arange(self.tokens.shape[1])).any(1)
 
     def edit(

@@ -4,16 +4,3 @@ from gatescope.training.choice import choose_engine
 from gatescope.training.engine import Engine
 from gatescope.training.loop import Probe, Progress, Row, begin, train_epoch
 from gatescope.training.spec import RunSpec, State, Training
-
-__all__ = [
-    "Engine",
-    "Probe",
-    "Progress",
-    "Row",
-    "RunSpec",
-    "State",
-    "Training",
-    "begin",
-    "choose_engine",
-    "train_epoch",
-]

@@ -4,21 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 
 from gatescope.errors import GatescopeError
 from gatescope.models import Architecture, Subject, Weights
-from gatescope.settings import (
-    LARGEST_SEED,
-    as_mapping,
-    check_count,
-    check_number,
-    defaults,
-    from_mapping,
-)
+from gatescope.settings import LARGEST_SEED, Checked, Within, as_mapping, defaults, from_mapping
 from gatescope.tasks import Task
 from gatescope.tasks.past import USUAL_SEQUENCES, Lesson, Past
 from gatescope.training.head_start import HeadStart
@@ -31,27 +24,19 @@ OF_GRADIENTS = "lr", "halving_epochs", "weight_decay", "batch_size"
 
 
 @dataclass(frozen=True)
-class Training:
+class Training(Checked):
     """AdamW's settings and the data. The rate is lr / (1 + epoch / halving_epochs).
 
     It never depends on how many epochs are asked for, so a run can be extended.
     `halving_epochs` 0 keeps it constant.
     """
 
-    lr: float = 0.01
-    halving_epochs: float = 20.0
-    weight_decay: float = 0.01
-    batch_size: int = 256
-    sequences: int = USUAL_SEQUENCES
-    data_seed: int = 0
-
-    def __post_init__(self) -> None:
-        check_number("lr", self.lr, 0, above=True)
-        check_number("halving_epochs", self.halving_epochs, 0)
-        check_number("weight_decay", self.weight_decay, 0)
-        check_count("batch_size", self.batch_size, 1, 65_536)
-        check_count("sequences", self.sequences, 1, 20_000_000)
-        check_count("data_seed", self.data_seed, 0, LARGEST_SEED)
+    lr: Annotated[float, Within(0, above=True)] = 0.01
+    halving_epochs: Annotated[float, Within(0)] = 20.0
+    weight_decay: Annotated[float, Within(0)] = 0.01
+    batch_size: Annotated[int, Within(1, 65_536)] = 256
+    sequences: Annotated[int, Within(1, 20_000_000)] = USUAL_SEQUENCES
+    data_seed: Annotated[int, Within(0, LARGEST_SEED)] = 0
 
     @classmethod
     def of(cls, architecture: Architecture, given: Mapping[str, Any]) -> "Training":
@@ -110,19 +95,19 @@ def _from_arrays(step: int, groups: list[dict[str, np.ndarray]]) -> State:
 
 
 @dataclass(frozen=True)
-class RunSpec:
+class RunSpec(Checked):
     """`earlier` is the past of the model that it starts from."""
 
     task: Task
     architecture: Architecture
     training: Training
-    seed: int
+    seed: Annotated[int, Within(0, LARGEST_SEED)]
     start: HeadStart | None = None
     mix: Mix = ()
     earlier: Past = ()
 
     def __post_init__(self) -> None:
-        check_count("seed", self.seed, 0, LARGEST_SEED)
+        super().__post_init__()
         self.task.check_sample_size("sequences", self.training.sequences)
         self.architecture.check_fits(self.task)
         object.__setattr__(self, "training", self.training.suited_to(self.architecture))

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import distributed
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, naming
 
 
 class _WithoutHttp:
@@ -62,14 +62,12 @@ def security(key: Path) -> distributed.Security:
 def start_scheduler(key: Path, interface: str) -> distributed.SpecCluster:
     """A scheduler in this process, which has no workers yet."""
     options = {"security": security(key), "protocol": "tls", "interface": interface or None}
-    try:
+    with naming("cannot start the cluster", ValueError, RuntimeError):
         return distributed.SpecCluster(
             scheduler={"cls": Scheduler, "options": options},
             security=options["security"],
             silence_logs=logging.CRITICAL,
         )
-    except (ValueError, RuntimeError) as error:
-        raise GatescopeError(f"cannot start the cluster: {error}") from None
 
 
 async def _work_for(scheduler: str, key: str, processes: str, interface: str = "") -> None:

@@ -6,7 +6,7 @@ import shlex
 import sys
 from dataclasses import dataclass, field, replace
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, naming
 from gatescope.settings import check_count
 
 _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2}
@@ -122,8 +122,6 @@ def sbatch_options(script: str) -> list[str]:
     """A script's `#SBATCH` lines, as the words of a command line."""
     words = []
     for line in re.findall(r"(?m)^#SBATCH(.*)", script):
-        try:
+        with naming(f"cannot read the SLURM option {line.strip()}", ValueError):
             words += shlex.split(line, comments=True)
-        except ValueError as error:
-            raise GatescopeError(f"cannot read the SLURM option {line.strip()}: {error}") from None
     return words

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Annotated
 
 from gatescope.analysis.base import copied
 from gatescope.analysis.gating.markers import dev_markers
@@ -11,7 +12,7 @@ from gatescope.analysis.scores import scores
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.own_code import explain
-from gatescope.settings import check_count
+from gatescope.settings import Checked, Within
 from gatescope.training import Probe
 
 OWN = "own_"
@@ -26,23 +27,17 @@ class Measure(ABC):
 
 
 @dataclass(frozen=True)
-class Tracking:
+class Tracking(Checked):
     """The loss and the markers, `per_epoch` times an epoch on `pairs` pairs each (0: no markers).
 
     Dev accuracy and dev loss are measured at the end of each epoch, or `dev_per_epoch` times in it.
     `measures` lists the columns that a user's own add.
     """
 
-    per_epoch: int = 4
-    pairs: int = 256
-    dev_per_epoch: int | None = None
+    per_epoch: Annotated[int, Within(1, 1000)] = 4
+    pairs: Annotated[int, Within(0, 10_000)] = 256
+    dev_per_epoch: Annotated[int | None, Within(1, 1000)] = None
     measures: str | None = None
-
-    def __post_init__(self) -> None:
-        check_count("per_epoch", self.per_epoch, 1, 1000)
-        check_count("pairs", self.pairs, 0, 10_000)
-        if self.dev_per_epoch is not None:
-            check_count("dev_per_epoch", self.dev_per_epoch, 1, 1000)
 
     def probes(self, own: Sequence[Measure] = ()) -> list[Probe]:
         markers = Probe(partial(_markers, pairs=self.pairs), self.per_epoch)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
@@ -25,23 +25,20 @@ from gatescope.models.subject import (
     Traffic,
     Weights,
 )
-from gatescope.settings import check_count
+from gatescope.settings import Checked, Within
 from gatescope.tasks import Gate, Task
 
 GATES = "input_gate", "forget_gate", "candidate", "output_gate"  # in PyTorch's order
 
 
 @dataclass(frozen=True)
-class LSTM(Architecture):
+class LSTM(Checked, Architecture):
     """One layer of `d_model` cells on one-hot tokens, with a linear readout."""
 
-    d_model: int = 32
+    d_model: Annotated[int, Within(1, 4096)] = 32
 
     kind: ClassVar[str] = "lstm"
     training_defaults: ClassVar[Mapping[str, float]] = {"sequences": 20_000}
-
-    def __post_init__(self) -> None:
-        check_count("d_model", self.d_model, 1, 4096)
 
     def shapes(self, task: Task) -> dict[str, tuple[int, ...]]:
         vocabulary, width = len(task.vocabulary), self.d_model

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import cycle
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ from gatescope.models.subject import (
     Trace,
     Weights,
 )
-from gatescope.settings import check_count
+from gatescope.settings import Checked, Within
 from gatescope.tasks import Gate, Task
 
 _PATCHED = "step", "write", "read", "input"  # Gu and Dao's delta, B, C and x
@@ -33,27 +33,20 @@ _EPSILON = 1e-5
 
 
 @dataclass(frozen=True)
-class SSM(Architecture):
+class SSM(Checked, Architecture):
     """Mamba blocks of `expand` * `d_model` channels, each with `d_state` decaying numbers.
 
     A channel first mixes the last `d_conv` tokens.
     """
 
-    layers: int = 1
-    d_model: int = 32
-    d_state: int = 4
-    d_conv: int = 4
-    expand: int = 2
+    layers: Annotated[int, Within(1, 64)] = 1
+    d_model: Annotated[int, Within(1, 4096)] = 32
+    d_state: Annotated[int, Within(1, 256)] = 4
+    d_conv: Annotated[int, Within(1, 64)] = 4
+    expand: Annotated[int, Within(1, 16)] = 2
 
     kind: ClassVar[str] = "ssm"
     training_defaults: ClassVar[Mapping[str, float]] = {"sequences": 20_000}
-
-    def __post_init__(self) -> None:
-        check_count("layers", self.layers, 1, 64)
-        check_count("d_model", self.d_model, 1, 4096)
-        check_count("d_state", self.d_state, 1, 256)
-        check_count("d_conv", self.d_conv, 1, 64)
-        check_count("expand", self.expand, 1, 16)
 
     @property
     def channels(self) -> int:

@@ -18,7 +18,7 @@ from gatescope.people.likeness.margins import margins
 from gatescope.people.likeness.seen import Seen, seen_in
 from gatescope.people.words import listed
 from gatescope.statistics import Estimate
-from gatescope.statistics.jackknife import jackknifed
+from gatescope.statistics.seeds import jackknifed
 
 ADDED = "_added"
 TOGETHER = "all three"

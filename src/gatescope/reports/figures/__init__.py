@@ -4,5 +4,3 @@ from gatescope.reports.figures.curves import figure4
 from gatescope.reports.figures.export import to_svg
 from gatescope.reports.figures.grids import population
 from gatescope.reports.figures.scores import accuracy_by_setting
-
-__all__ = ["accuracy_by_setting", "figure4", "population", "to_svg"]

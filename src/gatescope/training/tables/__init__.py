@@ -12,5 +12,3 @@ sequence takes one of two routes, `by_outputs.py` or `by_patterns.py`, which sha
 """
 
 from .kernel import Kernel, Shape, prepare, scratch_bytes
-
-__all__ = ["Kernel", "Shape", "prepare", "scratch_bytes"]

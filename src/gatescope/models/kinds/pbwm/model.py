@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ from gatescope.models.subject import (
     Traffic,
     Weights,
 )
-from gatescope.settings import check_count, check_number
+from gatescope.settings import Checked, Within
 from gatescope.tasks import Gate, Task, Trials
 
 MOST_WEIGHTS = 1_000_000
@@ -33,28 +33,21 @@ _NEVER = 1e4  # a NoGo weight, or minus a logit, that nothing outweighs
 
 
 @dataclass(frozen=True)
-class PBWMLike(Architecture):
+class PBWMLike(Checked, Architecture):
     """It learns from reward, trial by trial. `dopamine` scales the signal: 0 is a lesion."""
 
-    stripes: int = 4
-    dopamine: float = 1.0
-    gain: float = 10.0
-    input_rate: float = 0.05
-    output_rate: float = 0.01
-    response_rate: float = 0.2
-    critic_rate: float = 0.05
-    trace_decay: float = 0.9
+    stripes: Annotated[int, Within(1, 256)] = 4
+    dopamine: Annotated[float, Within(0, 100)] = 1.0
+    gain: Annotated[float, Within(0, 100, above=True)] = 10.0
+    input_rate: Annotated[float, Within(0, 1)] = 0.05
+    output_rate: Annotated[float, Within(0, 1)] = 0.01
+    response_rate: Annotated[float, Within(0, 1)] = 0.2
+    critic_rate: Annotated[float, Within(0, 1)] = 0.05
+    trace_decay: Annotated[float, Within(0, 1)] = 0.9
 
     kind: ClassVar[str] = "pbwm-like"
     learns_from_reward: ClassVar[bool] = True
     training_defaults: ClassVar[Mapping[str, float]] = {"sequences": 1000}
-
-    def __post_init__(self) -> None:
-        check_count("stripes", self.stripes, 1, 256)
-        check_number("dopamine", self.dopamine, 0, 100)
-        check_number("gain", self.gain, 0, 100, above=True)
-        for name in "input_rate", "output_rate", "response_rate", "critic_rate", "trace_decay":
-            check_number(name, getattr(self, name), 0, 1)
 
     def shapes(self, task: Task) -> dict[str, tuple[int, ...]]:
         """`response.W[0, 0]` is the bias, and the rest of that row and column the main effects."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import mpmath
 import numpy as np
@@ -16,7 +16,7 @@ from gatescope.models.carrying import token_axes
 from gatescope.models.kinds.transformer.attention_only import TransformerModel
 from gatescope.models.kinds.transformer.ordinary import ACTIVATIONS, OrdinaryModel
 from gatescope.models.subject import Architecture, Axes, Weights
-from gatescope.settings import check_choice, check_count, check_flag, check_number, defaults
+from gatescope.settings import Checked, Within, defaults
 from gatescope.tasks import Task
 
 # What the fast paths and the explorer know. A new setting is refused by them all,
@@ -26,39 +26,30 @@ _KNOWN_VALUES = {("positions", "sinusoidal")}
 
 
 @dataclass(frozen=True)
-class Transformer(Architecture):
+class Transformer(Checked, Architecture):
     """Causal attention layers: by default the paper's, with no MLP and no layer norm.
 
     `d_head` 0 means d_model // heads, and `d_mlp` 0 no MLPs. Weights start with deviation
     init_scale / sqrt(d_model).
     """
 
-    layers: int = 2
-    heads: int = 2
-    d_model: int = 32
-    d_head: int = 0
-    positions: str = "learned"
-    init_scale: float = 0.8
+    layers: Annotated[int, Within(1, 64)] = 2
+    heads: Annotated[int, Within(1, 64)] = 2
+    d_model: Annotated[int, Within(1, 4096)] = 32
+    d_head: Annotated[int, Within(0, 4096)] = 0
+    positions: Annotated[str, ("learned", "sinusoidal", "rotary", "none")] = "learned"
+    init_scale: Annotated[float, Within(0, above=True)] = 0.8
     _: KW_ONLY
     layer_norm: bool = False
-    d_mlp: int = 0
-    activation: str = "gelu"
+    d_mlp: Annotated[int, Within(0, 16_384)] = 0
+    activation: Annotated[str, ACTIVATIONS] = "gelu"
     attention_bias: bool = False
     start_token: bool = False
 
     kind: ClassVar[str] = "transformer"
 
     def __post_init__(self) -> None:
-        check_count("layers", self.layers, 1, 64)
-        check_count("heads", self.heads, 1, 64)
-        check_count("d_model", self.d_model, 1, 4096)
-        check_count("d_head", self.d_head, 0, 4096)
-        check_choice("positions", self.positions, ("learned", "sinusoidal", "rotary", "none"))
-        check_number("init_scale", self.init_scale, 0, above=True)
-        check_count("d_mlp", self.d_mlp, 0, 16_384)
-        check_choice("activation", self.activation, ACTIVATIONS)
-        for name in "layer_norm", "attention_bias", "start_token":
-            check_flag(name, getattr(self, name))
+        super().__post_init__()
         if self.activation != Transformer.activation and not self.d_mlp:
             raise GatescopeError("activation is that of the MLPs, and there are none: give d_mlp")
         if not self.d_head:
