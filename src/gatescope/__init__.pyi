@@ -6,6 +6,7 @@ from .analysis.gating.tracking import Measure as Measure
 from .api.auditing import audit as audit
 from .api.auditing import audit_result as audit_result
 from .api.auditing import baselines as baselines
+from .api.auditing import check_subject as check_subject
 from .api.auditing import generalise as generalise
 from .api.behaviour import behaviour as behaviour
 from .api.behaviour import costs as costs
@@ -39,7 +40,6 @@ from .api.tasks import check_task as check_task
 from .api.tasks import generate as generate
 from .api.training import Trained as Trained
 from .api.training import train as train
-from .api.wrapping import check_subject as check_subject
 from .errors import GatescopeError as GatescopeError
 from .errors import GatescopeWarning as GatescopeWarning
 from .exchange import from_lens as from_lens
@@ -52,7 +52,7 @@ from .models import Trace as Trace
 from .models import Traffic as Traffic
 from .models import Transformer as Transformer
 from .models.kinds.lstm import LSTM as LSTM
-from .models.kinds.pbwm.model import PBWMLike as PBWMLike
+from .models.kinds.pbwm import PBWMLike as PBWMLike
 from .models.kinds.ssm import SSM as SSM
 from .models.kinds.transformer.constructed import constructed as constructed
 from .models.wrapped.building import wrap as wrap

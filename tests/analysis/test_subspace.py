@@ -18,8 +18,8 @@ from gatescope.analysis.subspace import account
 from gatescope.analysis.subspace.interchange import batches, successes
 from gatescope.analysis.subspace.places import choose_places
 from gatescope.analysis.subspace.variables import JOINT, interchanges, variables_of
-from gatescope.models.kinds.transformer.attention_only import TransformerModel
 from gatescope.models.kinds.transformer.constructed import _Wiring
+from gatescope.models.kinds.transformer.model import TransformerModel
 
 SHORT = gs.ReferenceBack(trials=3)
 QUICK = {"dimensions": "1-3", "count": 32, "steps": 4}

@@ -11,7 +11,7 @@ from options import ALL, OPTIONS, shaken
 from plain import assert_same_tensors, random_model
 
 import gatescope as gs
-from gatescope.models.kinds.transformer.ordinary import in_full
+from gatescope.models import TransformerModel
 from gatescope.training import fused
 
 TOKENS = torch.tensor(TRIALS.tokens).long()
@@ -23,12 +23,37 @@ def exact(options):
     return shaken(TASK, **options).to(torch.float64)
 
 
-def test_with_no_option_it_is_the_paper_s_model():
+def test_with_no_option_it_is_the_paper_s_model(monkeypatch):
     plain = random_model(TASK, layers=3, biases=True)
     change = torch.tensor(np.random.default_rng(0).normal(size=(*TOKENS.shape, 10)))
     given = TOKENS, dict.fromkeys(["L1H0.k", "L2.q", "logits"], change), ["L1", "attention"]
-    ours, theirs = in_full(plain).run(*given), plain.run(*given)
+    theirs = plain.run(*given)
+    monkeypatch.setattr(gs.Transformer, "first_option", lambda _: "so that heads read apart")
+    ours = plain.run(*given)
     torch.testing.assert_close(vars(ours), vars(theirs))
+
+
+@each_option
+def test_no_way_of_making_the_model_leaves_an_option_out(options):
+    model = exact(options)
+    by_hand = TransformerModel(model.architecture, TASK, model.weights)
+    replaced = replace(exact({}), architecture=model.architecture, weights=model.weights)
+    for each in by_hand, replaced:
+        assert each.run(TOKENS).logits.equal(model.run(TOKENS).logits)
+
+
+@pytest.mark.parametrize("setting", [{"layer_norm": True}, {"d_mlp": 4}, {"start_token": True}])
+def test_a_replaced_setting_is_refused_without_its_weights(setting):
+    model = exact({})
+    with pytest.raises(gs.GatescopeError, match="which its settings need"):
+        replace(model, architecture=replace(model.architecture, **setting)).run(TOKENS)
+
+
+def test_replaced_positions_are_those_of_the_setting():
+    model = exact({})
+    unplaced = replace(model, architecture=replace(model.architecture, positions="none"))
+    model = replace(model, weights=model.weights | {"pos_embed.W_pos": torch.zeros(1, 1)})
+    torch.testing.assert_close(unplaced.run(TOKENS).logits, model.run(TOKENS).logits)
 
 
 @each_option

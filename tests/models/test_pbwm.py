@@ -8,7 +8,7 @@ import torch
 from scipy.special import expit, softmax
 
 import gatescope as gs
-from gatescope.models.kinds.pbwm.stripes import draws
+from gatescope.models.kinds.pbwm import draws
 from gatescope.studies.study_file import read_study
 from gatescope.training import RunSpec, Training, choose_engine
 from gatescope.training.reward import training_draws

@@ -13,7 +13,6 @@ import gatescope as gs
 from gatescope.analysis.mechanism.score_parts import split_scores
 from gatescope.exchange.config import exportable
 from gatescope.models import TransformerModel
-from gatescope.models.kinds.transformer.ordinary import OrdinaryModel
 from gatescope.patching import Job, Path, jobs, run_jobs
 from gatescope.patching.cuts import CutRun, cut_run, edges, outputs
 from gatescope.studies.study_file import read_study
@@ -46,13 +45,13 @@ def model(request, monkeypatch):
         return BuildsBackwards(d_model=10, d_head=6).build(TASK, plain.weights)
     # As if the model had learnt of it, and no other path had.
     object.__setattr__(plain.architecture, "positions", "backwards")
-    embedded = OrdinaryModel.embedded
+    embedded = TransformerModel.embedded
 
     def backwards(self, tokens):
         turned = self.weights | {"pos_embed.W_pos": self.weights["pos_embed.W_pos"].flip(0)}
         return embedded(replace(self, weights=turned), tokens)
 
-    monkeypatch.setattr(OrdinaryModel, "embedded", backwards)
+    monkeypatch.setattr(TransformerModel, "embedded", backwards)
     return plain.architecture.build(TASK, plain.weights)
 
 

@@ -10,8 +10,8 @@ from plain import assert_same_tensors
 from scipy.special import expit
 
 import gatescope as gs
-from gatescope.models.carrying import in_token_order
 from gatescope.models.kinds.lstm import GATES
+from gatescope.models.moving import in_token_order
 
 KINDS = {"lstm": {"d_model": 6, "batch_size": 32}, "pbwm-like": {}}
 KINDS["ssm"] = {"layers": 2, "d_model": 4, "batch_size": 32, "lr": 0.1}

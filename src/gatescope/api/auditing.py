@@ -1,4 +1,4 @@
-"""Scores on the test split: of the baselines, and of one model."""
+"""Scores on the test split, of the baselines and of one model, and the check of a subject."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from gatescope.analysis.gating import audit as auditing
 from gatescope.analysis.generalisation.conditions import generalisation
 from gatescope.analysis.generalisation.counterexamples import extent, shortest_errors
 from gatescope.errors import GatescopeError
+from gatescope.models import checker
 from gatescope.reports.display.notebook import drawn_audit
 from gatescope.settings import check_count
 from gatescope.store.opening import Model, load
@@ -90,3 +91,8 @@ def generalise(
     model = load(model, task, device=device, move=True, pretrained=False)
     conditions, errors = generalisation(model, count), shortest_errors(model, count)
     return Generalisation(conditions, *errors, extent(model.task, *errors))
+
+
+def check_subject(subject: Model) -> None:
+    """Raise an error that names the first mistake found in a subject, if there is one."""
+    checker.check_subject(load(subject))

@@ -6,7 +6,6 @@ from typing import Any, cast
 from gatescope.errors import GatescopeError
 from gatescope.exchange.features import ACTIVATIONS, OURS, Config, has_mlps, is_rotary, norm_of
 from gatescope.models import Subject, Transformer, TransformerModel, make_architecture
-from gatescope.models.kinds.transformer.ordinary import in_full
 from gatescope.models.moving import check_own_task
 from gatescope.settings import LARGEST_SEED, check_count, defaults
 from gatescope.tasks import Task
@@ -22,8 +21,8 @@ _OPTIONS = "layer_norm", "d_mlp", "activation", "attention_bias", "start_token"
 
 def exportable(model: Subject) -> TransformerModel:
     reason = model.unlike_plain()
-    if reason and in_full(model) is not None:
-        shape, usual = cast(Transformer, model.architecture), defaults(Transformer)
+    if reason and type(model) is TransformerModel:
+        shape, usual = model.architecture, defaults(Transformer)
         known = _OPTIONS + ("positions",) * (shape.positions in ("rotary", "none"))
         reason = replace(shape, **{name: usual[name] for name in known}).unlike_plain()
     if reason:

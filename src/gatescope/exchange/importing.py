@@ -16,8 +16,9 @@ from gatescope.exchange.features import OURS, Config, check_known_keys, check_re
 from gatescope.exchange.tensors import POSITIONS, read_tensors, weights_of
 from gatescope.files import Location, check_format, read_json
 from gatescope.models import Subject, Transformer, Weights
-from gatescope.models.agreement import disagreement, in_float32
-from gatescope.models.carrying import in_token_order
+from gatescope.models.checker import disagreement
+from gatescope.models.devices import in_float32
+from gatescope.models.moving import in_token_order
 from gatescope.settings import check_count
 from gatescope.store.model_file import save
 from gatescope.tasks import Task, make_task

@@ -14,7 +14,8 @@ from gatescope.language.families import check_family, read_network
 from gatescope.language.fewshot import Wording
 from gatescope.language.model import LanguageModel
 from gatescope.models import Weights
-from gatescope.models.agreement import disagreement, in_float32
+from gatescope.models.checker import disagreement
+from gatescope.models.devices import in_float32
 from gatescope.settings import PRETRAINED_PREFIX
 from gatescope.tasks import Task
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gatescope.errors import GatescopeError, unknown
 from gatescope.models.devices import exact_products
-from gatescope.models.subject import Changes, Site, Subject, Trace
+from gatescope.models.subject import Axes, Changes, Site, Subject, Trace
 from gatescope.settings import check_choice
 
 DRIVE = "drive"
@@ -51,13 +51,10 @@ class BuiltIn(Subject):
         if kind == "sender":
             known["attention"] = ("attention",)
         for name in names:
-            if name not in known and name in self.receivers():
-                raise GatescopeError(
-                    f"{name} is a receiver, and only what is sent can be recorded: name a sender, "
-                    f"such as {next(iter(known))}"
-                )
             if name not in known:
                 remedy = "a wrapper must pass on only the inner model's names"
+                if name in self.receivers():
+                    remedy = f"{name} is a receiver, and only what is sent can be recorded"
                 raise GatescopeError(f"{unknown(kind, name, known)} ({remedy})")
         return {name: known[name] for name in names}
 
@@ -93,6 +90,11 @@ def chosen(kind: str, names: Collection[str], known: Collection[str]) -> list[st
     for name in (listed := [names] if isinstance(names, str) else list(names)):
         check_choice(kind, name, known)
     return listed
+
+
+def token_axes(tokens: Sequence[str], embedding: str) -> Axes:
+    """The axes of a model in which only `embedding` and the unembedding have one for tokens."""
+    return {embedding: (tokens, None), "unembed.W_U": (None, tokens), "unembed.b_U": (tokens,)}
 
 
 def check_weight_count(

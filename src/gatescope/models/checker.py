@@ -1,6 +1,6 @@
-"""Finds the mistakes that are easy to make in a new subject."""
+"""Finds the mistakes that are easy to make in a new subject, by comparing a few of its runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from gatescope.errors import GatescopeError, unknown
-from gatescope.models.agreement import disagreement
 from gatescope.models.devices import as_ids, exact_products
-from gatescope.models.subject import Site, Subject, Trace
+from gatescope.models.subject import Changes, Site, Subject, Trace, sample_tokens
 from gatescope.tasks import Task
 from gatescope.tasks.checker import blaming
 
 _SEQUENCES = 4
 _MOST_CUTS = 48
+_OF_SPREAD, _OF_SIZE = 1e-3, 2e-5
 
 
 @contextmanager
@@ -31,6 +31,18 @@ def check_subject(model: Subject) -> None:
         check_sites(model)
 
 
+def disagreement(ours: Tensor, theirs: Tensor) -> float | None:
+    """The largest gap between the logits, if it is more than rounding explains.
+
+    What all tokens share changes no answer, so the logits are centred. Their spread is a median,
+    since a token that training never showed may lie hundreds below the rest.
+    """
+    gaps, spreads = (x - x.median(-1, keepdim=True).values for x in (ours - theirs, theirs))
+    gap, spread = float(gaps.abs().max()), float(spreads.abs().median(-1).values.max())
+    allowed = _OF_SPREAD * max(spread, 1) + _OF_SIZE * float(theirs.abs().max())
+    return None if gap <= allowed else gap
+
+
 def every_token_changed(task: Task, tokens: Tensor) -> Tensor:
     """A copy in which each token is the next of those that can stand in its place."""
     successor = np.zeros((task.width, len(task.vocabulary)), int)
@@ -44,7 +56,7 @@ def check_answers(model: Subject) -> None:
     """The logits at a position follow from that sequence's tokens up to there, and nothing else."""
     if not model.weights:
         raise GatescopeError("it has no `weights`, which tell its device and its precision")
-    tokens = _tokens(model)
+    tokens = sample_tokens(model, _SEQUENCES)
     torch.default_generator.manual_seed(0)
     logits = _logits(model, tokens)
     torch.default_generator.manual_seed(1)
@@ -78,9 +90,9 @@ def check_answers(model: Subject) -> None:
 def check_sites(model: Subject) -> None:
     """Its gates name its sites, its senders send, and its receivers listen."""
     _check_gates(model)
-    tokens, senders = _tokens(model), model.senders()
+    tokens, senders = sample_tokens(model, _SEQUENCES), model.senders()
     parts = list(dict.fromkeys(part for site in senders.values() for part in site.parts))
-    trace = model.run(tokens, record=[*parts, *["attention"] * bool(model.heads())])
+    trace = model.run(tokens, record=[*parts, "attention"] if model.heads() else parts)
     if disagreement(clean := _logits_of(model, tokens, trace), _logits(model, tokens)):
         raise GatescopeError("recording its senders changes its logits")
     for part in parts:
@@ -88,8 +100,7 @@ def check_sites(model: Subject) -> None:
     for head in model.heads():
         shape = *tokens.shape, tokens.shape[1]
         _check_values(f"the attention of {head}", trace.attention.get(head), shape)
-    activity = model.activity(tokens)
-    for name, values in activity.items():
+    for name, values in model.activity(tokens).items():
         _check_values(f"the activity of {name}", values, (*tokens.shape, None))
     for edited, past in _futures(model.task, tokens):
         sent = model.run(edited, record=parts).sent
@@ -105,7 +116,7 @@ def check_sites(model: Subject) -> None:
     for part, gain in changes.items():
         _check_receiver(model, tokens, clean, part, gain)
     if (clean != clean[0]).any():  # a model that ignores its tokens may well ignore a patch
-        _check_heard(model, {n for n, gain in changes.items() if _ignores(model, tokens, n, gain)})
+        _check_heard(model, tokens, changes)
 
 
 def _check_gates(model: Subject) -> None:
@@ -131,9 +142,7 @@ def _check_gates(model: Subject) -> None:
                 raise GatescopeError(f"{whose} needs receivers of greater depth than its senders")
 
 
-def _trial_changes(
-    model: Subject, tokens: Tensor, gains: Mapping[str, Tensor]
-) -> dict[str, Tensor]:
+def _trial_changes(model: Subject, tokens: Tensor, gains: Changes) -> Changes:
     """For each receiver part, what its gate's senders gain, or else an earlier sender that fits."""
     senders, receivers, changes = model.senders(), model.receivers(), dict[str, Tensor]()
     for route in (route for gates in model.gates().values() for route in gates.values()):
@@ -166,21 +175,22 @@ def _check_receiver(model: Subject, tokens: Tensor, clean: Tensor, part: str, ga
         )
 
 
+def _check_heard(model: Subject, tokens: Tensor, changes: Changes) -> None:
+    """Refuses a receiver that ignores patches, unless it may have been lesioned."""
+    ignored = {part for part, gain in changes.items() if _ignores(model, tokens, part, gain)}
+    for name, site in model.receivers().items():
+        if ignored.issuperset(site.parts) and name.partition(".")[0] not in model.removable():
+            raise GatescopeError(
+                f"it ignores a patch to {name}: no change there, however large, alters any logit"
+            )
+
+
 def _ignores(model: Subject, tokens: Tensor, part: str, gain: Tensor) -> bool:
     """Whether no patch to this part moves a logit. NaN would pass even weights of zero."""
     unmoved = model.run(tokens, {part: torch.zeros_like(gain)}).logits
     probes = gain, 100 * torch.randn(gain.shape).to(gain), torch.full_like(gain, torch.nan)
     traces = (_tried(model, tokens, part, change) for change in probes)
     return all(each and each.logits.equal(unmoved) for each in traces)
-
-
-def _check_heard(model: Subject, ignored: set[str]) -> None:
-    """Refuses a receiver that ignores patches, unless it may have been lesioned."""
-    for name, site in model.receivers().items():
-        if ignored.issuperset(site.parts) and name.partition(".")[0] not in model.removable():
-            raise GatescopeError(
-                f"it ignores a patch to {name}: no change there, however large, alters any logit"
-            )
 
 
 def _tried(model: Subject, tokens: Tensor, part: str, change: Tensor) -> Trace | None:
@@ -190,11 +200,7 @@ def _tried(model: Subject, tokens: Tensor, part: str, change: Tensor) -> Trace |
         return None
 
 
-def _tokens(model: Subject) -> Tensor:
-    return as_ids(model.task.sample(_SEQUENCES).tokens, model.device)
-
-
-def _logits(model: Subject, tokens: Tensor, changes: Mapping[str, Tensor] | None = None) -> Tensor:
+def _logits(model: Subject, tokens: Tensor, changes: Changes | None = None) -> Tensor:
     return _logits_of(model, tokens, model.run(tokens, changes) if changes else model.run(tokens))
 
 
@@ -227,9 +233,8 @@ def _futures(task: Task, tokens: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     cuts, changed = np.arange(tokens.shape[1] - 1), every_token_changed(task, tokens)
     if len(cuts) > _MOST_CUTS:  # runs of cuts, so that every field of a trial has some
         third = _MOST_CUTS // 3
-        cuts = np.concatenate(
-            [cuts[:third], cuts[(len(cuts) - third) // 2 :][:third], cuts[-third:]]
-        )
+        middle = (len(cuts) - third) // 2
+        cuts = np.concatenate([cuts[:third], cuts[middle : middle + third], cuts[-third:]])
     for first in range(0, len(cuts), len(tokens)):
         past = _up_to(np.resize(cuts[first : first + len(tokens)], len(tokens)), tokens)
         yield tokens.where(past, changed), past

@@ -75,6 +75,38 @@ def exact_products() -> Iterator[None]:
 
 
 @contextmanager
+def in_float32(network: torch.nn.Module) -> Iterator[None]:
+    """Float32 copies stand in for narrower tensors, whose rounding can hide an adapter or a hook.
+
+    torch.func.functional_call won't do: it fails to restore a module that has two names.
+    """
+    stores: list[Any] = [
+        store for module in network.modules() for store in (module._parameters, module._buffers)
+    ]
+    narrow = [
+        (store, name, tensor)
+        for store in stores
+        for name, tensor in store.items()
+        if tensor is not None and tensor.is_floating_point() and tensor.element_size() < 4
+    ]
+    wide = {tensor: tensor.detach().float() for tensor in {each[2] for each in narrow}}
+    try:
+        for store, name, tensor in narrow:
+            store[name] = wide[tensor]
+        with exact_products():
+            yield
+    except RuntimeError as error:
+        if not narrow:
+            raise
+        raise GatescopeError(
+            f"the model cannot be checked in float32 ({error}): remove its hooks, or widen it first"
+        ) from None
+    finally:
+        for store, name, tensor in narrow:
+            store[name] = tensor
+
+
+@contextmanager
 def one_thread() -> Iterator[None]:
     """For one run of many, which leaves the other cores, and the display of progress, to the rest.
 

@@ -1,4 +1,4 @@
-"""A model on another task, computing what it did. Nothing is filled in for what it lacks."""
+"""Moves a model to another task. Tokens are matched by name, and positions by number."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -7,9 +7,7 @@ import numpy as np
 import torch
 
 from gatescope.errors import GatescopeError
-from gatescope.models.carrying import carried
-from gatescope.models.devices import as_ids, exact_products
-from gatescope.models.subject import Architecture, Subject, Weights
+from gatescope.models.subject import Architecture, Labels, Subject, Weights, logits_array
 from gatescope.own_code import explain, is_own
 from gatescope.tasks import Task
 
@@ -18,7 +16,8 @@ _GO_ON = "go on training it on this task, with train --start"
 
 
 def moved(model: Subject, task: Task) -> Subject:
-    architecture, own = model.architecture, is_own(model) or is_own(model.architecture)
+    """The model on another task, computing what it did. Nothing is filled in for what it lacks."""
+    architecture = model.architecture
     if not isinstance(architecture, Architecture):
         check_known("token", model.task.vocabulary, task.vocabulary, "train one on this task")
         if task.vocabulary != model.task.vocabulary:
@@ -36,7 +35,7 @@ def moved(model: Subject, task: Task) -> Subject:
             "the model is on another task already, and has only the weights that that one needs: "
             "start again from the model as it was trained, and give the larger task"
         ) from None
-    if not own:
+    if not (is_own(model) or is_own(architecture)):
         return found
     try:
         return checked(model, found)
@@ -73,11 +72,11 @@ def check_known(
 
 
 def checked(model: Subject, found: Subject) -> Subject:
-    """For code that is not ours: it must run on the task, and give the logits that it gave."""
+    """`found`, if it runs on its task and gives the model's logits. A user's code may not."""
     old, new = model.task, found.task
     tokens = new.sample(2).tokens
     try:
-        after = _logits(found, tokens)
+        after = logits_array(found, tokens)
         if after.shape[:2] != tokens.shape:
             raise ValueError(f"it gives logits for {after.shape[1]} positions")
     except Exception as error:
@@ -89,7 +88,7 @@ def checked(model: Subject, found: Subject) -> Subject:
     if not set(new.vocabulary) <= set(old.vocabulary):
         return found
     ids, length = old.ids(new.vocabulary), min(old.context, new.context)
-    before, again = (_logits(model, ids[tokens[:, :length]])[..., ids] for _ in range(2))
+    before, again = (logits_array(model, ids[tokens[:, :length]])[..., ids] for _ in range(2))
     read = slice(None), slice(new.width - 2, length, new.width), new.answer_ids
     steady = np.array_equal(before, again, True)
     if steady and not np.allclose(after[read], before[read], 1e-3, 1e-3, True):
@@ -101,13 +100,8 @@ def checked(model: Subject, found: Subject) -> Subject:
     return found
 
 
-@torch.no_grad()
-@exact_products()
-def _logits(model: Subject, tokens: np.ndarray) -> np.ndarray:
-    return model.run(as_ids(tokens, model.device)).logits.cpu().double().numpy().copy()
-
-
 def _weights(architecture: Architecture, weights: Weights, old: Task, new: Task) -> Weights:
+    """The weights for the task `new`, if they have all the tokens and positions that it needs."""
     before, after = architecture.axes(old), architecture.axes(new)
     pairs = [
         (name, known, needed)
@@ -141,9 +135,66 @@ def _are_positions(labels: Sequence[Hashable]) -> bool:
 def _is_formula(
     architecture: Architecture, task: Task, name: str, found: torch.Tensor, fresh: torch.Tensor
 ) -> bool:
-    """As sinusoids are: never trained, the same for any seed, and the model's as far as it goes."""
+    """Whether a weight is untrained, the same for any seed, and the model's, as sinusoids are."""
     return (
         name in architecture.frozen()
         and torch.allclose(found, fresh.to(found), 1e-6, 1e-7)
         and fresh.equal(architecture.initial_weights(task, np.random.default_rng(1))[name])
     )
+
+
+def carried(
+    architecture: Architecture, weights: Weights, old: Task, new: Task, fresh: Weights
+) -> Weights:
+    """`fresh` weights for the task `new`, with all that those of the task `old` can fill in."""
+    before, after = architecture.axes(old), architecture.axes(new)
+    labels = (label for axes in before.values() for axis in axes for label in axis or ())
+    if old.vocabulary != new.vocabulary and not any(isinstance(x, str) for x in labels):
+        raise _cannot(architecture, "its tokens differ")
+    found = dict(fresh)
+    for name, weight in weights.items():
+        if name not in before:
+            if name in fresh and weight.shape != fresh[name].shape:
+                raise _cannot(architecture, f"{name} would change its shape")
+            found[name] = weight.clone()
+            continue
+        for held, axes in (weight, before[name]), (fresh[name], after[name]):
+            sizes = [
+                n if axis is None else len(axis)
+                for n, axis in zip(weight.shape, axes, strict=False)
+            ]
+            if len(axes) != weight.ndim or sizes != list(held.shape):
+                raise _cannot(architecture, f"`axes` does not fit the shape of {name}")
+        sources, targets = zip(*map(_shared, weight.shape, before[name], after[name]), strict=True)
+        found[name] = fresh[name].to(weight, copy=True)
+        found[name][np.ix_(*targets)] = weight[np.ix_(*sources)]
+    return found
+
+
+def _shared(size: int, before: Labels, after: Labels) -> tuple[list[int], list[int]]:
+    """Where the entries of an axis that both tasks have are in the one, and in the other."""
+    place = {label: index for index, label in enumerate(before or range(size))}
+    both = [(place[x], index) for index, x in enumerate(after or range(size)) if x in place]
+    return [source for source, _ in both], [target for _, target in both]
+
+
+def _cannot(architecture: Architecture, cause: str) -> GatescopeError:
+    return GatescopeError(
+        f"a {architecture.kind} model can't move to this task, since {cause}: give its class a "
+        "method `axes` that says which entries belong to which token or position"
+    )
+
+
+def in_token_order(
+    architecture: Architecture, weights: Weights, task: Task, order: list[int]
+) -> Weights:
+    """Reorder the weights of a model whose token `order[i]` is the task's token i."""
+    found: Weights = {}
+    for name, axes in architecture.axes(task).items():
+        for dimension, labels in enumerate(axes):
+            if tuple(labels or ()) == task.vocabulary:
+                weight = found.get(name, weights[name])
+                found[name] = weight.index_select(dimension, torch.tensor(order))
+    if not found:
+        raise GatescopeError("its vocabulary is not in the order of its task's")
+    return weights | found

@@ -8,7 +8,7 @@ import torch
 
 from gatescope.errors import GatescopeError, naming
 from gatescope.models.kinds.lstm import LSTM
-from gatescope.models.kinds.pbwm.model import PBWMLike
+from gatescope.models.kinds.pbwm import PBWMLike
 from gatescope.models.kinds.ssm import SSM
 from gatescope.models.kinds.transformer.architecture import Transformer
 from gatescope.models.subject import Architecture

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
-from gatescope.models.devices import is_inexact, moved_to
+from gatescope.models.devices import as_ids, exact_products, is_inexact, moved_to
 from gatescope.settings import as_mapping
 from gatescope.tasks import Gate, Task, Trials
 from gatescope.tasks.past import Lesson, Past
@@ -21,7 +21,8 @@ from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
 Weights = dict[str, Tensor]
 Changes = Mapping[str, Tensor]
-Axes = Mapping[str, Sequence[Sequence[Hashable] | None]]
+Labels = Sequence[Hashable] | None
+Axes = Mapping[str, Sequence[Labels]]
 
 
 @dataclass(frozen=True)
@@ -176,11 +177,8 @@ class Subject(ABC):
         for name, weight in shaken.items():
             if is_inexact(weight):
                 shaken[name] = weight + weight.new_tensor(rng.random(weight.shape))
-        tokens = torch.tensor(self.task.sample(2).tokens, device=self.device).long()
-        with torch.no_grad():
-            ignored = self.run(tokens).logits.equal(
-                replace(self, weights=shaken).run(tokens).logits
-            )
+        tokens, other = self.task.sample(2).tokens, replace(self, weights=shaken)
+        ignored = np.array_equal(logits_array(self, tokens), logits_array(other, tokens))
         return None if ignored else control
 
     def gated_by(self, heads: tuple[str, ...]) -> Subject:
@@ -258,14 +256,13 @@ class Subject(ABC):
         return f"<{self.architecture} on {self.task}>"
 
 
-class Holds(ABC):
-    """A subject in which a patch gives a receiver its own value in another run.
+def sample_tokens(model: Subject, count: int) -> Int[Tensor, "batch position"]:
+    """A few sequences of its task, always the same, to try it on."""
+    return as_ids(model.task.sample(count).tokens, model.device)
 
-    A change can't say that: where the two runs agree it is zero, though the live value has moved.
-    """
 
-    @abstractmethod
-    def run_holding(
-        self, tokens: Tensor, source: Tensor, held: Mapping[str, Bool[Tensor, "batch position"]]
-    ) -> Trace:
-        """Run `tokens`, with each receiver part as it is in the run of `source` where `held`."""
+@torch.no_grad()
+@exact_products()
+def logits_array(model: Subject, tokens: np.ndarray) -> np.ndarray:
+    """The logits of a run, as a copy that no later run can change."""
+    return model.run(as_ids(tokens, model.device)).logits.cpu().double().numpy().copy()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gatescope.models import Subject, Trace
 from gatescope.models.devices import as_ids
-from gatescope.models.subject import Holds
+from gatescope.models.wrapped.subject import WrappedModel
 from gatescope.patching.paths import Leg
 
 
@@ -29,7 +29,7 @@ class PlainRun:
     ) -> None:
         self.model, self.tokens = model, as_ids(tokens, model.device)
         self.extras = {"attention"} if attention and model.heads() else set()
-        needed = frozenset() if isinstance(model, Holds) else senders
+        needed = frozenset() if isinstance(model, WrappedModel) else senders
         self.trace = model.run(self.tokens, record=needed | self.extras)
 
     def read(self, sequence: np.ndarray, query: np.ndarray) -> Answers:
@@ -39,7 +39,7 @@ class PlainRun:
         self, sequence: np.ndarray, query: np.ndarray, source: np.ndarray, legs: Sequence[Leg]
     ) -> Answers:
         rows, corrupt = (as_ids(each, self.model.device) for each in (sequence, source))
-        if isinstance(self.model, Holds):
+        if isinstance(self.model, WrappedModel):
             trace = self.model.run_holding(self.tokens[rows], corrupt, _held(legs, corrupt))
         else:
             changes = self._changes(rows, corrupt, legs)

@@ -9,9 +9,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gatescope.errors import GatescopeError
-from gatescope.models import Site, Subject, Trace
+from gatescope.models import Site, Subject, Trace, TransformerModel
 from gatescope.models.devices import as_ids, exact_products
-from gatescope.models.kinds.transformer.ordinary import OrdinaryModel, in_full
 
 INPUT, OWN = "input", "own"
 
@@ -50,8 +49,8 @@ def spaces(model: Subject, receivers: Mapping[str, Site]) -> dict[str, Space]:
         return model.run(tokens, dict.fromkeys(parts, added), record)
 
     found = {INPUT: Space(_input_width(model, receivers), run)}
-    if (transformer := in_full(model)) and all(p.endswith((".q", ".k", ".v")) for p in parts):
-        found[OWN] = _of_heads(transformer, parts)
+    if type(model) is TransformerModel and all(p.endswith((".q", ".k", ".v")) for p in parts):
+        found[OWN] = _of_heads(model, parts)
     elif isinstance(model, _HasColumns):
         # All the columns in their order are the input itself.
         columns, whole = model.columns(), found[INPUT]
@@ -74,7 +73,7 @@ def _input_width(model: Subject, receivers: Mapping[str, Site]) -> int:
     return widths.pop()
 
 
-def _of_heads(model: OrdinaryModel, parts: list[str]) -> Space:
+def _of_heads(model: TransformerModel, parts: list[str]) -> Space:
     def run(tokens: Tensor, added: Tensor, record: Collection[str]) -> Trace:
         shares = dict(zip(parts, added.chunk(len(parts), -1), strict=True))
         return model.run_editing(tokens, lambda part, value: value + shares.get(part, 0), record)

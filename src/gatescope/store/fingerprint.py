@@ -11,8 +11,7 @@ import torch
 
 from gatescope.analysis.scores import scores
 from gatescope.models import Architecture
-from gatescope.models.devices import exact_products
-from gatescope.models.subject import Subject
+from gatescope.models.subject import Subject, logits_array
 from gatescope.own_code import is_own
 from gatescope.tasks import Task, split
 from gatescope.tasks.identity import trials_digest
@@ -53,7 +52,7 @@ def dev_digest(task: Task, data_seed: int) -> str:
 def answer_logits(model: Subject) -> np.ndarray | None:
     """Every answer's logit, at some scored positions. None if the model does not repeat itself."""
     trials, answers = model.task.sample(_SEQUENCES), np.sort(model.task.answer_ids)
-    logits = _steady_logits(model, torch.tensor(trials.tokens).long())
+    logits = _steady_logits(model, trials.tokens)
     if logits is None:
         return None
     # A task may score so few trials that these sequences have none.
@@ -62,16 +61,16 @@ def answer_logits(model: Subject) -> np.ndarray | None:
     return scored[np.arange(1, count + 1) * len(scored) // count - 1][:, answers].flatten()
 
 
-def _steady_logits(model: Subject, tokens: torch.Tensor) -> np.ndarray | None:
-    """Two runs of a model that is rarely random may well agree, so its draws are watched too."""
+def _steady_logits(model: Subject, tokens: np.ndarray) -> np.ndarray | None:
+    """Its logits as saved, if two runs agree and draw nothing: a rare draw may not show in them."""
     before = _random_states()
     try:
         for precision in torch.float32, torch.float64:
             # A model that runs in neither on the CPU can still be trained and saved.
-            with suppress(Exception), torch.no_grad(), exact_products():
+            with suppress(Exception):
                 saved = {n: w.float().to("cpu", precision) for n, w in model.weights.items()}
                 copy = replace(model, weights=saved)
-                one, other = (copy.run(tokens).logits.double().numpy().copy() for _ in range(2))
+                one, other = logits_array(copy, tokens), logits_array(copy, tokens)
                 steady = _random_states() == before and np.array_equal(one, other, True)
                 return one if steady else None
         return None

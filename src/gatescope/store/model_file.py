@@ -13,8 +13,7 @@ import torch
 from gatescope.errors import GatescopeError
 from gatescope.files import write_atomically
 from gatescope.models import Architecture, Subject
-from gatescope.models.carrying import in_token_order
-from gatescope.models.moving import check_own_task
+from gatescope.models.moving import check_own_task, in_token_order
 from gatescope.models.registry import OwnModel, refuse_bare_module, saved_architecture
 from gatescope.own_code import is_own
 from gatescope.store.fingerprint import has_logits, logits_to_save

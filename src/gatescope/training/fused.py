@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 
 from gatescope.models import Subject, TransformerModel
-from gatescope.models.kinds.transformer.ordinary import OrdinaryModel, in_full
 from gatescope.training.memory import sequences_at_once
 
 # A whole batch's activations leave the cache. Worse, the allocator may hand them back to the
@@ -28,8 +27,8 @@ def fused_fits(model: Subject) -> TypeGuard[TransformerModel]:
     """
     return (
         model.device.type == "cpu"
-        and (full := in_full(model)) is not None
-        and (full.architecture.attention_bias or not any(".attn.b_" in n for n in model.weights))
+        and type(model) is TransformerModel
+        and (model.architecture.attention_bias or not any(".attn.b_" in n for n in model.weights))
     )
 
 
@@ -39,18 +38,17 @@ def loss_in_parts(
     labels: Int[Tensor, "batch position"],
 ) -> Iterator[Float[Tensor, ""]]:
     """Terms that sum to the batch's loss, each from a few sequences."""
-    scored, full = labels >= 0, in_full(model)
-    assert full
+    scored = labels >= 0
     asked, count = scored.any(0).nonzero()[:, 0], scored.sum().clamp(min=1)
     size = max(_TOKENS_AT_ONCE // tokens.shape[1], 1)
     size = min(size, sequences_at_once(model.architecture, model.task, "cpu"))
     for part, answers in zip(tokens.split(size), labels[:, asked].split(size), strict=True):
-        logits = _logits(full, part, asked).flatten(0, 1)
+        logits = _logits(model, part, asked).flatten(0, 1)
         yield cross_entropy(logits, answers.flatten(), ignore_index=-1, reduction="sum") / count
 
 
 def _logits(
-    model: OrdinaryModel, tokens: Int[Tensor, "batch position"], asked: Int[Tensor, " at"]
+    model: TransformerModel, tokens: Int[Tensor, "batch position"], asked: Int[Tensor, " at"]
 ) -> Float[Tensor, "batch at vocabulary"]:
     residual, last = model.embedded(tokens), model.architecture.layers - 1
     for layer in range(last):
@@ -59,7 +57,7 @@ def _logits(
 
 
 def _layer(
-    model: OrdinaryModel, layer: int, residual: Tensor, asked: Tensor | None
+    model: TransformerModel, layer: int, residual: Tensor, asked: Tensor | None
 ) -> Float[Tensor, "batch at d_model"]:
     """The stream after a layer, at the positions `asked` or at all."""
 

@@ -10,7 +10,7 @@ import torch
 
 from gatescope.errors import GatescopeError
 from gatescope.models import Architecture, Subject, Transformer, Weights
-from gatescope.models.carrying import carried
+from gatescope.models.moving import carried
 from gatescope.own_code import is_own
 from gatescope.settings import check_choice, check_flag
 from gatescope.tasks import Task

@@ -6,8 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from gatescope.models.kinds.pbwm.cues import cues_of
-from gatescope.models.kinds.pbwm.model import PBWMLike
+from gatescope.models.kinds.pbwm import PBWMLike, cues_of
 from gatescope.training.engine import SerialEngine
 from gatescope.training.spec import RunSpec, State
 

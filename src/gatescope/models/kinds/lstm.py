@@ -12,8 +12,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from gatescope.models.built_in import DRIVE, Driven, chosen
-from gatescope.models.carrying import token_axes
+from gatescope.models.built_in import DRIVE, Driven, chosen, token_axes
 from gatescope.models.devices import without_cudnn
 from gatescope.models.subject import (
     Architecture,
@@ -74,11 +73,10 @@ class LSTMModel(Driven):
 
     def _run(self, tokens: Tensor, changes: Changes, record: Collection[str]) -> Trace:
         hidden = self._hidden(tokens)
-        drive = self._drive(tokens, hidden) if changes or DRIVE in record else None
-        if changes and drive is not None:
-            hidden = self._patched(tokens, drive, changes)
-        logits = hidden @ self.weights["unembed.W_U"] + self.weights["unembed.b_U"]
-        return Trace(logits, {} if drive is None else {DRIVE: drive})
+        sent = {DRIVE: self._drive(tokens, hidden)} if changes or DRIVE in record else {}
+        if changes:
+            hidden = self._patched(tokens, sent[DRIVE], changes)
+        return Trace(hidden @ self.weights["unembed.W_U"] + self.weights["unembed.b_U"], sent)
 
     def _hidden(self, tokens: Tensor) -> Float[Tensor, "batch position cell"]:
         """PyTorch's fused LSTM, which trains faster than a loop."""
@@ -149,10 +147,8 @@ class LSTMModel(Driven):
     def without(self, parts: Collection[str]) -> Subject:
         """A copy in which these cells are empty and unheard, so no gradient brings them back."""
         cells = [self.removable().index(name) for name in chosen("part", parts, self.removable())]
-        cut = {name: self.weights[name].clone() for name in ("lstm.W_h", "unembed.W_U")}
-        for weight in cut.values():
-            weight[cells] = 0
-        cut |= {name: self.weights[name].clone() for name in ("lstm.W_x", "lstm.b")}
+        cut = {name: weight.clone() for name, weight in self.weights.items()}
+        cut["lstm.W_h"][cells] = cut["unembed.W_U"][cells] = 0
         for name in "lstm.W_x", "lstm.W_h", "lstm.b":
             cut[name][..., self.columns()["candidate"]][..., cells] = 0
-        return replace(self, weights=self.weights | cut)
+        return replace(self, weights=cut)

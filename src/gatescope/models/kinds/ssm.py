@@ -14,17 +14,8 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import pad, rms_norm, silu, softplus
 
-from gatescope.models.built_in import DRIVE, Driven, check_weight_count, chosen
-from gatescope.models.carrying import token_axes
-from gatescope.models.subject import (
-    Architecture,
-    Axes,
-    Changes,
-    Route,
-    Subject,
-    Trace,
-    Weights,
-)
+from gatescope.models.built_in import DRIVE, Driven, check_weight_count, chosen, token_axes
+from gatescope.models.subject import Architecture, Axes, Changes, Route, Subject, Trace, Weights
 from gatescope.settings import Checked, Within
 from gatescope.tasks import Gate, Task
 
@@ -86,9 +77,8 @@ class SSM(Checked, Architecture):
 
         def drawn(name: str, shape: tuple[int, ...]) -> np.ndarray:
             if name.startswith("W_"):
-                return rng.normal(
-                    0, 1 / math.sqrt(self.d_model if name == "W_E" else shape[0]), shape
-                )
+                inputs = self.d_model if name == "W_E" else shape[0]
+                return rng.normal(0, 1 / math.sqrt(inputs), shape)
             if name == "b_step":
                 return np.log(np.expm1(10 ** rng.uniform(-3, -1, shape)))
             if name == "log_decay":

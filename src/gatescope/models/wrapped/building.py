@@ -66,9 +66,8 @@ def wrap(
             WrappedModel(kind, task, network.weights(), data_seed, network=network, forward=forward)
         )
         check_answers(model)
-        stock_parts, parts = inside(module), dict[str, Part]()
-        for found in meant.values():
-            parts |= found
+        stock_parts = inside(module)
+        parts = {name: part for found in meant.values() for name, part in found.items()}
         opened = {part.module for part in parts.values() if part.inner}
         searching = None in gates.values()
         parts = {n: p for n, p in stock_parts.items() if searching or p.module in opened} | parts

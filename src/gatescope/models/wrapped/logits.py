@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from gatescope.errors import GatescopeError
-from gatescope.models.agreement import disagreement
-from gatescope.models.checker import every_token_changed
+from gatescope.models.checker import disagreement, every_token_changed
 from gatescope.models.devices import as_ids
+from gatescope.models.subject import sample_tokens
 from gatescope.models.wrapped.layout import Layout, find_layout
 from gatescope.models.wrapped.parts import Part
 from gatescope.models.wrapped.subject import NAMED, Forward, WrappedModel, with_targets, with_tokens
@@ -57,7 +57,7 @@ def _layouts(model: WrappedModel) -> dict[str, Layout]:
 
 def _given_targets(model: WrappedModel) -> tuple[WrappedModel, dict[str, Layout]]:
     """A module such as nanoGPT gives only the last position's logits, unless it has targets."""
-    tokens = as_ids(model.task.sample(3).tokens, model.device)
+    tokens = sample_tokens(model, 3)
     last = next(iter(model.outputs(tokens).values()))
     if model.forward is with_tokens:
         with suppress(Exception):
@@ -82,7 +82,7 @@ def _chosen(model: WrappedModel, layouts: Mapping[str, Layout]) -> WrappedModel:
     # Unless one has a number for each token, being unlike a hidden state does not single it out.
     possible = sorted({*exact, *outer} & {*wide}) if exact else wide
     keys = [key for key in exact if key in outer] or possible or list(layouts)
-    outputs = model.outputs(as_ids(model.task.sample(3).tokens, model.device))
+    outputs = model.outputs(sample_tokens(model, 3))
     values = {key: layouts[key].rows(outputs[key]) for key in keys}
     derived = {a for a, b in permutations(keys, 2) if _is_softmax(values[a], values[b])}
     if len(keys := [key for key in keys if key not in derived] or keys) > 1:

@@ -17,7 +17,7 @@ from gatescope.models.built_in import DRIVE, Driven
 from gatescope.models.checker import every_token_changed
 from gatescope.models.devices import as_ids, widened
 from gatescope.models.moving import check_known, checked, retasked
-from gatescope.models.subject import Changes, Holds, Route, Site, Structure, Subject, Trace
+from gatescope.models.subject import Changes, Route, Site, Structure, Subject, Trace, sample_tokens
 from gatescope.models.wrapped import stock
 from gatescope.models.wrapped.borrowing import Network
 from gatescope.models.wrapped.layout import Layout, Probe
@@ -71,7 +71,7 @@ def _tensors(output: Any) -> dict[str, Tensor]:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class WrappedModel(Driven, Holds):
+class WrappedModel(Driven):
     """A user's module, whose named `parts` are tapped in each run."""
 
     network: Network
@@ -97,6 +97,10 @@ class WrappedModel(Driven, Holds):
     def run_holding(
         self, tokens: Tensor, source: Tensor, held: Mapping[str, Bool[Tensor, "batch position"]]
     ) -> Trace:
+        """Run `tokens`, with each receiver part as it is in the run of `source` where `held`.
+
+        A change can't say that: where two runs agree it is zero, though the live value has moved.
+        """
         _, values = self._tapped(source, {}, held)
         edits = {n: Edit(held[n][..., None], v, torch.zeros_like(v)) for n, v in values.items()}
         return Trace(self._tapped(tokens, edits, ())[0])
@@ -111,7 +115,7 @@ class WrappedModel(Driven, Holds):
 
     def probes(self, parts: Mapping[str, Part]) -> dict[str, list[Probe]]:
         """The parts' values, or with no parts the outputs, in the runs that `find_layout` needs."""
-        tokens = as_ids(self.task.sample(3).tokens, self.device)
+        tokens = sample_tokens(self, 3)
         edited = torch.cat([tokens[:, :-1], every_token_changed(self.task, tokens)[:, -1:]], 1)
         found, calls = defaultdict[str, list[Probe]](list), defaultdict[str, list[Tensor]](list)
 
@@ -215,7 +219,7 @@ class WrappedModel(Driven, Holds):
         undrawn = [n for n in self.network.parameters if n not in fresh or fresh[n].isnan().any()]
         if self.network.parameters and not undrawn:
             control = replace(self, weights=fresh).to(self.device)
-            logits = control.run(as_ids(self.task.sample(2).tokens, self.device)).logits
+            logits = control.run(sample_tokens(self, 2)).logits
             # A gradient could only lead to a trained tensor outside the module, which was kept.
             if logits.isfinite().all() and not logits.requires_grad:
                 return control

@@ -1,4 +1,4 @@
-"""A Transformer's settings and weights. `attention_only.py` and `ordinary.py` run them."""
+"""A Transformer's settings and weights. `model.py` runs them."""
 
 from __future__ import annotations
 
@@ -11,10 +11,8 @@ import numpy as np
 import torch
 
 from gatescope.errors import GatescopeError
-from gatescope.models.built_in import check_weight_count
-from gatescope.models.carrying import token_axes
-from gatescope.models.kinds.transformer.attention_only import TransformerModel
-from gatescope.models.kinds.transformer.ordinary import ACTIVATIONS, OrdinaryModel
+from gatescope.models.built_in import check_weight_count, token_axes
+from gatescope.models.kinds.transformer.model import ACTIVATIONS, TransformerModel
 from gatescope.models.subject import Architecture, Axes, Weights
 from gatescope.settings import Checked, Within, defaults
 from gatescope.tasks import Task
@@ -94,13 +92,9 @@ class Transformer(Checked, Architecture):
         return {} if self.attention_bias else self._bias_shapes()
 
     def _bias_shapes(self) -> dict[str, tuple[int, ...]]:
-        return {
-            f"blocks.{layer}.attn.b_{side}": (
-                (self.d_model,) if side == "O" else (self.heads, self.d_head)
-            )
-            for layer in range(self.layers)
-            for side in "QKVO"
-        }
+        sides = {**dict.fromkeys("QKV", (self.heads, self.d_head)), "O": (self.d_model,)}
+        blocks = range(self.layers)
+        return {f"blocks.{layer}.attn.b_{side}": sides[side] for layer in blocks for side in sides}
 
     def axes(self, task: Task) -> Axes:
         placed = {"pos_embed.W_pos": (range(task.context), None)}
@@ -124,9 +118,9 @@ class Transformer(Checked, Architecture):
     def unlike_plain(self) -> str | None:
         if type(self).build is not Transformer.build:
             return f"{type(self).__name__} builds a model of its own"
-        return self._first_option()
+        return self.first_option()
 
-    def _first_option(self) -> str | None:
+    def first_option(self) -> str | None:
         """A setting that the paper's model does not compute."""
         for name, default in defaults(Transformer).items():
             value = getattr(self, name)
@@ -138,7 +132,7 @@ class Transformer(Checked, Architecture):
         return frozenset(["pos_embed.W_pos"] if self.positions == "sinusoidal" else [])
 
     def build(self, task: Task, weights: Weights) -> TransformerModel:
-        return (OrdinaryModel if self._first_option() else TransformerModel)(self, task, weights)
+        return TransformerModel(self, task, weights)
 
 
 def sinusoids(positions: int, width: int) -> np.ndarray:

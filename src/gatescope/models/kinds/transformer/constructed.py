@@ -35,12 +35,21 @@ def can_construct(task: Task) -> bool:
 
 
 def constructible(task: Task) -> Mapping[str, Callable[[Task], Subject]]:
+    """What builds each constructed model of this task, by its name."""
     if not can_construct(task):
         raise GatescopeError(
             "models are constructed for reference-back with a visible opening, and for sir-2"
         )
-    own = {"gating": _sir2} if type(task) is SIR2 else _REFERENCE_BACK
-    return {**own, "untrained": _untrained, "constant": _constant}
+    controls = {"untrained": _untrained, "constant": _constant}
+    if type(task) is SIR2:
+        return {"gating": _sir2, **controls}
+    return {
+        "gating": partial(_by_keys, first_carrier=2, latest_wins=True),
+        "later-keys": partial(_by_keys, first_carrier=4, latest_wins=True),
+        "values": _by_values,
+        "store-heuristic": partial(_by_keys, first_carrier=2, latest_wins=False),
+        **controls,
+    }
 
 
 class _Wiring:
@@ -55,9 +64,8 @@ class _Wiring:
             d_model=context + 3 * tokens + 1, d_head=context + tokens + 1
         )
         self.architecture.check_fits(task)
-        self.w = w = {
-            name: np.zeros(shape) for name, shape in self.architecture.shapes(task).items()
-        }
+        shapes = self.architecture.shapes(task)
+        self.w = w = {name: np.zeros(shape) for name, shape in shapes.items()}
         self.own, self.gathered, self.addressed = context + np.arange(3 * tokens).reshape(3, -1)
         w["pos_embed.W_pos"][self.position, self.position] = 1
         w["embed.W_E"][np.arange(tokens), self.own] = 1
@@ -122,9 +130,8 @@ def _by_values(task: Task) -> Subject:
     net, store = _reference_back(task, task.width, recency=2, match=2), task.ids(["store"])
     first = np.arange(task.width, task.context, task.width)
     # L0H1 tells the second carrier alone of a store, which turns its value round.
-    net.q[0][1, first, first - task.width + 1] = net.q[0][1, first + 1, first - task.width] = (
-        _CERTAIN
-    )
+    net.q[0][1, first, first - task.width + 1] = _CERTAIN
+    net.q[0][1, first + 1, first - task.width] = _CERTAIN
     net.copy(0, 1, store, net.addressed)
     net.v[1][0, net.position, 0] = 0
     net.v[1][0, net.gathered[store], 0], net.v[1][0, net.addressed[store], 0] = 1, -2
@@ -142,9 +149,8 @@ def _sir2(task: Task) -> Subject:
     stores, _, recalls = np.split(controls, [len(controls) // 2, len(controls) // 2 + 1])
     at_symbol = net.position % 2
     net.attend(0, 0, _CERTAIN * np.eye(task.context, k=-1) * at_symbol[:, None])
-    net.attend(
-        1, 0, np.tile(_CERTAIN * net.position // 2 + _gate(task) * at_symbol, (task.context, 1))
-    )
+    latest_symbol = _CERTAIN * net.position // 2 + _gate(task) * at_symbol
+    net.attend(1, 0, np.tile(latest_symbol, (task.context, 1)))
     net.copy(0, 0, stores, net.gathered)
     net.seek(net.own[recalls], net.gathered, stores, _gate(task))
     net.copy(1, 0, symbols, net.addressed)
@@ -184,11 +190,3 @@ def _constant(task: Task) -> Subject:
     weights = {name: torch.zeros(shape) for name, shape in Transformer().shapes(task).items()}
     weights["unembed.b_U"][task.answer_ids[-1]] = _CERTAIN
     return Transformer().build(task, weights)
-
-
-_REFERENCE_BACK: dict[str, Callable[[Task], Subject]] = {
-    "gating": partial(_by_keys, first_carrier=2, latest_wins=True),
-    "later-keys": partial(_by_keys, first_carrier=4, latest_wins=True),
-    "values": _by_values,
-    "store-heuristic": partial(_by_keys, first_carrier=2, latest_wins=False),
-}

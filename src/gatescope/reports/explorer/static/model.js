@@ -1,4 +1,4 @@
-// The attention-only Transformer and its path patches, as in models/attention_only.py and
+// The attention-only Transformer and its path patches, as in transformer/model.py and
 // patching/plain.py. Weights are float32, and the arithmetic is float64.
 
 function readWeights(model, base64) {

@@ -1,1 +1,0 @@
-"""A model of gating in the prefrontal cortex and basal ganglia, which learns from reward."""
