@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -13,13 +14,23 @@ TASK = gs.ReferenceBack(trials=4, pool=7)
 TRIALS = TASK.sample(11)
 
 
+def kernel_gradients(kernel, weights, tokens, labels):
+    """One batch's loss and gradients. With betas of 0, a step's first moments are its gradients."""
+    state = [{name: each.copy() for name, each in weights.items()}]
+    state += [{name: np.zeros_like(each) for name, each in weights.items()} for _ in range(2)]
+    batches, settings = [np.arange(len(tokens))], [(0.0, 0.0, 0.0, 1.0, 0.0, 1)]
+    [loss] = kernel.train(state, (tokens, labels), batches, settings, frozenset())
+    return loss, state[1]
+
+
 def gradients_by(engine, model, tokens, labels):
     """One batch's loss and gradients, from the function through which this engine trains."""
     if engine == "autograd":
         return AutogradEngine().gradients(model, tokens, labels)
     if engine == "tables":
         kernel = tables_engine._kernel(model.task, model.architecture)
-        loss, found = kernel.gradients(tables_engine._arrays(model.weights), tokens, labels)
+        weights = {name: each.numpy() for name, each in model.weights.items()}
+        loss, found = kernel_gradients(kernel, weights, tokens, labels)
         return loss, {name: torch.tensor(each) for name, each in found.items()}
     leaves = {name: each.detach()[None].requires_grad_() for name, each in model.weights.items()}
     inputs, wanted = (torch.tensor(each).long()[None] for each in (tokens, labels))

@@ -11,6 +11,7 @@ from pathlib import Path
 import llvmlite.binding
 import pytest
 
+from gatescope import errors, files
 from gatescope.training import tables
 from gatescope.training.tables import compiler, prepare, processor
 
@@ -89,6 +90,8 @@ def test_an_install_loads_silently_and_writes_nothing_until_its_source_changes(c
     shutil.copytree(Path(tables.__file__).parent, package, ignore=shutil.ignore_patterns("*.pyc"))
     for parent in package.parents[:2]:
         (parent / "__init__.py").touch()
+    for module in errors, files:
+        shutil.copy(module.__file__, package.parents[1])
 
     def start(script):
         path = os.pathsep.join([str(folder / "site"), *sys.path])
@@ -98,11 +101,11 @@ def test_an_install_loads_silently_and_writes_nothing_until_its_source_changes(c
             command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True
         )
 
-    files = sorted(package.rglob("*"))
+    before = sorted(package.rglob("*"))
     with start("prepare()") as first, start("prepare()") as second:
         assert (first.stderr.read(), second.stderr.read()) == ("", "")
     assert (first.returncode, second.returncode) == (0, 0)
-    assert sorted(package.rglob("*")) == files
+    assert sorted(package.rglob("*")) == before
 
     with (package / "vectors.py").open("a") as source:
         source.write("# changed\n")

@@ -15,7 +15,7 @@ from gatescope.tasks.past import PAST, Past, read_past, record_of, spoilt_condit
 from gatescope.tasks.registry import saved_task
 from gatescope.training import Probe, Row, RunSpec, Training
 from gatescope.training.head_start import ALL, HeadStart
-from gatescope.training.mixing import Mix, counts, describe_mix, saved_mix
+from gatescope.training.mixing import Mix, describe_mix, saved_mix, supplies
 
 MOST_EPOCHS = 9999
 
@@ -57,7 +57,7 @@ class Setting:
     eased: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
-        if 0 in counts(self.mix, self.training.sequences):
+        if any(not count for _, count in supplies(self.task, self.mix, self.training.sequences)):
             raise GatescopeError(
                 "a mixed task would get no sequence: raise its share, or sequences"
             )

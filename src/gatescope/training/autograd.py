@@ -10,7 +10,7 @@ from torch.optim.adamw import adamw
 
 from gatescope.models import Subject, Weights
 from gatescope.models.devices import as_ids, without_denormals
-from gatescope.training.engine import SerialEngine
+from gatescope.training.engine import Engine
 from gatescope.training.fused import fused_fits, loss_in_parts
 from gatescope.training.memory import sequences_at_once
 from gatescope.training.spec import BETAS, EPSILON, RunSpec, State
@@ -34,7 +34,7 @@ def _plain_parts(model: Subject, tokens: Tensor, labels: Tensor) -> Iterator[Ten
         yield loss_of(model, *part, (labels >= 0).sum())
 
 
-class AutogradEngine(SerialEngine):
+class AutogradEngine(Engine):
     name = "autograd"
 
     def refuses(self, spec: RunSpec) -> str | None:
@@ -58,14 +58,11 @@ class AutogradEngine(SerialEngine):
         }
 
     @without_denormals()
-    def _advance(self, spec: RunSpec, state: State, count: int) -> tuple[State, np.ndarray]:
-        steps = range(state.step, state.step + count)
-        weights, first, second = (
-            {name: tensor.to(self.device, copy=True) for name, tensor in group.items()}
-            for group in (state.weights, state.first_moments, state.second_moments)
-        )
+    def _train(self, spec: RunSpec, state: State, steps: range) -> np.ndarray:
+        _move(state, self.device)
+        weights, first, second = state.groups
         names = [name for name in weights if name not in spec.frozen()]
-        counters = [torch.tensor(float(state.step)) for _ in names]
+        counters = [torch.tensor(float(steps.start)) for _ in names]
         model, (tokens, labels), losses = spec.model(weights), spec.data(), []
         for rows, rate in zip(spec.batches(steps), spec.training.rates(steps), strict=True):
             loss, gradients = self.gradients(model, tokens[rows], labels[rows])
@@ -85,5 +82,10 @@ class AutogradEngine(SerialEngine):
                 maximize=False,
             )
             losses.append(loss)
-        groups = ({name: each.cpu() for name, each in g.items()} for g in (weights, first, second))
-        return State(steps.stop, *groups), np.array(losses)
+        _move(state, "cpu")
+        return np.array(losses)
+
+
+def _move(state: State, device: str) -> None:
+    for group in state.groups:
+        group.update({name: tensor.to(device) for name, tensor in group.items()})

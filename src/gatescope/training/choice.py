@@ -10,7 +10,8 @@ from gatescope.training.memory import MOST_SEQUENCE_BYTES, sequence_bytes
 from gatescope.training.reward import RewardEngine
 from gatescope.training.spec import RunSpec
 from gatescope.training.stacked import StackedEngine
-from gatescope.training.tables_engine import TablesEngine, scratch_bytes
+from gatescope.training.tables import scratch_bytes
+from gatescope.training.tables_engine import TablesEngine, sizes_of
 
 MOST_SCORES = 2_000_000_000
 # Half of what `tables` accepts, so that a folder still goes on in a version that pads more.
@@ -21,6 +22,7 @@ ENGINES: dict[str, type[Engine]] = {
 
 
 def choose_engine(spec: RunSpec, name: str = "auto", device: str = "cpu") -> Engine:
+    """The engine of this name, or for "auto" the fastest. It must be able to train the run."""
     check_choice("engine", name, ["auto", *ENGINES])
     check_device(device)
     remedy = "use the device cpu" if name == "auto" else "use auto"
@@ -35,7 +37,7 @@ def choose_engine(spec: RunSpec, name: str = "auto", device: str = "cpu") -> Eng
 
 
 def _check_size(spec: RunSpec) -> None:
-    model, batch = spec.architecture, min(spec.training.batch_size, spec.training.sequences)
+    model, batch = spec.architecture, spec.training.largest_batch
     if (needed := sequence_bytes(model, spec.task)) > MOST_SEQUENCE_BYTES:
         raise GatescopeError(
             f"training on one sequence would take {needed >> 20:,} MB, and the limit is "
@@ -66,8 +68,8 @@ def _tables_pay(spec: RunSpec) -> bool:
     model, length, tokens = spec.architecture, spec.task.context, len(spec.task.vocabulary)
     assert isinstance(model, Transformer)
     width, features = model.heads * model.d_head, length + tokens
-    batch = min(spec.training.batch_size, spec.training.sequences)
+    batch = spec.training.largest_batch
     weights = model.d_model * (width + model.heads * tokens / 3)
     tables = (features + width) * weights / 2 + features**2 * (2 * model.heads + width / 10)
     autograd = 2_000_000 + batch * length * (20 * model.heads * length + 30 * width + weights / 2)
-    return tables < autograd and scratch_bytes(spec.task, model) <= _MOST_CHOSEN_BYTES
+    return tables < autograd and scratch_bytes(sizes_of(spec.task, model)) <= _MOST_CHOSEN_BYTES

@@ -1,6 +1,5 @@
 """What an engine does: it advances runs, optimiser included."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -8,8 +7,10 @@ import numpy as np
 
 from gatescope.training.spec import RunSpec, State
 
+Losses = list[np.ndarray]  # by run, and then by step
 
-class Engine(ABC):
+
+class Engine:
     name: ClassVar[str]
     stacks: ClassVar[bool] = False
     """Whether it gains from getting many seeds in one call."""
@@ -21,26 +22,24 @@ class Engine(ABC):
         """Why this engine can't train the run, if it can't."""
         return None
 
-    def prepare(self) -> None:  # noqa: B027
+    def prepare(self) -> None:
         """Do once what every worker would otherwise do at the same time."""
 
-    @abstractmethod
     def advance(
-        self, specs: Sequence[RunSpec], states: Sequence[State], steps: int
+        self, specs: Sequence[RunSpec], states: Sequence[State], count: int
     ) -> list[tuple[State, np.ndarray]]:
-        """Each run's new state, on the CPU, and its loss at each step.
+        """Each run's new state, on the CPU, and its loss at each of `count` steps.
 
         The runs differ only in their seeds, and are at the same step. `states` stay as they are.
         """
+        steps = range(states[0].step, states[0].step + count)
+        after = [state.copy(steps.stop) for state in states]
+        return list(zip(after, self._train_all(specs, after, steps), strict=True))
 
+    def _train_all(self, specs: Sequence[RunSpec], states: Sequence[State], steps: range) -> Losses:
+        """Train the runs one after another. An engine that `stacks` them replaces this."""
+        return [self._train(*run, steps) for run in zip(specs, states, strict=True)]
 
-class SerialEngine(Engine):
-    """An engine that takes the runs one after another."""
-
-    def advance(
-        self, specs: Sequence[RunSpec], states: Sequence[State], steps: int
-    ) -> list[tuple[State, np.ndarray]]:
-        return [self._advance(*run, steps) for run in zip(specs, states, strict=True)]
-
-    @abstractmethod
-    def _advance(self, spec: RunSpec, state: State, count: int) -> tuple[State, np.ndarray]: ...
+    def _train(self, spec: RunSpec, state: State, steps: range) -> np.ndarray:
+        """Take these steps, changing the tensors of `state`, and return the loss of each."""
+        raise NotImplementedError

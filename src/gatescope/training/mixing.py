@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -94,19 +95,15 @@ def saved_mix(task: Task, described: Mapping[str, Any]) -> Mix:
     return mix_of(task, sections_of(described))
 
 
-def counts(mix: Mix, sequences: int) -> list[int]:
-    """How many sequences each part supplies. The task itself supplies the rest."""
-    ends = np.floor(np.cumsum([0, *(part.share for part in mix)]) * sequences * (1 + 1e-12))
-    return np.diff(ends).astype(int).tolist()
-
-
 def supplies(task: Task, mix: Mix, sequences: int) -> list[tuple[Task, int]]:
     """The task and then each part of its mix, with the number of sequences that it supplies."""
-    sizes = counts(mix, sequences)
-    drawn = zip((task, *(part.task for part in mix)), (sequences - sum(sizes), *sizes), strict=True)
-    return [(each, count) for each, count in drawn if count]
+    ends = np.floor(np.cumsum([0, *(part.share for part in mix)]) * sequences * (1 + 1e-12))
+    counts = np.diff(ends).astype(int).tolist()
+    mixed = [(part.task, count) for part, count in zip(mix, counts, strict=True)]
+    return [(task, sequences - sum(counts)), *mixed]
 
 
+@lru_cache(maxsize=3)
 def training_data(task: Task, mix: Mix, sequences: int, data_seed: int) -> Data:
     """Tokens and labels, in the ids of `task`. Each epoch shuffles them."""
     # Split as `task` is, so that no part holds one of its dev or test sequences.

@@ -7,13 +7,13 @@ from functools import cache
 import numpy as np
 
 from gatescope.models.kinds.pbwm import PBWMLike, cues_of
-from gatescope.training.engine import SerialEngine
+from gatescope.training.engine import Engine
 from gatescope.training.spec import RunSpec, State
 
 _DRAWS_AT_ONCE = 2**20
 
 
-class RewardEngine(SerialEngine):
+class RewardEngine(Engine):
     name = "reward"
 
     def refuses(self, spec: RunSpec) -> str | None:
@@ -21,24 +21,24 @@ class RewardEngine(SerialEngine):
             return "it trains pbwm-like models only"
         return None if self.device == "cpu" else "it runs on the CPU only"
 
-    def _advance(self, spec: RunSpec, state: State, count: int) -> tuple[State, np.ndarray]:
+    def _train(self, spec: RunSpec, state: State, steps: range) -> np.ndarray:
         model, task, cues = spec.architecture, spec.task, cues_of(spec.task)
         assert isinstance(model, PBWMLike)
-        after, (tokens, labels), losses = state.copy(state.step + count), spec.data(), []
-        weights = tuple(after.weights[name].numpy() for name in model.shapes(task))
+        (tokens, labels), losses = spec.data(), []
+        weights = tuple(state.weights[name].numpy() for name in model.shapes(task))
         rates = model.input_rate, model.output_rate, model.response_rate, model.critic_rate
         settings = tuple(map(float, (model.gain, model.dopamine, model.trace_decay, *rates)))
         rank = np.full(len(task.vocabulary) + 1, -1)  # the last entry serves unscored trials
         rank[task.answer_ids] = range(len(task.answers))
         size = max(_DRAWS_AT_ONCE // (task.length * (model.stripes + 2)), 1)
-        for first in range(state.step, after.step, size):
-            steps = range(first, min(first + size, after.step))
-            rows = np.concatenate(spec.batches(steps))
+        for first in range(0, len(steps), size):
+            part = steps[first : first + size]
+            rows = np.concatenate(spec.batches(part))
             answers = rank[labels[rows, task.width - 2 :: task.width]]
             cue, item, answer = map(np.ascontiguousarray, (*cues.read(tokens[rows]), answers))
-            draws = training_draws(spec.seed, steps, task.length, model.stripes)
+            draws = training_draws(spec.seed, part, task.length, model.stripes)
             losses.append(_compiled()(weights, settings, cue, item, answer, cues.item_shown, draws))
-        return after, np.concatenate(losses)
+        return np.concatenate(losses)
 
 
 def training_draws(seed: int, steps: range, trials: int, stripes: int) -> np.ndarray:
@@ -66,7 +66,7 @@ def _learn(
     item_shown: bool,
     draws: np.ndarray,
 ) -> np.ndarray:
-    """Changes `weights` in place. The loss that it gives is only watched: reward alone teaches."""
+    """Learn from each sequence, in place. Its loss is only watched: reward alone teaches."""
     go, nogo, go_out, nogo_out, value, response = weights
     gain, dopamine, decay, input_rate, output_rate, response_rate, critic_rate = settings
     stripes, choices, losses = go.shape[1], response.shape[2], np.zeros(len(cues))
@@ -122,9 +122,7 @@ def _learn(
 
 def _sample(odds: np.ndarray, draw: float) -> int:
     """Turns logits into probabilities in place, and picks one."""
-    top, total = odds[0], 0.0
-    for logit in odds:
-        top = max(top, logit)
+    top, total = max(odds), 0.0
     for index in range(len(odds)):
         odds[index] = math.exp(odds[index] - top)
         total += odds[index]

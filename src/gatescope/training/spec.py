@@ -65,6 +65,10 @@ class Training(Checked):
     def steps_per_epoch(self) -> int:
         return math.ceil(self.sequences / self.batch_size)
 
+    @property
+    def largest_batch(self) -> int:
+        return min(self.batch_size, self.sequences)
+
     def rates(self, steps: range) -> np.ndarray:
         epochs = np.array(steps) / self.steps_per_epoch
         return self.lr / (1 + epochs / (self.halving_epochs or math.inf))
@@ -79,15 +83,20 @@ class State:
     first_moments: Weights
     second_moments: Weights
 
+    @property
+    def groups(self) -> tuple[Weights, Weights, Weights]:
+        return self.weights, self.first_moments, self.second_moments
+
+    def arrays(self) -> list[dict[str, np.ndarray]]:
+        """The three groups as NumPy sees them, in the same memory."""
+        return [{name: each.numpy() for name, each in group.items()} for group in self.groups]
+
     def copy(self, step: int) -> "State":
-        groups = self.weights, self.first_moments, self.second_moments
-        return State(step, *({name: each.clone() for name, each in g.items()} for g in groups))
+        return State(step, *({n: each.clone() for n, each in g.items()} for g in self.groups))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It goes to a worker and back every leg, and arrays pickle far quicker than tensors."""
-        groups = self.weights, self.first_moments, self.second_moments
-        arrays = [{name: each.numpy() for name, each in g.items()} for g in groups]
-        return _from_arrays, (self.step, arrays)
+        return _from_arrays, (self.step, self.arrays())
 
 
 def _from_arrays(step: int, groups: list[dict[str, np.ndarray]]) -> State:
@@ -139,7 +148,7 @@ class RunSpec(Checked):
 
     def data(self) -> Data:
         """The training tokens and their labels. They are shared: don't write to them."""
-        return _data(self.task, self.mix, self.training.sequences, self.training.data_seed)
+        return training_data(self.task, self.mix, self.training.sequences, self.training.data_seed)
 
     def batches(self, steps: range) -> list[np.ndarray]:
         """The sequences of each step. An epoch's last batch may be smaller."""
@@ -149,9 +158,6 @@ class RunSpec(Checked):
             order = _order(self.seed, epoch, self.training.sequences)
             batches.append(order[index * size : (index + 1) * size])
         return batches
-
-
-_data = lru_cache(maxsize=3)(training_data)
 
 
 @lru_cache(maxsize=1)

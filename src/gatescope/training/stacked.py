@@ -17,7 +17,7 @@ from torch import Tensor
 
 from gatescope.models import Subject, Weights
 from gatescope.training.autograd import loss_of
-from gatescope.training.engine import Engine
+from gatescope.training.engine import Engine, Losses
 from gatescope.training.memory import budget, sequence_bytes, sequences_at_once
 from gatescope.training.spec import BETAS, EPSILON, RunSpec, State, Training
 
@@ -33,29 +33,24 @@ class StackedEngine(Engine):
         reason = spec.architecture.unlike_plain()
         return reason and f"it trains plain Transformers only, and {reason}"
 
-    def advance(
-        self, specs: Sequence[RunSpec], states: Sequence[State], steps: int
-    ) -> list[tuple[State, np.ndarray]]:
-        size = max(budget(self.device) // _bytes_per_seed(specs[0], steps), 1)
+    def _train_all(self, specs: Sequence[RunSpec], states: Sequence[State], steps: range) -> Losses:
+        size = max(budget(self.device) // _bytes_per_seed(specs[0], len(steps)), 1)
         parts = [slice(first, first + size) for first in range(0, len(specs), size)]
-        return [run for part in parts for run in self._advance(specs[part], states[part], steps)]
+        return [run for part in parts for run in self._together(specs[part], states[part], steps)]
 
-    def _advance(
-        self, specs: Sequence[RunSpec], states: Sequence[State], count: int
-    ) -> list[tuple[State, np.ndarray]]:
-        steps = range(states[0].step, states[0].step + count)
+    def _together(self, specs: Sequence[RunSpec], states: Sequence[State], steps: range) -> Losses:
         stack, step = _stack(replace(specs[0], seed=0), len(specs), self.device, get_ident())
         stack.load(states)
         rows = torch.as_tensor(_rows(specs, steps), device=self.device)
         factors = torch.as_tensor(_factors(specs[0].training, steps), device=self.device)
-        losses = torch.empty(count, len(specs), device=self.device)
-        for index in range(count):
+        losses = torch.empty(len(steps), len(specs), device=self.device)
+        for index in range(len(steps)):
             stack.rows.copy_(rows[index])
             stack.factors.copy_(factors[index])
             step()
             losses[index].copy_(stack.losses)
-        curves = losses.cpu().numpy().T.astype(np.float64)
-        return list(zip(stack.states(states, steps.stop), curves, strict=True))
+        stack.store(states)
+        return list(losses.cpu().numpy().T.astype(np.float64))
 
 
 class Stack:
@@ -73,7 +68,7 @@ class Stack:
         self._weights, self._first, self._second = (zeros(seeds, size) for _ in range(3))
         self._tokens, self._labels = _data_on(replace(spec, seed=0), device)
         self._at_once = sequences_at_once(spec.architecture, spec.task, device)
-        self.rows = zeros(seeds, _batch_size(spec.training), dtype=torch.long)
+        self.rows = zeros(seeds, spec.training.largest_batch, dtype=torch.long)
         self.factors, self.losses = zeros(3), zeros(seeds)
 
     def load(self, states: Sequence[State]) -> None:
@@ -104,15 +99,12 @@ class Stack:
         denominator = (self._second.sqrt() / correction).add_(EPSILON)
         self._weights.mul_(decay).sub_(step_size * self._first / denominator)
 
-    def states(self, before: Sequence[State], step: int) -> list[State]:
+    def store(self, states: Sequence[State]) -> None:
         groups = [self._split(each.cpu()) for each in (self._weights, self._first, self._second)]
-        states = [state.copy(step) for state in before]
         for seed, state in enumerate(states):
-            targets = state.weights, state.first_moments, state.second_moments
-            for target, group in zip(targets, groups, strict=True):
+            for target, group in zip(state.groups, groups, strict=True):
                 for name, stacked in group.items():
                     target[name].copy_(stacked[seed])
-        return states
 
     def _join(self, groups: Sequence[Weights]) -> Float[Tensor, "seed weight"]:
         return torch.stack(
@@ -184,12 +176,8 @@ def _data_on(spec: RunSpec, device: str) -> tuple[Tensor, Tensor]:
     return torch.as_tensor(tokens, device=device), torch.as_tensor(labels, device=device)
 
 
-def _batch_size(training: Training) -> int:
-    return min(training.batch_size, training.sequences)
-
-
 def _rows(specs: Sequence[RunSpec], steps: range) -> np.ndarray:
-    rows = np.full((len(steps), len(specs), _batch_size(specs[0].training)), -1, np.int32)
+    rows = np.full((len(steps), len(specs), specs[0].training.largest_batch), -1, np.int32)
     for seed, spec in enumerate(specs):
         for step, batch in enumerate(spec.batches(steps)):
             rows[step, seed, : len(batch)] = batch
@@ -207,4 +195,4 @@ def _bytes_per_seed(spec: RunSpec, steps: int) -> int:
     """Roughly: a batch's activations, the rows of every batch, and the optimiser's rows."""
     model, task = spec.architecture, spec.task
     weights = sum(math.prod(shape) for shape in model.shapes(task).values())
-    return _batch_size(spec.training) * (sequence_bytes(model, task) + 4 * steps) + 32 * weights
+    return spec.training.largest_batch * (sequence_bytes(model, task) + 4 * steps) + 32 * weights

@@ -11,4 +11,7 @@ Start with `layout.py` for the names, and `step.py` and `sequence.py` for the or
 sequence takes one of two routes, `by_outputs.py` or `by_patterns.py`, which share everything else.
 """
 
-from .kernel import Kernel, Shape, prepare, scratch_bytes
+from .kernel import Kernel, prepare
+from .layout import Sizes
+from .memory import scratch_bytes
+

@@ -7,7 +7,7 @@ on to the logits.
 """
 
 from .layer0 import add_score_gradients, find_pattern, head_pattern
-from .layer1 import d_seen, head_side, of_head, seen
+from .layer1 import head_side, of_head
 from .layout import Matrix, Workspace
 from .matrices import at
 from .products import (
@@ -31,7 +31,7 @@ def layer0(w: Workspace) -> None:
     head, length, n = w.head_width, w.length, w.width + w.vocabulary - 1
     for h in range(w.heads):
         find_pattern(w, h)
-        z, values = at(w.z, 0, h * head), at(seen(w), 0, w.value0 + h * head)
+        z, values = at(w.z, 0, h * head), at(w.seen, 0, w.value0 + h * head)
         multiply(z, SET, head_pattern(w, h), values, length, w.d_head, length, CAUSAL_A, w.diagonal)
     transpose(w.did_t, w.z, length, w.width)
     gather(w.picked, w.z, w.scored, w.count, w.width)
@@ -82,10 +82,10 @@ def layer0_backward(w: Workspace) -> None:
     multiply_transposed(d_through, ADD, w.picked, w.d_asked, width, n, count, DENSE, reach)
     multiply(w.d_picked, SET, w.d_asked, through_t, count, width, n, DENSE, reach)
     scatter(w.d_z, w.d_picked, reach, count, width)
-    transpose(w.seen_t, at(seen(w), 0, w.value0), length, width)
+    transpose(w.seen_t, at(w.seen, 0, w.value0), length, width)
     for h in range(w.heads):
         column, pattern, reach = w.value0 + h * head, head_pattern(w, h), w.diagonal
-        d_z, d_values = at(w.d_z, 0, h * head), at(d_seen(w), 0, column)
+        d_z, d_values = at(w.d_z, 0, h * head), at(w.d_seen, 0, column)
         multiply_transposed(d_values, ADD, pattern, d_z, length, w.d_head, length, CAUSAL_A, reach)
         values_t = at(w.seen_t, h * head, 0)
         multiply(w.d_pattern, SET, d_z, values_t, length, length, w.d_head, CAUSAL_C, reach)

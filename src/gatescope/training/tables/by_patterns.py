@@ -8,7 +8,7 @@ the carried values. So nothing wide is computed for a position that is not score
 
 from .lanes import LANES
 from .layer0 import add_score_gradients, find_pattern, head_pattern
-from .layer1 import collect_rows, compare_rows, credit_rows, d_seen, of_head, seen
+from .layer1 import collect_rows, compare_rows, credit_rows, of_head
 from .layout import Matrix, Workspace
 from .matrices import at
 from .products import (
@@ -60,7 +60,7 @@ def layer0(w: Workspace) -> None:
     length, n = w.length, w.width + w.vocabulary - 1
     for h in range(w.heads):
         find_pattern(w, h)
-        pattern, queries = head_pattern(w, h), at(_carried(w, seen(w), h), 0, w.query1)
+        pattern, queries = head_pattern(w, h), at(_carried(w, w.seen, h), 0, w.query1)
         for i in range(0, length, LANES):
             transpose(at(w.did_t, h * w.span, i), at(pattern, i, 0), LANES, i + LANES)
         picked = at(w.picked, 0, h * w.span)
@@ -73,7 +73,7 @@ def compare(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, probes: M
     """For each head of layer 0: `probes = vectors @ carried.T`; `scores += probes @ pattern.T`."""
     for h in range(w.heads):
         own, pattern_t = at(probes, 0, h * w.span), at(w.did_t, h * w.span, 0)
-        compare_rows(w, side, own, vectors, _carried(w, seen(w), h))
+        compare_rows(w, side, own, vectors, _carried(w, w.seen, h))
         for late in range(w.heads):
             target, probe = of_head(w, scores, late), of_head(w, own, late)
             multiply(target, ADD, probe, pattern_t, w.count, w.length, w.length, UPPER, w.scored)
@@ -87,14 +87,14 @@ def collect(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, mixed: M
         for late in range(w.heads):
             mix, left = of_head(w, own, late), of_head(w, weights, late)
             multiply(mix, SET, left, pattern, w.count, w.length, w.length, LOWER, w.scored)
-        collect_rows(w, side, vectors, own, _carried(w, seen(w), h))
+        collect_rows(w, side, vectors, own, _carried(w, w.seen, h))
 
 
 @stage
 def credit(w: Workspace, side: bool, vectors: Matrix, mixed: Matrix) -> None:
     """For each head of layer 0: `d_carried += mixed.T @ vectors`."""
     for h in range(w.heads):
-        credit_rows(w, side, vectors, at(mixed, 0, h * w.span), _carried(w, d_seen(w), h))
+        credit_rows(w, side, vectors, at(mixed, 0, h * w.span), _carried(w, w.d_seen, h))
 
 
 @stage
@@ -106,9 +106,9 @@ def layer0_backward(w: Workspace) -> None:
         for late in range(2 * w.heads):
             left, right, add = of_head(w, w.attention, late), of_head(w, probes, late), late > 0
             multiply_transposed(d_pattern, add, left, right, length, length, count, LOWER, reach)
-        picked, d_queries = at(w.picked, 0, h * w.span), at(_carried(w, d_seen(w), h), 0, w.query1)
+        picked, d_queries = at(w.picked, 0, h * w.span), at(_carried(w, w.d_seen, h), 0, w.query1)
         multiply_transposed(d_queries, ADD, picked, w.d_asked, length, n, count, CAUSAL_A, reach)
-        transpose(w.seen_t, at(_carried(w, seen(w), h), 0, w.query1), length, n)
+        transpose(w.seen_t, at(_carried(w, w.seen, h), 0, w.query1), length, n)
         multiply(w.d_picked, SET, w.d_asked, w.seen_t, count, length, n, CAUSAL_C, reach)
         scatter(w.d_pattern, w.d_picked, reach, count, length)
         add_score_gradients(w, h)

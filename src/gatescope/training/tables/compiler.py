@@ -24,6 +24,9 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from gatescope.errors import GatescopeError
+from gatescope.files import write_atomically
+
 from .processor import TARGET
 from .stages import LIBRARIES, signature_of
 from .step import take_step
@@ -74,17 +77,11 @@ def _read() -> bytes | None:
 
 
 def _write(payload: bytes) -> None:
-    """Rename a finished file into place, so that no other process can see half of one."""
+    """Save it in the first folder that allows it. No other process can see half of the file."""
     for folder in _folders():
-        draft = folder / f"{_FILE_NAME}.{os.urandom(8).hex()}.tmp"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-            draft.replace(folder / _FILE_NAME)
+        with contextlib.suppress(GatescopeError):
+            write_atomically(folder / _FILE_NAME, hashlib.sha256(payload).digest() + payload)
             return
-        except OSError:
-            with contextlib.suppress(OSError):
-                draft.unlink()
 
 
 def _compile() -> Any:

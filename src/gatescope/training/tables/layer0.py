@@ -10,11 +10,11 @@ import math
 
 from .lanes import LANES, NARROW
 from .layout import Matrix, Workspace
-from .matrices import at, paired, read, write
+from .matrices import at, read, write
 from .products import clear, transpose
 from .softmax import finish_softmax, weighted_means
 from .stages import inlined, stage
-from .vectors import advance, maximum, new_square, splat, store, whole_vectors
+from .vectors import advance, maximum, new_square, splat, store
 
 
 @inlined
@@ -24,12 +24,12 @@ def head_pattern(w: Workspace, h: int) -> Matrix:
 
 @inlined
 def head_scores(w: Workspace, scores: Matrix, h: int) -> Matrix:
-    return at(scores, 0, h * whole_vectors(w.features))
+    return at(scores, 0, h * w.feature_width)
 
 
 @stage
 def find_pattern(w: Workspace, h: int) -> None:
-    scores, pattern = paired(head_scores(w, w.scores, h), w.to_token), head_pattern(w, h)
+    scores, pattern = head_scores(w, w.by_key, h), head_pattern(w, h)
     length, by_token, square = w.length, w.by_token, new_square()
     for index in range(w.group_count):
         token = w.groups[index]
@@ -52,7 +52,7 @@ def find_pattern(w: Workspace, h: int) -> None:
 @stage
 def add_score_gradients(w: Workspace, h: int) -> None:
     """Take `d_pattern` back through the softmax, and add it into the scores' gradients."""
-    d_scores, pattern = paired(head_scores(w, w.d_scores, h), w.to_token), head_pattern(w, h)
+    d_scores, pattern = head_scores(w, w.d_by_key, h), head_pattern(w, h)
     length, by_token, means, scale = w.length, w.by_token, new_square(), splat(w.scale)
     for index in range(w.group_count):
         clear(at(by_token, w.groups[index], 0), NARROW, length)

@@ -6,22 +6,11 @@ collects the keys. Here are both steps for the features' own rows. A route adds 
 """
 
 from .layout import Matrix, Workspace
-from .matrices import at, paired
+from .matrices import at
 from .products import ADD, CAUSAL_A, CAUSAL_C, SET, multiply, multiply_transposed, transpose
 from .stages import inlined, stage
 
 KEYS, VALUES = False, True
-
-
-@inlined
-def seen(w: Workspace) -> Matrix:
-    """What the readers see of each position's two features."""
-    return paired(w.table, w.to_token)
-
-
-@inlined
-def d_seen(w: Workspace) -> Matrix:
-    return paired(w.d_table, w.to_token)
 
 
 @inlined
@@ -41,6 +30,7 @@ def head_side(w: Workspace, side: bool, h: int) -> tuple[int, int, int]:
 
 @stage
 def compare_rows(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, rows: Matrix) -> None:
+    """Set `scores` to the vectors times one side's keys or values, as `rows` has them."""
     first, end = head_side(w, side, 0)[0], head_side(w, side, w.heads)[0]
     transpose(w.seen_t, at(rows, 0, first), w.length, end - first)
     for h in range(w.heads):
@@ -52,6 +42,7 @@ def compare_rows(w: Workspace, side: bool, scores: Matrix, vectors: Matrix, rows
 
 @stage
 def collect_rows(w: Workspace, side: bool, vectors: Matrix, weights: Matrix, rows: Matrix) -> None:
+    """Add one side's keys or values in `rows`, so weighted, to `vectors`."""
     for h in range(w.heads):
         column, own, n = head_side(w, side, h)
         target, left, right = at(vectors, 0, own), of_head(w, weights, h), at(rows, 0, column)

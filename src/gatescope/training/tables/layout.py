@@ -14,7 +14,6 @@ the stream before layer 1. The passes over sequences need only their products wi
 *table* and `through`, so d_model plays no part in them.
 """
 
-from dataclasses import dataclass
 from typing import Annotated, Any, get_type_hints
 
 import numpy as np
@@ -35,65 +34,41 @@ Batch = NDArray[np.int16]
 Settings = tuple[float, float, float, float, float, float]
 
 
-@dataclass(frozen=True)
 class Sizes:
-    positions: int
-    vocabulary: int
-    heads: int
-    d_model: int
-    d_head: int
-    span: int  # the positions in whole vectors, and so the first token's number as a feature
-    features: int
-    bias: int  # d_model in whole vectors, and so the row of b_U below W_U
-    head_width: int
-    width: int  # of all heads side by side
-    logit_width: int
-    folded: int  # whether layer 1's values are logits already
-    key0: int  # where each block of columns starts; query0 is first
-    value0: int
-    key1: int
-    value1: int
-    query1: int
-    direct: int
-    columns: int
-    outputs: int  # the first column in `asked` of layer 1's outputs, if not `folded`
-    by_patterns: int  # which route the sequences take
-    table_columns: int  # `columns`, and on that route the carried ones
-    probe_width: int  # how many numbers say what layer 0 did at a position
+    """A model's shape, and every width and offset that follows from it. All are whole numbers."""
 
+    def __init__(
+        self, positions: int, vocabulary: int, heads: int, d_model: int, d_head: int
+    ) -> None:
+        self.positions, self.vocabulary = positions, vocabulary
+        self.heads, self.d_model, self.d_head = heads, d_model, d_head
+        self.span = padded(positions)  # also the first token's number as a feature
+        self.features = self.span + vocabulary
+        self.feature_width = padded(self.features)
+        self.bias = padded(d_model)  # the row of b_U below W_U
+        self.head_width = slot(d_head)
+        self.width = padded(heads * self.head_width)  # of all heads side by side
+        self.logit_width = slot(vocabulary - 1)  # one logit is held at zero: see `logits.py`
+        value_width = min(self.logit_width, self.head_width)
+        self.folded = value_width == self.logit_width  # whether layer 1's values are logits already
 
-def measure(positions: int, vocabulary: int, heads: int, d_model: int, d_head: int) -> Sizes:
-    span, width = padded(positions), padded(heads * slot(d_head))
-    logit_width = slot(vocabulary - 1)  # one token's logit is held at zero: see `logits.py`
-    value_width = min(logit_width, slot(d_head))
-    query1 = 4 * width + padded(heads * value_width)
-    columns = query1 + width + padded(logit_width)
-    by_patterns = patterns_pay(positions, vocabulary, heads, d_head)
-    return Sizes(
-        positions=positions,
-        vocabulary=vocabulary,
-        heads=heads,
-        d_model=d_model,
-        d_head=d_head,
-        span=span,
-        features=span + vocabulary,
-        bias=padded(d_model),
-        head_width=slot(d_head),
-        width=width,
-        logit_width=logit_width,
-        folded=value_width == logit_width,
-        key0=width,
-        value0=2 * width,
-        key1=3 * width,
-        value1=4 * width,
-        query1=query1,
-        direct=query1 + width,
-        columns=columns,
-        outputs=width + padded(vocabulary),
-        by_patterns=by_patterns,
-        table_columns=columns + by_patterns * heads * (columns - 3 * width),
-        probe_width=heads * span if by_patterns else width,
-    )
+        # Where each block of columns starts; query0 is first.
+        self.key0 = self.width
+        self.value0 = 2 * self.width
+        self.key1 = 3 * self.width
+        self.value1 = 4 * self.width
+        self.query1 = self.value1 + padded(heads * value_width)
+        self.direct = self.query1 + self.width
+        self.columns = self.direct + padded(self.logit_width)
+        # The first column in `asked` of layer 1's outputs, if not `folded`.
+        self.outputs = self.width + padded(vocabulary)
+
+        # Which route the sequences take, and the columns that it adds to the table.
+        self.by_patterns = patterns_pay(positions, vocabulary, heads, d_head)
+        carried = heads * (self.columns - self.key1) if self.by_patterns else 0
+        self.table_columns = self.columns + carried
+        # How many numbers say what layer 0 did at a position.
+        self.probe_width = heads * self.span if self.by_patterns else self.width
 
 
 class Workspace(Sizes):
@@ -148,8 +123,12 @@ class Workspace(Sizes):
 
     # By position.
     sequence: Indices  # its tokens
-    to_token: Indices  # how far its token's row in a table is from its own: see `matrices.paired`
-    seen_t: Matrix  # some columns of `layer1.seen`
+    to_token: Indices  # how far its token's row in a table is from its own: see `matrices.py`
+    seen: Matrix  # `table`, so paired: what the readers see of each position's two features
+    d_seen: Matrix
+    seen_t: Matrix  # some of its columns
+    by_key: Matrix  # `scores`, so paired: [key, head * padded features + the query's feature]
+    d_by_key: Matrix
     by_token: Matrix  # layer 0's scores: [the query's token, key], one head at a time
     pattern: Matrix  # [query, head * span + key], of layer 0
     d_pattern: Matrix  # one head at a time
@@ -177,7 +156,8 @@ class Workspace(Sizes):
     did_t: Matrix  # `z` or the patterns, transposed
 
 
-FIELDS = get_type_hints(Workspace, include_extras=True)
+_SIZE_NAMES = list(vars(Sizes(1, 1, 1, 1, 1)))  # every shape has the same
+FIELDS = dict.fromkeys(_SIZE_NAMES, int) | get_type_hints(Workspace, include_extras=True)
 RECORD = np.dtype(
     [
         (name, (np.int64, 3) if kind == Matrix else np.float64 if kind is float else np.int64)

@@ -17,7 +17,7 @@ from typing import Any
 from numba.core import types
 
 from .lanes import LANES
-from .stages import floats, indices, matrix, primitive
+from .stages import floats, matrix, primitive
 from .vectors import INT64, emit_load, emit_store, vector
 
 _PLACE = matrix, types.int64, types.int64
@@ -62,9 +62,3 @@ def read(builder: Any, m: Any, i: Any, j: Any) -> Any:
 @primitive(types.void, *_PLACE, vector)
 def write(builder: Any, m: Any, i: Any, j: Any, value: Any) -> None:
     emit_store(builder, emit_cell(builder, m, i, j), INT64(0), value)
-
-
-@primitive(matrix, matrix, indices)
-def paired(builder: Any, m: Any, distances: Any) -> Any:
-    """`m`, with a twin that starts `distances[i]` numbers after row `i`."""
-    return builder.insert_value(m, builder.ptrtoint(distances, INT64), 2)

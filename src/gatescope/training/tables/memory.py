@@ -1,7 +1,6 @@
 """Allocate a workspace, and find the model's tensors inside it."""
 
 import contextlib
-import dataclasses
 import itertools
 import math
 import mmap
@@ -18,6 +17,7 @@ Shapes = dict[str, tuple[int, int]]
 Places = NDArray[np.int64]
 
 _FLAT = ("parameters", "d_parameters", "first_moments", "second_moments")
+_PAIRED = {"seen": "table", "d_seen": "d_table", "by_key": "scores", "d_by_key": "d_scores"}
 
 _HUGE_PAGE = 2 << 20
 _NO_TWINS = -(2**62)  # still negative after `matrices.at` has moved it
@@ -41,7 +41,7 @@ def _scratch_shapes(s: Sizes) -> Shapes:
         "head_logits": (s.width, s.logit_width),
         "table": (s.features, s.table_columns),
         "through": (s.width, s.columns),
-        "scores": (s.features, s.heads * padded(s.features)),
+        "scores": (s.features, s.heads * s.feature_width),
         "picked": (s.positions, s.probe_width),
         "asked": (s.positions, s.outputs + s.width),
         "z": (s.span, s.width),
@@ -75,8 +75,8 @@ def _starts(shapes: Shapes) -> list[int]:
     return [0, *itertools.accumulate(sizes)]
 
 
-def required_bytes(s: Sizes) -> int:
-    """The size of a workspace, but for its lists of indices."""
+def scratch_bytes(s: Sizes) -> int:
+    """The size of a workspace, but for its lists of indices. It compiles and allocates nothing."""
     return 4 * (len(_FLAT) * _starts(_parameter_shapes(s))[-1] + _starts(_scratch_shapes(s))[-1])
 
 
@@ -147,28 +147,32 @@ def _index_arrays(s: Sizes) -> dict[str, Places]:
 class Memory:
     """Owns every array of a `Workspace`, which compiled code finds at `address`.
 
-    `places` says where the model's tensors are in each of the arrays in `flat`.
+    `state` is the weights and both moments, each a flat array. `places` finds the tensors in them.
     """
 
     def __init__(self, s: Sizes) -> None:
         shapes = _parameter_shapes(s)
         count = _starts(shapes)[-1]
-        self._everything = _allocate(required_bytes(s) // 4)
+        self._everything = _allocate(scratch_bytes(s) // 4)
         *flat, rest = np.split(self._everything, count * np.arange(1, len(_FLAT) + 1))
-        self.flat, self.places = dict(zip(_FLAT, flat, strict=True)), _tensor_places(s)
+        weights, gradients, *moments = flat
+        self.state, self.places = (weights, *moments), _tensor_places(s)
         matrices = {
-            **_matrices(self.flat["parameters"], shapes),
-            **_matrices(self.flat["d_parameters"], shapes, "d_"),
+            **_matrices(weights, shapes),
+            **_matrices(gradients, shapes, "d_"),
             **_matrices(rest, _scratch_shapes(s)),
         }
         for name, above in ("d_attention", "attention"), ("probe", "d_mixed"):
             address, height, twins = matrices[above]
             matrices[name] = address + 4 * LANES * s.heads * s.positions, height, twins
 
-        self._arrays: dict[str, NDArray[Any]] = {**self.flat, **_index_arrays(s)}
-        self._arrays["trained"] = np.zeros(count // LANES, np.int64)
+        self._arrays: dict[str, NDArray[Any]] = dict(zip(_FLAT, flat, strict=True))
+        self._arrays |= {"trained": np.zeros(count // LANES, np.int64), **_index_arrays(s)}
+        for name, plain in _PAIRED.items():
+            address, height, _ = matrices[plain]
+            matrices[name] = address, height, self._arrays["to_token"].ctypes.data
         values = {
-            **dataclasses.asdict(s),
+            **vars(s),
             **dict.fromkeys(("pivot", "length", "count", "group_count", "trained_count"), 0),
             **matrices,
             **{name: array.ctypes.data for name, array in self._arrays.items()},

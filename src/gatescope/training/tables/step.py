@@ -1,13 +1,19 @@
-"""One whole training step: the compiled code's only entry point."""
+"""One whole training step, whose `take_step` is the compiled code's only entry point.
+
+It goes from the weights to the tables, through the sequences, and from the tables' gradients back.
+"""
 
 import math
 
 from . import by_patterns
+from .lanes import LANES
+from .layer0 import head_scores
 from .layout import Batch, Settings, Workspace
 from .logits import fold_unembedding, fold_unembedding_backward
-from .sequence import read_labels, read_tokens, run_sequence
+from .matrices import at, cell
+from .products import ADD, DENSE, SET, clear, multiply, multiply_transposed, scatter, transpose
+from .sequence import read_labels, read_tokens, run_by_outputs, run_by_patterns
 from .stages import inlined, stage, workspace_at
-from .tables import fill_scores, fill_scores_backward, fill_table, fill_table_backward
 from .vectors import (
     FLUSH_DENORMALS,
     float_mode,
@@ -28,6 +34,62 @@ def choose_pivot(w: Workspace, labels: Batch) -> None:
         if label >= 0:
             w.pivot = int(label)
             return
+
+
+@stage
+def fill_table(w: Workspace) -> None:
+    rows, columns, model, none = w.features, w.columns, w.d_model, w.diagonal
+    multiply(w.table, SET, w.embeddings, w.readers, rows, columns, model, DENSE, none)
+    # Layer 0 does not read what it writes, so `through` has only the columns from `key1` on.
+    through, late = at(w.through, 0, w.key1), columns - w.key1
+    multiply(through, SET, w.w_o0, at(w.readers, 0, w.key1), w.width, late, model, DENSE, none)
+    transpose(at(w.through_t, w.key1, 0), through, w.width, late)
+    for token in range(w.span, rows):  # every position has one token, so tokens can carry b_U
+        scatter(at(w.table, token, w.direct), at(w.relative, w.bias, 0), none, 1, w.logit_width)
+    clear(w.d_table, rows, w.table_columns)
+    clear(at(w.d_through, 0, w.key1), w.width, late)
+    clear(w.d_head_logits, w.width, w.logit_width)
+
+
+@stage
+def fill_table_backward(w: Workspace) -> None:
+    rows, columns, model, none = w.features, w.columns, w.d_model, w.diagonal
+    d_bias = at(w.d_relative, w.bias, 0)
+    clear(d_bias, 1, w.logit_width)
+    for token in range(w.span, rows):
+        scatter(d_bias, at(w.d_table, token, w.direct), none, 1, w.logit_width)
+    transpose(w.spare_t, w.readers, model, columns)
+    multiply(w.d_embeddings, SET, w.d_table, w.spare_t, rows, model, columns, DENSE, none)
+    d_readers, late = w.d_readers, columns - w.key1
+    multiply_transposed(d_readers, SET, w.embeddings, w.d_table, model, columns, rows, DENSE, none)
+    d_through, d_readers = at(w.d_through, 0, w.key1), at(d_readers, 0, w.key1)
+    multiply(w.d_w_o0, SET, d_through, at(w.spare_t, w.key1, 0), w.width, model, late, DENSE, none)
+    multiply_transposed(d_readers, ADD, w.w_o0, d_through, model, late, w.width, DENSE, none)
+
+
+@stage
+def fill_scores(w: Workspace) -> None:
+    """Layer 0's score of every feature as a key by every feature as a query."""
+    n, head, none = w.features, w.head_width, w.diagonal
+    transpose(w.spare_t, w.table, n, w.width)
+    for h in range(w.heads):
+        scores, keys = head_scores(w, w.scores, h), at(w.table, 0, w.key0 + h * head)
+        multiply(scores, SET, keys, at(w.spare_t, h * head, 0), n, n, w.d_head, DENSE, none)
+        for key in range(w.span):
+            for query in range(key & -LANES, key):
+                cell(scores, key, query)[0] = -math.inf
+        clear(head_scores(w, w.d_scores, h), n, n)
+
+
+@stage
+def fill_scores_backward(w: Workspace) -> None:
+    n, head, none = w.features, w.head_width, w.diagonal
+    for h in range(w.heads):
+        d_scores, column = head_scores(w, w.d_scores, h), w.key0 + h * head
+        queries, d_queries = at(w.table, 0, h * head), at(w.d_table, 0, h * head)
+        keys, d_keys = at(w.table, 0, column), at(w.d_table, 0, column)
+        multiply(d_keys, SET, d_scores, queries, n, head, n, DENSE, none)
+        multiply_transposed(d_queries, SET, d_scores, keys, n, head, n, DENSE, none)
 
 
 @inlined
@@ -59,9 +121,9 @@ def adamw(w: Workspace, settings: Settings) -> None:
 
 
 def take_step(
-    address: int, tokens: Batch, labels: Batch, share: float, update: bool, settings: Settings
+    address: int, tokens: Batch, labels: Batch, share: float, settings: Settings
 ) -> float:
-    """`share` times the summed loss. Find its gradients and, if `update`, apply them."""
+    """Return `share` times the summed loss, after finding its gradients and applying them."""
     w, mode = workspace_at(address), float_mode()
     set_float_mode(mode | FLUSH_DENORMALS)
 
@@ -76,14 +138,13 @@ def take_step(
         read_labels(w, labels, n)
         if w.count:
             read_tokens(w, tokens, n)
-            loss += run_sequence(w, share)
+            loss += run_by_patterns(w, share) if w.by_patterns else run_by_outputs(w, share)
     if w.by_patterns:
         by_patterns.end_step(w)
     fill_scores_backward(w)
     fill_table_backward(w)
     fold_unembedding_backward(w)
-    if update:
-        adamw(w, settings)
+    adamw(w, settings)
 
     set_float_mode(mode)
     return loss * share

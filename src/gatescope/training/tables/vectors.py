@@ -173,12 +173,6 @@ def row_maxima(builder: Any, square: Any) -> Any:
     return emit_combined(builder, _emit_square(builder, square), partial(emit_maximum, builder))
 
 
-@primitive(types.int64, types.int64)
-def whole_vectors(builder: Any, size: Any) -> Any:
-    """Round up to a multiple of `LANES`."""
-    return builder.and_(builder.add(size, INT64(LANES - 1)), INT64(-LANES))
-
-
 @primitive(indices, indices, types.int64)
 def advance(builder: Any, numbers: Any, count: Any) -> Any:
     """`numbers[count:]`."""
