@@ -20,7 +20,7 @@ from language_models import (
 from torch.nn.utils import prune
 
 import gatescope as gs
-from gatescope.language.pairing import _is_spaced
+from gatescope.language.prompts import _is_spaced
 
 
 def with_a_hook():

@@ -11,7 +11,7 @@ from unplain import PLAIN, SETTINGS, model_with, reason_for
 
 import gatescope as gs
 from gatescope.analysis.mechanism.score_parts import split_scores
-from gatescope.exchange.config import exportable
+from gatescope.exchange.exporting import exportable
 from gatescope.models import TransformerModel
 from gatescope.patching import Job, Path, jobs, run_jobs
 from gatescope.patching.cuts import CutRun, cut_run, edges, outputs

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from gatescope.language import LanguageModel, open_language_model, ranking
-from gatescope.language.fewshot import SHOTS, Wording
+from gatescope.language.fewshot import Wording
 from gatescope.store.opening import Model, load
 from gatescope.tasks import Pairs, Task, make_task
 
@@ -16,7 +16,7 @@ def language_model(
     tokenizer: Any = None,
     *,
     task: Task | Mapping[str, Any] | None = None,
-    shots: int = SHOTS,
+    shots: int = Wording.shots,
     instruction: str | None = None,
     words: Mapping[str, str] | None = None,
     start_token: bool = True,
@@ -27,9 +27,8 @@ def language_model(
     Each sequence of `task` follows `instruction` and `shots` solved sequences. `words` respells
     the task's tokens. A live model is read where it is, and never hooked or changed.
     """
-    task = task if isinstance(task, Task) else make_task(task or {})
     wording = Wording(shots, instruction, dict(words or {}), start_token)
-    return open_language_model(model, tokenizer, task, wording, progress)
+    return open_language_model(model, tokenizer, make_task(task), wording, progress)
 
 
 def rank_heads(

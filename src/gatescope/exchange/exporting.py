@@ -1,21 +1,26 @@
 """A gatescope model as a live TransformerBridge, or as its JSON config and safetensors."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import safetensors.torch
 import torch
 
 from gatescope.errors import GatescopeError, warn
-from gatescope.exchange.config import config_of, exportable
-from gatescope.exchange.features import OURS, Config
+from gatescope.exchange.config import CONFIG, FORMAT, OURS, START, TENSORS, Config
 from gatescope.exchange.tensors import read_tensors, state_of
 from gatescope.extras import lens_module
 from gatescope.files import Location, read_json, write_atomically, write_json
-from gatescope.models import Weights
+from gatescope.models import Subject, Transformer, TransformerModel, Weights
+from gatescope.models.moving import check_own_task
+from gatescope.settings import defaults
 from gatescope.store.opening import Model, load
+from gatescope.tasks.identity import recorded
+from gatescope.tasks.past import record_of
 
-CONFIG, TENSORS = "config.json", "model.safetensors"
+# What `_config_of` and `state_of` write. A later setting is refused until they know it.
+_OPTIONS = "layer_norm", "d_mlp", "activation", "attention_bias", "start_token"
 
 
 def to_lens(model: Model, out: Location | None = None) -> Any:
@@ -26,7 +31,7 @@ def to_lens(model: Model, out: Location | None = None) -> Any:
     before every sequence: its id is the size of the task's vocabulary.
     """
     subject = exportable(load(model))
-    config = config_of(subject)
+    config = _config_of(subject)
     state = state_of(subject, config)
     exported = _bridge(config, state) if out is None else _written(config, state, Path(out))
     # Without it TransformerLens runs all the same, and gives other logits.
@@ -36,6 +41,55 @@ def to_lens(model: Model, out: Location | None = None) -> Any:
             "sequence, and read logits[:, 1:]"
         )
     return exported
+
+
+def exportable(model: Subject) -> TransformerModel:
+    """The model, if TransformerLens can compute it."""
+    reason = model.unlike_plain()
+    if reason and type(model) is TransformerModel:
+        shape, usual = model.architecture, defaults(Transformer)
+        known = _OPTIONS + ("positions",) * (shape.positions in ("rotary", "none"))
+        reason = replace(shape, **{name: usual[name] for name in known}).unlike_plain()
+    if reason:
+        raise GatescopeError(
+            f"TransformerLens cannot hold a model of the kind {model.architecture.kind!r}: "
+            f"only gatescope's own Transformer can be exported, and {reason}"
+        )
+    check_own_task(model)
+    return cast(TransformerModel, model)
+
+
+def _config_of(model: TransformerModel) -> dict[str, Any]:
+    shape, task = model.architecture, model.task
+    vocabulary = [*task.vocabulary, *[START] * shape.start_token]
+    config: dict[str, Any] = {
+        "n_layers": shape.layers,
+        "n_heads": shape.heads,
+        "d_model": shape.d_model,
+        "d_head": shape.d_head,
+        "n_ctx": task.context + shape.start_token,
+        "d_vocab": len(vocabulary),
+        "attn_only": not shape.d_mlp,
+        "normalization_type": "LN" if shape.layer_norm else None,
+        "default_prepend_bos": shape.start_token,
+    }
+    notes = {
+        "format": FORMAT,
+        "task": recorded(task),
+        # A subclass's own settings made its weights, and mean nothing to the class that imports.
+        "model": {"kind": Transformer.kind} | {n: getattr(shape, n) for n in defaults(Transformer)},
+        "vocabulary": vocabulary,
+        "data_seed": int(model.data_seed),
+        "past": record_of(model.splits.past),
+    }
+    if shape.d_mlp:
+        config |= {"d_mlp": shape.d_mlp, "act_fn": shape.activation}
+    if shape.positions == "rotary":
+        config |= {"positional_embedding_type": "rotary", "rotary_adjacent_pairs": True}
+    if shape.start_token:
+        config["d_vocab_out"] = len(task.vocabulary)
+        notes["start_id"] = len(task.vocabulary)  # last, so that the task's tokens keep their ids
+    return config | {OURS: notes}
 
 
 def _bridge(config: Config, state: Weights) -> Any:
@@ -58,7 +112,11 @@ def _written(config: Config, state: Weights, folder: Path) -> Path:
                 f"{present[0]} is there, and is not from an export: choose another folder"
             )
     data = safetensors.torch.save({n: each.to("cpu", torch.float32) for n, each in state.items()})
-    if tensor_file.exists() and _holds_other(tensor_file, data):
+    try:
+        held = safetensors.torch.save(read_tensors(tensor_file))
+    except GatescopeError:  # a missing or damaged file is mended
+        held = data
+    if held != data:
         raise GatescopeError(
             f"{folder} holds the export of a model with other weights, which would be lost: "
             "choose another folder, or delete that one"
@@ -66,10 +124,3 @@ def _written(config: Config, state: Weights, folder: Path) -> Path:
     write_json(config_file, config)  # first, so that an interrupted export can be repeated
     write_atomically(tensor_file, data)
     return folder
-
-
-def _holds_other(path: Path, data: bytes) -> bool:
-    try:
-        return safetensors.torch.save(read_tensors(path)) != data
-    except GatescopeError:  # a damaged export is mended
-        return False

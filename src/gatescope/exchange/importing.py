@@ -1,6 +1,6 @@
 """A gatescope model from a TransformerLens config and its tensors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,27 +9,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gatescope.errors import GatescopeError, warn
+from gatescope.errors import GatescopeError, naming, warn
 from gatescope.exchange import config as configs
-from gatescope.exchange.exporting import CONFIG, TENSORS
-from gatescope.exchange.features import OURS, Config, check_known_keys, check_representable
+from gatescope.exchange.config import CONFIG, TENSORS, Config
 from gatescope.exchange.tensors import POSITIONS, read_tensors, weights_of
-from gatescope.files import Location, check_format, read_json
+from gatescope.files import Location, read_json
 from gatescope.models import Subject, Transformer, Weights
 from gatescope.models.checker import disagreement
 from gatescope.models.devices import in_float32
 from gatescope.models.moving import in_token_order
 from gatescope.settings import check_count
 from gatescope.store.model_file import save
-from gatescope.tasks import Task, make_task
-from gatescope.tasks.registry import saved_task
-
-AskedTask = Task | Mapping[str, Any] | None
+from gatescope.tasks import Task
+from gatescope.tasks.past import read_past
+from gatescope.tasks.registry import GivenTask, make_task, saved_task
 
 
 def from_lens(
     source: Any,
-    task: AskedTask = None,
+    task: GivenTask = None,
     *,
     vocabulary: str | Sequence[str] | None = None,
     start_id: int | None = None,
@@ -47,10 +45,8 @@ def from_lens(
         raise GatescopeError(f"{out} exists, and would be lost: name a new file")
     if isinstance(source, str | PathLike):
         config, tensor_file = _read_config(Path(source))
-        try:
+        with naming(source):
             model = _imported(config, tensor_file, task, vocabulary, start_id)
-        except GatescopeError as error:
-            raise GatescopeError(f"{source}: {error}") from None
     elif hasattr(source, "cfg") and hasattr(source, "state_dict"):
         model = _imported(vars(source.cfg), source, task, vocabulary, start_id)
     else:
@@ -83,6 +79,7 @@ def _read_config(path: Path) -> tuple[Config, Path]:
 
 
 def _find(path: Path, usual: Path) -> Path:
+    """The path's namesake of this kind, or else the usual file, or else the folder's only one."""
     folder = path if path.is_dir() else path.parent
     namesakes = [] if path.is_dir() else [path.with_suffix(usual.suffix)]
     for each in [*namesakes, folder / usual]:
@@ -100,7 +97,7 @@ def _find(path: Path, usual: Path) -> Path:
 def _imported(
     config: Config,
     source: Any,
-    task: AskedTask,
+    task: GivenTask,
     vocabulary: Sequence[str] | None,
     start_id: int | None,
 ) -> Subject:
@@ -108,36 +105,35 @@ def _imported(
 
     An export's own notes stand in for whatever is None.
     """
-    if OURS in config:
-        check_format(config[OURS], configs.FORMAT, f"the config's {OURS} entry")
-        start_id = config[OURS].get("start_id") if start_id is None else start_id
-    check_representable(config)
-    check_count("the config's d_vocab", config.get("d_vocab"), 1, 2**31)
-    if start_id is not None:
-        check_count("start_id", start_id, 0, config["d_vocab"] - 1)
-    architecture = configs.architecture_of(config, start_id is not None)
-    noted = configs.own_entry(config, "task", dict, None)
-    its_tokens = configs.own_entry(config, "vocabulary", list, ()) if vocabulary is None else ()
+    notes = configs.notes_in(config)
+    start_id = notes.get("start_id") if start_id is None else start_id
+    architecture = configs.architecture_of(config, notes.get("model", {}), start_id is not None)
+    its_tokens = notes.get("vocabulary", ()) if vocabulary is None else ()
     its_tokens = [token for token in its_tokens if token != configs.START]
-    task = make_task(task) if noted is None else saved_task(noted, task, its_tokens)
+    task = saved_task(notes["task"], task, its_tokens) if notes else make_task(task)
     architecture.check_fits(task)
     if vocabulary is None:
-        vocabulary = configs.own_entry(config, "vocabulary", list, task.vocabulary)
+        vocabulary = notes.get("vocabulary", task.vocabulary)
     ids = _token_ids(task, vocabulary, config["d_vocab"], start_id)
-    _check_outputs(config, ids)
+    # A start token that comes last needs no output.
+    if config.get("d_vocab_out", -1) not in (-1, config["d_vocab"], max(ids) + 1):
+        raise GatescopeError(
+            "gatescope's Transformer cannot represent outputs that are not its input tokens "
+            f"(d_vocab_out is {config['d_vocab_out']!r}, and d_vocab {config['d_vocab']})"
+        )
 
     state = read_tensors(source) if isinstance(source, Path) else source.state_dict()
-    weights = weights_of(state, config, architecture)
+    weights = weights_of(state, config, architecture, task)
     if start_id is not None:
         weights = _with_start(weights, start_id)
     architecture, weights = _fit_positions(architecture, weights, task, config["n_ctx"])
     model = architecture.build(task, in_token_order(architecture, weights, task, ids))
-    data_seed, past = configs.data_seed_of(config), configs.past_of(config, task)
     if isinstance(source, Path):
-        check_known_keys(config)
+        configs.check_known_keys(config)
     else:
         _check_same_logits(model, source, torch.tensor(ids), start_id)
-    return replace(model, data_seed=data_seed, past=past)
+    past = read_past(notes["past"], task) if "past" in notes else None
+    return replace(model, data_seed=notes.get("data_seed", 0), past=past)
 
 
 @torch.no_grad()
@@ -158,6 +154,8 @@ def _check_same_logits(model: Subject, bridge: Any, ids: Tensor, start_id: int |
 
 def _token_ids(task: Task, vocabulary: Sequence[str], size: int, start_id: int | None) -> list[int]:
     """TransformerLens's id for each of the task's tokens. The start token may have any name."""
+    if start_id is not None:
+        check_count("start_id", start_id, 0, size - 1)
     if size - (start_id is not None) != len(task.vocabulary):
         beside = " beside the start token" * (start_id is not None)
         may_start = start_id is None and size == len(task.vocabulary) + 1
@@ -181,15 +179,6 @@ def _token_ids(task: Task, vocabulary: Sequence[str], size: int, start_id: int |
             f"{' '.join(task.vocabulary)}{start * (start_id is not None)}"
         )
     return [ids[spelt.index(token)] for token in wanted]
-
-
-def _check_outputs(config: Config, ids: list[int]) -> None:
-    """Refuses another output vocabulary. A start token that comes last needs no output."""
-    if config.get("d_vocab_out", -1) not in (-1, config["d_vocab"], max(ids) + 1):
-        raise GatescopeError(
-            "gatescope's Transformer cannot represent outputs that are not its input tokens "
-            f"(d_vocab_out is {config['d_vocab_out']!r}, and d_vocab {config['d_vocab']})"
-        )
 
 
 def _with_start(weights: Weights, start_id: int) -> Weights:

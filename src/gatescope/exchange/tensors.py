@@ -4,7 +4,6 @@ Our names and shapes are those of TransformerLens's earlier HookedTransformer, t
 """
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
 
 import safetensors.torch
@@ -12,9 +11,10 @@ import torch
 from torch import Tensor
 
 from gatescope.errors import GatescopeError
-from gatescope.exchange.features import Config, is_rotary, norm_of, number
+from gatescope.exchange.config import Config, number
 from gatescope.models import Transformer, TransformerModel, Weights
 from gatescope.settings import check_count
+from gatescope.tasks import Task
 
 POSITIONS = "pos_embed.W_pos"
 _OF_HEADS, _TRANSPOSED = ("W_Q", "W_K", "W_V"), ("W_O", "W_U", "W_in", "W_out")
@@ -29,27 +29,28 @@ def state_of(model: TransformerModel, config: Config) -> Weights:
         if POSITIONS in weights:
             weights[POSITIONS] = torch.nn.functional.pad(weights[POSITIONS], (0, 0, 1, 0))
     state = {}
-    for name, size in _shapes(config, model.architecture).items():
+    for name, size in _shapes(config, model.architecture, model.task).items():
         weight = weights.get(name, tokens.new_zeros(size))
         # Our rotary positions turn a head's unit i with unit i + half, and theirs adjacent units.
         # Queries and keys are reordered alike, so no score changes.
-        if is_rotary(config) and name.endswith(("_Q", "_K")):
+        if model.architecture.positions == "rotary" and name.endswith(("_Q", "_K")):
             weight = weight.unflatten(-1, (2, -1)).mT.flatten(-2)
         state[_bridge_name(name)] = _copy(_bridge_layout(name, weight))
     return state
 
 
-def weights_of(state: Mapping[str, Tensor], config: Config, shape: Transformer) -> Weights:
+def weights_of(state: Weights, config: Config, shape: Transformer, task: Task) -> Weights:
     """Our weights from a bridge's tensors or classic ones, of which none may be left over.
 
     Tokens and positions are still TransformerLens's, with the start token among them.
     """
     left = {name: each for name, each in state.items() if not name.endswith(_BUFFERS)}
     classic, weights = "embed.W_E" in state, {}
+    folded = config.get("normalization_type") == "LNPre"  # its norms are in what follows them
     # Version 4's native model turns adjacent pairs, whatever its config says.
-    adjacent = is_rotary(config) and (config.get("rotary_adjacent_pairs") or not classic)
-    for name, size in _shapes(config, shape).items():
-        if norm_of(config) == "LNPre" and name.endswith((".w", ".b")):  # folded into what follows
+    adjacent = shape.positions == "rotary" and (config.get("rotary_adjacent_pairs") or not classic)
+    for name, size in _shapes(config, shape, task).items():
+        if folded and name.endswith((".w", ".b")):
             weight = torch.ones(size) if name.endswith(".w") else torch.zeros(size)
         else:
             weight = _take(left, name, size, classic)
@@ -76,28 +77,23 @@ def read_tensors(path: Path) -> Weights:
         ) from None
 
 
-def _shapes(config: Config, shape: Transformer) -> dict[str, tuple[int, ...]]:
+def _shapes(config: Config, shape: Transformer, task: Task) -> dict[str, tuple[int, ...]]:
     """The classic name and shape of every weight that TransformerLens has for this config."""
     groups = config.get("n_key_value_heads") or shape.heads
     check_count("the config's n_key_value_heads", groups, 1, shape.heads)
     if shape.heads % groups:
         raise GatescopeError(f"{shape.heads} heads cannot share {groups} keys and values evenly")
-    width, hidden, d_head = shape.d_model, shape.d_mlp, shape.d_head
-    tokens, outputs = config["d_vocab"], config.get("d_vocab_out", -1)
+    width, tokens, outputs = shape.d_model, config["d_vocab"], config.get("d_vocab_out", -1)
     outputs = tokens if outputs == -1 else int(outputs)
-    block: dict[str, tuple[int, ...]] = {}
-    for side, heads in ("Q", shape.heads), ("K", groups), ("V", groups):
-        block |= {f"attn.W_{side}": (heads, width, d_head), f"attn.b_{side}": (heads, d_head)}
-    block |= {"attn.W_O": (shape.heads, d_head, width), "attn.b_O": (width,)}
-    if hidden:
-        block |= {"mlp.W_in": (width, hidden), "mlp.b_in": (hidden,)}
-        block |= {"mlp.W_out": (hidden, width), "mlp.b_out": (width,)}
-    shapes: dict[str, tuple[int, ...]] = {"embed.W_E": (tokens, width)}
-    if not is_rotary(config):
-        shapes[POSITIONS] = config["n_ctx"], width
+    # A subclass may have more weights, which the forward pass that is exported does not read.
+    shapes = Transformer.shapes(shape, task) | Transformer.optional_shapes(shape)
+    shapes.pop("embed.W_start", None)
+    shapes["embed.W_E"] = tokens, width
     shapes |= {"unembed.W_U": (width, outputs), "unembed.b_U": (outputs,)}
-    shapes |= {f"blocks.{n}.{name}": block[name] for n in range(shape.layers) for name in block}
-    return shapes | shape.norm_shapes()
+    if shape.positions != "rotary":
+        shapes[POSITIONS] = config["n_ctx"], width
+    shared = [name for name in shapes if name.endswith(("_K", "_V"))]
+    return shapes | {name: (groups, *shapes[name][1:]) for name in shared}
 
 
 def _bridge_name(name: str) -> str:

@@ -4,8 +4,6 @@ Its positions are *pieces*, the tokenizer's tokens. A run can follow a prefix th
 share, and can redo just a window of positions and layers of an earlier run.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -128,7 +126,7 @@ class Decoder:
         return found
 
     def logits(
-        self, output: Float[Tensor, "*batch d_model"], pieces: Int[Tensor, "*#batch answer"]
+        self, output: Float[Tensor, "*batch d_model"], pieces: Int[np.ndarray, "*#batch answer"]
     ) -> Float[Tensor, "*batch answer"]:
         """The logits of these pieces. The whole vocabulary would cost as much as several layers."""
         return (self.weights["unembed"][pieces] @ self._norm(output, "norm")[..., None])[..., 0]
@@ -210,6 +208,5 @@ class Decoder:
         weight, eps = self.weights[f"{name}.weight"], self.shape.eps
         if self.shape.rms_norm:
             return functional.rms_norm(inputs, weight.shape, weight, eps)
-        return functional.layer_norm(
-            inputs, weight.shape, weight, self.weights[f"{name}.bias"], eps
-        )
+        bias = self.weights[f"{name}.bias"]
+        return functional.layer_norm(inputs, weight.shape, weight, bias, eps)

@@ -8,12 +8,11 @@ from typing import Annotated, Any
 import numpy as np
 
 from gatescope.errors import GatescopeError, unknown
-from gatescope.language.pieces import PADDING, Pieces, Script, check_one_start, continuation, encode
+from gatescope.language.pieces import PADDING, Pieces, check_one_start, continuation, encode
 from gatescope.patching import Readout
 from gatescope.settings import Checked, Within
 from gatescope.tasks import ReferenceBack, Task, Trials, split
 
-SHOTS = 4
 _MOST_SHOTS = 1000
 _RESPELL = "give the model other words, with --word OLD=NEW or `words`"
 _INSTRUCTIONS: Mapping[type[Task], str] = {
@@ -27,9 +26,9 @@ _INSTRUCTIONS: Mapping[type[Task], str] = {
 
 @dataclass(frozen=True)
 class Wording(Checked):
-    """`instruction` None stands for the task's own, and `words` respell the task's tokens."""
+    """How a task is worded. `instruction` None is the task's own; `words` respell its tokens."""
 
-    shots: Annotated[int, Within(0, _MOST_SHOTS)] = SHOTS
+    shots: Annotated[int, Within(0, _MOST_SHOTS)] = 4
     instruction: str | None = None
     words: Mapping[str, str] = field(default_factory=dict)
     start_token: bool = True
@@ -77,8 +76,11 @@ class Wording(Checked):
         return "".join(f"{line}\n" for line in lines if line)
 
 
-class FewShot(Script):
-    """A position is a word with all its pieces. An answer is read as its first distinct piece."""
+class FewShot:
+    """Puts a task's trials to a model, after the prompt.
+
+    A position is a word with all its pieces. An answer is read as its first distinct piece.
+    """
 
     def __init__(self, task: Task, tokenizer: Any, wording: Wording) -> None:
         self.task = task
@@ -107,7 +109,7 @@ class FewShot(Script):
         by_field[-1] = {word: pieces[len(lead) :] for word, pieces in by_field[-1].items()}
 
         sizes = [max(map(len, words.values())) for words in by_field]
-        self.longest, self.most_per_word = sum(sizes) * task.length, max(sizes)
+        self.longest = sum(sizes) * task.length
         self.table = np.full((task.width, len(task.vocabulary), max(sizes)), PADDING)
         for place, words in enumerate(by_field):
             for word, pieces in words.items():
@@ -122,9 +124,10 @@ class FewShot(Script):
         length = (slots != PADDING).sum(1).max()
         order = np.argsort(slots == PADDING, axis=1, kind="stable")[:, :length]
         ids = np.take_along_axis(slots, order, 1)
-        return Pieces(ids.clip(0), np.where(ids == PADDING, PADDING, order // self.most_per_word))
+        return Pieces(ids.clip(0), np.where(ids == PADDING, PADDING, order // self.table.shape[2]))
 
     def answers(self, trials: Trials) -> np.ndarray:
+        """Targets by answers: the piece whose logit stands for each."""
         return np.tile(self.answer_pieces, (len(trials), 1))
 
     def readout(self, trials: Trials, logits: np.ndarray, attention: np.ndarray) -> Readout:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import torch
@@ -14,19 +15,18 @@ from torch import Tensor
 from gatescope.errors import GatescopeError
 from gatescope.language.decoder import Decoder, Pretrained
 from gatescope.language.fewshot import FewShot, Wording
-from gatescope.language.pairing import prompt_pairs
-from gatescope.language.pieces import Script
-from gatescope.language.prompts import Plain, Prompts
-from gatescope.language.running import Runner
-from gatescope.language.whole_run import trace
+from gatescope.language.pieces import PADDING
+from gatescope.language.prompts import Plain, Prompts, prompt_pairs
+from gatescope.language.running import Runner, Script
 from gatescope.models import Route, Site, Trace
 from gatescope.models.built_in import BuiltIn, chosen
 from gatescope.models.kinds.transformer import sites
 from gatescope.models.subject import Changes
-from gatescope.patching import Job, Readout
-from gatescope.patching.jobs import RUNNING, RunsJobs, check_fit, sharing
+from gatescope.patching.jobs import Job, Readout, RunsJobs, check_fit
 from gatescope.tasks import Gate, Pairs, Task, Trials
-from gatescope.waiting import Steps, quiet
+from gatescope.waiting import quiet
+
+_MOST_NUMBERS = 2**29
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,26 +73,58 @@ class LanguageModel(BuiltIn, RunsJobs):
             self.tokenizer, list(clean), corrupt, list(answers), roles or {}, within_word
         )
 
-    @torch.no_grad()
-    def run_jobs(self, jobs: Sequence[Job], attention: bool) -> list[Readout]:
-        runners: dict[Script, Runner] = {}  # kept, so that the task's prompt is run once
-        readouts: dict[int, Readout] = {}
+    def run_groups(self, groups: Iterable[list[Job]], attention: bool) -> dict[Job, Readout]:
+        runner = cache(self.runner)  # so that the task's prompt is run once
+        readouts: dict[Job, Readout] = {}
         with quiet(not self.progress):
-            for group in Steps(sharing(jobs), RUNNING):
-                script = self.script(jobs[group[0]].base)
-                if script not in runners:
-                    runners[script] = self.runner(script, attention)
-                found = runners[script].run([jobs[index] for index in group])
-                readouts |= zip(group, found, strict=True)
-        return [readouts[index] for index in range(len(jobs))]
+            for group in groups:
+                readouts |= runner(self.script(group[0].base), attention).run(group)
+        return readouts
 
     def _run(self, tokens: Tensor, changes: Changes, record: Collection[str]) -> Trace:
-        """The plain, whole run that `run_jobs` is tested against.
+        """The plain, whole run, which `check_subject` uses and `run_groups` is tested against.
 
         A position's activation is those of its word's pieces side by side, padded with zeros.
         Only the task's answers have logits, and attention to the prompt is left out.
         """
-        return trace(self.runner(self._few_shot).decoder, self._few_shot, tokens, changes, record)
+        script, shape, words = self._few_shot, self.architecture, tokens.cpu().numpy()
+        decoder = self.runner(script).decoder
+        filled = decoder.tensor(script.slots(words) != PADDING)
+        scores = shape.heads * (3 * decoder.offset + shape.layers * filled[0].numel())
+        numbers = filled.numel() * ((5 * shape.layers + len(record)) * shape.d_model + scores)
+        if numbers > _MOST_NUMBERS:
+            raise GatescopeError(
+                f"a whole run of {len(filled):,} sequences through {shape.name} would hold "
+                f"{numbers:,} numbers, and the limit is {_MOST_NUMBERS:,}: use fewer, or use "
+                "audit, predict or patch, which work in batches"
+            )
+
+        ids, owners = map(decoder.tensor, script.spell(words))
+        owned = owners[:, :, None] == torch.arange(tokens.shape[1], device=self.device)
+        rows, last = torch.arange(len(ids))[:, None], filled.sum(2).cumsum(1) - 1
+
+        def by_piece(by_word: Tensor) -> Tensor:
+            spread = by_word.new_zeros((*ids.shape, shape.d_model))
+            spread[owners != PADDING] = by_word.unflatten(2, (filled.shape[2], -1))[filled]
+            return spread
+
+        def by_word(by_piece: Tensor) -> Tensor:
+            gathered = by_piece.new_zeros((*filled.shape, shape.d_model))
+            gathered[filled] = by_piece[owners != PADDING]
+            return gathered.flatten(2)
+
+        changes = {name: by_piece(change) for name, change in changes.items()}
+        run = decoder.run(ids, changes, attention="attention" in record)
+        output = run.residual[shape.layers][rows, last]
+        logits = output.new_full((*tokens.shape, len(self.task.vocabulary)), -math.inf)
+        logits[..., self.task.answer_ids.tolist()] = decoder.logits(output, script.answer_pieces)
+        attention = {
+            head: pattern[rows, last, index] @ owned.to(pattern.dtype)
+            for layer, pattern in run.patterns.items()
+            for index, head in enumerate(shape.layer_heads(layer))
+        }
+        sent = {name: by_word(decoder.sent(run, [name])) for name in record if name != "attention"}
+        return Trace(logits, sent, attention)
 
     def heads(self) -> list[str]:
         return sites.all_heads(self.architecture.layers, self.architecture.heads)
@@ -142,6 +174,7 @@ class LanguageModel(BuiltIn, RunsJobs):
         return self._few_shot
 
     def runner(self, script: Script, attention: bool = False) -> Runner:
+        """A runner for the script, if its prompts fit the context and the vocabulary."""
         shape, needed = self.architecture, len(script.prefix) + script.longest
         if needed > shape.context:
             raise GatescopeError(

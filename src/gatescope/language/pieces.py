@@ -1,14 +1,11 @@
 """Sequences as a tokenizer's pieces, each of which belongs to one of the sequence's positions."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gatescope.errors import GatescopeError
-from gatescope.patching import Readout
-from gatescope.tasks import Trials
 
 PADDING = -1
 
@@ -19,37 +16,9 @@ class Pieces(NamedTuple):
     ids: np.ndarray
     owners: np.ndarray
 
-    def last_of(self, rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        """The index of each position's last piece."""
-        owners = self.owners[rows]
-        return ((owners != PADDING) & (owners <= positions[:, None])).sum(1) - 1
-
-    def fitted(self, length: int) -> "Pieces":
-        """Cut, or padded after the end, where no earlier piece can see it."""
-        more = (0, 0), (0, max(length - self.ids.shape[1], 0))
-        owners = np.pad(self.owners, more, constant_values=PADDING)
-        return Pieces(np.pad(self.ids, more)[:, :length], owners[:, :length])
-
-
-class Script(ABC):
-    """How trials are put to a model: after a `prefix`, in `longest` pieces at most.
-
-    `highest` is the largest id among its pieces, those of the answers included.
-    """
-
-    prefix: Sequence[int]
-    longest: int
-    highest: int
-
-    @abstractmethod
-    def spell(self, tokens: np.ndarray) -> Pieces: ...
-
-    @abstractmethod
-    def answers(self, trials: Trials) -> np.ndarray:
-        """Targets by answers: the piece whose logit stands for each."""
-
-    @abstractmethod
-    def readout(self, trials: Trials, logits: np.ndarray, attention: np.ndarray) -> Readout: ...
+    def last_of(self, positions: np.ndarray) -> np.ndarray:
+        """For a position in each sequence, the index of its last piece."""
+        return ((self.owners != PADDING) & (self.owners <= positions[:, None])).sum(1) - 1
 
 
 def encode(tokenizer: Any, text: str) -> list[int]:

@@ -6,10 +6,7 @@ import torch
 
 from gatescope.analysis.gating import heads
 from gatescope.errors import GatescopeError
-from gatescope.language.decoder import Window
 from gatescope.language.model import LanguageModel
-from gatescope.language.patch import aligned
-from gatescope.language.running import Runner
 from gatescope.models import Subject
 from gatescope.models.devices import exact_products
 from gatescope.tasks import Pairs
@@ -32,24 +29,8 @@ def rank_heads(model: Subject, pairs: Pairs | None, count: int) -> pd.DataFrame:
 @torch.no_grad()
 @exact_products()
 def _direct_margins(model: LanguageModel, pairs: Pairs) -> np.ndarray:
-    """The clean run's margins, and then each head's. Two runs of a pair serve every head."""
-    runner = model.runner(model.script(pairs.clean))
+    """What `heads.patched_margins` gives, without a patched run for each head."""
+    runner, names = model.runner(model.script(pairs.clean)), model.heads()
     with quiet(not model.progress):
         batches = runner.batches(np.arange(len(pairs)))
-        return np.hstack([_margins(runner, model.heads(), pairs.select(each)) for each in batches])
-
-
-def _margins(runner: Runner, names: list[str], pairs: Pairs) -> list[np.ndarray]:
-    decoder, script, clean = runner.decoder, runner.script, pairs.clean
-    pieces, base = runner.whole(clean.tokens[clean.sequence, : clean.query.max() + 1])
-    source = decoder.run(decoder.tensor(aligned(script, pairs.corrupt, pieces)))
-    rows = np.arange(len(clean))
-    query = pieces.last_of(rows, clean.query)
-    at = Window(base, decoder.tensor(rows[:, None]), decoder.tensor(query[:, None]))
-    output, answers = at.of(base.residual[decoder.shape.layers]), script.answers(clean)
-    margins = []
-    for senders in [], *([name] for name in names):
-        gain = decoder.sent(source, senders, at.of) - decoder.sent(base, senders, at.of)
-        logits = decoder.logits((output + gain)[:, 0], decoder.tensor(answers)).cpu().numpy()
-        margins.append(script.readout(clean, logits, np.empty(0)).margin(clean.answer))
-    return margins
+        return np.hstack([runner.direct_margins(pairs.select(each), names) for each in batches])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -91,31 +91,24 @@ class RunsJobs(ABC):
     """A subject that is too large for whole runs, and has its own way to the same readouts."""
 
     @abstractmethod
-    def run_jobs(self, jobs: Sequence[Job], attention: bool) -> list[Readout]: ...
+    def run_groups(self, groups: Iterable[list[Job]], attention: bool) -> dict[Job, Readout]:
+        """Each job's readout. The bases in a group are cut from the same sequences."""
 
 
-def sharing(jobs: Sequence[Job]) -> list[list[int]]:
-    """The jobs' indices, grouped by the sequences from which their bases are cut."""
-    groups: dict[int, list[int]] = {}
-    for index, job in enumerate(jobs):
-        groups.setdefault(id(job.base.tokens), []).append(index)
-    return list(groups.values())
-
-
+@torch.no_grad()
 @exact_products()
 def run_jobs(model: Subject, jobs: Sequence[Job], *, attention: bool = False) -> list[Readout]:
     """A readout per job. Jobs whose base is cut from the same `Trials` share their clean runs."""
-    if isinstance(model, RunsJobs):
-        return model.run_jobs(jobs, attention)
+    by_tokens: dict[int, list[Job]] = {}
     for job in jobs:
-        check_fit(model, job.base)
-    readouts = [empty_readout(model, job.base, attention) for job in jobs]
-    with torch.no_grad():
-        for group in Steps(sharing(jobs), RUNNING):
-            _run_sharing(model, [jobs[i] for i in group], [readouts[i] for i in group], attention)
-    if not all(np.isfinite(readout.logits).all() for readout in readouts):
-        raise GatescopeError("the model's logits overflow: its weights are too large")
-    return readouts
+        by_tokens.setdefault(id(job.base.tokens), []).append(job)
+    groups, readouts = Steps(by_tokens.values(), RUNNING), {}
+    if isinstance(model, RunsJobs):
+        readouts = model.run_groups(groups, attention)
+    else:
+        for group in groups:
+            readouts |= _run_sharing(model, group, attention)
+    return [readouts[job] for job in jobs]
 
 
 def check_fit(model: Subject, trials: Trials) -> None:
@@ -129,12 +122,13 @@ def check_fit(model: Subject, trials: Trials) -> None:
 
 
 def empty_readout(model: Subject, trials: Trials, attention: bool) -> Readout:
+    """A readout to fill, if the model can run these trials."""
+    check_fit(model, trials)
     dtype = torch.empty(0, dtype=precision_of(model.weights)).numpy().dtype
     heads = len(model.heads()) if attention else 0
     logits = np.empty((len(trials), len(model.task.vocabulary)), dtype)
-    return Readout(
-        model.task, logits, np.empty((len(trials), heads, trials.tokens.shape[1]), dtype)
-    )
+    patterns = np.empty((len(trials), heads, trials.tokens.shape[1]), dtype)
+    return Readout(model.task, logits, patterns)
 
 
 @contextmanager
@@ -147,8 +141,11 @@ def keeping_runs() -> Iterator[None]:
         _kept.reset(token)
 
 
-def _run_sharing(model: Subject, jobs: list[Job], readouts: list[Readout], attention: bool) -> None:
-    tokens, legs = jobs[0].base.tokens, [leg for job in jobs for leg in job.legs]
+def _run_sharing(model: Subject, jobs: list[Job], attention: bool) -> dict[Job, Readout]:
+    """Runs jobs whose bases are cut from the same sequences, by the shortcut if it fits all."""
+    readouts = {job: empty_readout(model, job.base, attention) for job in jobs}
+    tokens = jobs[0].base.tokens
+    senders = frozenset(name for job in jobs for leg in job.legs for name in leg.senders)
     length, budget = tokens.shape[1], scores_per_batch(model)
     # Without attention, a token costs the same in a sequence of any length.
     reach = length if model.heads() else min(length, _USUAL_LENGTH)
@@ -165,9 +162,8 @@ def _run_sharing(model: Subject, jobs: list[Job], readouts: list[Readout], atten
         if fast:
             run = _shortcut_run(cast(TransformerModel, model), tokens[rows], attention)
         else:
-            senders = frozenset(name for leg in legs for name in leg.senders)
             run = PlainRun(model, tokens[rows], senders, attention)
-        for job, readout in zip(jobs, readouts, strict=True):
+        for job, readout in readouts.items():
             sequence, query = job.base.sequence, job.base.query
             inside = np.flatnonzero((sequence >= rows[0]) & (sequence <= rows[-1]))
             for targets in batches(inside, at_once):
@@ -179,6 +175,9 @@ def _run_sharing(model: Subject, jobs: list[Job], readouts: list[Readout], atten
                     answers = run.patch(*where, source, [leg.select(targets) for leg in job.legs])
                 readout.fill(targets, answers)
         del run  # so that the next one can have its memory
+    if not all(np.isfinite(readout.logits).all() for readout in readouts.values()):
+        raise GatescopeError("the model's logits overflow: its weights are too large")
+    return readouts
 
 
 def _shortcut_run(model: TransformerModel, tokens: np.ndarray, attention: bool) -> ShortcutRun:

@@ -81,7 +81,7 @@ def resolve(model: Subject, path: Path, trials: Trials) -> Leg:
     positions = distinct(places(path.at, trials))
     if senders and receivers and positions.size:
         warn_if_futile(senders, receivers, positions, path.at, trials)
-    return Leg(_parts(senders), _parts(receivers), positions)
+    return Leg(frozenset(parts_of(senders)), frozenset(parts_of(receivers)), positions)
 
 
 def warn_if_futile(
@@ -116,8 +116,9 @@ def look_up(kind: str, names: Names, sites: Mapping[str, T]) -> dict[str, T]:
     return found
 
 
-def _parts(sites: Mapping[str, Site]) -> frozenset[str]:
-    return frozenset(part for site in sites.values() for part in site.parts)
+def parts_of(sites: Mapping[str, Site]) -> list[str]:
+    """The indivisible sites for which these stand, each once."""
+    return list(dict.fromkeys(part for site in sites.values() for part in site.parts))
 
 
 def places(at: At, trials: Trials) -> np.ndarray:

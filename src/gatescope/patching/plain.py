@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
 
 from gatescope.models import Subject, Trace
@@ -39,21 +39,23 @@ class PlainRun:
         self, sequence: np.ndarray, query: np.ndarray, source: np.ndarray, legs: Sequence[Leg]
     ) -> Answers:
         rows, corrupt = (as_ids(each, self.model.device) for each in (sequence, source))
+        masks = [torch.as_tensor(leg.mask(source.shape[1]), device=rows.device) for leg in legs]
         if isinstance(self.model, WrappedModel):
-            trace = self.model.run_holding(self.tokens[rows], corrupt, _held(legs, corrupt))
+            trace = self.model.run_holding(self.tokens[rows], corrupt, _held(legs, masks))
         else:
-            changes = self._changes(rows, corrupt, legs)
+            changes = self._changes(rows, corrupt, legs, masks)
             trace = self.model.run(self.tokens[rows], changes, self.extras)
         return answers_at(self.model, trace, np.arange(len(query)), query, bool(self.extras))
 
-    def _changes(self, sequence: Tensor, source: Tensor, legs: Sequence[Leg]) -> dict[str, Tensor]:
+    def _changes(
+        self, sequence: Tensor, source: Tensor, legs: Sequence[Leg], masks: Sequence[Tensor]
+    ) -> dict[str, Tensor]:
         """For each leg's receivers, what its senders' output gains from `source`."""
         sent = self.model.run(source, record={name for leg in legs for name in leg.senders}).sent
         changes: dict[str, Tensor] = {}
-        for leg in legs:
-            here = _here(leg, source)[:, :, None]
+        for leg, mask in zip(legs, masks, strict=True):
             for sender in sorted(leg.senders):
-                gain = (sent[sender] - self.trace.sent[sender][sequence]) * here
+                gain = (sent[sender] - self.trace.sent[sender][sequence]) * mask[:, :, None]
                 for receiver in leg.receivers:
                     changes[receiver] = changes[receiver] + gain if receiver in changes else gain
         return changes
@@ -67,17 +69,12 @@ def answers_at(
     return Answers(trace.logits[at], torch.stack(patterns, 1) if patterns else None)
 
 
-def _held(legs: Sequence[Leg], source: Tensor) -> dict[str, Tensor]:
+def _held(legs: Sequence[Leg], masks: Sequence[Tensor]) -> dict[str, Tensor]:
     held: dict[str, Tensor] = {}
-    for leg in legs:
-        here = _here(leg, source)
+    for leg, mask in zip(legs, masks, strict=True):
         for receiver in leg.receivers if leg.senders else ():
-            held[receiver] = held.get(receiver, here) | here
+            held[receiver] = held.get(receiver, mask) | mask
     return held
-
-
-def _here(leg: Leg, source: Tensor) -> Bool[Tensor, "target position"]:
-    return torch.as_tensor(leg.mask(source.shape[1]), device=source.device)
 
 
 def batches(items: np.ndarray, size: int) -> list[np.ndarray]:
