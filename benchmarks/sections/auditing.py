@@ -16,11 +16,10 @@ from benchmarks.results import Findings, Row, Target
 from benchmarks.runs import POOL, pool_runs
 from benchmarks.timing import Size, interleave, ratio
 from gatescope.analysis.base import FinishedRun
-from gatescope.analysis.gating.audit import Audit
 from gatescope.analysis.gating.markers import dev_pairs, marker_pairs, marker_paths, patch_markers
 from gatescope.analysis.scores import accuracy
+from gatescope.findings.analyses import ANALYSES
 from gatescope.models import Transformer, TransformerModel
-from gatescope.paper.analyses import Claims, Solution
 from gatescope.patching import Job, Readout, run_jobs
 from gatescope.statistics.balanced import mean_over_directions
 from gatescope.statistics.bootstrap import _remembered
@@ -135,9 +134,10 @@ def _target(label: str, seconds: Times, work: str = "markers") -> Target:
 def _analyses(label: str, model: TransformerModel, size: Size) -> tuple[Row, Target]:
     """Three of a seed's analyses, called as a study calls them."""
     run = _Run(model, pd.DataFrame(), seed=0, count=size.test_sequences)
-    calls = {each.name: partial(each().measure, run) for each in (Audit, Claims, Solution)}
+    names = "audit", "claims", "solution"
+    calls = {name: partial(ANALYSES[name].measure, run) for name in names}
     # Once a round: within a seed, the others do share what the audit has drawn.
-    calls[Audit.name] = partial(_afresh, calls[Audit.name])
+    calls["audit"] = partial(_afresh, calls["audit"])
     for call in calls.values():
         call()
     seconds = interleave(calls, size.rounds)

@@ -10,7 +10,7 @@ import pandas as pd
 from doctools import likeness, markdown
 from doctools.collect import RESULTS, ROOT, likeness_tables
 from doctools.seeds import MARKERS
-from gatescope.analysis.dynamics.side_by_side import side_by_side
+from gatescope.analysis.dynamics.learning import side_by_side
 from gatescope.findings.results import Results
 from gatescope.reports.figures import to_svg
 from gatescope.reports.figures.grids import decoding

@@ -114,7 +114,7 @@ def test_cutting_every_edge_gives_the_other_sequence_its_logits():
     trials = model.task.sample(5, seed=1)
     places, source = Places.by_role(trials), resampled(trials)
     everything = dict.fromkeys(cuts.edges(model), places.names)
-    (found,) = run_experiments(model, trials, places, source, [everything])
+    (found,) = run_experiments(model, places, source, [everything])
     logits = model.run(torch.tensor(source).long()).logits[np.arange(len(trials)), trials.query]
     np.testing.assert_allclose(found.logits, logits, atol=1e-9)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+import torch
 from last_digit import LastDigit
 
 import gatescope as gs
@@ -128,3 +129,31 @@ def test_a_cue_that_picks_among_one_trials_items_tests_a_gate():
             return {"output_gating": gs.Marker(gs.Edit("target.cue"), "read", "target")}
 
     assert len(marker_pairs(RetroCue().sample(50))["output_gating"]) == 100
+
+
+class GatelessModel(gs.Subject):
+    senders = receivers = gates = dict
+
+    def run(self, tokens, changes=None, record=()):
+        return gs.Trace(self.weights["logits"][tokens])
+
+
+@dataclass(frozen=True)
+class Gateless(gs.Architecture):
+    kind = "gateless"
+
+    def initial_weights(self, task, rng):
+        return {"logits": torch.tensor(rng.normal(size=[len(task.vocabulary)] * 2)).float()}
+
+    def build(self, task, weights):
+        return GatelessModel(self, task, weights)
+
+
+def test_a_model_that_names_no_gates_has_an_accuracy_and_no_markers():
+    trained = gs.train(SHORT, model=Gateless(), epochs=1, sequences=64, progress=False)
+    assert "dev_accuracy" in trained.curves and not SHORT.markers().keys() & set(trained.curves)
+    table = gs.audit(trained.model, count=20)
+    assert table["value"].notna().tolist() == [True, False, False, False]
+    assert set(table["verdict"]) == {"inconclusive"} and "names no gates" in table.attrs["reason"]
+    with pytest.raises(gs.GatescopeError, match="names no gates"):
+        gs.generalise(trained.model, count=20)

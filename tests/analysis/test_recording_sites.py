@@ -86,12 +86,12 @@ def test_the_command_exports_named_sites_under_names_that_matlab_takes(command, 
     np.testing.assert_array_equal(scipy.io.loadmat(matlab)["L1_k"], arrays["L1.k"])
 
 
-def test_no_site_is_lost_to_matlabs_names(recorded, tmp_path):
-    keys = recorded.sites["L1H0.k"]
+def test_no_site_is_lost_to_matlabs_names(recorded, reference, tmp_path):
+    keys, source = recorded.sites["L1H0.k"], (reference, "target")
     with pytest.raises(gs.GatescopeError, match=r"both a\.k and a_k"):
-        save_recording(recorded._replace(sites={"a.k": keys, "a_k": keys}), tmp_path, {})
+        save_recording(recorded._replace(sites={"a.k": keys, "a_k": keys}), tmp_path, *source)
     assert not list(tmp_path.iterdir())
-    save_recording(recorded._replace(sites={"0": keys, "_gate": keys}), tmp_path, {})
+    save_recording(recorded._replace(sites={"0": keys, "_gate": keys}), tmp_path, *source)
     assert [each[0] for each in scipy.io.whosmat(tmp_path / "activations.mat")] == ["x0", "x_gate"]
 
 

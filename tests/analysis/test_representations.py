@@ -14,9 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gatescope as gs
-from gatescope.analysis.dynamics.learning import learning
-from gatescope.analysis.dynamics.side_by_side import side_by_side
-from gatescope.analysis.mechanism.mistakes import Lures
+from gatescope.analysis.dynamics.learning import learning, side_by_side
+from gatescope.analysis.mechanism.mistakes import lure_errors
 from gatescope.analysis.representations.decoding import cross_validated
 from gatescope.reports.sections import subjects
 from gatescope.studies.progress import Bars
@@ -142,8 +141,8 @@ def test_the_rise_is_the_last_crossing_and_an_unfinished_run_is_censored():
 def test_a_model_that_always_says_same_falls_for_every_lure(reference):
     bias = reference.weights["unembed.b_U"] + 1e4 * (torch.arange(9) == 7)
     eager = reference.architecture.build(reference.task, reference.weights | {"unembed.b_U": bias})
-    assert Lures().measure(gs.FinishedRun(eager, None, 0))["value"].tolist() == [1, 1, 1]
-    assert Lures().measure(gs.FinishedRun(reference, None, 0))["value"].max() < 0.01
+    assert lure_errors(eager)["value"].tolist() == [1, 1, 1]
+    assert lure_errors(reference)["value"].max() < 0.01
 
 
 def test_a_study_sets_its_subjects_side_by_side(tmp_path):

@@ -15,8 +15,8 @@ from scipy.linalg import subspace_angles
 import gatescope as gs
 from doctools.collect import RESULTS, ROOT
 from gatescope.analysis.subspace import account
-from gatescope.analysis.subspace.interchange import batches, successes
-from gatescope.analysis.subspace.places import choose_places
+from gatescope.analysis.subspace.interchange import batches, choose_places, successes
+from gatescope.analysis.subspace.search import Search, SplitPairs
 from gatescope.analysis.subspace.variables import JOINT, interchanges, variables_of
 from gatescope.models.kinds.transformer.constructed import _Wiring
 from gatescope.models.kinds.transformer.model import TransformerModel
@@ -149,11 +149,11 @@ def test_the_whole_space_is_a_plain_patch_and_any_subject_can_be_searched(
     route, trial = place.route, pairs.query // 4
     both = gs.Pairs(*(gs.Trials.of(SHORT, each, trial) for each in (pairs.base, pairs.source)))
     plain = gs.patch(model, both, sender=route.senders, receiver=route.receivers, at="all")
-    right = successes(batches(model, route.senders, pairs), route.receivers)
+    right = successes(batches(model, route, pairs))
     assert (right == (plain["patched_prediction"] == SHORT.words(pairs.wanted))).all()
 
-    monkeypatch.setattr(account, "WORKS_FROM", 0)
-    search = account._Search(model, place, account._Splits(*[pairs] * 3), (2,), 2, (0, 0))
+    monkeypatch.setattr("gatescope.analysis.subspace.search.WORKS_FROM", 0)
+    search = Search(model, place, SplitPairs(*[pairs] * 3), (2,), 2, (0, 0))
     start, end = search._learn(model)
     assert not start.allclose(end) and (start + end).isfinite().all()
     if architecture.kind == "lstm":
@@ -166,7 +166,7 @@ def test_descent_makes_a_subspace_specific(reference):
     (place,) = choose_places(reference, {"gate": "write"}, {"gate": pairs.dev}).values()
 
     def stayed(steps):
-        *_, scores = account._Search(reference, place, pairs, (8,), steps, (0, 0)).run(None)
+        *_, scores = Search(reference, place, pairs, (8,), steps, (0, 0)).run(None)
         return next(row["stayed"] for row in scores if row["subspace"] == "learned")
 
     assert stayed(0) < 0.6 and stayed(32) > 0.85

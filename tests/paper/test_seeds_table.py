@@ -10,8 +10,7 @@ import pytest
 from places import ROOT
 
 import gatescope as gs
-from gatescope.analysis.scores import Scores
-from gatescope.findings.analyses import ANALYSES
+from gatescope.findings.analyses import ANALYSES, SCORES
 from gatescope.models.kinds.transformer import constructed as building
 from gatescope.paper.claims import OF_ONE_MODEL
 from gatescope.paper.seeds import MARKERS, seeds_table, typical_seed
@@ -65,7 +64,7 @@ def constructed():
     for seed, model in enumerate(models.values()):
         run = Run(model, pd.DataFrame(), seed)
         found = {name: ANALYSES[name].measure(run) for name in ("audit", "solution")}
-        found |= ANALYSES["claims"].measure(run) | {"runs": Scores().measure(run)}
+        found |= ANALYSES["claims"].measure(run) | {"runs": SCORES.measure(run)}
         for name, table in found.items():
             parts.setdefault(name, []).append(table.assign(seed=seed))
     tables = {name: pd.concat(each, ignore_index=True) for name, each in parts.items()}

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import pandas as pd
 
@@ -39,10 +38,10 @@ class Analysis(ABC):
     `label_columns` names the columns that tell a seed's rows apart, and are not to be averaged.
     """
 
-    name: ClassVar[str]
-    version: ClassVar[int] = 1
-    needs: ClassVar[tuple[str, ...]] = ()
-    label_columns: ClassVar[tuple[str, ...]] = ()
+    name: str
+    version: int = 1
+    needs: tuple[str, ...] = ()
+    label_columns: tuple[str, ...] = ()
 
     def refuses(self, model: Subject) -> str | None:
         """Why it does not apply to this model, if it doesn't. The reason reaches the report."""
@@ -57,20 +56,32 @@ class Analysis(ABC):
         return {}
 
 
+@dataclass(eq=False)
 class Detailed(Analysis):
-    """One whose `tables` the report draws in a way of its own, and so does not average.
+    """One of the package's, whose `tables` the report draws in a way of its own, unaveraged.
 
-    Settings are compared on its first table if it is `compared`.
+    `of_run` gives the first table, or a tuple of the first few. By default there is one, under the
+    analysis's name. Settings are compared on the first if it is `compared`. `controls` gives tables
+    that hold for every seed of a setting, from an untrained model of it.
     """
 
-    tables: ClassVar[tuple[str, ...]]
-    compared: ClassVar[bool] = False
+    name: str
+    of_run: Callable[[FinishedRun], pd.DataFrame | tuple[pd.DataFrame, ...]]
+    tables: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    compared: bool = False
+    refuses: Callable[[Subject], str | None] = lambda model: None  # type: ignore[assignment]
+    summarise: Callable[[Tables], Tables] = lambda tables: {}  # type: ignore[assignment]
+    controls: Callable[[Subject], Tables] = lambda model: {}
 
-    def controls(self, model: Subject) -> Tables:
-        """Tables that hold for every seed of a setting, given an untrained model of it."""
-        return {}
+    def __post_init__(self) -> None:
+        self.tables = self.tables or (self.name,)
+
+    def measure(self, run: FinishedRun) -> pd.DataFrame | Tables:
+        found = self.of_run(run)
+        return dict(zip(self.tables, found, strict=False)) if isinstance(found, tuple) else found
 
 
 def copied(model: Subject) -> Subject:
-    """For a user's code, which may write to what it gets."""
+    """The model with weights of its own, for a user's code, which may write to what it gets."""
     return replace(model, weights={name: each.clone() for name, each in model.weights.items()})

@@ -7,11 +7,11 @@ import pandas as pd
 import torch
 from torch.nn.functional import cross_entropy
 
-from gatescope.analysis.base import Detailed, FinishedRun
+from gatescope.analysis.base import FinishedRun
 from gatescope.models import Subject
 from gatescope.models.devices import as_ids
 from gatescope.patching import Job, Readout, run_jobs
-from gatescope.statistics import Estimate, Tables, as_table, share
+from gatescope.statistics import Estimate, share
 from gatescope.statistics.bootstrap import limits, totals
 from gatescope.tasks import Trials
 from gatescope.waiting import Steps
@@ -111,16 +111,9 @@ def analysed_seed(runs: pd.DataFrame) -> int | None:
     return int(ranked["seed"].iloc[0]) if len(ranked) else None
 
 
-class Scores(Detailed):
-    """Every study makes it. Its one row joins the table `runs`."""
-
-    name, tables = "scores", ("scores", "baselines")
-
-    def measure(self, run: FinishedRun) -> pd.DataFrame:
-        row = scores(run.model, run.test)
-        row["test_loss"] = row.pop("loss")
-        needed = learnt_accuracy(baselines(run.test)["accuracy"])
-        return pd.DataFrame([row | {"learnt": row["accuracy"] >= needed}])
-
-    def controls(self, model: Subject) -> Tables:
-        return {"baselines": as_table(baseline_estimates(model.split("test")))}
+def final_scores(run: FinishedRun) -> pd.DataFrame:
+    """A run's scores on test, as the one row that joins the table `runs`."""
+    row = scores(run.model, run.test)
+    row["test_loss"] = row.pop("loss")
+    needed = learnt_accuracy(baselines(run.test)["accuracy"])
+    return pd.DataFrame([row | {"learnt": row["accuracy"] >= needed}])

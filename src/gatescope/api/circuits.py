@@ -46,7 +46,7 @@ def mechanism(
 ) -> ExplainedMechanism:
     """What a Transformer's heads do, how the stored trial wins, and which trials go wrong."""
     check_count("count", count, FEWEST_GROUPS, MOST_SEQUENCES)
-    model = mechanisms.attention_only(load(model, device=device, pretrained=False))
+    model = load(model, device=device, pretrained=False)
     return ExplainedMechanism(*mechanisms.mechanism(model, count))
 
 

@@ -54,7 +54,7 @@ def activations(
         export.check_folder(Path(out))
     found = recording.record_test(model, at, sites, count, every_trial)
     if out is not None:
-        export.save_recording(found, Path(out), export.description(model, at))
+        export.save_recording(found, Path(out), model, at)
     return found
 
 

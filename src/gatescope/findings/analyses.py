@@ -4,42 +4,84 @@ import re
 from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from gatescope.analysis.base import Analysis, Detailed
-from gatescope.analysis.scores import Scores
+from gatescope.analysis.circuits.account import Circuit, saved_circuit
+from gatescope.analysis.dynamics.learning import learning, plateau
+from gatescope.analysis.dynamics.transitions import summarise_transitions, transitions_of
+from gatescope.analysis.gating.attention import attention_by_role
+from gatescope.analysis.gating.audit import audit
+from gatescope.analysis.generalisation.conditions import generalisation
+from gatescope.analysis.generalisation.predictors import predictors
+from gatescope.analysis.generalisation.transfer import imperfect, retest, transfer
+from gatescope.analysis.mechanism.account import Mechanism, calibrated, mechanism, unreadable
+from gatescope.analysis.mechanism.mistakes import lure_errors, no_lures
+from gatescope.analysis.representations.decoding import decode_at_queries
+from gatescope.analysis.representations.lesions import lesions, usual_lesions
+from gatescope.analysis.representations.traffic import usual_traffic
+from gatescope.analysis.scores import baseline_estimates, final_scores
+from gatescope.analysis.subspace.account import Subspace
 from gatescope.errors import GatescopeError, unknown
 from gatescope.own_code import names_file, own_object
+from gatescope.paper.analyses import OF_THE_PAPER
 from gatescope.settings import check_choice
+from gatescope.statistics import as_table
 
-_CLASSES = (
-    "analysis.gating.audit:Audit",
-    "analysis.gating.attention:Attention",
-    "analysis.dynamics.transitions:Transitions",
-    "paper.analyses:Claims",
-    "paper.analyses:Robustness",
-    "paper.analyses:Alternatives",
-    "paper.analyses:Solution",
-    "paper.analyses:DevClaims",
-    "analysis.generalisation.retest:Retest",
-    "analysis.generalisation.conditions:Generalise",
-    "analysis.generalisation.transfer:Transfer",
-    "analysis.circuits.account:Circuits",
-    "analysis.mechanism.account:Mechanisms",
-    "analysis.dynamics.plateau:Plateau",
-    "analysis.dynamics.learning:Learning",
-    "analysis.mechanism.mistakes:Lures",
-    "analysis.representations.decoding:Decode",
-    "analysis.representations.traffic:WritesAndReads",
-    "analysis.representations.lesions:Lesion",
-    "analysis.subspace.account:Subspace",
+# Every study makes this one, so none names it.
+SCORES = Detailed(
+    "scores",
+    final_scores,
+    tables=("scores", "baselines"),
+    controls=lambda model: {"baselines": as_table(baseline_estimates(model.split("test")))},
 )
-ANALYSES: dict[str, Analysis] = {
-    cls.name: cls() for cls in (resolve_name(f"gatescope.{name}") for name in _CLASSES)
-}
+_BUILT_IN = (
+    Detailed("audit", lambda run: audit(run.model, run.test).table().reset_index(), compared=True),
+    Detailed(
+        "attention",
+        lambda run: attention_by_role(run.model, run.test),
+        refuses=lambda model: None if model.heads() else "the model has no attention heads",
+    ),
+    Detailed(
+        "transitions",
+        transitions_of,
+        tables=("transitions", "lags"),
+        summarise=lambda tables: {"lags": summarise_transitions(tables["transitions"])},
+    ),
+    *OF_THE_PAPER,
+    Detailed("retest", lambda run: retest(run.model), refuses=imperfect),
+    Detailed(
+        "generalise",
+        lambda run: generalisation(run.model),
+        tables=("generalisation", "predictors"),
+        summarise=lambda tables: {"predictors": predictors(tables["generalisation"])},
+    ),
+    Detailed("transfer", lambda run: transfer(run.model)),
+    Detailed(
+        "circuit",
+        lambda run: saved_circuit(run.model),
+        tables=tuple(f"circuit_{name}" for name in Circuit._fields),
+    ),
+    Detailed(
+        "mechanism",
+        lambda run: mechanism(run.model),
+        tables=(*(f"mechanism_{name}" for name in Mechanism._fields), "calibration"),
+        refuses=unreadable,
+        controls=calibrated,
+    ),
+    Detailed("plateau", plateau),
+    Detailed("learning", lambda run: learning(run.curve, run.model.split("dev"))),
+    Detailed("lures", lambda run: lure_errors(run.model), refuses=no_lures, compared=True),
+    Detailed("decode", decode_at_queries),
+    Detailed("traffic", lambda run: usual_traffic(run.model)),
+    Detailed(
+        "lesion", lambda run: lesions(run.model, run.test, usual_lesions(run.model)), ("lesions",)
+    ),
+    Subspace(),
+)
+ANALYSES: dict[str, Analysis] = {each.name: each for each in _BUILT_IN}
 OF_TRAIN = "audit", "attention", "claims"  # for the report of a folder of `train`
-DETAILED = [each for each in (Scores(), *ANALYSES.values()) if isinstance(each, Detailed)]
+DETAILED = [each for each in (SCORES, *_BUILT_IN) if isinstance(each, Detailed)]
 # Any other table is averaged over seeds, compared between settings, and gets a plain section.
 DRAWN = {"settings", "runs", "curves", "search", "comparisons", "unmeasured"}.union(
     *(each.tables for each in DETAILED)

@@ -13,7 +13,7 @@ from gatescope.errors import GatescopeError
 from gatescope.models import Site, Subject, Trace
 from gatescope.models.built_in import Driven
 from gatescope.models.devices import as_ids, exact_products, precision_of
-from gatescope.models.kinds.transformer.ordinary import OrdinaryModel, in_full
+from gatescope.models import TransformerModel
 from gatescope.patching import jobs, paths
 from gatescope.patching.plain import answers_at, batches
 from gatescope.settings import check_choice
@@ -103,15 +103,15 @@ def _spaces(
         return model.run(tokens, dict.fromkeys(parts, added), record)
 
     found = {INPUT: Space(widths[0], run)}
-    if (transformer := in_full(model)) and all(p.endswith((".q", ".k", ".v")) for p in parts):
-        found[OWN] = _of_heads(transformer, parts)
+    if type(model) is TransformerModel and all(p.endswith((".q", ".k", ".v")) for p in parts):
+        found[OWN] = _of_heads(model, parts)
     elif isinstance(model, Driven):
         is_input = parts == list(model.columns())  # all the columns, in their order
         found[OWN] = found[INPUT] if is_input else _of_columns(model, parts, widths[0])
     return found
 
 
-def _of_heads(model: OrdinaryModel, parts: list[str]) -> Space:
+def _of_heads(model: TransformerModel, parts: list[str]) -> Space:
     def run(tokens: Tensor, added: Tensor, record: Collection[str]) -> Trace:
         shares = dict(zip(parts, added.chunk(len(parts), -1), strict=True))
         return model.run_editing(tokens, lambda part, value: value + shares.get(part, 0), record)

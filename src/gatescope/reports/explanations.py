@@ -6,8 +6,7 @@ from gatescope.analysis.circuits.account import Circuit
 from gatescope.analysis.mechanism.account import Mechanism
 from gatescope.analysis.mechanism.leads import HOLDS_FROM, fails_from
 from gatescope.analysis.mechanism.mistakes import ALL
-from gatescope.analysis.mechanism.routes import AS_AUDITED
-from gatescope.analysis.mechanism.strategies import NEEDED_FROM
+from gatescope.analysis.mechanism.strategies import AS_AUDITED, NEEDED_FROM
 from gatescope.reports.phrases import count, fixed, listing, percent, proportion, words
 
 RIVALS = {

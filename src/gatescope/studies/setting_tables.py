@@ -6,9 +6,8 @@ from typing import Any
 import pandas as pd
 
 from gatescope.analysis.base import Analysis, Detailed
-from gatescope.analysis.scores import Scores
 from gatescope.errors import GatescopeError
-from gatescope.findings.analyses import ANALYSES, DRAWN, needs_first
+from gatescope.findings.analyses import ANALYSES, DRAWN, SCORES, needs_first
 from gatescope.findings.results import SUMMARY
 from gatescope.own_code import explain
 from gatescope.settings import flatten
@@ -19,8 +18,6 @@ from gatescope.studies.carried_tables import LEFT_OUT, CarriedTables
 from gatescope.studies.measuring import FAILED, as_tables, unpacked
 from gatescope.studies.run import Run
 from gatescope.versions import versions
-
-SCORES = Scores()
 
 
 class SettingTables:

@@ -8,6 +8,7 @@ import pandas as pd
 from gatescope.analysis.base import Analysis
 from gatescope.analysis.scores import analysed_seed
 from gatescope.errors import warn
+from gatescope.findings.analyses import SCORES
 from gatescope.findings.comparisons import comparisons, usual_pairs
 from gatescope.findings.results import Results
 from gatescope.paper.verdicts import verdicts
@@ -17,7 +18,7 @@ from gatescope.studies.collapse import with_collapses_marked
 from gatescope.studies.measuring import FAILED
 from gatescope.studies.progress import Bars
 from gatescope.studies.run import Run
-from gatescope.studies.setting_tables import SCORES, SettingTables
+from gatescope.studies.setting_tables import SettingTables
 from gatescope.versions import versions
 from gatescope.workers.local import Workers
 

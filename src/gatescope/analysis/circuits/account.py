@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.circuits import effects
 from gatescope.analysis.circuits.experiments import edited_pairs
 from gatescope.analysis.circuits.search import THRESHOLD, find_circuit, survival
 from gatescope.models import Subject
 from gatescope.patching import cuts
-from gatescope.statistics import Tables
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 from gatescope.waiting import stages
 
@@ -46,12 +44,11 @@ def circuit(model: Subject, count: int = SEQUENCES, threshold: float = THRESHOLD
         return Circuit(by_path, by_sender, ablations, edges, stage(survival, model, edges, whole))
 
 
-class Circuits(Detailed):
-    name, tables = "circuit", tuple(f"circuit_{name}" for name in Circuit._fields)
+def saved_circuit(model: Subject) -> Circuit:
+    """The circuit as a study keeps it: without the effects at single places that are near zero."""
 
-    def measure(self, run: FinishedRun) -> Tables:
-        found = dict(zip(self.tables, circuit(run.model), strict=True))
-        for name in "circuit_paths", "circuit_activations":
-            large = found[name]["value"].abs() >= _LEAST_SAVED
-            found[name] = found[name][large | (found[name]["at"] == effects.EVERYWHERE)]
-        return found
+    def thinned(table: pd.DataFrame) -> pd.DataFrame:
+        return table[(table["value"].abs() >= _LEAST_SAVED) | (table["at"] == effects.EVERYWHERE)]
+
+    found = circuit(model)
+    return found._replace(paths=thinned(found.paths), activations=thinned(found.activations))

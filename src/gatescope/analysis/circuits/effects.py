@@ -11,6 +11,7 @@ from gatescope.analysis.circuits.experiments import (
     PATCHING,
     Experiment,
     Places,
+    Source,
     one_each,
     resampled,
     run_experiments,
@@ -18,7 +19,7 @@ from gatescope.analysis.circuits.experiments import (
 from gatescope.analysis.scores import read
 from gatescope.models import Subject
 from gatescope.patching import Readout
-from gatescope.patching.cuts import Outputs, batches, edges, indivisible, outputs
+from gatescope.patching.cuts import Outputs, batches, indivisible, outputs
 from gatescope.statistics import ratios
 from gatescope.statistics.balanced import balanced_score
 from gatescope.tasks import Pairs, Trials
@@ -33,8 +34,8 @@ def path_effects(model: Subject, edited: Mapping[str, Pairs]) -> pd.DataFrame:
     """A row per edit, sender, receiver and place."""
 
     def plan(_: str, places: Places) -> Iterator[tuple[str, str, str, int, Experiment]]:
-        for edge in edges(model):
-            for at in places.reaching(model, edge.receiver):
+        for edge, names in places.reaching(model).items():
+            for at in names:
                 yield *edge, at, places.order[at], {edge: [at]}
 
     return by_edit(model, edited, ["edit", "sender", "receiver", "at", "place_order"], plan)
@@ -89,7 +90,7 @@ def effects(
         whole = lead(read(model, pairs.corrupt))
         for first in range(0, len(experiments), size):
             begin(len(some := experiments[first : first + size]))
-            clean, *patched = run_experiments(model, pairs.clean, places, source, [{}, *some])
+            clean, *patched = run_experiments(model, places, source, [{}, *some])
             table = ratios(np.array(list(map(lead, patched))) - lead(clean), whole - lead(clean))
             success = [balanced_score(each.prediction == wanted, wanted) for each in patched]
             tables.append(table.assign(success=success))
@@ -107,9 +108,9 @@ def ablations(
     places, rows = Places.by_role(trials), np.ones(len(trials))
     senders, at, cuts = zip(*_whole_senders(model, places, by_place), strict=True)
     means = {} if dev is None else {"mean": _mean_outputs(model, dev)}
-    sources: dict[str, np.ndarray | Outputs] = {**means, "resample": resampled(trials)}
+    sources: dict[str, Source] = {**means, "resample": resampled(trials)}
     for kind, source in Steps(sources.items(), PATCHING):
-        readouts = run_experiments(model, trials, places, source, [{}, *cuts])
+        readouts = run_experiments(model, places, source, [{}, *cuts])
         right = np.array([each.prediction == trials.answer for each in readouts], dtype=float)
         margins = np.array([each.margin(trials.answer).mean() for each in readouts])
         labels = pd.DataFrame({"ablation": kind, "sender": senders, "at": at})
@@ -126,13 +127,12 @@ def _whole_senders(
     model: Subject, places: Places, by_place: bool
 ) -> Iterator[tuple[str, str, Experiment]]:
     """Cut all of each sender's edges: everywhere, and if `by_place` at each place that matters."""
-    every = edges(model)
+    reaching = places.reaching(model)
     for sender in indivisible(model.senders()):
-        own = [edge for edge in every if edge.sender == sender]
-        reach = {at for edge in own for at in places.reaching(model, edge.receiver)}
+        own = [edge for edge in reaching if edge.sender == sender]
         yield sender, EVERYWHERE, dict.fromkeys(own, places.names)
         for at in places.names:
-            if by_place and at in reach:
+            if by_place and any(at in reaching[edge] for edge in own):
                 yield sender, at, dict.fromkeys(own, (at,))
 
 

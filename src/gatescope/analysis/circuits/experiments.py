@@ -8,7 +8,7 @@ import torch
 
 from gatescope.models import Subject
 from gatescope.patching import Readout
-from gatescope.patching.cuts import Edge, Outputs, batches, cut_run, outputs
+from gatescope.patching.cuts import Edge, Outputs, batches, cut_run, edges, outputs
 from gatescope.statistics.bootstrap import FEWEST_GROUPS
 from gatescope.tasks import Edit, Pairs, Task, Trials
 from gatescope.tasks.machine import NOTHING
@@ -16,6 +16,8 @@ from gatescope.waiting import counting
 
 Experiment = Mapping[Edge, Collection[str]]
 """The edges to cut, each with its places."""
+Source = np.ndarray | Outputs
+"""What a cut edge carries: the run of a sequence for each target, or the substitutes themselves."""
 
 REST = "rest"
 PATCHING = "Patching"
@@ -23,8 +25,9 @@ PATCHING = "Patching"
 
 @dataclass(frozen=True, eq=False)
 class Places:
-    """Every position up to a target's query has one place. `index` is targets by positions."""
+    """Gives a place to each position up to a target's query. `index` is targets by positions."""
 
+    trials: Trials
     order: Mapping[str, int]
     index: np.ndarray
 
@@ -50,39 +53,28 @@ class Places:
         index[position > trials.query[:, None]] = NOTHING
         present = np.unique(index[index != NOTHING])
         renumbered = np.where(index == NOTHING, NOTHING, np.searchsorted(present, index))
-        return cls({names[each]: int(each) for each in present}, renumbered)
+        return cls(trials, {names[each]: int(each) for each in present}, renumbered)
 
     @property
     def names(self) -> list[str]:
         return list(self.order)
 
-    def reaching(self, model: Subject, receiver: str) -> list[str]:
-        """The places from which a change to this receiver can reach the answer."""
-        return [query_place(model.task)] if model.receivers()[receiver].local else self.names
+    def reaching(self, model: Subject) -> dict[Edge, list[str]]:
+        """Each edge, with the places from which a change to its receiver can reach the answer."""
+        sites, query = model.receivers(), f"target.{list(self.trials.task.fields)[-2]}"
+        return {e: [query] if sites[e.receiver].local else self.names for e in edges(model)}
 
-    def mask(self, names: Collection[str], rows: slice) -> np.ndarray:
-        return np.array([*(name in names for name in self.names), False])[self.index[rows]]
-
-
-def query_place(task: Task) -> str:
-    return f"target.{list(task.fields)[-2]}"
+    def mask(self, names: Collection[str], rows: slice) -> torch.Tensor:
+        chosen = np.array([*(name in names for name in self.names), False])
+        return torch.from_numpy(chosen[self.index[rows]])
 
 
 class Batch:
-    """Some of the targets, ready for any number of experiments.
+    """Some `rows` of the targets, ready for any number of experiments."""
 
-    `source` holds a sequence for each of all the targets, or the substitutes themselves.
-    """
-
-    def __init__(
-        self,
-        model: Subject,
-        trials: Trials,
-        places: Places,
-        source: np.ndarray | Outputs,
-        rows: slice,
-    ) -> None:
-        self._run, self._places, self._rows = cut_run(model, trials.select(rows)), places, rows
+    def __init__(self, model: Subject, places: Places, source: Source, rows: slice) -> None:
+        self._run = cut_run(model, places.trials.select(rows))
+        self._places, self._rows = places, rows
         if isinstance(source, np.ndarray):
             source = outputs(model, source[rows])
         self._substitutes = {n: source[n].expand_as(sent) for n, sent in self._run.clean.items()}
@@ -99,9 +91,7 @@ class Batch:
 
     def logits(self, experiment: Experiment) -> np.ndarray:
         cuts = {
-            edge: torch.as_tensor(
-                self._places.mask(names, self._rows), device=self._run.model.device
-            )
+            edge: self._places.mask(names, self._rows).to(self._run.model.device)
             for edge, names in experiment.items()
         }
         if not any((where & self._differs[edge.sender]).any() for edge, where in cuts.items()):
@@ -110,18 +100,16 @@ class Batch:
 
 
 def run_experiments(
-    model: Subject,
-    trials: Trials,
-    places: Places,
-    source: np.ndarray | Outputs,
-    experiments: Sequence[Experiment],
+    model: Subject, places: Places, source: Source, experiments: Sequence[Experiment]
 ) -> list[Readout]:
+    """A readout of the places' targets for each experiment."""
+    trials = places.trials
     parts: list[list[np.ndarray]] = [[] for _ in experiments]
     # Those in early layers come first and cost most, which would spoil the estimate of the time.
     mixed = np.random.default_rng(0).permutation(len(experiments))
     with counting(PATCHING, len(trials) * len(experiments)) as begin:
         for rows in batches(model, trials):
-            batch, size = Batch(model, trials, places, source, rows), len(trials.trial[rows])
+            batch, size = Batch(model, places, source, rows), len(trials.trial[rows])
             for index in mixed:
                 begin(size)
                 parts[index].append(batch.logits(experiments[index]))
@@ -154,9 +142,8 @@ def edited_pairs(trials: Trials) -> dict[str, Pairs]:
     fields = list(trials.task.fields)
     roles = [f"stored.{field}" for field in fields] + [f"target.{field}" for field in fields[:-1]]
     kinds: dict[str, tuple[Edit, ...]] = {role: (Edit(role),) for role in roles}
-    kinds |= {
-        edit_name(trials.task, n): marker.edits for n, marker in trials.task.markers().items()
-    }
+    for name, marker in trials.task.markers().items():
+        kinds[edit_name(trials.task, name)] = marker.edits
     flipping = {name: trials.edit(edits).flipping() for name, edits in kinds.items()}
     chosen = {name: pairs.select(one_each(pairs.clean)) for name, pairs in flipping.items()}
     return {name: pairs for name, pairs in chosen.items() if len(pairs) >= FEWEST_GROUPS}

@@ -21,7 +21,7 @@ from gatescope.analysis.circuits.experiments import (
     run_experiments,
 )
 from gatescope.models import Subject
-from gatescope.patching.cuts import Edge, batches, edges, indivisible
+from gatescope.patching.cuts import Edge, batches
 from gatescope.statistics import as_table, ratio, share
 from gatescope.tasks import Trials
 from gatescope.waiting import Steps
@@ -40,19 +40,20 @@ def find_circuit(model: Subject, dev: Trials, threshold: float = THRESHOLD) -> p
     """
     dev = dev.select(one_each(dev))
     places, answers = Places.by_field(dev), model.task.answer_ids
-    prepare, parts = partial(Batch, model, dev, places, resampled(dev)), list(batches(model, dev))
+    possible = places.reaching(model)
+    prepare, parts = partial(Batch, model, places, resampled(dev)), list(batches(model, dev))
     prepared = [prepare(parts[0])]
     prepared += map(prepare, parts[1 : _KEPT_BYTES // prepared[0].nbytes])
 
     def probabilities(kept: Circuit) -> np.ndarray:
-        cuts = _all_else(model, places, kept)
+        cuts = _all_else(possible, kept)
         every = Steps(chain(prepared, map(prepare, parts[len(prepared) :])), PATCHING, len(parts))
         return softmax(np.concatenate([batch.logits(cuts)[:, answers] for batch in every]), 1)
 
     def distance(kept: Circuit) -> float:
         return float(np.abs(probabilities(kept) - whole).sum(1).mean() / 2)
 
-    kept = {edge: places.reaching(model, edge.receiver) for edge in reversed(edges(model))}
+    kept = dict(reversed(possible.items()))
     whole, reached, costs = probabilities(kept), 0.0, {}
     for singly in Steps((False, True), PATCHING):
         for edge in Steps([edge for edge in kept if kept[edge]], PATCHING):
@@ -63,7 +64,7 @@ def find_circuit(model: Subject, dev: Trials, threshold: float = THRESHOLD) -> p
                 elif singly:
                     costs[edge, gone[0]] = further - reached
     return pd.DataFrame(
-        [(*edge, at, costs[edge, at]) for edge in edges(model) for at in kept[edge]],
+        [(*edge, at, costs[edge, at]) for edge in possible for at in kept[edge]],
         columns=["sender", "receiver", "at", "cost"],
     )
 
@@ -75,9 +76,10 @@ def survival(model: Subject, circuit: pd.DataFrame, trials: Trials) -> pd.DataFr
     """
     trials = trials.select(one_each(trials))
     places = Places.by_field(trials)
+    possible = places.reaching(model)
     kept = {Edge(*edge): list(rows["at"]) for edge, rows in circuit.groupby(["sender", "receiver"])}
-    experiments = [{}, _all_else(model, places, kept), _all_else(model, places, {})]
-    readouts = run_experiments(model, trials, places, resampled(trials), experiments)
+    experiments = [{}, _all_else(possible, kept), _all_else(possible, {})]
+    readouts = run_experiments(model, places, resampled(trials), experiments)
     whole, alone, nothing = (each.prediction for each in readouts)
     floor = (nothing == whole).astype(float)
     found = {
@@ -88,14 +90,10 @@ def survival(model: Subject, circuit: pd.DataFrame, trials: Trials) -> pd.DataFr
         kept_up = ratio((alone == whole) - floor, 1 - floor)
         # A bootstrap has no width at 100%.
         found["survives"] = kept_up._replace(low=min(kept_up.low, share(1 - floor[floor == 0]).low))
-    possible = sum(len(places.reaching(model, edge.receiver)) for edge in edges(model))
-    return as_table(found).assign(edges=len(circuit), of=possible)
+    return as_table(found).assign(edges=len(circuit), of=sum(map(len, possible.values())))
 
 
-def _all_else(model: Subject, places: Places, kept: Circuit) -> Experiment:
-    reaching = {name: places.reaching(model, name) for name in indivisible(model.receivers())}
-    cut = {
-        edge: [at for at in reaching[edge.receiver] if at not in kept.get(edge, ())]
-        for edge in edges(model)
-    }
+def _all_else(possible: Circuit, kept: Circuit) -> Experiment:
+    """Cut every edge at every place, but for those that are kept."""
+    cut = {edge: set(names).difference(kept.get(edge, ())) for edge, names in possible.items()}
     return {edge: names for edge, names in cut.items() if names}

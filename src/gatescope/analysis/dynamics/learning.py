@@ -1,14 +1,18 @@
-"""How fast and how suddenly a run learnt, on scales that any kind of learner can share."""
+"""How soon and how suddenly runs learnt, on scales that any kind of learner can share."""
 
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.base import Detailed, FinishedRun
-from gatescope.analysis.scores import baselines
+from gatescope.analysis.base import FinishedRun
+from gatescope.analysis.scores import base_rate_loss, baselines
+from gatescope.statistics import Estimate, Tables, as_table
+from gatescope.statistics.seeds import UNIT, censored_median, seed_mean, seed_share
 from gatescope.tasks import Trials
 
 CRITERION = 0.99
 RISE = 0.1, 0.9  # as shares of the gap between the best baseline and 100%
+# Heuristics that count stores, in any order, come down to about twice this.
+OVER_AT = 0.2
 
 
 def learning(curve: pd.DataFrame, dev: Trials) -> pd.DataFrame:
@@ -41,8 +45,53 @@ def _rise(epochs: np.ndarray, accuracy: np.ndarray, low: float, high: float) -> 
     return float((end - start) / end)
 
 
-class Learning(Detailed):
-    name, tables = "learning", ("learning",)
+def side_by_side(tables: Tables) -> pd.DataFrame:
+    """A row per setting and measure, with intervals over seeds, from a study with `learning`."""
+    found = []
+    for label in tables["learning"]["setting"].unique():
+        own = {name: table[table["setting"] == label] for name, table in tables.items()}
+        found.append(as_table(_measures(own)).assign(setting=label))
+    return pd.concat(found, ignore_index=True)
 
-    def measure(self, run: FinishedRun) -> pd.DataFrame:
-        return learning(run.curve, run.model.split("dev"))
+
+def _measures(tables: Tables) -> dict[str, Estimate]:
+    """One setting's measures. A seed that failed, or ran out of epochs, missed the criterion."""
+    runs = tables["runs"].set_index("seed")
+    learnt = tables["learning"].set_index("seed").reindex(runs.index)
+    per_epoch = (
+        tables["settings"]["training.sequences"].item() * learnt["trials_per_sequence"].max()
+    )
+    *epochs, seeds = censored_median(learnt["criterion"].to_numpy())
+    value, low, high = (each * per_epoch for each in epochs)
+    found = {
+        "accuracy": seed_mean(runs["accuracy"].dropna().to_numpy(), UNIT),
+        "reached_criterion": seed_share(learnt["criterion"].notna().to_numpy()),
+        "trials_to_criterion": Estimate(value, low, high, seeds),
+        "rise": censored_median(learnt["rise"].dropna().to_numpy()),
+    }
+    for name in "audit", "lures":
+        for measure, rows in tables[name].groupby("measure", sort=False) if name in tables else ():
+            found.setdefault(str(measure), seed_mean(rows["value"].dropna().to_numpy(), UNIT))
+    return found
+
+
+def plateau(run: FinishedRun) -> pd.DataFrame:
+    """One row: when the run left its plateau, and how long it went on."""
+    end = plateau_end(run.curve, base_rate_loss(run.model.split("dev")))
+    return pd.DataFrame([{"end": end, "epochs": run.curve["epoch"].max()}])
+
+
+def plateau_end(curve: pd.DataFrame, base_loss: float) -> float:
+    """The first tracked epoch with a loss under OVER_AT of `base_loss`; NaN if there is none."""
+    below = curve.loc[curve["loss"] < OVER_AT * base_loss, "epoch"] if "loss" in curve else []
+    return float(min(below, default=np.nan))
+
+
+def median_ends(table: pd.DataFrame) -> pd.DataFrame:
+    """A row per setting. A run that never left its plateau is censored."""
+    return pd.DataFrame(
+        {"setting": setting}
+        | censored_median(rows["end"].to_numpy(dtype=float))._asdict()
+        | {"censored": int(rows["end"].isna().sum())}
+        for setting, rows in table.groupby("setting", sort=False)
+    )

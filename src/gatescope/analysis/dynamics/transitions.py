@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from gatescope.analysis.base import Detailed, FinishedRun
+from gatescope.analysis.base import FinishedRun
 from gatescope.analysis.scores import base_rate_loss
-from gatescope.statistics import Tables
 from gatescope.statistics.seeds import POSITIVE, censored_median, seed_mean
 
 FLAT_EPOCHS = 0.25
@@ -140,12 +139,5 @@ def summarise_transitions(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-class Transitions(Detailed):
-    name, tables = "transitions", ("transitions", "lags")
-
-    def measure(self, run: FinishedRun) -> pd.DataFrame:
-        base_loss = base_rate_loss(run.model.split("dev"))
-        return transitions(run.curve, run.model.task.markers(), base_loss)
-
-    def summarise(self, tables: Tables) -> Tables:
-        return {"lags": summarise_transitions(tables["transitions"])}
+def transitions_of(run: FinishedRun) -> pd.DataFrame:
+    return transitions(run.curve, run.model.task.markers(), base_rate_loss(run.model.split("dev")))

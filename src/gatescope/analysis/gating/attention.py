@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.scores import portions, read
 from gatescope.models import Subject
 from gatescope.patching import Readout
@@ -63,13 +62,3 @@ def attention_by_role(model: Subject, trials: Trials) -> pd.DataFrame:
         for index, head in enumerate(model.heads())
         for role, values in parts.items()
     )
-
-
-class Attention(Detailed):
-    name, tables = "attention", ("attention",)
-
-    def refuses(self, model: Subject) -> str | None:
-        return None if model.heads() else "the model has no attention heads"
-
-    def measure(self, run: FinishedRun) -> pd.DataFrame:
-        return attention_by_role(run.model, run.test)

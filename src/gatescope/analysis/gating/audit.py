@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.gating import conclusion, markers, whole
 from gatescope.analysis.gating.heads import observe, suspects
 from gatescope.analysis.gating.markers import Flips
@@ -90,7 +89,7 @@ def audit(
         model, heads = model.gated_by(tuple(ranked.index)), ranked.reset_index().to_dict("records")
 
     receiver, directions, dead = None, list[Row](), whole.untestable(model)
-    if learnt or not top_heads:
+    if model.gates() and (learnt or not top_heads):
         receiver, patched, directions = _patch(model, control, trials, dead, learnt, repair)
         rows |= patched
 
@@ -163,10 +162,3 @@ def calibration(task: Task, count: int = HELD_OUT_SEQUENCES) -> pd.DataFrame:
     test = split(task, "test", count)
     audits = {name: audit(constructed(name, task), test).table() for name in constructible(task)}
     return pd.concat(audits, names=["model"]).reset_index()
-
-
-class Audit(Detailed):
-    name, tables, compared = "audit", ("audit",), True
-
-    def measure(self, run: FinishedRun) -> pd.DataFrame:
-        return audit(run.model, run.test).table().reset_index()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.gating.markers import content_markers
+from gatescope.analysis.gating.markers import NO_CANDIDATES, content_markers
 from gatescope.analysis.gating.whole import all_carrying
 from gatescope.analysis.scores import learnt_accuracy
 from gatescope.models import Architecture, Subject
@@ -81,6 +81,8 @@ def faults(model: Subject, dead: list[str], learnt: bool) -> list[str]:
         return ["No circuit is reported."]
     if not model.task.markers():
         return [NO_MARKERS]
+    if not model.gates():
+        return [NO_CANDIDATES]
     if dead:
         return [NO_EFFECT.format(", ".join(dead))]
     total = all_carrying(model) if learnt else []

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gatescope.analysis.scores import portions
+from gatescope.errors import GatescopeError
 from gatescope.models import Route, Subject
 from gatescope.patching import Job, Path, run_jobs
 from gatescope.statistics import Estimate, share
@@ -16,6 +17,7 @@ from gatescope.tasks.edits import ONLY_AN_ITEM, gating_pairs
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
 Gates = Mapping[Gate, Route]
+NO_CANDIDATES = "The model names no gates, so there is none to test: give a route in its gates()."
 DEV_PAIRS = 256
 _SAMPLED_TRIALS = 2048
 
@@ -118,6 +120,8 @@ def dev_markers(model: Subject, pairs: int = DEV_PAIRS) -> tuple[str, dict[str, 
 
     A marker whose pairs all flip one way helps to choose, but gets no score.
     """
+    if not model.gates():
+        raise GatescopeError(NO_CANDIDATES)
     fixed = dev_pairs(model.task, model.splits, pairs)
     wanted, scored = {name: each.corrupt.answer for name, each in fixed.items()}, {}
     for candidate, gates in narrow_gates(model).items():
@@ -134,7 +138,7 @@ def dev_markers(model: Subject, pairs: int = DEV_PAIRS) -> tuple[str, dict[str, 
 def best_receiver(model: Subject, pairs: int = DEV_PAIRS) -> str:
     """Which of the model's candidate gates to test. Dev decides, where there are several."""
     candidates = list(model.gates())
-    return dev_markers(model, pairs)[0] if len(candidates) > 1 else candidates[0]
+    return candidates[0] if len(candidates) == 1 else dev_markers(model, pairs)[0]
 
 
 @lru_cache(maxsize=8)

@@ -68,4 +68,4 @@ def _dev_scores(model: Subject) -> dict[str, float]:
 
 
 def _markers(model: Subject, pairs: int) -> dict[str, float]:
-    return dev_markers(model, pairs)[1] if pairs else {}
+    return dev_markers(model, pairs)[1] if pairs and model.gates() else {}

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.gating import markers
 from gatescope.analysis.gating.conclusion import NO_EFFECT
 from gatescope.analysis.gating.whole import untestable
@@ -13,7 +12,7 @@ from gatescope.analysis.scores import right_answers
 from gatescope.errors import warn
 from gatescope.models import Subject
 from gatescope.patching.jobs import keeping_runs
-from gatescope.statistics import Tables, share
+from gatescope.statistics import share
 from gatescope.statistics.balanced import balanced_share
 from gatescope.tasks import Condition, Task, Trials
 from gatescope.tasks.machine import NOTHING
@@ -25,7 +24,7 @@ from gatescope.waiting import Steps, stages
 _MOST_LEVELS = 12
 
 
-def generalisation(model: Subject, count: int) -> pd.DataFrame:
+def generalisation(model: Subject, count: int = HELD_OUT_SEQUENCES) -> pd.DataFrame:
     """A row per condition and measure, each on `count` sequences that training never drew."""
     gates = markers.narrow_gates(model)[markers.best_receiver(model)]
     if dead := untestable(model):
@@ -99,19 +98,5 @@ def levels(values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     width = -(-(high - low + 1) // _MOST_LEVELS)
     for first in range(low, high + 1, width):
         last = min(first + width - 1, high)
-        yield (
-            f"{first}" if first == last else f"{first} to {last}",
-            (values >= first) & (values <= last),
-        )
-
-
-class Generalise(Detailed):
-    name, tables = "generalise", ("generalisation", "predictors")
-
-    def measure(self, run: FinishedRun) -> pd.DataFrame:
-        return generalisation(run.model, HELD_OUT_SEQUENCES)
-
-    def summarise(self, tables: Tables) -> Tables:
-        from gatescope.analysis.generalisation.predictors import predictors  # it loads SciPy
-
-        return {"predictors": predictors(tables["generalisation"])}
+        name = f"{first}" if first == last else f"{first} to {last}"
+        yield name, (values >= first) & (values <= last)

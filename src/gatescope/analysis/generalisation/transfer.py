@@ -1,20 +1,20 @@
-"""Accuracy alone outside the training distribution, and beyond the trained length."""
+"""Accuracy alone, beyond the test split: in other conditions, at length, and on more sequences."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.generalisation.conditions import meaningful
-from gatescope.analysis.scores import right_answers
+from gatescope.analysis.scores import accuracy, right_answers
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.statistics import share
 from gatescope.tasks import Task, Trials
-from gatescope.tasks.splits import HELD_OUT_SEQUENCES
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
 
+RETEST_SEQUENCES = 100_000
 _TIMES_LONGER = 2, 4, 10
 
 
@@ -54,8 +54,19 @@ def _conditions(model: Subject, count: int) -> Iterator[tuple[str, Trials, np.nd
         yield f"length x{times}", trials, right, trials.trial >= model.task.length
 
 
-class Transfer(Detailed):
-    name, tables = "transfer", ("transfer",)
+def retest(model: Subject) -> pd.DataFrame:
+    """One row: a perfect model's accuracy, and its number of errors, on many more sequences."""
+    found = accuracy(model, _fresh(model.task, model.splits, RETEST_SEQUENCES))
+    return pd.DataFrame([found._asdict() | {"errors": round((1 - found.value) * found.n)}])
 
-    def measure(self, run: FinishedRun) -> pd.DataFrame:
-        return transfer(run.model)
+
+def imperfect(model: Subject) -> str | None:
+    perfect = accuracy(model, model.split("test")).value == 1
+    return None if perfect else "only a seed that scores 100% on test is tested again"
+
+
+@lru_cache(maxsize=1)
+def _fresh(task: Task, splits: Splits, count: int) -> Trials:
+    """The test split's next sequences: none was trained on, or used to call a seed perfect."""
+    total = HELD_OUT_SEQUENCES + count
+    return splits.draw(task, "test", total).of_sequences(np.arange(HELD_OUT_SEQUENCES, total))

@@ -5,7 +5,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.scores import read
 from gatescope.models import Subject
 from gatescope.statistics import as_table, share
@@ -42,21 +41,18 @@ def _kinds(trials: Trials) -> dict[str, np.ndarray]:
     }
 
 
-class Lures(Detailed):
-    """Errors where something other than the register's contents invites an answer."""
+def lure_errors(model: Subject) -> pd.DataFrame:
+    """Error rates where something other than the register's contents invites an answer."""
+    found, wrong = {}, cache(lambda trials: read(model, trials).prediction != trials.answer)
+    for name, condition in _lures(model.task).items():
+        trials = model.splits.draw(condition.task, "test")
+        keep = condition.keep(trials) if condition.keep else slice(None)
+        found[name] = share(wrong(trials)[keep], trials.sequence[keep])
+    return as_table(found)
 
-    name, tables, compared = "lures", ("lures",), True
 
-    def refuses(self, model: Subject) -> str | None:
-        return None if _lures(model.task) else "no condition of the task is named lure"
-
-    def measure(self, run: FinishedRun) -> pd.DataFrame:
-        found, wrong = {}, cache(lambda trials: read(run.model, trials).prediction != trials.answer)
-        for name, condition in _lures(run.model.task).items():
-            trials = run.model.splits.draw(condition.task, "test")
-            keep = condition.keep(trials) if condition.keep else slice(None)
-            found[name] = share(wrong(trials)[keep], trials.sequence[keep])
-        return as_table(found)
+def no_lures(model: Subject) -> str | None:
+    return None if _lures(model.task) else "no condition of the task is named lure"
 
 
 def _lures(task: Task) -> dict[str, Condition]:

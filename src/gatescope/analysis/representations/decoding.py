@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.base import Detailed, FinishedRun
+from gatescope.analysis.base import FinishedRun
 from gatescope.analysis.representations.recording import Recording, record
 from gatescope.errors import GatescopeError
 from gatescope.statistics import share
@@ -34,12 +34,12 @@ def decode(recording: Recording, seed: int = 0, pools: Sequence[Pool] = ()) -> p
     own = _own_symbols(events["sequence"], variables, pools)
     for variable, labels in Steps(variables.items(), "Decoding"):
         kept = labels.notna().to_numpy()
-        (classes, names), sequence = pd.factorize(labels[kept]), events["sequence"].to_numpy()[kept]
-        if len(np.unique(sequence)) < FEWEST_SEQUENCES or not classes.any():
+        sequence = events["sequence"].to_numpy()[kept]
+        if len(np.unique(sequence)) < FEWEST_SEQUENCES or labels.nunique() < 2:
             continue
-        permuted = _control(classes, names, events[kept], own, np.random.default_rng(seed))
+        classes = _beside_control(labels[kept], events[kept], own, np.random.default_rng(seed))
         for site, values in Steps(sites.items(), "Decoding"):
-            right = cross_validated(values[kept], np.stack([classes, permuted], 1), sequence)
+            right = cross_validated(values[kept], classes, sequence)
             real, control = (share(column, sequence) for column in right.T)
             controls = {"shuffled": control.value, "shuffled_high": control.high}
             rows.append({"site": site, "variable": variable} | real._asdict() | controls)
@@ -76,21 +76,21 @@ def _own_symbols(
     return seen[pooled].drop_duplicates().sort_values(["sequence", "symbol"])
 
 
-def _control(
-    classes: np.ndarray,
-    names: pd.Index,
-    events: pd.DataFrame,
-    own: pd.DataFrame,
-    rng: np.random.Generator,
+def _beside_control(
+    labels: pd.Series, events: pd.DataFrame, own: pd.DataFrame, rng: np.random.Generator
 ) -> np.ndarray:
-    """Permuted classes. But a pooled one becomes any of its sequence's that its register meets."""
+    """Two columns: each event's class, and the same permuted.
+
+    But a pooled class becomes any of its sequence's that its register meets.
+    """
+    classes, names = pd.factorize(labels)
     control, sequence = rng.permutation(classes), events["sequence"].to_numpy()
     pooled, register = names.isin(own["symbol"])[classes], pd.factorize(events["register"])[0]
     for rows in (pooled & (register == each) for each in np.unique(register[pooled])):
         met = own[own["symbol"].isin(names[classes[rows]])]
         bounds = (np.searchsorted(met["sequence"], sequence[rows], s) for s in ("left", "right"))
         control[rows] = names.get_indexer(met["symbol"])[rng.integers(*bounds)]
-    return control
+    return np.stack([classes, control], 1)
 
 
 def _variables(events: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
@@ -107,9 +107,6 @@ def _variables(events: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
     yield "overwritten", events["overwritten"]
 
 
-class Decode(Detailed):
-    name, tables = "decode", ("decode",)
-
-    def measure(self, run: FinishedRun) -> pd.DataFrame:
-        recording = record(run.model, run.test, "target.query")
-        return decode(recording, pools=run.model.task.symbol_pools())
+def decode_at_queries(run: FinishedRun) -> pd.DataFrame:
+    """What a study decodes: the usual sites, at the query of each test target."""
+    return decode(record(run.model, run.test, "target.query"), pools=run.model.task.symbol_pools())

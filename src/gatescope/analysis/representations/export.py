@@ -3,7 +3,7 @@
 import io
 import pickle
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,37 +17,32 @@ from gatescope.files import check_format, read_json, write_atomically, write_jso
 from gatescope.models import Subject
 
 FORMAT = "gatescope-activations/1"
-MANIFEST, EVENTS, NUMPY, MATLAB = FILES = (
-    "activations.json",
-    "events.tsv",
-    "activations.npz",
-    "activations.mat",
-)
+MANIFEST, EVENTS = "activations.json", "events.tsv"
+NUMPY, MATLAB = "activations.npz", "activations.mat"
 
 
 def check_folder(folder: Path) -> None:
     """Refuse to replace any file but an earlier export's: a lab may have its own events.tsv."""
     if (folder / MANIFEST).exists():
         check_format(read_json(folder / MANIFEST), FORMAT, folder / MANIFEST)
-    elif taken := [name for name in FILES if (folder / name).exists()]:
+    elif taken := [name for name in (MANIFEST, EVENTS, NUMPY, MATLAB) if (folder / name).exists()]:
         raise GatescopeError(f"{folder / taken[0]} is no earlier export's: use another folder")
 
 
-def description(model: Subject, role: str) -> dict[str, Any]:
-    """What the manifest says of a recording's source."""
-    return {
+def save_recording(recording: Recording, folder: Path, model: Subject, role: str) -> None:
+    """Write the events, the arrays in two formats, and a manifest that names their source."""
+    variables = _matlab_names(recording.sites)
+    manifest = {
+        "format": FORMAT,
         "task": model.task.describe(),
         "model": model.architecture.describe(),
         "data_seed": int(model.data_seed),
         "role": role,
         "tokens": [role.partition(".")[2]] if "." in role else list(model.task.fields),
+        "axes": ["event", "unit", "token"],
+        "sites": {name: list(values.shape) for name, values in recording.sites.items()},
     }
-
-
-def save_recording(recording: Recording, folder: Path, about: Mapping[str, Any]) -> None:
-    shapes = {name: list(values.shape) for name, values in recording.sites.items()}
-    axes, variables = ["event", "unit", "token"], _matlab_names(recording.sites)
-    write_json(folder / MANIFEST, {"format": FORMAT, **about, "axes": axes, "sites": shapes})
+    write_json(folder / MANIFEST, manifest)
     write_atomically(folder / EVENTS, recording.events.to_csv(sep="\t", index=False, na_rep="n/a"))
     sites: dict[str, Any] = recording.sites
     np.savez(archive := io.BytesIO(), **sites)

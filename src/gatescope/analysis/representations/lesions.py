@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.scores import read
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
@@ -71,10 +70,3 @@ def lesions(model: Subject, trials: Trials, chosen: Lesions) -> pd.DataFrame:
             for name, mask in masks.items()
         ]
     return pd.DataFrame(rows)
-
-
-class Lesion(Detailed):
-    name, tables = "lesion", ("lesions",)
-
-    def measure(self, run: FinishedRun) -> pd.DataFrame:
-        return lesions(run.model, run.test, usual_lesions(run.model))

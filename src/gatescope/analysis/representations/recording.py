@@ -1,23 +1,32 @@
 """A subject's activity at a role, beside what was shown and what the registers truly held."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
 
 from gatescope.analysis.answers import right_answers
-from gatescope.analysis.representations.sites import Sites, choose, measure
 from gatescope.analysis.scores import portions, read
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
-from gatescope.models.devices import as_ids
-from gatescope.patching.paths import Names
+from gatescope.models.devices import as_ids, exact_products
+from gatescope.models.kinds.transformer.ordinary import in_full
+from gatescope.patching.paths import Names, look_up
 from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents, item_place
 from gatescope.tasks.machine import NOTHING
 
 MOST_BYTES = 2**30
+ATTENTION = "attention"
+
+# Each site's parts, whose units stand side by side.
+Sites = Mapping[str, tuple[str, ...]]
 
 
 class Recording(NamedTuple):
@@ -38,16 +47,18 @@ def record_test(
 ) -> Recording:
     """Record the first `count` test sequences, which are drawn only once they are known to fit."""
     model.task.check_sample_size("count", count)
-    tokens = model.task.sample(1).positions(role).shape[1]
-    chosen = None if sites is None else choose(model, sites)
-    _check_size(model, count * model.task.length, tokens, chosen)
+    chosen = None if sites is None else look_up("site", sites, _recordable(model))
+    if chosen == {}:
+        raise GatescopeError("no site is named: name one, or leave `sites` out for the usual ones")
+    _check_size(model, count * model.task.length, role, chosen)
     trials = model.split("test", count)
     return record(model, every_trial(trials) if unscored else trials, role, chosen)
 
 
-def _check_size(model: Subject, events: int, tokens: int, chosen: Sites | None) -> None:
-    first = as_ids(model.task.sample(1).tokens, model.device)
-    units = sum(each.shape[-1] for each in measure(model, first, chosen).values())
+def _check_size(model: Subject, events: int, role: str, chosen: Sites | None) -> None:
+    sample = model.task.sample(1)
+    first, tokens = as_ids(sample.tokens, model.device), sample.positions(role).shape[1]
+    units = sum(each.shape[-1] for each in _measure(model, first, chosen).values())
     if (needed := 4 * events * units * tokens) > MOST_BYTES:
         raise GatescopeError(
             f"the activations would take {needed >> 20:,} MB, and the limit is "
@@ -61,11 +72,11 @@ def record(model: Subject, trials: Trials, role: str, chosen: Sites | None = Non
     trials = trials.select(positions[:, 0] != NOTHING)
     if not len(trials):
         raise GatescopeError(f"the role {role!r} does not occur in these trials: name another")
-    _check_size(model, len(trials), positions.shape[1], chosen)
+    _check_size(model, len(trials), role, chosen)
     sites: dict[str, np.ndarray] = {}
     done = 0
     for part in portions(trials):
-        for name, values in measure(model, as_ids(part.tokens, model.device), chosen).items():
+        for name, values in _measure(model, as_ids(part.tokens, model.device), chosen).items():
             if name not in sites:
                 shape = len(trials), values.shape[-1], positions.shape[1]
                 sites[name] = np.empty(shape, np.float32)
@@ -96,3 +107,45 @@ def _events(model: Subject, trials: Trials, role: str) -> pd.DataFrame:
     }
     columns |= {f"contents_{name}": task.words(items[where]) for name, items in held.items()}
     return pd.DataFrame(columns)
+
+
+@torch.no_grad()
+@exact_products()
+def _measure(
+    model: Subject, tokens: Int[Tensor, "batch position"], sites: Sites | None
+) -> dict[str, Float[Tensor, "batch position unit"]]:
+    """Each site's activity: by default the subject's own `activity`, whose names win a clash."""
+    found = dict(model.activity(tokens))
+    if sites is None:
+        return found
+    wanted = {part for parts in sites.values() for part in parts} - set(found)
+    senders = wanted & set(_sender_parts(model))
+    patterns = {head for head in model.heads() if f"{head}.{ATTENTION}" in wanted}
+    if senders or patterns:
+        trace = model.run(tokens, record=senders | ({ATTENTION} if patterns else set()))
+        found |= {name: trace.sent[name] for name in senders}
+        found |= {f"{head}.{ATTENTION}": trace.attention[head] for head in patterns}
+    if wanted - set(found) and (transformer := in_full(model)):
+        transformer.run_editing(tokens, found.setdefault)
+    return {name: torch.cat([found[part] for part in parts], -1) for name, parts in sites.items()}
+
+
+def _recordable(model: Subject) -> Sites:
+    """Every site. Whole layers precede heads, so that an error's short list shows every kind."""
+    usual = _measure(model, as_ids(model.task.sample(1).tokens, model.device), None)
+    kinds = [*"qkv", ATTENTION] if in_full(model) else [ATTENTION]
+    layers: dict[str, tuple[str, ...]] = {}
+    heads = []
+    for head in model.heads():
+        for kind in kinds:
+            heads.append(part := f"{head}.{kind}")
+            if layer := re.fullmatch(r"(.+?)\.?H\d+", head):
+                name = f"{layer[1]}.{kind}"
+                layers[name] = (*layers.get(name, ()), part)
+    sites = {name: (name,) for name in usual}
+    others = layers | {name: (name,) for name in [*_sender_parts(model), *heads]}
+    return {**sites, **{name: parts for name, parts in others.items() if name not in usual}}
+
+
+def _sender_parts(model: Subject) -> list[str]:
+    return [part for site in model.senders().values() for part in site.parts]

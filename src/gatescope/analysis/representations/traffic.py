@@ -7,7 +7,6 @@ import pandas as pd
 import torch
 
 from gatescope.analysis.answers import right_answers
-from gatescope.analysis.base import Detailed, FinishedRun
 from gatescope.analysis.representations.recording import every_trial
 from gatescope.analysis.scores import read
 from gatescope.errors import GatescopeError
@@ -49,6 +48,11 @@ def compared(subjects: Mapping[str, Subject], text: str | None) -> pd.DataFrame:
     return table
 
 
+def usual_traffic(model: Subject) -> pd.DataFrame:
+    """One model's traffic beside the task's, on the sequence that is shown by default."""
+    return beside_task({model.architecture.kind: model}, shown_sequence(model))
+
+
 def labels_by_kind(models: Sequence[Subject]) -> list[str]:
     """Each model's kind, numbered where several share it."""
     kinds = [model.architecture.kind for model in models]
@@ -73,66 +77,53 @@ def shown_sequence(model: Subject, text: str | None = None) -> Trials:
 
 
 def beside_task(subjects: Mapping[str, Subject], sequence: Trials) -> pd.DataFrame:
-    """A row per subject, trial and place. The first subject is the task."""
-    parts = {TASK: asked_traffic(sequence)} | {n: traffic(m, sequence) for n, m in subjects.items()}
-    parts = {name: rows for name, rows in parts.items() if len(rows)}
-    return pd.concat(parts, names=["subject", None]).reset_index(0).reset_index(drop=True)
-
-
-def traffic(model: Subject, sequence: Trials) -> pd.DataFrame:
-    """A row per trial and place; none if the subject can't say."""
-    with torch.no_grad(), exact_products():
-        found = model.traffic(as_ids(sequence.tokens[0], model.device))
+    """A row per subject, trial and place: the task's first, and none for a model that can't say."""
     trials = every_trial(sequence)
-    return (
-        pd.DataFrame() if found is None else _table(trials, found, read(model, trials).prediction)
-    )
+    tables = [_table(TASK, trials, _asked(trials), trials.answer)]
+    for label, model in subjects.items():
+        with torch.no_grad(), exact_products():
+            found = model.traffic(as_ids(trials.tokens[0], model.device))
+        if found is not None:
+            tables.append(_table(label, trials, found, read(model, trials).prediction))
+    return pd.concat([table for table in tables if len(table)], ignore_index=True)
 
 
-def asked_traffic(sequence: Trials) -> pd.DataFrame:
-    """The same for the task's own registers."""
-    task, trials = sequence.task, every_trial(sequence)
+def _asked(trials: Trials) -> Traffic:
+    """The traffic of the task's own registers."""
+    task, tokens = trials.task, trials.tokens
     # One more trial shows what the last one left.
-    held, used = contents(task, np.hstack([sequence.tokens, sequence.tokens[:, : task.width]]))
+    held, used = contents(task, np.hstack([tokens, tokens[:, : task.width]]))
     uses = used[0, :-1, None] == np.array(list(held), dtype=object)
     written, was_read = (
         torch.tensor(uses & (slots[0] != NOTHING)[:, None]).float()
-        for slots in (sequence.outcomes.writes, sequence.outcomes.reads)
+        for slots in (trials.outcomes.writes, trials.outcomes.reads)
     )
     items = np.array([each[0, 1:] for each in held.values()], int).reshape(-1, len(trials))
     meanings = "the register that is stored to", "the register that is asked about"
-    asked = Traffic(meanings, list(held), written, was_read, torch.tensor(items.T))
-    return _table(trials, asked, trials.answer)
+    return Traffic(meanings, list(held), written, was_read, torch.tensor(items.T))
 
 
-def _table(trials: Trials, found: Traffic, response: np.ndarray) -> pd.DataFrame:
+def _table(label: str, trials: Trials, found: Traffic, response: np.ndarray) -> pd.DataFrame:
     task = trials.task
     trial, place = np.indices(found.written.shape).reshape(2, -1)
-    texts = np.array(
-        [" ".join(words) for words in task.words(trials.tokens.reshape(-1, task.width))]
-    )
+    words = task.words(trials.tokens.reshape(-1, task.width))
     held = np.full(len(trial), NOTHING) if found.held is None else found.held.cpu().numpy().ravel()
-    return pd.DataFrame(
-        {
-            "write_is": found.meanings[0],
-            "read_is": found.meanings[1],
-            "trial": trial,
-            "text": texts[trial],
-            "place": np.array(found.places)[place],
-            "written": found.written.cpu().double().numpy().ravel().round(3),
-            "read": found.read.cpu().double().numpy().ravel().round(3),
-            "held": task.words(held),
-            "answer": right_answers(trials)[trial],
-            "response": task.words(np.where(trials.decided, response, NOTHING))[trial],
-            "dopamine": np.nan
-            if found.dopamine is None
-            else found.dopamine.cpu().double().numpy()[trial].round(3),
-        }
-    )
+    columns = {
+        "subject": label,
+        "write_is": found.meanings[0],
+        "read_is": found.meanings[1],
+        "trial": trial,
+        "text": [" ".join(each) for each in words[trial]],
+        "place": np.array(found.places)[place],
+        "written": _rounded(found.written),
+        "read": _rounded(found.read),
+        "held": task.words(held),
+        "answer": right_answers(trials)[trial],
+        "response": task.words(np.where(trials.decided, response, NOTHING))[trial],
+        "dopamine": np.nan if found.dopamine is None else _rounded(found.dopamine)[trial],
+    }
+    return pd.DataFrame(columns)
 
 
-class WritesAndReads(Detailed):
-    name, tables = "traffic", ("traffic",)
-
-    def measure(self, run: FinishedRun) -> pd.DataFrame:
-        return beside_task({run.model.architecture.kind: run.model}, shown_sequence(run.model))
+def _rounded(values: torch.Tensor) -> np.ndarray:
+    return values.cpu().double().numpy().ravel().round(3)

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from gatescope.analysis.subspace.interchange import Basis, batches, projected, sent
-from gatescope.analysis.subspace.places import Place
+from gatescope.analysis.subspace.interchange import Basis, Place, batches, projected, sent
 from gatescope.analysis.subspace.variables import JOINT, Interchanges
 from gatescope.models import Subject
 from gatescope.models.devices import as_ids
@@ -69,9 +68,9 @@ def coordinates(
 
 def _best_offset(model: Subject, found: Found, dev: Interchanges) -> int:
     """The token, from the start of the edited trial, whose interchange alone moves answers most."""
-    moving, route, width = dev.select(dev.moves), found.place.route, model.task.width
+    moving, width = dev.select(dev.moves), model.task.width
     leads = np.zeros(2 * width if found.side == "write" else width - 1)
-    for batch in batches(model, route.senders, moving, alone=True):
+    for batch in batches(model, found.place.route, moving, alone=True):
         change = projected(batch.gain, found.basis)
         offsets = np.arange(change.shape[1]) - moving.start[batch.rows, None]
         if found.side == "write":  # the next trial may be the target, whose query is no key
@@ -79,7 +78,7 @@ def _best_offset(model: Subject, found: Found, dev: Interchanges) -> int:
         for offset in range(len(leads)):
             here = change.new_tensor(offsets == offset)[..., None]
             with torch.no_grad():
-                leads[offset] += float(batch.lead(route.receivers, change * here))
+                leads[offset] += float(batch.lead(change * here))
     return int(leads.argmax())
 
 

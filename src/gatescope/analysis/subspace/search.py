@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,11 +12,20 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.optim.adam import adam
 
-from gatescope.analysis.subspace.interchange import Basis, Batch, batches, projected, successes
-from gatescope.analysis.subspace.places import Place
+from gatescope.analysis.subspace.interchange import (
+    Basis,
+    Batch,
+    Place,
+    batches,
+    projected,
+    successes,
+)
 from gatescope.analysis.subspace.variables import Interchanges
 from gatescope.models import Subject
+from gatescope.statistics import share
 
+WORKS_FROM = 0.75  # the share of dev answers that the whole space must move
+ENOUGH = 0.9  # of the whole space's dev scores, both for moving and for staying
 _STARTING_PAIRS = 192
 _FAINT = 0.01  # pairs count alike, but for those so far below the mean effect: it may be rounding
 _RATE = 0.2  # how far Adam's first step moves a column of length 1
@@ -22,31 +33,114 @@ _RATE = 0.2  # how far Adam's first step moves a column of length 1
 Columns = Float[Tensor, "unit dimension"]
 
 
-def learn_bases(
-    model: Subject,
-    place: Place,
-    train: Interchanges,
-    dev: Interchanges,
-    dimensions: Sequence[int],
-    steps: int,
-    rng: np.random.Generator,
-) -> list[Basis]:
-    """The search's start and its end, the better on dev first. A basis's first k columns span its
-    subspace of dimension k.
+class SplitPairs(NamedTuple):
+    train: Interchanges
+    dev: Interchanges
+    test: Interchanges
 
-    The start is kept because, where attention is very sharp, descent can only spoil a good one.
-    """
-    senders, receivers = place.route.senders, place.route.receivers
-    moving = train.select(np.flatnonzero(train.moves)[:_STARTING_PAIRS])
-    start = _principal_axes(batches(model, senders, moving, alone=True), place, rng)
-    start = start[:, : max(dimensions)]
-    end = _descend(start, place, batches(model, senders, train), dimensions, steps, rng)
-    judges = batches(model, senders, dev)
-    masks = [_masks(start, dimensions, len(batch.rows), rng) for batch in judges]
-    return sorted(
-        map(place.spanning, (start, end)),
-        key=lambda basis: -successes(judges, receivers, (basis * each for each in masks)).sum(),
-    )
+
+class Search(NamedTuple):
+    """The search for one variable's subspace, with its controls."""
+
+    model: Subject
+    place: Place
+    pairs: SplitPairs
+    dimensions: Sequence[int]
+    steps: int
+    seed: tuple[int, int]
+
+    def run(self, untrained: Subject | None) -> tuple[Basis | None, str, list[dict[str, Any]]]:
+        """The smallest basis that is enough, or why there is none; and the test scores."""
+        alone = batches(self.model, self.place.route, self.pairs.test, alone=True)
+        rows = [self._row("ceiling", self.place.width, successes(alone))]
+        if self.place.moved < WORKS_FROM:
+            moved = f"{self.place.moved:.0%} of the wanted answers on dev"
+            return None, f"even the whole space gives only {moved}", rows
+        if not len(self.place.units):
+            return None, "the model gives no gradient there, so nothing can be learned", rows
+        basis, smallest = self._choose(self._learn(self.model))
+        test = batches(self.model, self.place.route, self.pairs.test)
+        rng = np.random.default_rng(self.seed)
+        for k in self.dimensions:
+            drawn = (self.place.random_basis(k, rng).to(basis.dtype) for _ in test)
+            rows.append(self._row("learned", k, successes(test, repeat(basis[:, :k]))))
+            rows.append(self._row("random", k, successes(test, drawn)))
+        if untrained is not None:
+            its = self._learn(untrained)[0]
+            test = batches(untrained, self.place.route, self.pairs.test)
+            for k in self.dimensions:
+                rows.append(self._row("untrained", k, successes(test, repeat(its[:, :k]))))
+        if smallest is None:
+            largest = self.dimensions[-1]
+            return None, f"none found that carries it alone, up to dimension {largest}", rows
+        return basis[:, :smallest], "", rows
+
+    def _learn(self, model: Subject) -> list[Basis]:
+        """The descent's start and its end, the better on dev first.
+
+        A basis's first k columns span its subspace of dimension k. The start is kept because, where
+        attention is very sharp, descent can only spoil a good one.
+        """
+        route, train, rng = self.place.route, self.pairs.train, np.random.default_rng(self.seed)
+        moving = train.select(np.flatnonzero(train.moves)[:_STARTING_PAIRS])
+        start = _principal_axes(batches(model, route, moving, alone=True), self.place, rng)
+        start = start[:, : max(self.dimensions)]
+        end = self._descend(start, batches(model, route, train), rng)
+        judges = batches(model, route, self.pairs.dev)
+        masks = [_masks(start, self.dimensions, len(batch.rows), rng) for batch in judges]
+        return sorted(
+            map(self.place.spanning, (start, end)),
+            key=lambda basis: -successes(judges, (basis * each for each in masks)).sum(),
+        )
+
+    def _descend(self, start: Columns, train: list[Batch], rng: np.random.Generator) -> Columns:
+        free, steps = start.clone(), self.steps
+        first, second, counter = torch.zeros_like(free), torch.zeros_like(free), torch.tensor(0.0)
+        rounds = [rng.permutation(len(train)) for _ in range(steps // len(train) + 1)]
+        for step, index in enumerate(np.concatenate(rounds)[:steps]):
+            batch, leaf = train[index], free.detach().requires_grad_()
+            with torch.enable_grad():
+                masks = _masks(free, self.dimensions, len(batch.rows), rng)
+                logits = batch.logits(projected(batch.gain, self.place.spanning(leaf) * masks))
+                (gradient,) = torch.autograd.grad(cross_entropy(logits, batch.wanted), leaf)
+            # The function, since making an Optimizer takes two seconds of imports.
+            adam(
+                [free],
+                [gradient / gradient.norm().clamp(min=1)],
+                [first],
+                [second],
+                [],
+                [counter],
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=_RATE / math.sqrt(len(free)) * (1 - step / steps),
+                weight_decay=0,
+                eps=1e-8,
+                maximize=False,
+            )
+        return free
+
+    def _choose(self, bases: list[Basis]) -> tuple[Basis, int | None]:
+        """The smallest dimension that is enough on dev, with the basis that does best at it."""
+        dev, moves = batches(self.model, self.place.route, self.pairs.dev), self.pairs.dev.moves
+        ceiling = successes(batches(self.model, self.place.route, self.pairs.dev, alone=True))
+        for k in self.dimensions:
+            scored = [(each, successes(dev, repeat(each[:, :k]))) for each in bases]
+            for basis, right in sorted(scored, key=lambda each: -each[1].sum()):
+                if all(right[x].sum() >= ENOUGH * ceiling[x].sum() for x in (moves, ~moves)):
+                    return basis, k
+        return bases[0], None
+
+    def _row(self, subspace: str, dimension: int, right: np.ndarray) -> dict[str, Any]:
+        test = self.pairs.test
+        return {
+            "subspace": subspace,
+            "dimension": dimension,
+            **share(right, test.sequence)._asdict(),
+            "moved": right[test.moves].mean(),
+            "stayed": np.nan if test.moves.all() else right[~test.moves].mean(),
+        }
 
 
 def _principal_axes(alone: list[Batch], place: Place, rng: np.random.Generator) -> Columns:
@@ -54,51 +148,14 @@ def _principal_axes(alone: list[Batch], place: Place, rng: np.random.Generator) 
 
     From a random start, a model with sharp attention would give no gradient to follow.
     """
-    receivers, spreads = place.route.receivers, []
-    effects = [(each.slope(receivers, rng).double() * each.gain).sum(-1).abs() for each in alone]
-    floor = _FAINT * torch.cat([each.sum(1) for each in effects]).mean()
+    effects = [(each.slope(rng).double() * each.gain).sum(-1).abs() for each in alone]
+    floor, spreads = _FAINT * torch.cat([each.sum(1) for each in effects]).mean(), []
     for batch, effect in zip(alone, effects, strict=True):
-        share = (effect / (effect.sum(1, keepdim=True) + floor)).nan_to_num()
-        weighted = (batch.gain[..., place.units] * share.sqrt()[..., None]).flatten(0, 1)
+        weight = (effect / (effect.sum(1, keepdim=True) + floor)).nan_to_num()
+        weighted = (batch.gain[..., place.units] * weight.sqrt()[..., None]).flatten(0, 1)
         spreads.append(weighted.T @ weighted)
     spread = torch.stack(spreads).sum(0)
     return torch.linalg.eigh(spread).eigenvectors.flip(1).to(alone[0].gain.dtype)
-
-
-def _descend(
-    start: Columns,
-    place: Place,
-    train: list[Batch],
-    dimensions: Sequence[int],
-    steps: int,
-    rng: np.random.Generator,
-) -> Columns:
-    free = start.clone()
-    first, second, counter = torch.zeros_like(free), torch.zeros_like(free), torch.tensor(0.0)
-    order = np.concatenate([rng.permutation(len(train)) for _ in range(steps // len(train) + 1)])
-    for step, index in enumerate(order[:steps]):
-        batch, leaf = train[index], free.detach().requires_grad_()
-        with torch.enable_grad():
-            bases = place.spanning(leaf) * _masks(free, dimensions, len(batch.rows), rng)
-            logits = batch.logits(place.route.receivers, projected(batch.gain, bases))
-            (gradient,) = torch.autograd.grad(cross_entropy(logits, batch.wanted), leaf)
-        # The function, since making an Optimizer takes two seconds of imports.
-        adam(
-            [free],
-            [gradient / gradient.norm().clamp(min=1)],
-            [first],
-            [second],
-            [],
-            [counter],
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=_RATE / math.sqrt(len(free)) * (1 - step / steps),
-            weight_decay=0,
-            eps=1e-8,
-            maximize=False,
-        )
-    return free
 
 
 def _masks(

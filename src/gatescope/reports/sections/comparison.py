@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from gatescope.analysis.dynamics.plateau import median_ends
+from gatescope.analysis.dynamics.learning import median_ends
 from gatescope.findings.results import Results
 from gatescope.paper.verdicts import REPLICATED
 from gatescope.reports.blocks import WIDTH, Block, Cell, Plot, Table, Text, section

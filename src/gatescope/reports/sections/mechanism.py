@@ -6,8 +6,7 @@ import pandas as pd
 
 from gatescope.analysis.circuits.effects import EVERYWHERE, NOTABLE, notable
 from gatescope.analysis.mechanism.mistakes import ALL
-from gatescope.analysis.mechanism.routes import AS_AUDITED
-from gatescope.analysis.mechanism.strategies import count_strategies
+from gatescope.analysis.mechanism.strategies import AS_AUDITED, count_strategies
 from gatescope.reports import explanations
 from gatescope.reports.blocks import Block, Plot, Row, Table, Text, crossed, section
 from gatescope.reports.figures.circuit import circuit_graph, leads_by_part, path_map, recency

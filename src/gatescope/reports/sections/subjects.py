@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 
 import pandas as pd
 
-from gatescope.analysis.dynamics.learning import CRITERION, RISE
-from gatescope.analysis.dynamics.side_by_side import side_by_side
+from gatescope.analysis.dynamics.learning import CRITERION, RISE, side_by_side
 from gatescope.analysis.representations.traffic import TASK
 from gatescope.findings.results import Results
 from gatescope.reports.blocks import Block, Plot, Row, Table, Text, crossed, section
