@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from doctools.markdown import table
 from gatescope.findings.results import Results
-from gatescope.paper import wording
+from gatescope.paper.claims import BY_ID
 from gatescope.paper.readings import DEFAULT
-from gatescope.paper.verdicts import REPLICATED
-from gatescope.reports import quantities
+from gatescope.paper.verdicts import IN_DOUBT, REPLICATED
+from gatescope.reports import wording
 
 Studies = Mapping[str, Results]
 
@@ -51,7 +51,7 @@ def _verdict(claim: wording.Entry, *, interval: bool = True) -> str:
     """With the seeds in which it holds. A dagger says that their share may well be a half."""
     share, ends = wording.holds_in(claim)
     seeds = f"<br>holds in {share}" * bool(share) + f" {ends}" * bool(share and interval)
-    return f"**{claim['verdict']}**" + "†" * (wording.IN_DOUBT in claim["reason"]) + seeds
+    return f"**{claim['verdict']}**" + "†" * (IN_DOUBT in claim["reason"]) + seeds
 
 
 def claims(studies: Studies) -> str:
@@ -59,17 +59,17 @@ def claims(studies: Studies) -> str:
 
     def ours(claim: wording.Entry, measure: str) -> str:
         found = claim["measured"][measure]
-        spread = quantities.seed_range if "lowest" in found else quantities.interval
-        parts = quantities.shown(measure, found["value"]), spread(measure, found)
+        spread = wording.seed_range if "lowest" in found else wording.interval
+        parts = wording.shown(measure, found["value"]), spread(measure, found)
         return "<br>".join(filter(None, parts))
 
     def rows(first: wording.Entry) -> Iterator[list[str]]:
         found = [_claim(results, first["id"]) for results in studies.values()]
         says = f"**{first['claim']}** (`{first['id']}`)<br>Rule: {first['rule']}"
         yield [says, "", *map(_verdict, found)]
-        for measure in quantities.main(first["id"]):
+        for measure in BY_ID[first["id"]].main:
             figures = (ours(claim, measure) for claim in found)
-            yield [quantities.label(measure), quantities.papers(first, measure), *figures]
+            yield [wording.LABELS[measure], wording.papers(first, measure), *figures]
 
     return table(
         ["claim", "the paper reports", *studies],
@@ -95,11 +95,11 @@ def headlines(studies: Studies) -> str:
     for id, (says, measure) in _HEADLINES.items():
         found = [_claim(each, id) for each in columns]
         ours = (
-            f"{quantities.shown(measure, claim['measured'][measure]['value'])}<br>"
+            f"{wording.shown(measure, claim['measured'][measure]['value'])}<br>"
             + _verdict(claim, interval=False)
             for claim in found
         )
-        rows.append([says, quantities.papers(found[0], measure), *ours])
+        rows.append([says, wording.papers(found[0], measure), *ours])
     rows.append(["All its claims", "", *map(tally, columns)])
     return table(["the paper's claim, and its measure", "the paper", *studies], rows)
 

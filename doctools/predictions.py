@@ -13,7 +13,7 @@ from gatescope.paper.claims import NEARLY_ALWAYS
 from gatescope.paper.seeds import MARKERS
 from gatescope.paper.solution import SEARCHES_FROM
 from gatescope.paper.verdicts import NOT_REPLICATED, REPLICATED
-from gatescope.paper.wording import holds_in
+from gatescope.reports.wording import holds_in
 from gatescope.statistics.seeds import rank_correlation
 
 LEVEL = 0.05

@@ -12,9 +12,9 @@ from doctools.markdown import interval, percent, percents, table
 from doctools.predictions import counted
 from doctools.seeds import GATES, by_seed, instructive_seeds
 from gatescope.findings.results import Results
-from gatescope.paper.population import solution_mean
 from gatescope.paper.readings import DEFAULT
 from gatescope.paper.seeds import KINDS
+from gatescope.paper.solution import solution_mean
 from gatescope.reports.phrases import span
 
 _TRANSITIONS = {

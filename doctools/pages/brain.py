@@ -12,7 +12,7 @@ from doctools.collect import RESULTS, ROOT, likeness_tables
 from doctools.seeds import MARKERS
 from gatescope.analysis.dynamics.learning import side_by_side
 from gatescope.findings.results import Results
-from gatescope.reports.figures import to_svg
+from gatescope.reports.figures.export import to_svg
 from gatescope.reports.figures.grids import decoding
 from gatescope.reports.figures.likeness import against_people
 from gatescope.reports.figures.traffic import traffic

@@ -10,8 +10,9 @@ from doctools.collect import RESULTS, ROOT
 from doctools.markdown import interval, percent, percents
 from gatescope.analysis.dynamics.learning import median_ends
 from gatescope.findings.results import Results
-from gatescope.reports import explanations, figures
+from gatescope.reports import explanations
 from gatescope.reports.figures.circuit import path_map
+from gatescope.reports.figures.export import to_svg
 from gatescope.reports.view import views
 from gatescope.store.results import read_results
 
@@ -43,7 +44,7 @@ def drawn() -> dict[Path, str]:
         "head_starts": _head_starts(read_results(RESULTS / "head-start")),
     }
     pages = {page: markdown.fill(page.read_text("utf-8"), texts.__getitem__) for page in PAGES}
-    return pages | {ROOT / "docs/figures/paths.svg": figures.to_svg(path_map(of("circuit_paths")))}
+    return pages | {ROOT / "docs/figures/paths.svg": to_svg(path_map(of("circuit_paths")))}
 
 
 def _bullets(sentences: list[str]) -> str:

@@ -10,7 +10,7 @@ from doctools.collect import RESULTS, ROOT, study_files
 from doctools.seeds import CITED, CONTROL, apart, claims_met_on_dev
 from gatescope.findings.results import Results
 from gatescope.paper.claims import OF_ONE_MODEL
-from gatescope.reports import figures
+from gatescope.reports.figures import export, grids
 from gatescope.reports.figures.style import styled
 from gatescope.reports.phrases import span
 from gatescope.store.results import read_results
@@ -93,8 +93,8 @@ def _figures(full: Results) -> dict[Path, str]:
         gates = run_path(str(ROOT / "examples/gates.py"))["picture"]()
     made = {
         "gates": gates,
-        "population": figures.population(full.tables["seeds"].replace({"setting": _CODES})),
+        "population": grids.population(full.tables["seeds"].replace({"setting": _CODES})),
         "figure3": gs.figure(3, "replica").figure,
         "figure4": gs.figure(4, RESULTS / "full", setting=CITED).figure,
     }
-    return {ROOT / f"docs/figures/{name}.svg": figures.to_svg(each) for name, each in made.items()}
+    return {ROOT / f"docs/figures/{name}.svg": export.to_svg(each) for name, each in made.items()}

@@ -13,7 +13,7 @@ from doctools.collect import RESULTS, ROOT
 from doctools.seeds import by_seed, searches
 from gatescope.analysis.gating.conclusion import GATES_FROM
 from gatescope.findings.results import Results
-from gatescope.reports.figures import to_svg
+from gatescope.reports.figures.export import to_svg
 from gatescope.reports.figures.style import BLUE, INK, WIDTH, styled
 from gatescope.reports.sections.solution import LABELS
 from gatescope.statistics import Estimate

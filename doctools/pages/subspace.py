@@ -9,7 +9,7 @@ import pandas as pd
 
 from doctools import markdown
 from doctools.collect import RESULTS, ROOT
-from gatescope.reports.figures import to_svg
+from gatescope.reports.figures.export import to_svg
 from gatescope.reports.figures.subspace import subspace_figure
 
 PAGE = ROOT / "docs/findings/subspace.md"

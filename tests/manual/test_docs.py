@@ -20,8 +20,8 @@ from gatescope.paper.evidence import evidence
 from gatescope.paper.readings import DEFAULT, READINGS
 from gatescope.paper.seeds import seeds_table
 from gatescope.paper.verdicts import FEWEST_SEEDS, REPLICATED, UNTESTABLE, verdicts
-from gatescope.paper.wording import holds_in
 from gatescope.reports.view import views
+from gatescope.reports.wording import holds_in
 from gatescope.settings import defaults, flatten
 from gatescope.statistics import share
 from gatescope.store.record import Record

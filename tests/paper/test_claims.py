@@ -9,8 +9,7 @@ from gatescope.analysis.dynamics.transitions import transitions
 from gatescope.analysis.scores import analysed_seed
 from gatescope.paper.claims import CLAIMS
 from gatescope.paper.verdicts import judge, verdicts
-from gatescope.paper.wording import holds_in
-from gatescope.reports.quantities import label
+from gatescope.reports.wording import LABELS, holds_in
 from gatescope.statistics import Estimate, number
 
 EDGES = {
@@ -42,7 +41,7 @@ def judged(claim, values, output_gating=0.95):
 
 def test_every_claim_is_there_and_every_measure_has_a_label():
     assert [claim.id for claim in CLAIMS] == list(EDGES)
-    assert all(label(n) for claim in CLAIMS for n in (*claim.judged, *claim.beside, *claim.paper))
+    assert all(LABELS[n] for claim in CLAIMS for n in (*claim.main, *claim.further, *claim.paper))
 
 
 @pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.id)

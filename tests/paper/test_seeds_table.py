@@ -13,8 +13,7 @@ import gatescope as gs
 from gatescope.findings.analyses import ANALYSES, SCORES
 from gatescope.models.kinds.transformer import constructed as building
 from gatescope.paper.claims import OF_ONE_MODEL
-from gatescope.paper.seeds import MARKERS, seeds_table, typical_seed
-from gatescope.paper.wording import how_typical
+from gatescope.paper.seeds import MARKERS, how_typical, seeds_table, typical_seed
 from gatescope.reports.sections import seeds as seeds_section
 from gatescope.reports.view import views
 from gatescope.store.results import read_results, write_results

@@ -10,7 +10,8 @@ import pytest
 from places import ROOT
 
 import gatescope as gs
-from gatescope.paper.wording import holds_in, population
+from gatescope.paper.seeds import population
+from gatescope.reports.wording import holds_in
 from gatescope.settings import SHIPPED
 
 

@@ -16,12 +16,12 @@ from plain import FIGURE3, FIGURE3_B, interpret
 
 import gatescope as gs
 from gatescope.analysis.dynamics.transitions import summarise_transitions
-from gatescope.reports import figures
 from gatescope.reports.blocks import Text
 from gatescope.reports.examples import story
 from gatescope.reports.explorer.snapshots import checkpoint, snapshots, transition_epochs
+from gatescope.reports.figures.curves import figure4
+from gatescope.reports.figures.export import to_svg
 from gatescope.reports.figures.scores import accuracy_against_gating
-from gatescope.reports.measures import gating_table
 from gatescope.reports.page import write_report
 from gatescope.reports.sections.claims import readings
 from gatescope.reports.sections.generalisation import generalisation
@@ -30,7 +30,7 @@ from gatescope.reports.sections.model import live, patches
 from gatescope.reports.sections.seeds import retest
 from gatescope.reports.sections.solution import alternatives
 from gatescope.reports.sections.training import transitions
-from gatescope.reports.view import Shelf, View, views
+from gatescope.reports.view import Shelf, View, gating_table, views
 from gatescope.training import RunSpec, Training, choose_engine
 
 NAME = "</script><b>x"
@@ -78,7 +78,7 @@ def text_of(folder):
 
 
 def labels_of(figure):
-    root = ElementTree.fromstring(figures.to_svg(figure))
+    root = ElementTree.fromstring(to_svg(figure))
     return [node.text for node in root.iterfind(".//{*}text")]
 
 
@@ -322,7 +322,7 @@ def test_figure3_names_the_rows_that_differ(results):
 
 def test_figure4_puts_perfect_seeds_first_in_a_colour_of_their_own(results):
     runs, curves = results.tables["runs"].assign(accuracy=[0.9999, 1]), results.tables["curves"]
-    first, second = figures.figure4(curves, runs).axes
+    first, second = figure4(curves, runs).axes
     assert [each.get_title("left") for each in (first, second)] == [
         "seed 1: 100%",
         "seed 0: 99.99%",

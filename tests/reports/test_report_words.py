@@ -13,17 +13,17 @@ from plain import interpret
 
 import gatescope as gs
 from gatescope.paper.claims import CLAIMS
-from gatescope.reports import explanations, figures, quantities
+from gatescope.reports import explanations, wording
 from gatescope.reports.blocks import Section, Text
 from gatescope.reports.examples import story, strip
 from gatescope.reports.explorer.seeds import _featured
+from gatescope.reports.figures.curves import figure4
 from gatescope.reports.figures.scores import accuracy_against_gating
-from gatescope.reports.measures import accuracy_chance, by_gating, gating_table
 from gatescope.reports.phrases import percent, proportion
 from gatescope.reports.sections import claims, comparison, seeds, subjects, training
 from gatescope.reports.summary import picture, summarise
 from gatescope.reports.terms import explained
-from gatescope.reports.view import views
+from gatescope.reports.view import accuracy_chance, by_gating, gating_table, views
 from gatescope.store.results import read_results
 
 
@@ -150,15 +150,23 @@ def test_each_claim_sets_the_papers_number_beside_the_same_quantity_of_ours():
     for claim, rules, row in zip(view.claims, CLAIMS, table.rows, strict=True):
         assert row.cells[0].note == f"Rule: {claim['rule']}."
         lines = lines_of(row)
-        assert list(lines)[: len(rules.judged)] == list(map(quantities.label, rules.judged))
-        both = set(claim["paper"]) & set(quantities.main(claim["id"]))
+        assert list(lines)[: len(rules.judged)] == [wording.LABELS[m] for m in rules.judged]
+        both = set(claim["paper"]) & set(rules.main)
         assert both or not claim["paper"]
         for measure in both:
-            shown = lines[quantities.label(measure)]
+            shown = lines[wording.LABELS[measure]]
             (unit,) = {100 if text.endswith("%") else 1 for text in shown}
             wanted = claim["paper"][measure], claim["measured"][measure]["value"]
             found = [float(text.rstrip("%")) / unit for text in shown]
             assert found == pytest.approx(wanted, rel=0.005, abs=0.001)
+
+
+def test_the_terminal_gives_each_claims_first_numbers_as_the_report_does():
+    view = view_of("pool")
+    _, printed = wording.claims_in_words(view.claims, view.tables["seeds"])
+    for line, row in zip(printed.to_numpy(), claims.verdicts(view).blocks[1].rows, strict=True):
+        paper, ours = next(iter(lines_of(row).values()))
+        assert line[1] == paper and ours in line[2].split()
 
 
 def test_output_gatings_two_numbers_stand_together_each_under_its_name():
@@ -169,14 +177,14 @@ def test_output_gatings_two_numbers_stand_together_each_under_its_name():
     audit = view.tables["audit"].pivot(index="seed", columns="measure", values="value")
     audited = audit.loc[audit["accuracy"] == 1, "output_gating"].median()
     assert "attention moves" in strict and "attention" not in loose
-    assert flips == quantities.shown("output_gating", audited) != both
+    assert flips == wording.shown("output_gating", audited) != both
 
 
 def test_a_near_miss_never_reads_as_the_mark_that_it_missed():
     assert [percent(x) for x in (1, 0.999999, 0.5, np.nan)] == ["100%", "99.9999%", "50.00%", "n/a"]
     assert [percent(x, 0) for x in (0.9951, 0.91, 0.0004, 0)] == ["99.5%", "91%", "0.04%", "0%"]
     assert [proportion(x) for x in (1, 0.9951, 0.5)] == ["1.00", "0.995", "0.50"]
-    assert [quantities.shown("earlier_edit", x) for x in (0.9497, 0.95)] == ["94.97%", "95.0%"]
+    assert [wording.shown("earlier_edit", x) for x in (0.9497, 0.95)] == ["94.97%", "95.0%"]
 
 
 def test_no_measured_share_is_formatted_by_hand():
@@ -233,7 +241,7 @@ def test_chance_is_marked_at_what_one_fixed_answer_scores():
     level = view.marker_chance
     assert level == pytest.approx(audit.iloc[1:].mean())
     for figure, along in (
-        (figures.figure4(view.tables["curves"], view.runs.head(1), chance=level), 1),
+        (figure4(view.tables["curves"], view.runs.head(1), chance=level), 1),
         (accuracy_against_gating(gating_table(view.tables), level), 0),
     ):
         assert figure.legends[0].texts[-1].get_text() == "chance"

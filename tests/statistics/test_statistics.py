@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from gatescope.paper import population
+from gatescope.paper.verdicts import coinciding
 from gatescope.statistics import mean, ratio, ratios, share
 from gatescope.statistics.seeds import (
     censored_median,
@@ -74,7 +74,7 @@ def test_jumps_coincide_within_one_epoch():
         for seed, each in times.items()
         for curve, time in zip(curves, each, strict=True)
     )
-    found = {name: share[::3] for name, share in population.coinciding(table).items()}
+    found = {name: share[::3] for name, share in coinciding(table).items()}
     assert found == {"coinciding_share": (0.5, 4), "jumping_share": (0.75, 4)}
 
 

@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from gatescope.files import Location
 from gatescope.models.registry import OwnModel
-from gatescope.paper.wording import claims_in_words
 from gatescope.reports.display.notebook import results_html
 from gatescope.reports.page import figures_of
 from gatescope.reports.view import views
+from gatescope.reports.wording import claims_in_words
 from gatescope.studies.advice import Advice, advise
 from gatescope.studies.saved_results import SavedResults
 from gatescope.tasks.registry import GivenTask

@@ -90,9 +90,8 @@ def _own_tokens(lab: Experiments) -> Evidence:
     """Attention may move when the target's instruction or symbol changes. Does the answer?"""
     queries = lab.reading.queries()
     effect = lab.effect(lab.trials.edit(Edit("target.instruction")), queries)
-    found = {
-        "instruction_stays": effect.share(effect.patched.prediction == effect.clean.prediction)
-    }
+    stays = effect.patched.prediction == effect.clean.prediction
+    found = {"instruction_stays": effect.share(stays)}
     pairs = lab.trials.edit(Edit("target.symbol")).flipping()
     for label, senders in ("layer0", _LAYER0), ("both", _BOTH):
         effect = lab.effect(pairs, replace(queries, senders=senders))

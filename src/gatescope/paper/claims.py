@@ -9,12 +9,14 @@ from functools import partial
 from typing import Literal
 
 NEARLY_ALWAYS = 0.95
+GATES = ("input_gating", "output_gating")
 
 
 @dataclass(frozen=True)
 class Claim:
-    """It holds if each of the `judged` measures passes its test. Those `beside` are shown too.
+    """It holds if each of the `judged` measures passes its test.
 
+    Those `beside` are shown with them, and the `further` ones only where all numbers are listed.
     `paper` has the paper's numbers, by measure, and `paper_text` gives its side in words.
     """
 
@@ -25,10 +27,16 @@ class Claim:
     rule: str
     judged: Mapping[str, Callable[[float], bool]]
     beside: tuple[str, ...] = ()
+    further: tuple[str, ...] = ()
     about: Literal["task", "model", "seeds"] = "model"
     needs_output_gating: bool = False
     needs_full_population: bool = False
     why_unmeasured: str = "no trial or pair qualifies"
+
+    @property
+    def main(self) -> tuple[str, ...]:
+        """Its main measures. Those that its rule judges come first."""
+        return (*self.judged, *self.beside)
 
 
 def _baseline(id: str, says: str, name: str, *values: float) -> Claim:
@@ -59,7 +67,8 @@ def _key_patch(id: str, says: str, marker: str) -> Claim:
         "every pair",
         "attention moves off the stored trial and the answer flips, in 95% of pairs",
         {f"{marker}_both": _nearly_always},
-        beside=(marker, f"{marker}_moves"),
+        beside=(marker,),
+        further=(f"{marker}_moves",),
     )
 
 
@@ -71,7 +80,7 @@ def _query_ignores(field: str) -> Claim:
         "no effect",
         "total variation, per pair and head and then averaged, under 0.05",
         {f"{field}_variation": _small},
-        beside=(f"{field}_variation_with_embed",),
+        further=(f"{field}_variation_with_embed",),
         needs_output_gating=True,
     )
 
@@ -83,7 +92,7 @@ PERFECT_MODEL = Claim(
     "100%",
     "any seed does",
     {"accuracy": lambda accuracy: accuracy == 1},
-    beside=("perfect_share",),
+    further=("perfect_share",),
 )
 CLAIMS = (
     _baseline("majority-baseline", "Always saying diff is a baseline", "majority", 0.66, 0.33, 0.5),
@@ -98,7 +107,7 @@ CLAIMS = (
         "own trial 0.858",
         "over half of its attention",
         {"layer0_own": lambda own: own > 0.5},
-        beside=tuple(f"layer0_own_head{head}" for head in range(64)),
+        further=tuple(f"layer0_own_head{head}" for head in range(64)),
     ),
     Claim(
         "layer1-stored-trial",
@@ -136,7 +145,8 @@ CLAIMS = (
         "attention moves off, the other register's stored trial gets more (than before, and than "
         "the first), and the answer flips, in 95% of pairs (targets past the opening)",
         {"output_gating_both": _nearly_always},
-        beside=("output_gating", "output_gating_moves", "output_gating_stored"),
+        beside=("output_gating",),
+        further=("output_gating_moves", "output_gating_stored"),
     ),
     Claim(
         "earlier-edit",
@@ -183,7 +193,7 @@ CLAIMS = (
             "clearly_imperfect_share": lambda share: share >= 0.25,
             "lowest_accuracy": lambda lowest: lowest >= 0.9,
         },
-        beside=("imperfect_mean", "imperfect_deviation"),
+        further=("imperfect_mean", "imperfect_deviation"),
         about="seeds",
         needs_full_population=True,
     ),
@@ -195,7 +205,8 @@ CLAIMS = (
         "the rank correlation of test accuracy with the mean of input and output gating is "
         "positive, p < 0.05 by permutation",
         {"rank_correlation": lambda correlation: correlation > 0, "p_value": _small},
-        beside=("perfect_on_both_patches", "gating_of_perfect", "gating_of_imperfect"),
+        beside=("perfect_on_both_patches",),
+        further=("gating_of_perfect", "gating_of_imperfect"),
         about="seeds",
         needs_full_population=True,
         why_unmeasured="it needs perfect and imperfect seeds, which differ in gating",
@@ -212,6 +223,7 @@ CLAIMS = (
         why_unmeasured="no seed learnt the task with both markers tracked",
     ),
 )
+BY_ID = {claim.id: claim for claim in CLAIMS}
 OF_ONE_MODEL = tuple(claim for claim in CLAIMS if claim.about == "model")
 # These are judged by the share of perfect seeds in which they hold.
 BY_SHARE = tuple(claim for claim in OF_ONE_MODEL if claim is not PERFECT_MODEL)

@@ -6,7 +6,7 @@ import pandas as pd
 from gatescope.analysis.gating.markers import best_receiver
 from gatescope.models import Subject
 from gatescope.patching import Job, Path, run_jobs
-from gatescope.tasks import Pairs, ReferenceBack, Task
+from gatescope.tasks import Pairs, ReferenceBack
 
 _CLEAN = "store Reg0 {5} diff store Reg1 {3} diff store Reg1 {4} diff ignore Reg1 {4}"
 # Per row: the edits by token index, the positions whose keys and queries are patched, and what
@@ -21,23 +21,14 @@ _ROWS: dict[str, tuple[dict[int, str], range, range, str]] = {
 }
 
 
-def holds_figure3(task: Task) -> bool:
-    """Whether the paper's sequence can be one of the task's, and has the paper's answers there."""
-    return (
-        isinstance(task, ReferenceBack)
-        and task.registers >= 2
-        and task.symbols >= 3
-        and task.length >= 4
-        and not task.separate_symbols
-    )
-
-
 def figure3(model: Subject, *, with_embed: bool = False) -> pd.DataFrame:
     """A row per row of the figure and token. Empty if the task can't hold the paper's sequence.
 
     The patches go to the gates that the audit tests. `attention` is that of their heads, if any.
     """
-    if not holds_figure3(task := model.task):
+    if not isinstance(task := model.task, ReferenceBack) or task.separate_symbols:
+        return pd.DataFrame()
+    if task.registers < 2 or task.symbols < 3 or task.length < 4:
         return pd.DataFrame()
     layer = best_receiver(model)
     routes = [model.gates()[layer][gate] for gate in ("write", "read")]

@@ -8,7 +8,7 @@ from gatescope.analysis.gating.conclusion import GATES_FROM
 from gatescope.paper.claims import OF_ONE_MODEL
 from gatescope.paper.readings import DEFAULT
 from gatescope.paper.solution import SEARCHES_FROM
-from gatescope.paper.verdicts import Measures, by_seed, holds
+from gatescope.paper.verdicts import by_seed, holds
 from gatescope.statistics import Tables
 
 MARKERS = ["input_gating", "role_addressing", "output_gating"]
@@ -26,22 +26,19 @@ def seeds_table(tables: Tables) -> pd.DataFrame:
     """A row for each of one setting's seeds that was scored."""
     runs = tables["runs"].dropna(subset="accuracy").set_index("seed")
     evidence = by_seed(tables["evidence"], DEFAULT)
-    table = pd.DataFrame([_claims(evidence[seed]) for seed in runs.index], runs.index)
-    table.insert(0, "accuracy", runs["accuracy"])
-    table.insert(1, "perfect", runs["accuracy"] == 1)
+    table = runs[["accuracy"]].assign(perfect=runs["accuracy"] == 1)
+    for name in MARKERS:
+        table[name] = [evidence[seed][name].value for seed in runs.index]
+    for claim in OF_ONE_MODEL:
+        table[claim.id] = [holds(claim, evidence[seed]) for seed in runs.index]
+    table["claims_met"] = table[_IDS].sum(axis=1)
     table["kind"] = _kinds(table[MARKERS].join(runs["learnt"]), tables)
     table["typical"] = table.index == typical_seed(table)
     return table.reset_index()
 
 
-def _claims(measures: Measures) -> dict[str, float]:
-    met = {claim.id: holds(claim, measures) for claim in OF_ONE_MODEL}
-    markers = {name: measures[name].value for name in MARKERS}
-    return markers | met | {"claims_met": sum(met.values())}
-
-
 def _kinds(seeds: pd.DataFrame, tables: Tables) -> pd.Series | None:
-    """A seed that lacks `solution` or the whole gates has none, as in older results."""
+    """Each seed's kind. One without `solution` or whole gates, as in older results, has none."""
     if "solution" not in tables or "whole" not in tables.get("audit", ()):
         return None
     measured = tables["solution"].pivot(index="seed", columns="measure", values="value")
@@ -82,3 +79,34 @@ def typical_seed(seeds: pd.DataFrame) -> int | None:
         }
     )
     return int(unlike.sort_values(["kind", "claims", "markers", "seed"]).index[0])
+
+
+def population(seeds: pd.DataFrame) -> str:
+    """One setting's rows of the table `seeds`, in a sentence or two."""
+    perfect = seeds[seeds["perfect"]]
+    text = f"Perfect on test: {len(perfect)} of {len(seeds)} seeds."
+    if len(perfect):
+        met = perfect["claims_met"]
+        span = " to ".join(dict.fromkeys(map(str, (met.min(), met.max()))))
+        text += f" Of the {len(_IDS)} claims about one model, those meet {span}."
+    if len(kinds := perfect["kind"].value_counts()):
+        text += f" Their kinds: {', '.join(f'{kind} {n}' for kind, n in kinds.items())}."
+    return text
+
+
+def how_typical(seeds: pd.DataFrame) -> str:
+    """How the typical seed stands among the perfect ones, of which there must be some."""
+    perfect = seeds[seeds["perfect"]]
+    own = perfect[perfect["typical"]].iloc[0]
+    meets = f"It meets {own['claims_met']} of the {len(_IDS)} claims about one model"
+    if len(perfect) == 1:
+        return f"Seed {own['seed']} is the only perfect one. {meets}."
+    alike = (perfect[_IDS] == own[_IDS]).all(axis=1).sum()
+    text = (
+        f"Seed {own['seed']} is the most typical of the {len(perfect)} perfect seeds. {meets}, "
+        f"where their median is {perfect['claims_met'].median():g}, and {alike} of the "
+        f"{len(perfect)} {'meets' if alike == 1 else 'meet'} exactly these."
+    )
+    if sharing := (perfect["kind"] == own["kind"]).sum():
+        text += f" Its kind of solution, “{own['kind']}”, is that of {sharing} of them."
+    return text

@@ -12,6 +12,7 @@ from gatescope.patching import Job, Path, Readout, run_jobs
 from gatescope.patching.jobs import keeping_runs
 from gatescope.patching.paths import Leg, resolve
 from gatescope.statistics import NO_ESTIMATE, Estimate, as_table, mean, point, ratios, share
+from gatescope.statistics.seeds import POSITIVE, UNIT, seed_mean
 from gatescope.tasks import Pairs, Trials
 
 SEARCHES_FROM = 0.25
@@ -35,6 +36,14 @@ def solution(model: Subject, trials: Trials) -> pd.DataFrame:
     found |= _first_steps(model, trials.edit("stored.symbol").flipping())
     found |= {"symbol_split": _symbol_split(model, trials)} | _reliance(model, trials)
     return as_table(found)
+
+
+def solution_mean(values: pd.Series) -> Estimate:
+    """The mean of a named measure of `solution`, over the seeds in which it is defined."""
+    # Shares of an effect may lie outside 0 to 1.
+    of_effect = values.name in _FIRST_STEPS | _STEP_INTO_MLPS
+    within = POSITIVE if values.name == "spill_reach" else (-np.inf, np.inf) if of_effect else UNIT
+    return seed_mean(values.dropna().to_numpy(float), within)
 
 
 def _spill(model: Subject, pairs: Pairs) -> Evidence:

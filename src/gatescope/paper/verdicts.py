@@ -1,4 +1,4 @@
-"""Applies the claims' rules to a study's tables."""
+"""Judges the claims: each by its rule, on one seed's measures or on those of all together."""
 
 import math
 from collections.abc import Mapping
@@ -8,18 +8,23 @@ import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
-from gatescope.paper import population
-from gatescope.paper.claims import BY_SHARE, CLAIMS, NEARLY_ALWAYS, Claim
+from gatescope.paper.claims import BY_SHARE, CLAIMS, GATES, NEARLY_ALWAYS, Claim
 from gatescope.paper.readings import DEFAULT
-from gatescope.paper.wording import IN_DOUBT
-from gatescope.statistics import NO_ESTIMATE, Estimate, Tables
-from gatescope.statistics.seeds import censored_median, seed_share
+from gatescope.statistics import NO_ESTIMATE, Estimate, Tables, point
+from gatescope.statistics.seeds import (
+    UNIT,
+    censored_median,
+    rank_correlation,
+    seed_mean,
+    seed_share,
+)
 
 Measures = Mapping[str, Estimate]
 
 REPLICATED, NOT_REPLICATED, UNTESTABLE = "replicated", "not replicated", "untestable"
 FULL_SEEDS, FULL_EPOCHS = 20, 60
 FEWEST_SEEDS = 5  # perfect ones, for a verdict on a claim about one model
+IN_DOUBT = "the share's interval includes a half"
 _ANY_MODEL_PASSES = f"with output gating under {NEARLY_ALWAYS}, an untrained model would pass"
 
 
@@ -47,22 +52,24 @@ def verdicts(tables: Tables, reading: str = DEFAULT) -> list[dict[str, Any]]:
     together = {
         "accuracy": scored[-1]["accuracy"],
         **as_measures(tables["baselines"]),
-        **population.measures(runs, per_seed, tables.get("transitions", pd.DataFrame())),
+        **_of_population(runs, per_seed, tables.get("transitions", pd.DataFrame())),
     }
     entries = []
     for claim in CLAIMS:
         testable = [each for each in perfect if judge(claim, each)[0] != UNTESTABLE]
         held = np.array([holds(claim, each) for each in testable], dtype=bool)
-        shown = [*claim.judged, *claim.beside]
+        share, shown = seed_share(held), (*claim.main, *claim.further)
         if claim in BY_SHARE:
             seeds = testable or perfect or scored
             measured = {name: _median(name, seeds) for name in shown if name in seeds[0]}
-            verdict, reason = _by_share(claim, seed_share(held), perfect)
+            verdict, reason = _by_share(claim, share, perfect)
         else:
             measured = {name: together[name].as_json() for name in shown if name in together}
             verdict, reason = judge(claim, together)
         if claim.needs_full_population and (unfinished := _unfinished(tables["runs"])):
             verdict, reason = UNTESTABLE, unfinished
+        among: dict[str, Any] = {"holds": int(held.sum()), "testable": len(held)}
+        among |= {"untestable": len(perfect) - len(held), **share.as_json(), "n": len(perfect)}
         entries.append(
             {
                 "id": claim.id,
@@ -73,7 +80,7 @@ def verdicts(tables: Tables, reading: str = DEFAULT) -> list[dict[str, Any]]:
                 "verdict": verdict,
                 "reason": reason,
                 "paper_text": claim.paper_text,
-                "perfect_seeds": _counts(held, len(perfect)) if claim.about == "model" else None,
+                "perfect_seeds": among if claim.about == "model" else None,
             }
         )
     return entries
@@ -93,16 +100,51 @@ def _by_share(claim: Claim, share: Estimate, perfect: list[Measures]) -> tuple[s
     return NOT_REPLICATED, f"it holds in {how_many}{doubt}"
 
 
-def _counts(held: np.ndarray, perfect: int) -> dict[str, Any]:
-    counts = {"holds": int(held.sum()), "testable": len(held), "untestable": perfect - len(held)}
-    return counts | seed_share(held).as_json() | {"n": perfect}
-
-
 def _median(name: str, seeds: list[Measures]) -> dict[str, float | None]:
     """A measure's median, with its interval and range, over the seeds in which it is defined."""
     known = [each[name].value for each in seeds if not math.isnan(each[name].value)]
     ends = {"lowest": min(known, default=None), "highest": max(known, default=None)}
     return censored_median(np.array(known)).as_json() | ends
+
+
+def _of_population(
+    runs: pd.DataFrame, per_seed: Mapping[int, Measures], jumps: pd.DataFrame
+) -> dict[str, Estimate]:
+    """The spread of accuracy, how gating goes with it, and whether the seeds' `jumps` coincide."""
+    accuracy = runs["accuracy"].to_numpy()
+    gates = np.array([[per_seed[seed][name].value for name in GATES] for seed in runs["seed"]])
+    perfect, imperfect, gating = accuracy == 1, accuracy[accuracy < 1], gates.mean(1)
+    deviation = imperfect.std(ddof=1) if len(imperfect) > 1 else np.nan
+    both_kinds = perfect.any() and not perfect.all()
+    correlation, p = rank_correlation(accuracy, gating) if both_kinds else (NO_ESTIMATE, np.nan)
+    if not jumps.empty:
+        jumps = jumps[jumps["seed"].isin(runs.query("learnt == True")["seed"])]
+    return {
+        "perfect_share": seed_share(perfect),
+        "clearly_imperfect_share": seed_share(accuracy < 0.999),
+        "lowest_accuracy": point(accuracy.min(), len(accuracy)),
+        "imperfect_mean": seed_mean(imperfect, UNIT),
+        "imperfect_deviation": point(deviation, len(imperfect)),
+        "rank_correlation": correlation,
+        "p_value": point(p, correlation.n),
+        "perfect_on_both_patches": seed_share((gates[perfect] == 1).all(1)),
+        "gating_of_perfect": seed_mean(gating[perfect], UNIT),
+        "gating_of_imperfect": seed_mean(gating[~perfect], UNIT),
+        **coinciding(jumps),
+    }
+
+
+def coinciding(transitions: pd.DataFrame) -> dict[str, Estimate]:
+    """The shares of seeds whose loss and both gates all jump, and do so within one epoch."""
+    curves = ["loss", *GATES]
+    if transitions.empty or not set(curves) <= set(transitions["curve"]):
+        return dict.fromkeys(["coinciding_share", "jumping_share"], NO_ESTIMATE)
+    times = transitions.pivot(index="seed", columns="curve", values="epoch")[curves].to_numpy()
+    apart = np.ptp(times, axis=1)  # NaN if a curve has no jump
+    return {
+        "coinciding_share": seed_share(apart <= 1 + 1e-9),
+        "jumping_share": seed_share(~np.isnan(apart)),
+    }
 
 
 def _unfinished(runs: pd.DataFrame) -> str | None:
@@ -111,10 +153,11 @@ def _unfinished(runs: pd.DataFrame) -> str | None:
     full, failed = int((scored["epochs"] >= FULL_EPOCHS).sum()), len(runs) - len(scored)
     if full >= max(FULL_SEEDS, len(runs)):
         return None
-    return (
+    reason = (
         f"it needs {FULL_SEEDS} or more seeds, all of {FULL_EPOCHS} epochs, and {full} of these "
         f"{len(runs)} ran that long"
-    ) + f" ({failed} failed)" * bool(failed)
+    )
+    return f"{reason} ({failed} failed)" if failed else reason
 
 
 def verdicts_by_reading(tables: Tables) -> pd.DataFrame:

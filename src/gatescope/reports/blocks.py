@@ -63,14 +63,16 @@ class Table:
         return cls(list(headings), rows, **options)
 
 
-def crossed(rows: Iterable[Any], headings: Iterable[str], cells: Iterable[Any]) -> list[Column]:
-    """The columns of a table in which each cell stands in its row and under its heading."""
+def crossed(
+    first: str, rows: Iterable[str], headings: Iterable[str], cells: Iterable[Any]
+) -> list[Column]:
+    """Columns that put each cell in its row and under its heading. `first` heads the rows."""
     places = list(zip(rows, headings, strict=True))
     found, order = dict(zip(places, cells, strict=True)), dict.fromkeys(row for row, _ in places)
-    return [
-        (heading, [found.get((row, heading), "n/a") for row in order])
-        for heading in dict.fromkeys(heading for _, heading in places)
-    ]
+    columns: list[Column] = [(first, order)]
+    for heading in dict.fromkeys(heading for _, heading in places):
+        columns.append((heading, [found.get((row, heading), "n/a") for row in order]))
+    return columns
 
 
 @dataclass(frozen=True)
@@ -134,20 +136,24 @@ class Section:
 Builder = Callable[[Any], Section | None]
 
 
-def section(id: str, title: str, needs: str = "", in_paper: str = "") -> Callable[..., Builder]:
+def section(
+    id: str, title: str, needs: str = "", featured: bool = False, in_paper: str = ""
+) -> Callable[..., Builder]:
     """Make a section's builder of a function that yields blocks, from a view or a study's results.
 
-    The section is left out if the table that it `needs` is missing, or if it has no block.
+    The function also gets the table that it `needs`, or the `featured` seed's rows of that table.
+    The section is left out if there are no such rows, or if it has no block.
     Where the paper's claims were judged, the title also names its figure `in_paper`.
     """
 
-    def decorate(blocks_of: Callable[[Any], Iterable[Block]]) -> Builder:
+    def decorate(blocks_of: Callable[..., Iterable[Block]]) -> Builder:
         @wraps(blocks_of)
         def build(source: Any) -> Section | None:
-            if needs and needs not in source.tables:
+            table = source.of_featured(needs) if featured else source.tables.get(needs, ())
+            if needs and not len(table):
                 return None
+            blocks = list(blocks_of(source, table) if needs else blocks_of(source))
             named = f"{title} ({in_paper})" if in_paper and source.claims else title
-            blocks = list(blocks_of(source))
             return Section(id, named, blocks) if blocks else None
 
         return build
@@ -165,9 +171,5 @@ _TONES = {
 }
 
 
-def tone(verdict: str) -> str:
-    return _TONES.get(verdict, "unknown")
-
-
 def badge(verdict: str, note: str = "") -> Cell:
-    return Cell(verdict, note, f"badge {tone(verdict)}")
+    return Cell(verdict, note, f"badge {_TONES.get(verdict, 'unknown')}")

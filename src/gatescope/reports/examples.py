@@ -52,8 +52,10 @@ def rule(task: Task) -> str:
 
 
 def plain_example(task: Task) -> list[str]:
-    trials = _short_targets(task)
-    return _tokens(trials, _best(trials)) if len(trials) else _tokens(task.sample(1), None)
+    """A short sequence, up to a target's query; if none is scored, the first trial."""
+    if len(trials := _short_targets(task)):
+        return _tokens(trials, _best(trials))
+    return list(task.words(task.sample(1).tokens[0, : task.width - 1]))
 
 
 def marker_examples(task: Task) -> dict[str, Example]:
@@ -135,9 +137,6 @@ def _best(trials: Trials) -> int:
     return int(np.lexsort([trials.trial - trials.find("stored") != 2, distance])[0])
 
 
-def _tokens(trials: Trials, row: int | None) -> list[str]:
-    """Up to a target's query; with none, the first trial."""
-    sequence, end = (
-        (0, trials.task.width - 2) if row is None else (trials.sequence[row], trials.query[row])
-    )
-    return list(trials.task.words(trials.tokens[sequence, : end + 1]))
+def _tokens(trials: Trials, row: int) -> list[str]:
+    """A target's sequence, up to its query."""
+    return list(trials.task.words(trials.tokens[trials.sequence[row], : trials.query[row] + 1]))

@@ -106,12 +106,11 @@ def recency(table: pd.DataFrame) -> list[str]:
             fades = f"is first in doubt at distance {unclear.iloc[0]}" if len(unclear) else "holds"
             sentences.append(f"{wins}, and its lead {fades}.")
     if (level := fails_from(rows)) is not None:
-        return [
-            *sentences,
-            f"The answer is first right in under {HOLDS_FROM:.0%} at distance {level}.",
-        ]
-    until = rows["level"].iloc[-1].rpartition(" ")[2]
-    return [*sentences, f"The answer fails at no distance that occurs, up to {until} trials."]
+        last = f"The answer is first right in under {HOLDS_FROM:.0%} at distance {level}."
+    else:
+        until = rows["level"].iloc[-1].rpartition(" ")[2]
+        last = f"The answer fails at no distance that occurs, up to {until} trials."
+    return [*sentences, last]
 
 
 def instead(table: pd.DataFrame) -> list[str]:

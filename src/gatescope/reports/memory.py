@@ -31,7 +31,7 @@ class Memory:
 
     @classmethod
     def of(cls, task: Task) -> "Memory":
-        """A part is named after the slot whose writes account for most of its changes."""
+        """A task's memory. A part is named after the slot whose writes most often change it."""
         steps = [
             step
             for tokens in task.words(task.sample(max(2, _SAMPLED_TRIALS // task.length)).tokens)
@@ -49,8 +49,8 @@ class Memory:
             changes.update(changed)
             if changed and outcome.writes is not None and outcome.writes not in pooled:
                 written.setdefault(outcome.writes, Counter()).update(changed)
-        numbered = ["state"] if size == 1 else [f"part {part + 1}" for part in range(size)]
-        names, parts = numbered, dict[Hashable, int]()
+        names = ["state"] if size == 1 else [f"part {part + 1}" for part in range(size)]
+        parts: dict[Hashable, int] = {}
         for slot, counts in written.items():
             part = max(counts, key=lambda part: counts[part] / changes[part])
             if part not in parts.values():
@@ -83,12 +83,12 @@ class Memory:
 
 
 def _parts(state: Any, size: int) -> tuple[Any, ...]:
-    """A state of another shape, such as one that stands for an error, fills every part."""
+    """A state's parts. One of another shape, such as one for an error, fills every part."""
     return state if isinstance(state, tuple) and len(state) == size else (state,) * size
 
 
 def _shortened(text: str) -> str:
-    """Between words if possible: the start of one token may spell another."""
+    """Cut a long text, between words if possible: the start of one token may spell another."""
     if len(text) <= _MOST_LETTERS:
         return text
     end = max(text.rfind(gap, 0, _MOST_LETTERS) + 1 for gap in " /") or _MOST_LETTERS

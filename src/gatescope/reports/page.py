@@ -13,7 +13,7 @@ from gatescope.errors import GatescopeError
 from gatescope.files import remove, write_atomically
 from gatescope.findings.results import Results
 from gatescope.reports.blocks import NARROW, Explorer, Plot, Section, Text
-from gatescope.reports.figures.export import to_pdf, to_svg
+from gatescope.reports.figures.export import to_bytes, to_svg
 from gatescope.reports.rendering import render
 from gatescope.reports.sections import CLOSING, OPENING, PER_SETTING, Plan, plain
 from gatescope.reports.summary import picture, summarise, task_in_brief
@@ -148,7 +148,7 @@ def _built(plan: Plan, source: Results | View) -> list[Chapter]:
 
 
 def _chapter(title: str, sections: Sequence[Section]) -> Chapter:
-    """A lone section stands for its chapter."""
+    """A chapter of these sections. A lone one lends it its anchor and its title."""
     if len(sections) == 1:
         return Chapter(sections[0].id, sections[0].title, sections)
     return Chapter(f"chapter-{sections[0].id}", title, sections)
@@ -175,16 +175,13 @@ def _known_task(view: View) -> Task | None:
 
 
 def _draw(plot: Plot, part: Part, folder: Path) -> Drawn:
+    """Save a figure and its table, and give its pictures for the page."""
     # A label comes from a file, and must not lead out of the folder.
     stem = Path("figures", re.sub(r"^\.|[^\w.,=+-]", "_", part.label), plot.name)
     svg = to_svg(plot.figure, part.prefix + plot.name)
-    files: dict[str, str | bytes] = {
-        "svg": svg,
-        "pdf": to_pdf(plot.figure),
-        "csv": plot.data.to_csv(index=False),
-    }
-    for suffix, content in files.items():
-        write_atomically(folder / f"{stem}.{suffix}", content)
+    write_atomically(folder / f"{stem}.svg", svg)
+    write_atomically(folder / f"{stem}.pdf", to_bytes(plot.figure, "pdf"))
+    write_atomically(folder / f"{stem}.csv", plot.data.to_csv(index=False))
     if plot.width == NARROW or plot.strip:
         return Drawn(Markup(svg), stem.as_posix())
     narrow = plot.draw(plot.data, width=NARROW)

@@ -1,7 +1,7 @@
 """The paper's Fig. 3 of any model, and its Fig. 4 of any runs, in the paper's own layout."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -11,11 +11,10 @@ from gatescope.errors import GatescopeError, unknown
 from gatescope.findings.results import Results
 from gatescope.models import Subject
 from gatescope.paper.figure3 import figure3
-from gatescope.reports.figures.curves import figure4_as_printed, five_of_each
+from gatescope.reports.figures.curves import figure4_as_printed, five_of_each, tracked_markers
 from gatescope.reports.figures.patches import figure3_as_printed
-from gatescope.reports.measures import tracked_markers
 from gatescope.reports.view import View, views
-from gatescope.tasks import ReferenceBack, Task
+from gatescope.tasks import ReferenceBack
 
 
 class Drawn(NamedTuple):
@@ -51,16 +50,10 @@ def patches(model: Subject, with_embed: bool, caption: str) -> Drawn:
         caption += " The embedding sends each patch too."
     if getattr(model.architecture, "start_token", False):
         caption += " The rest of the attention goes to the start token."
-    if _is_foreign(model.task):
+    task = cast(ReferenceBack, model.task)  # the figure's sequence fills just two of its registers
+    if task.registers > 2 or task.held_out_symbols or task.held_out_pairs or task.symbol_groups > 1:
         caption += " Its training may have had no sequence like this."
     return Drawn(table, figure3_as_printed(table, caption.strip()))
-
-
-def _is_foreign(task: Task) -> bool:
-    """Whether training may lack the figure's sequence, which fills just two registers."""
-    assert isinstance(task, ReferenceBack)
-    held_out = task.held_out_symbols or task.held_out_pairs or task.symbol_groups > 1
-    return bool(task.registers > 2 or held_out)
 
 
 def training(view: View) -> Drawn:

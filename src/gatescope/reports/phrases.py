@@ -41,37 +41,35 @@ def listing(items: Iterable[str]) -> str:
 
 
 def percent(value: float, digits: int = 2, bars: Iterable[float] = ()) -> str:
-    """With more decimals where a near miss would read as 0%, as 100% or as one of `bars`."""
+    """A percentage, with more decimals if a near miss would read as 0%, 100% or one of `bars`."""
     if pd.isna(value):
         return "n/a"
     if value == 1:
         return "100%"
-    return f"{_apart(100 * value, digits, [100 * bar for bar in (0, 1, *bars)])}%"
+    return f"{fixed(100 * value, digits, [100 * bar for bar in (0, 1, *bars)])}%"
 
 
 def proportion(value: float) -> str:
     """Two decimals of a score that is 1 at best. A near miss does not read as 1."""
-    return "n/a" if pd.isna(value) else _apart(value, 2, [1])
+    return fixed(value, 2, [1])
 
 
 def marker(value: float) -> str:
     """Three decimals of a marker's score. One that misses a verdict's bar never reads as it."""
-    return "n/a" if pd.isna(value) else _apart(value, 3, [1, GATES_FROM, PARTLY_FROM])
+    return fixed(value, 3, [1, GATES_FROM, PARTLY_FROM])
 
 
-def _apart(value: float, digits: int, marks: list[float]) -> str:
+def fixed(value: float, digits: int = 2, marks: Iterable[float] = ()) -> str:
+    """So many decimals, or more where a near miss would read as one of the `marks`."""
+    if pd.isna(value):
+        return "n/a"
     missed = [round(mark, 9) for mark in marks if abs(mark - value) > 1e-9]
-    return fixed(
-        value, next((n for n in range(digits, 8) if round(value, n) not in missed), digits)
-    )
-
-
-def fixed(value: float, digits: int = 2) -> str:
-    return "n/a" if pd.isna(value) else f"{round(value, digits) + 0.0:.{digits}f}"
+    digits = next((n for n in range(digits, 8) if round(value, n) not in missed), digits)
+    return f"{round(value, digits) + 0.0:.{digits}f}"
 
 
 def significant(value: float) -> str:
-    """For a number whose scale is unknown. A near miss does not read as 1."""
+    """Four figures of a number whose scale is unknown. A near miss does not read as 1."""
     if pd.isna(value):
         return "n/a"
     if 1000 <= abs(value) < 1e9:

@@ -8,18 +8,16 @@ import pandas as pd
 
 from gatescope.analysis.gating.conclusion import GATES_FROM, scores
 from gatescope.findings.results import Results
-from gatescope.paper import wording
-from gatescope.paper.claims import NEARLY_ALWAYS
+from gatescope.paper.claims import GATES, NEARLY_ALWAYS
 from gatescope.paper.readings import DEFAULT
 from gatescope.paper.verdicts import NOT_REPLICATED, REPLICATED, UNTESTABLE
 from gatescope.reports.blocks import NARROW, Plot, Shown
 from gatescope.reports.examples import rule, strip
 from gatescope.reports.figures.scores import gates_by_seed
-from gatescope.reports.measures import GATES, accuracy_chance
 from gatescope.reports.phrases import count, listing, percent, sentence, span, words
 from gatescope.reports.sections import comparison
 from gatescope.reports.sections.task import unknown
-from gatescope.reports.view import View, views
+from gatescope.reports.view import View, accuracy_chance, views
 from gatescope.studies.measuring import REFUSED
 
 _GATE_CLAIMS = "output-gating", "input-gating"
@@ -85,7 +83,7 @@ def _paper(judged: list[View]) -> str:
         tally = listing([tally, *(f"{found[0][k]} {v}" for k, v in rest.items() if found[0][k])])
     if not any(view.perfect for view in judged):
         return f"this is no fair test of the paper, whose model makes no error: {tally}"
-    gates = [_claim(view, id) for view in judged for id in _GATE_CLAIMS]
+    gates = [claim for view in judged for claim in view.claims if claim["id"] in _GATE_CLAIMS]
     if all(claim["verdict"] == UNTESTABLE for claim in gates):
         return f"too few seeds are perfect to judge the paper's gates: {tally}"
     if not any(claim["perfect_seeds"]["holds"] for claim in gates):
@@ -93,10 +91,6 @@ def _paper(judged: list[View]) -> str:
     if not any(each[NOT_REPLICATED] for each in found):
         return f"the paper holds{' as far as tested' if held.min() < claims else ''}: {tally}"
     return f"the paper holds in part: {tally}"
-
-
-def _claim(view: View, id: str) -> wording.Entry:
-    return next(claim for claim in view.claims if claim["id"] == id)
 
 
 def _claimed_gates(judged: list[View]) -> str:
@@ -115,11 +109,11 @@ def _claimed_gates(judged: list[View]) -> str:
 
 def _passes(judged: list[View]) -> list[str]:
     """How many seeds are perfect, and how many of those meet the claim on each gate."""
-    held = (
-        sum(_claim(view, id)["perfect_seeds"]["holds"] for view in judged) for id in _GATE_CLAIMS
-    )
-    perfect = count(sum(view.perfect for view in judged), "perfect seed")
-    return [perfect, *(str(each or "none") for each in held)]
+    found = [count(sum(view.perfect for view in judged), "perfect seed")]
+    for id in _GATE_CLAIMS:
+        claims = [claim for view in judged for claim in view.claims if claim["id"] == id]
+        found.append(str(sum(claim["perfect_seeds"]["holds"] for claim in claims) or "none"))
+    return found
 
 
 def _audited(settings: list[View]) -> str:

@@ -58,14 +58,14 @@ def training_html(runs: pd.DataFrame, curves: pd.DataFrame) -> str:
 
 def results_html(results: Results) -> str:
     """A study's answer, curves and verdicts."""
-    from gatescope.reports import figures
+    from gatescope.reports.figures.scores import accuracy_by_setting
     from gatescope.reports.summary import summarise
     from gatescope.reports.view import views
 
     settings = views(results)
     parts = [f"<b>{escape(results.name)}</b><p>{escape(' '.join(summarise(results)))}</p>"]
     if len(settings) > 1:
-        parts.append(_image(figures.accuracy_by_setting(results.tables["runs"]), "Test accuracy"))
+        parts.append(_image(accuracy_by_setting(results.tables["runs"]), "Test accuracy"))
     elif "curves" in results.tables:
         curves, jumps = results.tables["curves"], results.tables.get("transitions")
         parts.append(_curves(curves, results.tables["runs"], jumps, "test"))
@@ -103,20 +103,19 @@ def _bar(row: Any) -> str:
 
 
 def _curves(curves: pd.DataFrame, runs: pd.DataFrame, jumps: pd.DataFrame | None, on: str) -> str:
-    from gatescope.reports import figures
-    from gatescope.reports.measures import MOST_DRAWN
+    from gatescope.reports.figures.curves import MOST_DRAWN, figure4
 
     if "loss" not in curves or curves["loss"].isna().all():
         return ""
     key = f"Each title gives a seed's {on} accuracy."
     key += f" Only the first {MOST_DRAWN} seeds are drawn." * (len(runs) > MOST_DRAWN)
-    figure = figures.figure4(curves, runs.head(MOST_DRAWN), jumps)
+    figure = figure4(curves, runs.head(MOST_DRAWN), jumps)
     return _image(figure, "Loss and patch scores over training") + _note(key)
 
 
 def _image(figure: Any, description: str) -> str:
     """A PNG, which notebooks show even when they don't trust their outputs."""
-    from gatescope.reports.figures.export import to_png
+    from gatescope.reports.figures.export import to_bytes
 
-    source = "data:image/png;base64," + base64.b64encode(to_png(figure)).decode()
+    source = "data:image/png;base64," + base64.b64encode(to_bytes(figure, "png")).decode()
     return f"<img alt='{description}' style='width:100%;max-width:860px' src='{source}'>"

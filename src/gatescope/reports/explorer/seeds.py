@@ -12,9 +12,9 @@ from gatescope.analysis.dynamics.transitions import SLOPE_EPOCHS
 from gatescope.errors import GatescopeError
 from gatescope.reports.explorer.packing import Frame, Seed
 from gatescope.reports.explorer.snapshots import checkpoint, snapshots, transition_epochs
-from gatescope.reports.measures import by_gating, tracked_markers
+from gatescope.reports.figures.curves import tracked_markers
 from gatescope.reports.phrases import percent, words
-from gatescope.reports.view import Shelf, View
+from gatescope.reports.view import Shelf, View, by_gating
 from gatescope.store.opening import load
 from gatescope.store.origin import Origin
 from gatescope.store.seed_folder import final_file

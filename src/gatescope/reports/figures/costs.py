@@ -9,17 +9,8 @@ from matplotlib.figure import Figure
 
 from gatescope.people.costs.contrasts import MAIN_CELLS, MATCHES
 from gatescope.people.costs.published import OWN, samples
-from gatescope.reports.figures.style import (
-    BLUE,
-    GREEN,
-    INK,
-    MUTED,
-    ORANGE,
-    PINK,
-    VERMILION,
-    WIDTH,
-    styled,
-)
+from gatescope.reports.figures import style
+from gatescope.reports.figures.style import BLUE, INK, MUTED, VERMILION, WIDTH, styled
 
 _CONDITIONS = [cell[:2] for cell in MAIN_CELLS[::2]]
 # A measure's scale, and the labels of its cells and its costs.
@@ -81,12 +72,7 @@ def _costs(axes: Axes, costs: pd.DataFrame, measure: str, people: pd.DataFrame |
     if people is not None and several:
         values = people["value"].to_numpy().reshape(-1, len(costs)) * scale
         spread = x - 0.2 + np.linspace(-0.09, 0.09, len(values))[:, None]
-        look: dict[str, Any] = {
-            "color": MUTED,
-            "alpha": 0.5,
-            "markersize": 3.5,
-            "markeredgewidth": 0,
-        }
+        look: style.Look = {"color": MUTED, "alpha": 0.5, "markersize": 3.5, "mew": 0}
         axes.plot(spread.ravel(), values.ravel(), "o", label="one person", **look)
     name = "mean" if several else "model" if people is None else "this person"
     _points(axes, x, costs * scale, color=INK, marker="o", label=name)
@@ -98,7 +84,7 @@ def _costs(axes: Axes, costs: pd.DataFrame, measure: str, people: pd.DataFrame |
 def _samples(axes: Axes, people: pd.DataFrame, measure: str, costs: pd.Index) -> None:
     if measure not in people.index.unique("measure"):
         return
-    looks = (GREEN, "D"), (ORANGE, "^"), (PINK, "s")
+    looks = (style.GREEN, "D"), (style.ORANGE, "^"), (style.PINK, "s")
     for index, name in enumerate(people.index.unique("sample")):
         rows = people.xs(name).xs(measure).reindex(costs) * _MEASURES[measure][0]
         (colour, marker), x = looks[index], np.arange(len(costs)) + 0.14 * (index + 1)

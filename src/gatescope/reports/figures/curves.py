@@ -12,11 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from gatescope.analysis.gating.tracking import OWN
+from gatescope.paper.claims import GATES
 from gatescope.reports.figures import style
 from gatescope.reports.figures.style import BLUE, INK, MUTED, RULE, VERMILION, WIDTH, Look, styled
-from gatescope.reports.measures import GATES, MOST_DRAWN, tracked_markers
 from gatescope.reports.phrases import count, percent, words
 
+MOST_DRAWN = 60  # seeds in a figure that gives each a panel or a row
+_NOT_MARKERS = ("setting", "seed", "step", "epoch", "loss", "dev_accuracy", "dev_loss")
 # For each kind of seed, the loss's colour and then its markers': lines differ in lightness too.
 _PERFECT = (BLUE, "#3fa5e0", "#08306b", "#8090a3")
 _IMPERFECT = (VERMILION, "#e69f00", "#6b2500", "#a38f80")
@@ -24,6 +26,11 @@ _GREYS = (MUTED, "#8d96a3", INK, "#8d96a3")
 _DASHES = ((0, (4.5, 1.2)), (0, (2.2, 1.2)), (0, (1, 1)))
 _JUMP: Look = {"marker": "v", "markersize": 4.5, "linestyle": "", "color": INK}
 _EACH = 5  # seeds of each kind, in the paper's layout
+
+
+def tracked_markers(curves: pd.DataFrame) -> list[str]:
+    columns = curves.select_dtypes("number").dropna(axis=1, how="all")
+    return [name for name in columns if name not in _NOT_MARKERS and not name.startswith(OWN)]
 
 
 @styled()
@@ -179,7 +186,7 @@ def figure4_as_printed(table: pd.DataFrame, accuracy: pd.Series, chance: float) 
 
 
 @styled()
-def tracked(
+def own_measures(
     curves: pd.DataFrame, names: list[str], accuracy: pd.Series, width: float = WIDTH
 ) -> Figure:
     """A panel per measure, with a line for each seed that has a test `accuracy`."""

@@ -10,10 +10,17 @@ from gatescope.errors import GatescopeError
 from gatescope.files import write_atomically
 from gatescope.reports.figures.style import styled
 
+# The formats, each with the metadata that is left out of it: dates, and versions of the software.
+_LEFT_OUT = {
+    "svg": ["Date", "Creator", "Format", "Type"],
+    "pdf": ["CreationDate"],
+    "png": ["Software"],
+}
+
 
 def to_svg(figure: Figure, prefix: str = "figure") -> str:
     """An `<svg>` element, for a file or a page. Its ids begin with `prefix`."""
-    svg = _saved(figure, "svg", "Date", "Creator", "Format", "Type").decode()
+    svg = to_bytes(figure, "svg").decode()
     ids: dict[str, int] = {}
 
     def rename(found: re.Match[str]) -> str:
@@ -26,37 +33,22 @@ def to_svg(figure: Figure, prefix: str = "figure") -> str:
     return re.sub(r"<[^>]+>", in_tag, svg[svg.index("<svg") :])
 
 
-def to_pdf(figure: Figure) -> bytes:
-    return _saved(figure, "pdf", "CreationDate")
-
-
-def to_png(figure: Figure) -> bytes:
-    return _saved(figure, "png", "Software")
-
-
 @styled()
-def _saved(figure: Figure, format: str, *without: str) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(
-        buffer,
-        format=format,
-        dpi=150 if format == "png" else "figure",
-        metadata=dict.fromkeys(without),
-    )
+def to_bytes(figure: Figure, format: str) -> bytes:
+    buffer, dpi = io.BytesIO(), 150 if format == "png" else "figure"
+    figure.savefig(buffer, format=format, dpi=dpi, metadata=dict.fromkeys(_LEFT_OUT[format]))
     # Keep this layout: solving it again is slow, and moves everything a little.
     figure.set_layout_engine(None)
     return buffer.getvalue()
 
 
-_WRITERS = {".svg": lambda figure: to_svg(figure).encode(), ".pdf": to_pdf, ".png": to_png}
-
-
 def check_picture(path: Path) -> None:
     """Refuse a kind of file that can't be drawn. Call it before the work that the figure shows."""
-    if path.suffix.lower() not in _WRITERS:
+    if path.suffix[1:].lower() not in _LEFT_OUT:
         raise GatescopeError(f"cannot draw {path}: end its name with .svg, .pdf or .png")
 
 
 def save_picture(figure: Figure, path: Path) -> None:
     check_picture(path)
-    write_atomically(path, _WRITERS[path.suffix.lower()](figure))
+    format = path.suffix[1:].lower()
+    write_atomically(path, to_svg(figure) if format == "svg" else to_bytes(figure, format))

@@ -1,7 +1,6 @@
 """People against each model, history by history, and likeness through training."""
 
 import textwrap
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,7 +57,7 @@ def against_people(table: pd.DataFrame, models: pd.DataFrame, histories: pd.Data
     for axes in grid.flat:
         axes.set_visible(axes.has_data())
     dots = [Line2D([], [], label=n, ls="", color=c, marker=m) for n, c, m in _TRIALS.values()]
-    place: dict[str, Any] = {"loc": "outside upper center", "handletextpad": 0, "columnspacing": 1}
+    place: style.Look = {"loc": "outside upper center", "handletextpad": 0, "columnspacing": 1}
     top.legend(handles=dots, ncols=4, title="A dot is a history, larger if it is common", **place)
     for part in bottom:
         _through_training(part, scores, measures)
@@ -101,7 +100,7 @@ def _through_training(part: SubFigure, scores: pd.DataFrame, measures: list[str]
             colour, marker = _LINES[index % len(_LINES)]
             x = np.searchsorted(epochs, points["epoch"]) + 0.3 * (index / len(settings) - 0.4)
             line = ("-", "--", ":")[index // len(_LINES) % 3]
-            look: dict[str, Any] = {"color": colour, "linewidth": 1}
+            look: style.Look = {"color": colour, "linewidth": 1}
             axes.plot(x, points["value"], ls=line, marker=marker, ms=4, label=name, **look)
             axes.vlines(x, points["low"], points["high"], **look)
         together = rows.loc[rows["model"] == baseline_label(TOGETHER), "value"].item()

@@ -173,17 +173,13 @@ def accuracy_against_gating(table: pd.DataFrame, chance: float, width: float = W
         axes.grid(axis="y")
         if len(settings) > 1:
             axes.set_title(wrapped(label, int(11.2 * width) // columns), loc="left")
-    figure.supxlabel(_gating_label(table), size=9)
+    used = table["markers"].unique()
+    markers = words(used[0]) if len(used) == 1 else "the markers"
+    averaged = len(used) > 1 or " and " in markers
+    figure.supxlabel(f"mean of {markers}" if averaged else markers, size=9)
     figure.supylabel("test accuracy", size=9)
     figure.legend(handles=samples(looks) + marked, loc="outside upper center", ncols=3)
     return figure
-
-
-def _gating_label(table: pd.DataFrame) -> str:
-    used = table["markers"].unique()
-    if len(used) != 1:
-        return "mean of the markers"
-    return f"mean of {words(used[0])}" if " and " in used[0] else words(used[0])
 
 
 @styled()

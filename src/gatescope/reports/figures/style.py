@@ -1,6 +1,5 @@
 """The look that all figures share. Colours are from Okabe and Ito's colour-blind-safe set."""
 
-import math
 import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,7 +11,6 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from gatescope.reports.blocks import NARROW as NARROW
 from gatescope.reports.blocks import WIDTH as WIDTH
 
 INK, MUTED, RULE = "#1f2430", "#5b6472", "#dde1e7"
@@ -87,7 +85,7 @@ def canvas(size: Pair, x: Pair, y: Pair) -> tuple[Figure, Axes]:
 def mark_chance(axes: Axes, level: float, along: str = "x") -> list[Line2D]:
     """A line where the axis `along` is at chance, and its legend. Nothing if that is off scale."""
     low, high = sorted(axes.get_xlim() if along == "x" else axes.get_ylim())
-    if math.isnan(level) or not low <= level <= high:
+    if not low <= level <= high:  # as when it is NaN
         return []
     if along == "x":
         axes.vlines(level, 0, 1, transform=axes.get_xaxis_transform(), **CHANCE)

@@ -1,7 +1,6 @@
 """Each variable's accuracy by dimension, above real trials in its subspace's coordinates."""
 
 import textwrap
-from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,12 +9,12 @@ from matplotlib.figure import Figure
 from gatescope.reports.figures import style
 from gatescope.reports.figures.style import BLUE, INK, MUTED, RULE, SERIES, VERMILION, WIDTH, styled
 
-_CURVES: dict[str, dict[str, Any]] = {
+_CURVES: dict[str, style.Look] = {
     "learned": {"color": BLUE, "marker": "o", "markersize": 3},
     "random": {"color": MUTED, "linestyle": "--"},
     "untrained": {"color": VERMILION, "linestyle": ":"},
 }
-_CEILING: dict[str, Any] = {"color": INK, "linewidth": 0.6}
+_CEILING: style.Look = {"color": INK, "linewidth": 0.6}
 _CHOSEN = {"color": BLUE, "marker": "o", "markersize": 9, "fillstyle": "none", "linestyle": ""}
 
 

@@ -23,7 +23,7 @@ from gatescope.reports.sections import (
 Plan = Mapping[str, Sequence[Builder]]
 
 OPENING: Plan = {
-    "Comparisons": [claims.by_setting, comparison.compared, subjects.subjects, comparison.plateaus],
+    "Comparisons": [claims.by_setting, comparison.compared, subjects.subjects, training.plateaus],
 }
 PER_SETTING: Plan = {
     "Verdicts": [claims.verdicts],
@@ -37,7 +37,7 @@ PER_SETTING: Plan = {
         model.calibration,
     ],
     "Training and seeds": [
-        seeds.population,
+        seeds.claims_met,
         training.training,
         training.tracked,
         seeds.gating,

@@ -3,21 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import pandas as pd
+
 from gatescope.findings.results import Results
-from gatescope.paper import wording
-from gatescope.paper.claims import BY_SHARE, CLAIMS, PERFECT_MODEL
+from gatescope.paper.claims import BY_ID, BY_SHARE, PERFECT_MODEL
 from gatescope.paper.readings import DEFAULT
-from gatescope.paper.verdicts import FEWEST_SEEDS
-from gatescope.reports import quantities
-from gatescope.reports.blocks import Block, Cell, Comparison, Row, Table, Text, badge, section, tone
+from gatescope.paper.verdicts import FEWEST_SEEDS, NOT_REPLICATED, REPLICATED, UNTESTABLE
+from gatescope.reports import wording
+from gatescope.reports.blocks import Block, Cell, Comparison, Row, Table, Text, badge, section
 from gatescope.reports.phrases import count, listing
 from gatescope.reports.sections.comparison import MOST_AT_A_GLANCE
 from gatescope.reports.sections.model import NARROW_ONLY, RULES
 from gatescope.reports.view import View, views
 
-_ABOUT = {claim.id: claim.about for claim in CLAIMS}
-_BY_SHARE = {claim.id for claim in BY_SHARE}
-_SIGNS = {"yes": "✓", "no": "✗", "unknown": "?"}
+_SIGNS = {REPLICATED: ("✓", "yes"), NOT_REPLICATED: ("✗", "no"), UNTESTABLE: ("?", "unknown")}
 _MEASURED = Comparison([("What is measured", Cell("Paper"), Cell("Ours"))])
 _LEAD = (
     "The paper describes one model, and ours differ from seed to seed. So a claim about one model "
@@ -33,7 +32,7 @@ def verdicts(view: View) -> Iterator[Block]:
         yield from _audited(view)
         return
     yield Text(_LEAD + (_OF_PERFECT if view.perfect else _OF_ALL))
-    main = [_compared(each, quantities.main(each["id"]), quantities.seed_range) for each in claims]
+    main = [_compared(each, BY_ID[each["id"]].main, wording.seed_range) for each in claims]
     yield Table.of(
         ("Claim, and its rule", [Cell(each["claim"], f"Rule: {each['rule']}.") for each in claims]),
         ("Holds in", map(_seeds, claims)),
@@ -45,7 +44,7 @@ def verdicts(view: View) -> Iterator[Block]:
     )
     yield Table.of(
         ("Claim, and its id", [Cell(each["claim"], each["id"]) for each in claims]),
-        (_MEASURED, [_compared(each, each["measured"], quantities.interval) for each in claims]),
+        (_MEASURED, [_compared(each, each["measured"], wording.interval) for each in claims]),
         style="cards intervals",
         fold="All of each claim's numbers, with their 95% intervals",
     )
@@ -53,7 +52,7 @@ def verdicts(view: View) -> Iterator[Block]:
 
 def _seeds(claim: wording.Entry) -> Cell:
     if not (among := claim["perfect_seeds"]):
-        about = "the task" if _ABOUT[claim["id"]] == "task" else "all seeds together"
+        about = "the task" if BY_ID[claim["id"]].about == "task" else "all seeds together"
         return Cell("", f"n/a: about {about}")
     share, interval = wording.holds_in(claim)
     if not share:
@@ -69,8 +68,8 @@ def _compared(
     lines = []
     for measure in measures:
         ours = claim["measured"].get(measure, {})
-        cell = Cell(quantities.shown(measure, ours.get("value")), spread(measure, ours))
-        lines.append((quantities.label(measure), Cell(quantities.papers(claim, measure)), cell))
+        cell = Cell(wording.shown(measure, ours.get("value")), spread(measure, ours))
+        lines.append((wording.LABELS[measure], Cell(wording.papers(claim, measure)), cell))
     return Comparison(lines)
 
 
@@ -95,9 +94,10 @@ def by_setting(results: Results) -> Iterator[Block]:
     judged = [view for view in views(results) if view.claims]
     if 2 <= len(judged) <= MOST_AT_A_GLANCE:
         yield Text(_LEAD)
+        badges = [[badge(c["verdict"], wording.support(c)) for c in view.claims] for view in judged]
         yield Table.of(
             ("Claim", [claim["claim"] for claim in judged[0].claims]),
-            *[(view.label, map(_verdict, view.claims)) for view in judged],
+            *zip([view.label for view in judged], badges, strict=True),
             note="Under a verdict is the number of perfect seeds in which the claim holds, of "
             "those that can test it, with that share's 95% interval. That a model scores 100% "
             "counts all seeds.",
@@ -105,25 +105,19 @@ def by_setting(results: Results) -> Iterator[Block]:
         )
 
 
-def _verdict(claim: wording.Entry) -> Cell:
-    doubt = ", which includes a half" if wording.IN_DOUBT in claim["reason"] else ""
-    return badge(claim["verdict"], " ".join(wording.holds_in(claim)).strip() + doubt)
-
-
 @section("readings", "Other readings", needs="verdicts")
-def readings(view: View) -> Iterator[Block]:
-    table = view.tables["verdicts"]
+def readings(_: View, table: pd.DataFrame) -> Iterator[Block]:
     if len(names := table["reading"].unique()) < 2:
         return
-    says = {claim["id"]: claim["claim"] for claim in view.claims}
     rows, changed = [], []
     for id, found in table.groupby("id", sort=False):
-        found, claim = found.set_index("reading").loc[names], says.get(id, id)
+        found, claim = found.set_index("reading").loc[names], BY_ID[id]
         differs = found["verdict"] != found.loc[DEFAULT, "verdict"]
-        label = "perfect seeds" if id in _BY_SHARE else quantities.label(quantities.main(id)[0])
-        rows.append(Row([Cell(claim, label, "plain"), *map(_sign, found.itertuples(), differs)]))
+        label = "perfect seeds" if claim in BY_SHARE else wording.LABELS[claim.main[0]]
+        signs = map(_sign, found.itertuples(), differs)
+        rows.append(Row([Cell(claim.says, label, "plain"), *signs]))
         if differs.any():
-            changed.append(f"“{claim}”")
+            changed.append(f"“{claim.says}”")
     finding = "No verdict changes under another reading."
     if changed:
         finding = f"Other readings change {count(len(changed), 'verdict')}: {listing(changed)}."
@@ -140,8 +134,8 @@ def readings(view: View) -> Iterator[Block]:
 
 
 def _sign(row: Any, changed: bool) -> Cell:
-    value = quantities.shown(quantities.main(row.id)[0], row.value)
-    if row.id in _BY_SHARE:
+    claim, (sign, tone) = BY_ID[row.id], _SIGNS[row.verdict]
+    value = wording.shown(claim.main[0], row.value)
+    if claim in BY_SHARE:
         value = f"{row.perfect_seeds_holds:.0f} of {row.perfect_seeds_testable:.0f}"
-    kind = tone(row.verdict)
-    return Cell(f"{_SIGNS[kind]} {value}", style=f"sign {kind}{' changed' if changed else ''}")
+    return Cell(f"{sign} {value}", style=f"sign {tone}{' changed' if changed else ''}")

@@ -1,28 +1,17 @@
-"""Several settings compared: their accuracy and gating, and how long their plateaus last."""
+"""Several settings compared: their accuracy and gating, and the tests of their differences."""
 
 from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
 
-from gatescope.analysis.dynamics.learning import median_ends
 from gatescope.findings.results import Results
 from gatescope.paper.verdicts import REPLICATED
 from gatescope.reports.blocks import WIDTH, Block, Cell, Plot, Table, Text, section
-from gatescope.reports.figures.scores import accuracy_by_setting, plateau_ends
-from gatescope.reports.measures import accuracy_chance, gating_table
-from gatescope.reports.phrases import (
-    count,
-    estimates,
-    fixed,
-    listing,
-    percent,
-    significant,
-    span,
-    words,
-)
+from gatescope.reports.figures.scores import accuracy_by_setting
+from gatescope.reports.phrases import count, estimates, percent, significant, span, words
 from gatescope.reports.sections.seeds import gating_plot
-from gatescope.reports.view import View, views
+from gatescope.reports.view import View, accuracy_chance, gating_table, views
 from gatescope.statistics import number
 from gatescope.statistics.seeds import least_p
 
@@ -126,28 +115,3 @@ def _measures(view: View) -> dict[str, str | None]:
         "Seeds that gate": str(verdicts.count("gates")) if verdicts else None,
         "Claims replicated": f"{held} of {len(view.claims)}" if view.claims else None,
     }
-
-
-@section("plateaus", "The length of the plateau", needs="plateau")
-def plateaus(results: Results) -> Iterator[Block]:
-    medians = median_ends(results.tables["plateau"])
-    ranked = [
-        f"{fixed(r.value)} ({r.setting})"
-        for r in medians.dropna(subset="value").sort_values("value").itertuples()
-    ]
-    finding = "In every setting, half of the runs or more never left the plateau."
-    if ranked:
-        extremes = " to ".join(dict.fromkeys([ranked[0], ranked[-1]]))
-        finding = f"The plateau's median end, in epochs, is {extremes}."
-        if never := list(medians.loc[medians["value"].isna(), "setting"]):
-            finding += f" Half of the runs or more never left it in {listing(never)}."
-    key = (
-        "The plateau ends when the training loss first falls below a fifth of that of knowing only "
-        "the answers' base rates. A run that stopped before then counts as the latest."
-    )
-    yield Plot("plateaus", plateau_ends, results.tables["plateau"], finding, key)
-    yield Table.of(
-        ("Setting", medians["setting"]),
-        ("Median end, in epochs", estimates(medians, fixed)),
-        ("Seeds that never left it", map("{} of {}".format, medians["censored"], medians["n"])),
-    )

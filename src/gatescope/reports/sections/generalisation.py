@@ -8,9 +8,8 @@ from matplotlib.figure import Figure
 
 from gatescope.reports.blocks import Block, Plot, Table, Text, crossed, section
 from gatescope.reports.figures.scores import by_level, scores_by_seed
-from gatescope.reports.measures import chance
 from gatescope.reports.phrases import count, estimates, fixed, heading, mean, percent, span, words
-from gatescope.reports.view import View
+from gatescope.reports.view import View, chance
 from gatescope.statistics import number
 from gatescope.statistics.bootstrap import FEWEST_GROUPS, TAIL
 
@@ -23,12 +22,11 @@ _LEVELS = {
 
 
 @section("generalisation", "Generalisation", needs="generalisation")
-def generalisation(view: View) -> Iterator[Block]:
+def generalisation(view: View, table: pd.DataFrame) -> Iterator[Block]:
     yield Text(
         "A true gate holds its content however long ago it was stored, and whatever came in "
         "between. A shortcut fails where the sequences are unlike those of training."
     )
-    table = view.tables["generalisation"]
     conditions = table[table["group"].isin(_GROUPS)].replace({"level": {"all": "the test split"}})
     accuracy = conditions[conditions["measure"] == "accuracy"].replace({"group": _GROUPS})
     if accuracy["level"].nunique() > 1:
@@ -42,11 +40,9 @@ def generalisation(view: View) -> Iterator[Block]:
 
         yield Plot("conditions", draw, conditions, _hardest(accuracy), key)
         means = conditions.groupby(["level", "measure"], sort=False)["value"].mean().reset_index()
-        yield Table.of(
-            ("Condition", means["level"].unique()),
-            *crossed(means["level"], map(heading, means["measure"]), map(number, means["value"])),
-            note="Means over seeds; n/a means that no pair qualifies, or that all flip one way.",
-        )
+        measures, values = map(heading, means["measure"]), map(number, means["value"])
+        note = "Means over seeds; n/a means that no pair qualifies, or that all flip one way."
+        yield Table.of(*crossed("Condition", means["level"], measures, values), note=note)
     if len(levels := table[table["group"].isin(_LEVELS)]):
         key = (
             "Lines are means over seeds, and the band spans the seeds' accuracies. Trials since "
@@ -79,7 +75,7 @@ def _lowest(levels: pd.DataFrame) -> str:
 
 
 @section("predictors", "Do the markers predict generalisation?", needs="generalisation")
-def predictors(view: View) -> Iterator[Block]:
+def predictors(view: View, _: pd.DataFrame) -> Iterator[Block]:
     if (table := view.tables.get("predictors")) is None:
         needs = f"{FEWEST_GROUPS} perfect seeds that differ in a marker and in a condition"
         yield Text(f"This study can't tell: that needs {needs}.")
@@ -102,16 +98,14 @@ def predictors(view: View) -> Iterator[Block]:
 
 
 @section("transfer", "Transfer", needs="transfer")
-def transfer(view: View) -> Iterator[Block]:
-    table = view.tables["transfer"]
+def transfer(view: View, table: pd.DataFrame) -> Iterator[Block]:
     conditions = table.groupby("condition", sort=False)
     accuracy = conditions["value"].mean()
+    lowest = percent(accuracy.min())
     if accuracy.min() == accuracy.max():
-        yield Text(f"Mean accuracy is {percent(accuracy.min())} in every condition.")
+        yield Text(f"Mean accuracy is {lowest} in every condition.")
     else:
-        yield Text(
-            f"Mean accuracy is lowest for {accuracy.idxmin()}, at {percent(accuracy.min())}."
-        )
+        yield Text(f"Mean accuracy is lowest for {accuracy.idxmin()}, at {lowest}.")
     yield Table.of(
         ("Condition", map(str, accuracy.index)),
         ("Accuracy", [mean(rows["value"], percent) for _, rows in conditions]),

@@ -33,10 +33,8 @@ _RECENCY_KEY = (
 )
 
 
-@section("circuit", "The circuit")
-def circuit(view: View) -> Iterator[Block]:
-    if (survival := view.of_featured("circuit_survival")).empty:
-        return
+@section("circuit", "The circuit", needs="circuit_survival", featured=True)
+def circuit(view: View, survival: pd.DataFrame) -> Iterator[Block]:
     paths, edges = view.of_featured("circuit_paths"), view.of_featured("circuit_edges")
     if len(paths) and len(strong := notable(paths)):
         paths_found = count(len(strong), "path")
@@ -65,10 +63,8 @@ def _senders(view: View) -> Table:
     return Table(columns, rows, note)
 
 
-@section("mechanism", "The mechanism")
-def mechanism(view: View) -> Iterator[Block]:
-    if (strategy := view.of_featured("mechanism_strategy")).empty:
-        return
+@section("mechanism", "The mechanism", needs="mechanism_strategy", featured=True)
+def mechanism(view: View, strategy: pd.DataFrame) -> Iterator[Block]:
     yield Text(f"Seed {view.featured}: {explanations.strategy(strategy.iloc[0])}")
     heads = view.of_featured("mechanism_heads")
     yield Table.of(
@@ -80,9 +76,9 @@ def mechanism(view: View) -> Iterator[Block]:
         style="text",
     )
     if len(routes := view.of_featured("mechanism_routes")):
+        shares = map(fixed, routes["value"])
         yield Table.of(
-            ("Edit", routes["edit"].unique()),
-            *crossed(routes["edit"], map(heading, routes["route"]), map(fixed, routes["value"])),
+            *crossed("Edit", routes["edit"], map(heading, routes["route"]), shares),
             note="Each edit's share of effect by its route into the reading layer, from all "
             "earlier senders. The routes overlap, so a row may add up to more than 1.",
         )
@@ -96,16 +92,14 @@ def mechanism(view: View) -> Iterator[Block]:
 
 
 @section("strategies", "Strategies", needs="mechanism_strategy")
-def strategies(view: View) -> Iterator[Block]:
-    kinds = count_strategies(view.tables["mechanism_strategy"])
-    learnt = count(int(view.tables["mechanism_strategy"]["learnt"].sum()), "seed")
+def strategies(view: View, table: pd.DataFrame) -> Iterator[Block]:
+    kinds, learnt = count_strategies(table), count(table["learnt"].sum(), "seed")
     yield Text(f"The {learnt} that learnt the task fall into {count(len(kinds), 'kind')}.")
-    rows = list(kinds.itertuples())
     yield Table.of(
-        ("A store is marked in", [row.store_in for row in rows]),
-        ("Its content acts through", [row.content_by for row in rows]),
-        ("Heads needed", [f"{row.other_heads} + {row.reading_heads}" for row in rows]),
-        ("Seeds", [", ".join(map(str, row.seeds)) for row in rows]),
+        ("A store is marked in", kinds["store_in"]),
+        ("Its content acts through", kinds["content_by"]),
+        ("Heads needed", map("{} + {}".format, kinds["other_heads"], kinds["reading_heads"])),
+        ("Seeds", [", ".join(map(str, seeds)) for seeds in kinds["seeds"]]),
         note="A head is needed if resampling it costs accuracy: others, plus the reading layer's.",
         style="text",
     )

@@ -25,27 +25,21 @@ _RULES = (
 
 
 @section("unmeasured", "Not measured", needs="unmeasured")
-def unmeasured(results: Results) -> Iterator[Block]:
+def unmeasured(_: Results, table: pd.DataFrame) -> Iterator[Block]:
     yield Text(
         "The tables and counts on this page leave out these seeds, for these analyses alone."
     )
-    table = results.tables["unmeasured"]
     grouped = table.groupby(["analysis", "setting", "outcome", "reason"], sort=False)["seed"]
-    rows = [
-        Row([Cell(analysis, setting), _seeds(seeds), sentence(reason.rstrip(".")), badge(outcome)])
-        for (analysis, setting, outcome, reason), seeds in grouped
-    ]
+    rows = []
+    for (analysis, setting, outcome, reason), seeds in grouped:
+        which = seeds_text(map(int, seeds.dropna())).replace(",", ", ") or "all"
+        why = sentence(reason.rstrip("."))
+        rows.append(Row([Cell(analysis, setting), which, why, badge(outcome)]))
     yield Table(["Analysis", "Seeds", "Why", "Outcome"], rows, style="cards")
 
 
-def _seeds(seeds: pd.Series) -> str:
-    return seeds_text(map(int, seeds.dropna())).replace(",", ", ") or "all"
-
-
 @section("search", "Search", needs="search")
-def search(results: Results) -> Iterator[Block]:
-    if (table := results.tables["search"]).empty:
-        return
+def search(_: Results, table: pd.DataFrame) -> Iterator[Block]:
     if len(chosen := table[table["chosen"]]):
         label = chosen["setting"].iloc[0]
         finding = (

@@ -48,10 +48,9 @@ def which(view: View) -> Iterator[Block]:
         yield Text(view.why_featured)
 
 
-@section("attention", "Where attention goes")
-def attention(view: View) -> Iterator[Block]:
-    table = view.of_featured("attention")
-    if table.empty or table["value"].isna().all():
+@section("attention", "Where attention goes", needs="attention", featured=True)
+def attention(view: View, table: pd.DataFrame) -> Iterator[Block]:
+    if table["value"].isna().all():
         return
     best = table.dropna(subset="value").sort_values("value").groupby("role").last()
     clauses = [
@@ -72,10 +71,8 @@ def attention(view: View) -> Iterator[Block]:
     yield Plot("attention", attention_by_role, table, finding, key)
 
 
-@section("patches", "Patching one sequence (Fig. 3)")
-def patches(view: View) -> Iterator[Block]:
-    if (table := view.of_featured("figure3")).empty:
-        return
+@section("patches", "Patching one sequence (Fig. 3)", needs="figure3", featured=True)
+def patches(view: View, table: pd.DataFrame) -> Iterator[Block]:
     rows = table.drop_duplicates("row")
     differing = list(rows.loc[rows["prediction"] != rows["paper"], "row"])
     finding = f"Seed {view.featured} answers as the paper's model does in "
@@ -135,10 +132,8 @@ def live(view: View) -> Iterator[Block]:
     yield explorer(model, seeds, view.shelf.folder, "in this report's folder", notes, cells)
 
 
-@section("audit", "Audit")
-def audit(view: View) -> Iterator[Block]:
-    if (table := view.of_featured("audit")).empty:
-        return
+@section("audit", "Audit", needs="audit", featured=True)
+def audit(view: View, table: pd.DataFrame) -> Iterator[Block]:
     if view.claims:
         yield Text(
             f"The audit asks only that the answer flips, in {GATES_FROM:.0%} of pairs. The paper's "
@@ -176,17 +171,16 @@ def audit(view: View) -> Iterator[Block]:
 
 
 @section("calibration", "Can the audit be trusted?", needs="calibration")
-def calibration(view: View) -> Iterator[Block]:
-    table = view.tables["calibration"]
+def calibration(_: View, table: pd.DataFrame) -> Iterator[Block]:
     verdicts = table.groupby("model", sort=False)["verdict"].first()
     right = sum(verdict == _TRUTHS[name][1] for name, verdict in verdicts.items())
     yield Text(
         f"On this task the audit's verdict is right for {right} of {len(verdicts)} models whose "
         "mechanisms are known."
     )
+    models = [_TRUTHS[name][0] for name in table["model"]]
     yield Table.of(
-        ("Model", [_TRUTHS[name][0] for name in verdicts.index]),
-        *crossed(table["model"], map(heading, table["measure"]), map(_scores, table.itertuples())),
+        *crossed("Model", models, map(heading, table["measure"]), map(_scores, table.itertuples())),
         ("Verdict", map(badge, verdicts)),
         note="No model here was trained: their weights are written down, or random.",
         style="numbers wordy",

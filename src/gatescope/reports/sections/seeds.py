@@ -6,14 +6,19 @@ from functools import partial
 import pandas as pd
 
 from gatescope.analysis.gating.conclusion import GATES_FROM, PARTLY_FROM, scores
-from gatescope.paper import wording
-from gatescope.paper.seeds import KINDS
+from gatescope.paper.seeds import KINDS, population
 from gatescope.reports.blocks import NARROW, Block, Cell, Plot, Row, Table, Text, badge, section
 from gatescope.reports.figures import grids
 from gatescope.reports.figures.scores import accuracy_against_gating
-from gatescope.reports.measures import by_gating, chance, gating_table, marker_chance, marker_scores
 from gatescope.reports.phrases import count, estimates, fixed, heading, marker, percent, span
-from gatescope.reports.view import View
+from gatescope.reports.view import (
+    View,
+    by_gating,
+    chance,
+    gating_table,
+    marker_chance,
+    marker_scores,
+)
 from gatescope.statistics import Tables, number
 from gatescope.statistics.seeds import rank_correlation
 
@@ -35,11 +40,11 @@ _ENDINGS = {
 
 
 @section("population", "Claims, seed by seed", needs="seeds")
-def population(view: View) -> Iterator[Block]:
-    if len(table := view.tables["seeds"]) > 1:
+def claims_met(_: View, table: pd.DataFrame) -> Iterator[Block]:
+    if len(table) > 1:
         kinds = [f"“{kind}”: {says}." for kind, says in KINDS.items() if kind in set(table["kind"])]
         key = " ".join(["Each column is a seed, and a coloured cell is true of it.", *kinds])
-        yield Plot("population", grids.population, table, wording.population(table), key)
+        yield Plot("population", grids.population, table, population(table), key)
 
 
 @section("gating", "Accuracy against gating")
@@ -73,10 +78,8 @@ def _correlation(table: pd.DataFrame) -> str:
     found, p = rank_correlation(table["accuracy"].to_numpy(), table["gating"].to_numpy())
     if pd.isna(p):
         return ""
-    return (
-        f"The rank correlation is {fixed(found.value)} [{fixed(found.low)}, {fixed(found.high)}], "
-        f"with p = {number(p)} by permutation."
-    )
+    rank = f"{fixed(found.value)} [{fixed(found.low)}, {fixed(found.high)}]"
+    return f"The rank correlation is {rank}, with p = {number(p)} by permutation."
 
 
 @section("seeds", "Seeds")
@@ -167,8 +170,7 @@ def _finding(view: View) -> str:
 
 
 @section("retest", "Retest", needs="retest")
-def retest(view: View) -> Iterator[Block]:
-    table = view.tables["retest"]
+def retest(view: View, table: pd.DataFrame) -> Iterator[Block]:
     precise = partial(percent, digits=4)  # enough to show one error in a million trials
     flawless = int((table["errors"] == 0).sum())
     finding = (

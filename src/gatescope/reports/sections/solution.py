@@ -5,13 +5,11 @@ from functools import partial
 
 import pandas as pd
 
-from gatescope.paper.population import solution_mean
-from gatescope.paper.solution import SEARCHES_FROM
+from gatescope.paper.solution import SEARCHES_FROM, solution_mean
 from gatescope.reports.blocks import Block, Cell, Plot, Row, Table, Text, section
 from gatescope.reports.figures.scores import scores_by_seed
-from gatescope.reports.measures import marker_scores
 from gatescope.reports.phrases import count, estimate, mean, percent, proportion
-from gatescope.reports.view import View
+from gatescope.reports.view import View, marker_scores
 from gatescope.statistics import number
 
 _PATCHES = {
@@ -70,13 +68,12 @@ _WITH_MLPS = {"symbol_transformed": "share of the stored symbol's effect that go
 
 
 @section("alternatives", "Wider patches", needs="alternatives")
-def alternatives(view: View) -> Iterator[Block]:
+def alternatives(view: View, table: pd.DataFrame) -> Iterator[Block]:
     yield Text(
         "A narrow patch can fail in a model that does gate, if the gate is spread more widely. "
         "These wider patches were designed after seeing which claims fail: they explain the "
         "verdicts, and don't test the paper."
     )
-    table = view.tables["alternatives"]
     narrow = marker_scores(view.tables).reset_index()
     narrow = narrow.melt(["setting", "seed"], var_name="measure")
     labels = pd.DataFrame(
@@ -107,20 +104,19 @@ def alternatives(view: View) -> Iterator[Block]:
 
 def _finding(patches: pd.DataFrame) -> str:
     means = patches.groupby("measure")["value"].mean()
-    narrow = means.get("input_gating")
     text = (
         "Averaged over seeds, turning a store into an ignore flips the answer "
         f"{percent(means['input_gating_all_keys'], 0)} of the time through the keys at "
         "every position"
     )
-    if narrow is None:
-        return f"{text}."
-    return f"{text}, and {percent(narrow, 0)} through that trial's alone."
+    if "input_gating" in means:
+        text += f", and {percent(means['input_gating'], 0)} through that trial's alone"
+    return f"{text}."
 
 
 @section("solution", "Which solution", needs="solution")
-def solution(view: View) -> Iterator[Block]:
-    wide = view.tables["solution"].pivot(index="seed", columns="measure", values="value")
+def solution(view: View, table: pd.DataFrame) -> Iterator[Block]:
+    wide = table.pivot(index="seed", columns="measure", values="value")
     perfect = view.accuracy[wide.index] == 1
     others = ~perfect & view.runs.set_index("seed")["learnt"][wide.index].astype(bool)
     searches = wide["symbol_searched"] >= SEARCHES_FROM

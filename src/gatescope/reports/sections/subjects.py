@@ -56,14 +56,9 @@ def _learning(found: pd.DataFrame) -> Iterator[Table]:
     groups = found.groupby(pd.factorize(found["setting"])[0] // _MOST_ABREAST)
     for index, rows in groups:
         cells = [estimate(row, formatter(row.measure)) for row in rows.itertuples()]
-        yield Table.of(
-            (
-                "Measure",
-                [_PLAIN_TITLES.get(name, title(name)) for name in rows["measure"].unique()],
-            ),
-            *crossed(rows["measure"], rows["setting"], cells),
-            note=_NOTE if index == groups.ngroups - 1 else "",
-        )
+        titles = [_PLAIN_TITLES.get(name, title(name)) for name in rows["measure"]]
+        note = _NOTE if index == groups.ngroups - 1 else ""
+        yield Table.of(*crossed("Measure", titles, rows["setting"], cells), note=note)
 
 
 def _means(table: pd.DataFrame, by: str, title: str) -> Table:

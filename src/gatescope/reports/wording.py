@@ -1,17 +1,21 @@
-"""The quantities behind the paper's claims: what each is, and the unit that it is shown in."""
+"""The paper's claims and their numbers in words, for the terminal, the report and the docs."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from gatescope.paper import wording
-from gatescope.paper.claims import CLAIMS, NEARLY_ALWAYS
-from gatescope.reports.phrases import percent
+import pandas as pd
+
+from gatescope.paper.claims import BY_ID, CLAIMS, NEARLY_ALWAYS, PERFECT_MODEL
+from gatescope.paper.seeds import population
+from gatescope.paper.verdicts import IN_DOUBT
+from gatescope.reports.phrases import percent, words
 from gatescope.statistics import number
+
+Entry = Mapping[str, Any]  # a claim with its verdict, as claims.json has it
 
 _BOTH = "pairs in which attention moves and the answer flips"
 _FLIPS, _MOVES = "pairs in which the answer flips", "pairs in which attention moves"
 _CHANGE = "attention that moves (total variation)"
-_ROWS = "pairs in which rows e and f of Fig. 3 both come out so"
 _PAST = ", without the opening trials"
 
 _SHARES = {
@@ -33,7 +37,7 @@ _SHARES = {
     "output_gating_moves": _MOVES + _PAST,
     "output_gating_stored": "attention on the stored trial, before the patch",
     "earlier_edit": "pairs in which nothing changes",
-    "new_content": _ROWS,
+    "new_content": "pairs in which rows e and f of Fig. 3 both come out so",
     "new_content_with_embed": "the same with whole keys replaced, as Fig. 3's caption has it",
     "perfect_share": "seeds that are perfect",
     "clearly_imperfect_share": "seeds under 99.9%",
@@ -59,40 +63,20 @@ _NUMBERS = {
     "gating_of_perfect": "mean gating of the perfect seeds",
     "gating_of_imperfect": "mean gating of the imperfect seeds",
 }
-# Shown beside those that a rule judges: the paper's own figures, and the audit's marker.
-_ALSO = {
-    "store-over-ignore": ("store_share", "ignore_share"),
-    "matching-register": ("matching_share", "other_share"),
-    "input-gating": ("input_gating",),
-    "role-addressing": ("role_addressing",),
-    "output-gating": ("output_gating",),
-    "new-content": ("new_content_with_embed",),
-    "gating-tracks-accuracy": ("perfect_on_both_patches",),
-    "phase-transition": ("jumping_share",),
-}
-_JUDGED = {claim.id: claim.judged for claim in CLAIMS}
+LABELS = _SHARES | _NUMBERS
 _BARS = 0.5, 0.9, 0.94, NEARLY_ALWAYS, 0.999
 
 
-def main(claim_id: str) -> tuple[str, ...]:
-    """A claim's main measures. Those that its rule judges come first."""
-    return (*_JUDGED[claim_id], *_ALSO.get(claim_id, ()))
-
-
-def label(measure: str) -> str:
-    return (_SHARES | _NUMBERS)[measure]
-
-
 def shown(measure: str, value: float | None) -> str:
-    """A share that misses a rule's bar never reads as the bar."""
+    """A measure's value in its unit. A share that misses a rule's bar never reads as the bar."""
     return percent(value, 1, _BARS) if measure in _SHARES and value is not None else number(value)
 
 
-def papers(claim: wording.Entry, measure: str) -> str:
+def papers(claim: Entry, measure: str) -> str:
     """The paper's figure for this very measure, in the unit of ours."""
-    figures = claim["paper"]
-    if not figures and measure in _JUDGED[claim["id"]]:
-        return wording.papers(claim)
+    figures, stated = claim["paper"], BY_ID[claim["id"]]
+    if not figures and measure in stated.judged:
+        return stated.paper_text
     # Where both happen in every pair, so does each.
     always = figures.get(f"{measure.removesuffix('_moves')}_both") == 1
     always |= measure == "new_content_with_embed"  # it is another reading of the same figure
@@ -111,3 +95,40 @@ def interval(measure: str, estimate: Mapping[str, Any]) -> str:
     if estimate.get("low") is None:
         return ""
     return f"[{shown(measure, estimate['low'])}, {shown(measure, estimate['high'])}]"
+
+
+def holds_in(claim: Entry) -> tuple[str, str]:
+    """In how many seeds a claim about one model holds, and that share's interval.
+
+    They are the perfect seeds that can test it, but for `perfect-model`, which counts all.
+    """
+    if not (among := claim["perfect_seeds"]):
+        return "", ""
+    share, out_of = among, among["testable"]
+    if claim["id"] == PERFECT_MODEL.id:
+        share = claim["measured"]["perfect_share"]
+        out_of = share["n"]
+    if not out_of:
+        return "", ""
+    return f"{among['holds']} of {out_of}", f"[{share['low']:.0%}, {share['high']:.0%}]"
+
+
+def support(claim: Entry) -> str:
+    """The seeds in which it holds, with a caution if their share may well be a half."""
+    doubt = ", which includes a half" if IN_DOUBT in claim["reason"] else ""
+    return " ".join(holds_in(claim)).strip() + doubt
+
+
+def claims_in_words(claims: list[dict[str, Any]], seeds: pd.DataFrame) -> tuple[str, pd.DataFrame]:
+    """A sentence on one setting's seeds, and a row for each claim, with its first number."""
+    rows = []
+    for claim in claims:
+        measure = BY_ID[claim["id"]].main[0]
+        found = claim["measured"].get(measure, {})
+        ends = seed_range(measure, found)
+        spread = f"({ends})" if ends else interval(measure, found)
+        ours = f"{words(measure)} {shown(measure, found.get('value'))} {spread}".strip()
+        rows.append([claim["id"], papers(claim, measure), ours, support(claim), claim["verdict"]])
+    over = "perfect" if seeds["perfect"].any() else "all"
+    header = ["claim", "paper", f"ours: median of {over} seeds (range)", "holds in", "verdict"]
+    return population(seeds), pd.DataFrame(rows, columns=header)
