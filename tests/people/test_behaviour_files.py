@@ -17,7 +17,7 @@ from simulated import HEADER, PUBLISHED, as_text, simulate
 
 import gatescope as gs
 from gatescope import files
-from gatescope.people.reading import formats
+from gatescope.people.reading.sheet import LIMITS
 
 ROWS = simulate(people=2)
 CLEAN = as_text(ROWS)
@@ -246,10 +246,10 @@ def test_sizes_are_checked_before_reading(score, tmp_path, monkeypatch):
         large.truncate(files.MOST_TEXT_BYTES + 1)
     with pytest.raises(gs.GatescopeError, match="over 256 MB"):
         gs.behaviour(tmp_path / "large.csv")
-    monkeypatch.setattr(formats, "MOST_TEXT_BYTES", 20_000)
-    with pytest.raises(gs.GatescopeError, match="unpacks to over"):
+    monkeypatch.setitem(LIMITS, "bytes", 20_000)
+    with pytest.raises(gs.GatescopeError, match="unpacked, has over 20,000 bytes"):
         score(workbook(data=CLEAN))
-    with pytest.raises(gs.GatescopeError, match="unpacks to over"):
+    with pytest.raises(gs.GatescopeError, match="unpacked, has over 20,000 bytes"):
         score(gzip.compress(CLEAN.encode() * 9))
 
 

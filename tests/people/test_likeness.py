@@ -8,12 +8,11 @@ from made_up import network, plain_likeness, plain_margins, with_histories, with
 from scipy import stats
 
 import gatescope as gs
-from gatescope.people.costs.trials import read_people
-from gatescope.people.likeness import controls, diffusion, link, margins
+from gatescope.people.costs.scoring import read_people
+from gatescope.people.likeness import controls, diffusion, margins
 from gatescope.people.likeness import sample as likeness
 from gatescope.people.likeness.history_variance import HistoryVariance
 from gatescope.people.likeness.sample import Sample, over_seeds
-from gatescope.people.likeness.seen import seen_in
 from gatescope.statistics.seeds import jackknifed
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -22,7 +21,7 @@ LSTM, TRANSFORMER = network(gs.LSTM()), network(gs.Transformer(), seed=1)
 
 
 def margins_on(model, table, window=None):
-    seen = seen_in(read_people(table, {})[1])
+    seen = margins.Seen(read_people(table, {})[1])
     found, in_view = margins.margins(model, seen, np.flatnonzero(seen.filled), window)
     return pd.Series(found, seen.trials.index[seen.filled]), in_view
 
@@ -89,7 +88,7 @@ def test_the_score_is_that_of_plain_loops(measure):
     found = gs.likeness({"it": LSTM}, table, history=3)
     rows = with_histories(table, 3)
     z = stats.zscore(plain_margins(LSTM, table)[rows.index])
-    links = pd.DataFrame(link.curves(measure, np.asarray(z)), rows.index).add_prefix("link")
+    links = pd.DataFrame(diffusion.curves(measure, np.asarray(z)), rows.index).add_prefix("link")
     before = table.shift().loc[rows.index]
     switch, repeats = before["trial_type"] != rows["trial_type"], before["symbol"] == rows["symbol"]
     cells = {

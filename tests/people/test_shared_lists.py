@@ -10,7 +10,7 @@ import pytest
 import gatescope as gs
 from gatescope.people.costs import estimates
 from gatescope.people.costs.contrasts import ADJUSTED, COSTS
-from gatescope.people.costs.trials import read_people
+from gatescope.people.costs.scoring import read_people
 from gatescope.people.likeness.sample import Sample, is_like, over_seeds
 from gatescope.tasks import split
 

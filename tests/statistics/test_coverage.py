@@ -7,7 +7,7 @@ from scipy import stats
 
 from gatescope.people.costs import estimates
 from gatescope.people.costs.contrasts import IN_MAIN_CELL, MAIN_CELLS, MAIN_WEIGHTS, UNADJUSTED
-from gatescope.people.costs.regression import Sums
+from gatescope.people.costs.estimates import Sums
 from gatescope.statistics import mean, ratio, ratios, seeds, share
 from gatescope.statistics.balanced import balanced_share
 from gatescope.statistics.bootstrap import limits, totals

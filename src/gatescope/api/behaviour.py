@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from gatescope.api.plots import plotter
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.people import saving
-from gatescope.people.costs import trial_lists
-from gatescope.people.costs.scoring import Behaviour, score
-from gatescope.people.costs.trials import ROLES, read_people
-from gatescope.people.options import Options
+from gatescope.people.costs.scoring import Behaviour, read_people, score
+from gatescope.people.costs.trial_lists import draw_list
 from gatescope.people.reading import People
 from gatescope.tasks import Task
 from gatescope.tasks.registry import GivenTask, make_task
@@ -39,15 +38,11 @@ def behaviour(
     `min_rt` and `max_rt`, in milliseconds, `trim_sd`, `min_accuracy`, `drop_after_error` and
     `misses_as_errors` say which trials count.
     """
-    _check_plot(plot)
-    found = score(*read_people(files, options, saving.paths(saving.OF_BEHAVIOUR, out)))
-    if out is not None:
-        saving.write_tables(found, saving.OF_BEHAVIOUR, out)
-    if plot is not None:
-        people = len(found.participants.index.unique("participant"))
-        title = f"{people:,} participants, with 95% intervals over people"
-        alone = "One participant, with 95% intervals over trials"
-        _plot(plot, found.cells, found.costs, title if people > 1 else alone, found.participants)
+    draw, outputs = plotter(plot), saving.paths(saving.OF_BEHAVIOUR, out)
+    others, trials = read_people(files, options, outputs.values())
+    found = score(others, trials)
+    saving.write_tables(found, outputs)
+    draw(_figure, found, found.participants)
     return found
 
 
@@ -67,21 +62,9 @@ def costs(
     from gatescope.people.costs.model_costs import model_costs
     from gatescope.store.opening import load
 
-    _check_plot(plot)
-    unread = people is None or isinstance(people, Behaviour)
-    if unread and Options.of(ROLES, options) != Options(ROLES):
-        raise GatescopeError("the options of `behaviour` are for files of people: give --people")
-    model = load(model, device=device)
-    trial_lists.as_reference_back(model.task)
-    trial_lists.check_listable(model.task, count)
-    if people is not None and not isinstance(people, Behaviour):
-        people = score(*read_people(people, options))
-    own = None if people is None else people.costs
-    found = model_costs(model, model.split("test", count), own)
-    if plot is not None:
-        title = f"A model on {count:,} sequences, with 95% intervals. "
-        title += "A margin is not a reaction time: harder trials have smaller ones."
-        _plot(plot, found.cells, found.costs, title, None, own)
+    draw = plotter(plot)
+    found = model_costs(load(model, device=device), count, people, options)
+    draw(_figure, found, None, found.people)
     return found
 
 
@@ -108,25 +91,13 @@ def trial_list(
         task, splits, seed = model.task, model.splits, model.data_seed
         if data_seed not in (None, seed):
             raise GatescopeError(f"this model's data_seed is {seed}, not {data_seed}: leave it out")
-    trial_lists.check_listable(task, count)
-    if people is None:
-        table = trial_lists.as_list(splits.draw(task, split, count))
-    else:
-        table = trial_lists.own_lists(task, split, count, splits, people)
+    table = draw_list(task, splits, split, count, people)
     if out is not None:
         saving.write_list(table, Path(out))
     return table
 
 
-def _check_plot(plot: Location | None) -> None:
-    if plot is not None:
-        from gatescope.reports.figures.export import check_picture
-
-        check_picture(Path(plot))
-
-
-def _plot(path: Location, *contents: Any) -> None:
+def _figure(*contents: Any) -> Any:
     from gatescope.reports.figures.costs import cells_and_costs
-    from gatescope.reports.figures.export import save_picture
 
-    save_picture(cells_and_costs(*contents), Path(path))
+    return cells_and_costs(*contents)

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch.nn import Module
 
+from gatescope.api.plots import plotter
 from gatescope.api.results import Results, results
 from gatescope.api.studies import study
 from gatescope.errors import GatescopeError
@@ -15,15 +16,13 @@ from gatescope.models import Subject
 from gatescope.models.registry import OwnModel
 from gatescope.own_code import names_file
 from gatescope.people import saving
-from gatescope.people.costs.trials import read_people
-from gatescope.people.likeness.candidates import Runs, candidates
-from gatescope.people.likeness.margins import MOST_TRIALS, check_tasks
+from gatescope.people.costs.scoring import read_people
+from gatescope.people.likeness.candidates import Runs, candidates, chosen_epochs
+from gatescope.people.likeness.margins import check_tasks
 from gatescope.people.likeness.sample import Sample
 from gatescope.people.likeness.standings import Likeness, standings
 from gatescope.people.reading import People
-from gatescope.reports.figures.export import check_picture, save_picture
 from gatescope.reports.figures.likeness import against_people
-from gatescope.settings import check_count, check_flag, check_number
 from gatescope.store.opening import Model, load, names_runs, own_code
 from gatescope.studies.study_file import read_study
 from gatescope.tasks import Task
@@ -56,20 +55,13 @@ def likeness(
     a history, and `window` those that a model sees. `controls` also scores made-up people.
     `task` and `model` are your own task and class, for the files that were made with them.
     """
-    if plot is not None:
-        check_picture(Path(plot))
-    check_count("history", history, 2, 6)
-    check_flag("controls", controls)
-    if window is not None:
-        check_count("window", window, 1, MOST_TRIALS)
+    draw, outputs = plotter(plot), saving.paths(saving.OF_LIKENESS, out)
     given = _sources(models, task, model, device)
-    points = [] if epochs is None else _epochs(epochs, given)
+    points = chosen_epochs(epochs, given.values())
     if sum(isinstance(each, Path) for each in given.values()) > (out is not None):
         raise GatescopeError("a study is run within --out: give --out, and only one study file")
-    _, trials = read_people(people, options, saving.paths(saving.OF_LIKENESS, out))
-    sample = Sample(trials, history)
-    if controls and "rt" not in sample.variances:
-        raise GatescopeError("the controls are on reaction times, and these cannot be scored")
+    _, trials = read_people(people, options, outputs.values())
+    sample = Sample(trials, history, window, controls)
     check_tasks({label: _tasks(source) for label, source in given.items()}, sample.seen)
 
     def trained(source: Source) -> Subject | Runs:
@@ -81,11 +73,9 @@ def likeness(
         return source
 
     ready = {label: trained(source) for label, source in given.items()}
-    found = standings(sample, candidates(ready, points), window, controls)
-    if out is not None:
-        saving.write_tables(found, saving.OF_LIKENESS, out)
-    if plot is not None:
-        save_picture(against_people(found.table, found.models, found.histories), Path(plot))
+    found = standings(sample, candidates(ready, points))
+    saving.write_tables(found, outputs)
+    draw(against_people, found.table, found.models, found.histories)
     return found
 
 
@@ -124,15 +114,6 @@ def _label(given: object, source: Source) -> str:
     if isinstance(given, str | PathLike):
         return str(given)
     return source.architecture.kind if isinstance(source, Subject) else source.name
-
-
-def _epochs(epochs: float | Iterable[float], given: Mapping[str, Source]) -> list[float]:
-    points = list(epochs) if isinstance(epochs, Iterable) else [epochs]
-    if not points or all(isinstance(each, Subject) for each in given.values()):
-        raise GatescopeError("epochs are for a folder of seeds or a study, and cannot be empty")
-    for epoch in points:
-        check_number("an epoch", epoch, 0)
-    return points
 
 
 def _tasks(source: Source) -> list[Task]:

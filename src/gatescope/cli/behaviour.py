@@ -93,7 +93,7 @@ def trial_list(
         source, split=split, count=count, people=people, data_seed=data_seed, out=out
     )
     if as_json:
-        print_json(table.to_dict("records"))
+        print_json(table)
     elif out is None:
         print(table.to_csv(index=False, lineterminator="\n"), end="")
     else:
@@ -105,8 +105,7 @@ def _as_json(found: Any) -> dict[str, Any]:
     measures = _nested(found.costs)
     for costs in measures.values():
         costs |= {name: costs.get(name) for name in ("register_switch", "response_switch")}
-    cells = found.cells.reset_index().to_dict("records")
-    return measures | {"unadjusted": _nested(found.unadjusted), "cells": cells}
+    return measures | {"unadjusted": _nested(found.unadjusted), "cells": found.cells.reset_index()}
 
 
 def _nested(table: Any) -> dict[str, Any]:

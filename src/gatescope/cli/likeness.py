@@ -8,9 +8,10 @@ import typer
 import gatescope as gs
 from gatescope.cli import options
 from gatescope.cli.lab_flags import NO_LAB, Lab, People
-from gatescope.cli.printing import print_json, print_table
+from gatescope.cli.printing import print_frame, print_json, print_table
 
 _MEASURES = {"rt": "reaction times", "errors": "errors"}
+_INTERVAL = "{value:z.3f} [{low:z.3f}, {high:z.3f}]"
 
 
 def likeness(
@@ -21,7 +22,7 @@ def likeness(
             help="Models, folders of seeds, or a study file to run in --out.",
         ),
     ],
-    people: People = None,
+    people: People,
     epochs: Annotated[
         str | None,
         typer.Option(
@@ -43,8 +44,6 @@ def likeness(
     as_json: options.Json = False,
 ) -> None:
     """How well each model predicts people's times and errors."""
-    if not people:
-        raise gs.GatescopeError("name the files of people's trials with --people FILE...")
     found = gs.likeness(
         list(dict.fromkeys(models)),
         people,
@@ -61,7 +60,7 @@ def likeness(
         **lab,
     )
     if as_json:
-        print_json(found.table.to_dict("records"))
+        print_json(found.table)
     else:
         _print(found, history)
 
@@ -74,19 +73,15 @@ def _numbers(written: str) -> list[float]:
 
 
 def _print(found: Any, history: int) -> None:
-    rows = found.table.set_index(["measure", "model"])
-    accuracy = found.models.set_index("model")["accuracy"].map(lambda x: f"{x:.2%}")
+    table = found.table.set_index(["measure", "model"])
+    intervals = table.apply(_INTERVAL.format_map, axis=1)
+    accuracy = found.models.set_index("model")["accuracy"].map("{:.2%}".format)
     for measure, verdict in found.verdicts.items():
-        alone, added = rows.loc[measure], rows.loc[f"{measure}_added"].apply(_interval, axis=1)
-        ceiling = alone["ceiling"].iloc[0]
+        ceiling = table["ceiling"][measure].iloc[0]
         print(f"Likeness to {_MEASURES[measure]}. The noise ceiling is about {ceiling:.2f}.")
-        print_table(
-            ["model", "likeness", "added to the baselines", "accuracy"],
-            (
-                [label, _interval(row), added.get(label), accuracy.get(label)]
-                for label, row in alone.iterrows()
-            ),
-        )
+        shown = intervals[measure].to_frame("likeness")
+        shown["added to the baselines"] = intervals[f"{measure}_added"]
+        print_frame(shown.assign(accuracy=accuracy).reset_index())
         print(verdict, end="\n\n")
     print(
         f"Likeness is the share of the variance between histories of {history} trials that is "
@@ -97,17 +92,11 @@ def _print(found: Any, history: int) -> None:
         _print_controls(found.controls)
 
 
-def _interval(row: Any) -> str:
-    return f"{row['value']:z.3f} [{row['low']:z.3f}, {row['high']:z.3f}]"
-
-
 def _print_controls(controls: Any) -> None:
     print("\nControls: do made-up people pick the network, or the model, that made them?")
     sources = controls["source"] + controls["seed"].notna().map({True: ": one seed", False: ""})
-    print_table(
-        ["made from", "sets", "pick it", "pick another", "pick none"],
-        (
-            [source, len(each), *((each == name).sum() for name in ("right", "wrong", "none"))]
-            for source, each in controls.groupby(sources, sort=False)["outcome"]
-        ),
+    rows = (
+        [source, len(each), *((each == name).sum() for name in ("right", "wrong", "none"))]
+        for source, each in controls.groupby(sources, sort=False)["outcome"]
     )
+    print_table(["made from", "sets", "pick it", "pick another", "pick none"], rows)

@@ -21,14 +21,14 @@ _USERS_TEXT = (
 _TELLING_COLUMNS = 7  # later ones differ with the models, and between releases
 
 
-def paths(names: Mapping[str, str], folder: Location | None) -> list[Path]:
-    return [] if folder is None else [Path(folder, f"{name}.csv") for name in names.values()]
+def paths(names: Mapping[str, str], folder: Location | None) -> dict[str, Path]:
+    """The file for each table. With no folder there are none."""
+    return {} if folder is None else {k: Path(folder, f"{name}.csv") for k, name in names.items()}
 
 
-def write_tables(result: object, names: Mapping[str, str], folder: Location) -> None:
+def write_tables(result: object, outputs: Mapping[str, Path]) -> None:
     """Saves a result's tables, but never over a lab's own file, such as its participants.csv."""
-    tables = (_as_csv(getattr(result, table)) for table in names)
-    files = dict(zip(paths(names, folder), tables, strict=True))
+    files = {path: _as_csv(getattr(result, table)) for table, path in outputs.items()}
     for path, data in files.items():
         columns = data[: data.index(b"\n")].split(b",")[:_TELLING_COLUMNS]
         if path.is_file() and not read_bytes(path).startswith(b",".join(columns)):

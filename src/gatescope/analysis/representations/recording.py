@@ -16,7 +16,7 @@ from gatescope.analysis.scores import portions, read
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.models.devices import as_ids, exact_products
-from gatescope.models.kinds.transformer.ordinary import in_full
+from gatescope.models import TransformerModel
 from gatescope.patching.paths import Names, look_up
 from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents, item_place
@@ -125,15 +125,15 @@ def _measure(
         trace = model.run(tokens, record=senders | ({ATTENTION} if patterns else set()))
         found |= {name: trace.sent[name] for name in senders}
         found |= {f"{head}.{ATTENTION}": trace.attention[head] for head in patterns}
-    if wanted - set(found) and (transformer := in_full(model)):
-        transformer.run_editing(tokens, found.setdefault)
+    if wanted - set(found) and type(model) is TransformerModel:
+        model.run_editing(tokens, found.setdefault)
     return {name: torch.cat([found[part] for part in parts], -1) for name, parts in sites.items()}
 
 
 def _recordable(model: Subject) -> Sites:
     """Every site. Whole layers precede heads, so that an error's short list shows every kind."""
     usual = _measure(model, as_ids(model.task.sample(1).tokens, model.device), None)
-    kinds = [*"qkv", ATTENTION] if in_full(model) else [ATTENTION]
+    kinds = [*"qkv", ATTENTION] if type(model) is TransformerModel else [ATTENTION]
     layers: dict[str, tuple[str, ...]] = {}
     heads = []
     for head in model.heads():

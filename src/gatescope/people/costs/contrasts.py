@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+# What people's data calls the task's tokens.
+TERMS = {"store": "reference", "ignore": "comparison", "diff": "different"}
 MATCHES = "same", "different"
 TRANSITIONS = "repeat", "switch"
 FACTORS = {"trial_type": ("reference", "comparison"), "transition": TRANSITIONS, "match": MATCHES}
@@ -25,25 +27,19 @@ IN_CELL = np.array([[cell in kind for cell in _CELLS] for kind in KINDS], dtype=
 IN_MAIN_CELL = IN_CELL[:, : len(MAIN_CELLS)]
 
 
-def _cell(kind: str, transition: str, match: str) -> np.ndarray:
-    return np.eye(len(_CELLS))[_CELLS.index((kind, transition, match))]
-
-
-def _mean(kind: str, transition: str) -> np.ndarray:
-    return (_cell(kind, transition, "same") + _cell(kind, transition, "different")) / 2
-
-
-def _mismatch(kind: str) -> np.ndarray:
-    return _cell(kind, "repeat", "different") - _cell(kind, "repeat", "same")
+def _effect(kind: str, transition: str, same: float = 0.5, different: float = 0.5) -> np.ndarray:
+    """Weights on a condition's `same` and `different` cells. The defaults give their mean."""
+    weights = {(kind, transition, "same"): same, (kind, transition, "different"): different}
+    return np.array([weights.get(cell, 0.0) for cell in _CELLS])
 
 
 COSTS = {
-    "opening": _mean("reference", "switch") - _mean("reference", "repeat"),
-    "closing": _mean("comparison", "switch") - _mean("comparison", "repeat"),
-    "updating": _mean("reference", "repeat") - _mean("comparison", "repeat"),
-    "substitution": _mismatch("reference") - _mismatch("comparison"),
-    "register_switch": _mean("register", "switch") - _mean("register", "repeat"),
-    "response_switch": _mean("response", "switch") - _mean("response", "repeat"),
+    "opening": _effect("reference", "switch") - _effect("reference", "repeat"),
+    "closing": _effect("comparison", "switch") - _effect("comparison", "repeat"),
+    "updating": _effect("reference", "repeat") - _effect("comparison", "repeat"),
+    "substitution": _effect("reference", "repeat", -1, 1) - _effect("comparison", "repeat", -1, 1),
+    "register_switch": _effect("register", "switch") - _effect("register", "repeat"),
+    "response_switch": _effect("response", "switch") - _effect("response", "repeat"),
 }
 MAIN_COSTS = list(COSTS)[:4]
 
@@ -59,6 +55,26 @@ ADJUSTED = Design(IN_CELL, np.array(list(COSTS.values())))
 # As articles report them: the four costs from the main cells' means alone, and then those means.
 MAIN_WEIGHTS = ADJUSTED.weights[: len(MAIN_COSTS), : len(MAIN_CELLS)]
 UNADJUSTED = Design(IN_MAIN_CELL, np.vstack([MAIN_WEIGHTS, np.eye(len(MAIN_CELLS))]))
+
+
+def with_conditions(trials: pd.DataFrame) -> pd.DataFrame:
+    """Adds `trial_type`, `match`, and what switched since the trial before, if a row `follows` it.
+
+    The response is the one that was due: by the one given, an error would choose its own cell.
+    """
+
+    def transition(column: str) -> np.ndarray:
+        now, before = trials[column], trials[column].shift()
+        known = trials["follows"] & (now != "") & (before != "")
+        return np.where(known, np.where(now == before, *TRANSITIONS), "")
+
+    return trials.assign(
+        trial_type=trials["instruction"].replace(TERMS),
+        match=trials["answer"].replace(TERMS),
+        transition=transition("instruction"),
+        register_transition=transition("register"),
+        response_transition=transition("answer"),
+    )
 
 
 def cells_of(trials: pd.DataFrame) -> np.ndarray:

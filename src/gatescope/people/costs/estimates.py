@@ -1,10 +1,12 @@
 """Costs and cell means with 95% intervals: within a person, over people, or over sequences.
 
+They are fitted by least squares on the kinds of trial, for many people or sequences at once.
 Each is an array whose last two axes are a design's rows, and value, low, high and n.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,18 +16,67 @@ from scipy.special import ndtri, stdtrit
 from gatescope.people.costs.contrasts import (
     FACTORS,
     IN_MAIN_CELL,
+    KINDS,
     MAIN_CELLS,
     MAIN_COSTS,
     Design,
     kinds_of,
 )
-from gatescope.people.costs.regression import Regression, Sums, regression
 from gatescope.people.shared_lists import is_shared
 from gatescope.statistics import Estimate
 from gatescope.statistics.bootstrap import TAIL, limits, totals
 
 _TINY = 1e-9
+_DIGITS = 10  # beyond these, an effect is the rounding of the fit
 _quietly = np.errstate(divide="ignore", invalid="ignore")  # an empty cell's mean is NaN
+
+
+class Sums(NamedTuple):
+    """Groups, which are people or sequences, by kinds of trial."""
+
+    n: np.ndarray
+    total: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(cls, trials: pd.DataFrame, values: ArrayLike, group: ArrayLike, groups: int) -> "Sums":
+        kinds = kinds_of(trials)
+        bins = (np.asarray(group, dtype=int) * len(KINDS) + kinds)[kinds >= 0]
+        x, size = np.asarray(values, dtype=float)[kinds >= 0], groups * len(KINDS)
+        sums = (np.bincount(bins, x**power, size).astype(float) for power in range(3))
+        return cls(*(each.reshape(groups, len(KINDS)) for each in sums))
+
+    def pooled(self) -> "Sums":
+        return Sums(*(each.sum(0, keepdims=True) for each in self))
+
+
+class Regression(NamedTuple):
+    """The first axis is the groups, and the others are as noted."""
+
+    value: np.ndarray  # the design's rows; NaN where a group's trials cannot tell one apart
+    n: np.ndarray  # rows: the trials in its cells
+    weight: np.ndarray  # rows by kinds: how much one trial counts toward the value
+    fitted: np.ndarray  # kinds
+    free: np.ndarray  # kinds: the share of a trial's noise that its residual keeps
+
+
+def regression(n: np.ndarray, total: np.ndarray, design: Design) -> Regression:
+    """Fits each group's trials, from their number and their total in each kind."""
+    columns, weights = design
+    products = (columns.T * n[:, None]) @ columns
+    solution = np.linalg.pinv(products, 1e-10, hermitian=True) @ columns.T
+    weight = (weights @ solution) * (n > 0)[:, None]
+    # Cells may be empty, or always go together. Then a row's weights cannot be reproduced.
+    known = np.abs((weight * n[:, None]) @ columns - weights).max(-1) < 1e-6
+    weight *= known[..., None]
+    value = np.einsum("grk,gk->gr", weight, total).round(_DIGITS) + 0.0
+    return Regression(
+        np.where(known, value, np.nan),
+        n @ (columns @ np.abs(weights).T > 0),
+        weight,
+        np.einsum("gck,gk->gc", solution, total) @ columns.T,
+        1 - np.einsum("kc,gck->gk", columns, solution),
+    )
 
 
 @_quietly
@@ -163,12 +214,13 @@ class CostTables:
     costs: pd.DataFrame
     unadjusted: pd.DataFrame
     cells: pd.DataFrame
+    caption: str  # of their figure
 
 
 def cost_tables(
     measures: list[str], adjusted: ArrayLike, unadjusted: ArrayLike, costs: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The fields of `CostTables`, from each measure's estimates under the two designs."""
+    """The tables of `CostTables`, from each measure's estimates under the two designs."""
     contrasts, cells = np.split(np.array(unadjusted), [len(MAIN_COSTS)], axis=1)
     return (
         as_table(np.array(adjusted)[:, : len(costs)], measure=measures, cost=costs),

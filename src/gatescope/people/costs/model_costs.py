@@ -1,16 +1,22 @@
 """A model as a participant: people's contrasts, on its errors and its decision margin."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gatescope.analysis.scores import portions, read
+from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.people.costs import estimates, published
 from gatescope.people.costs.contrasts import ADJUSTED, COSTS, MAIN_COSTS, UNADJUSTED
-from gatescope.people.costs.regression import Sums
-from gatescope.people.costs.trial_lists import conditions_of
+from gatescope.people.costs.estimates import Sums
+from gatescope.people.costs.scoring import ROLES, Behaviour, read_people, score
+from gatescope.people.costs.trial_lists import as_reference_back, check_listable, conditions_of
+from gatescope.people.options import Options
+from gatescope.people.reading import People
 from gatescope.tasks import Trials
 
 
@@ -35,17 +41,28 @@ class Costs(estimates.CostTables):
         return f"{self.costs}\n\n{self.people}\n\n{self.note}"
 
 
-def model_costs(model: Subject, trials: Trials, own: pd.DataFrame | None = None) -> Costs:
-    """Scores a model on these sequences. `own` are the costs of a lab's people."""
-    parts = [_sums(model, part) for part in portions(trials)]
+def model_costs(
+    model: Subject, count: int, people: People | Behaviour | None, options: Mapping[str, Any]
+) -> Costs:
+    """Scores a model on its test sequences, beside published people and any of a lab's own."""
+    task = as_reference_back(model.task)
+    check_listable(task, count)
+    if people is not None and not isinstance(people, Behaviour):
+        people = score(*read_people(people, options))
+    elif Options.of(ROLES, options) != Options(ROLES):
+        raise GatescopeError("the options of `behaviour` are for files of people: give --people")
+    parts = [_sums(model, part) for part in portions(model.split("test", count))]
     margins, errors = (Sums(*each) for each in np.concatenate(parts, axis=2))
     adjusted, unadjusted = (
         [estimates.over_sequences(margins, design), estimates.over_sequences(errors, design, True)]
         for design in (ADJUSTED, UNADJUSTED)
     )
-    costs = list(COSTS) if len(model.task.fields["register"]) > 1 else MAIN_COSTS
+    costs = list(COSTS) if len(task.fields["register"]) > 1 else MAIN_COSTS
     tables = estimates.cost_tables(["margin", "errors"], adjusted, unadjusted, costs)
-    return Costs(*tables, published.samples(own), published.human_costs())
+    caption = f"A model on {count:,} sequences, with 95% intervals. "
+    caption += "A margin is not a reaction time: harder trials have smaller ones."
+    samples = published.samples(None if people is None else people.costs)
+    return Costs(*tables, caption, samples, published.human_costs())
 
 
 def _sums(model: Subject, trials: Trials) -> tuple[Sums, Sums]:

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
-from gatescope.people.costs.contrasts import IN_CELL
-from gatescope.people.costs.regression import Sums
-from gatescope.people.costs.trials import TERMS, with_conditions
+from gatescope.people.costs.contrasts import IN_CELL, TERMS, with_conditions
+from gatescope.people.costs.estimates import Sums
 from gatescope.people.table import MOST_ROWS, of_sequences
 from gatescope.settings import check_count
 from gatescope.tasks import ReferenceBack, Task, Trials
@@ -43,11 +42,16 @@ def as_list(trials: Trials) -> pd.DataFrame:
     return table.assign(tokens=[" ".join(each) for each in words.reshape(len(table), -1)])
 
 
-def own_lists(task: Task, split: str, count: int, splits: Splits, people: int) -> pd.DataFrame:
-    """For each person, `count` sequences of the split, with each kind of trial at the task's rate.
+def draw_list(
+    task: Task, splits: Splits, split: str, count: int, people: int | None
+) -> pd.DataFrame:
+    """A split's first `count` sequences, or as many for each person, balanced to the task's rates.
 
     No two people choose from the same sequences, so more people leave earlier lists as they were.
     """
+    check_listable(task, count)
+    if people is None:
+        return as_list(splits.draw(task, split, count))
     choices = max(_OFFERED_PER_BLOCK, _FEWEST_OFFERED // count)
     offered, typical = count * choices, _TYPICAL_TRIALS // task.length
     check_count("people", people, 1, (MOST_ROWS - 1) // task.length // count)

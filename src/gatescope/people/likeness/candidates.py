@@ -1,6 +1,6 @@
 """The models that are set against people: single networks, and settings' seeds at each epoch."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import pandas as pd
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.models import Subject
-from gatescope.settings import seeds_text
+from gatescope.settings import check_number, seeds_text
 
 MODEL, UNTRAINED, BASELINE = "model", "untrained", "baseline"
 
@@ -33,6 +33,18 @@ class Candidate(NamedTuple):
 
 def baseline_label(name: str) -> str:
     return f"{BASELINE}: {name}"
+
+
+def chosen_epochs(epochs: float | Iterable[float] | None, given: Iterable[object]) -> list[float]:
+    """The epochs that a user asks for, of these models. With none, the usual ones are scored."""
+    if epochs is None:
+        return []
+    points = list(epochs) if isinstance(epochs, Iterable) else [epochs]
+    if not points or all(isinstance(each, Subject) for each in given):
+        raise GatescopeError("epochs are for a folder of seeds or a study, and cannot be empty")
+    for epoch in points:
+        check_number("an epoch", epoch, 0)
+    return points
 
 
 def candidates(given: Mapping[str, Subject | Runs], epochs: Sequence[float]) -> list[Candidate]:

@@ -31,34 +31,30 @@ def controls(sample: Sample, margins: Margins) -> pd.DataFrame:
     for label, seed in Steps(sources + [(None, None)] * NOISE_SETS, "Scoring made-up people"):
         if label is None:
             model, network = _picked(sample, _shuffled(sample, rng), margins)
-            outcome = _outcome(model or network, None)
+            picked, right = model or network, False
         elif seed in margins[label]:
-            model, network = _picked(sample, _simulated(margins[label][seed], rng), margins)
-            outcome = _outcome(network, (label, seed))
+            times = _simulated(sample, [margins[label][seed]], rng)
+            model, network = _picked(sample, times, margins)
+            picked, right = network, network == (label, seed)
         else:
-            mixed = _a_seed_each(sample, list(margins[label].values()))
-            model, network = _picked(sample, _simulated(mixed, rng), margins)
-            outcome = _outcome(model, label)
+            times = _simulated(sample, list(margins[label].values()), rng)
+            model, network = _picked(sample, times, margins)
+            picked, right = model, model == label
+        outcome = "none" if picked is None else "right" if right else "wrong"
         rows.append((label or NOISE, seed, outcome, model or "", *(network or ("", None))))
     return pd.DataFrame(rows, columns=COLUMNS).astype({"seed": "Int64", "best_seed": "Int64"})
 
 
-def _outcome(picked: object, source: object) -> str:
-    return "none" if picked is None else "right" if picked == source else "wrong"
-
-
-def _a_seed_each(sample: Sample, margins: list[np.ndarray]) -> np.ndarray:
+def _simulated(sample: Sample, margins: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """Log times by diffusion. The people take the networks' margins in turn."""
     person = pd.factorize(sample.trials["participant"])[0]
-    return np.stack(margins)[person % len(margins), np.arange(len(person))]
-
-
-def _simulated(margin: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    margin = np.stack(margins)[person % len(margins), np.arange(len(person))]
     seconds, right = diffusion.walk(_DRIFT + _GAIN * margin, _DISTANCE, rng)
     return np.where(right, np.log(_OTHER_SECONDS + seconds), np.nan)
 
 
 def _shuffled(sample: Sample, rng: np.random.Generator) -> np.ndarray:
-    """Each person keeps their own times, on other trials."""
+    """People's own log times, shuffled within each sitting."""
     times = pd.Series(sample.log_times(), sample.trials.index)
     sittings = [sample.trials[name] for name in SITTING]
     return times.groupby(sittings).transform(lambda each: rng.permutation(each)).to_numpy()

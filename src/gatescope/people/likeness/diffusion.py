@@ -1,14 +1,36 @@
-"""The diffusion model, with unit noise and a start midway between the right and the wrong bound.
+"""From a margin to a time or an error, by the diffusion model.
 
-Its means depend on `strength`: the drift times the distance between the bounds. That is also the
-log odds of a right answer, as a network's margin is.
+It has unit noise, and starts midway between the right and the wrong bound. Its means depend on
+`strength`: the drift times the distance between the bounds. That is also the log odds of a right
+answer, as a network's margin is.
 """
+
+from itertools import product
 
 import numpy as np
 from scipy.special import expit
 
+# The strength of the evidence on a typical trial, and what one deviation of the margin adds to it.
+_TYPICAL, _GAINS = np.transpose(list(product((1, 2, 4), (0.125, 0.25, 0.5, 1, 2))))
+_ROUNDING = 1e-4
 _STEP_SECONDS = 0.002
 _OVERSHOOT = 0.5826  # by so many steps' deviations, on average, a walk in steps passes its bound
+
+
+def standardised(margin: np.ndarray) -> np.ndarray:
+    """The margin in deviations from its mean. One that varies by rounding alone does not vary."""
+    if margin.std() <= _ROUNDING * max(np.abs(margin).mean(), 1e-3):
+        return np.zeros(len(margin))
+    return (margin - margin.mean()) / margin.std()
+
+
+def curves(measure: str, margin: np.ndarray) -> np.ndarray:
+    """Trials by the links to choose among. In each, a larger margin is faster, or errs less."""
+    strength = _TYPICAL + _GAINS * margin[:, None]
+    if measure == "errors":
+        return error_rate(strength)
+    # Below 0 the time would fall again, and a margin that runs against people could score.
+    return np.log(decision_time(strength.clip(0)))
 
 
 def error_rate(strength: np.ndarray) -> np.ndarray:

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, vstack
 
-from gatescope.people.likeness import link
+from gatescope.people.likeness import diffusion
 from gatescope.people.shared_lists import is_shared
 
 FEWEST_PEOPLE = 3
+_FOLDS = 5
 _PARTS = 20  # of what people share, to leave out in turn as the people are
 SITTING = ["participant", "session", "file"]
 
@@ -44,9 +45,7 @@ class HistoryVariance:
         self._person, self.people = pd.factorize(trials["participant"], sort=True)
         self._history, self.histories = pd.factorize(trials["history"], sort=True)
         self._item, self._part = trials["item"].to_numpy(), _parts(trials)
-        by_person = self._person % link.FOLDS
-        by_list = np.where(self._part < _PARTS, self._part % link.FOLDS, by_person)
-        self._folds = link.Folds.of(by_person, by_list)
+        self._fold, self._apart = _folds(self._person, self._part)
         self._n = np.bincount(self._history)
         self._means = _by_group(self._history, 1 / self._n[self._history])
         self._trends = _trends(trials.groupby(SITTING).ngroup(), trials["place"].to_numpy())
@@ -63,14 +62,14 @@ class HistoryVariance:
         varying = len(np.unique(self._person[np.abs(self._observed) > 1e-9]))
         least = min(self._without_person.min(), self._without_part.min())
         too_few = varying < FEWEST_PEOPLE or least < 1e-18
-        return f"they vary in fewer than {FEWEST_PEOPLE} people" * bool(too_few)
+        return f"they vary in fewer than {FEWEST_PEOPLE} people" if too_few else ""
 
     def by_history(self) -> pd.DataFrame:
         people = self._means @ self._observed
         return pd.DataFrame({"history": self.histories, "n": self._n, "people": people})
 
     def means(self, of_all_trials: np.ndarray) -> np.ndarray:
-        """For each history."""
+        """The mean in each history."""
         return self._means @ of_all_trials[self.used]
 
     def ceiling(self) -> float:
@@ -93,23 +92,26 @@ class HistoryVariance:
         return self._centred(of_all_trials[self.used])
 
     def links(self, margin: np.ndarray) -> np.ndarray:
-        return self._centred(link.curves(self.measure, margin[self.used]))
+        return self._centred(diffusion.curves(self.measure, margin[self.used]))
 
     def score(self, plain: np.ndarray | None = None, links: np.ndarray | None = None) -> Score:
-        """Each trial is set against the histories' means as the other folds predict them.
+        """Fits the columns on some people, and scores how well they predict the others.
 
-        To average the folds' predictions first would give back the fit to everybody.
+        The `plain` ones all get a weight. Of the `links` only the best does, and no negative one.
         """
-        none = np.empty((len(self._observed), 0))
-        plain, links = (none if each is None else each for each in (plain, links))
-        columns = np.hstack([plain, links])
-        weights = link.held_out(columns, self._observed, self._folds, plain.shape[1])
-        fold = self._folds.of_trial
-        expected = (weights @ (self._means @ columns).T)[fold, self._history]
+        columns = np.hstack([each for each in (plain, links) if each is not None])
+        both = np.column_stack([columns, self._observed])
+        blocks = (both[self._fold == each] for each in range(len(self._apart)))
+        products = np.array([block.T @ block for block in blocks])
+        width = 0 if plain is None else plain.shape[1]
+        weights = np.array([_weights(products[others].sum(0), width) for others in self._apart])
+        # Each trial is set against the histories' means as the other folds predict them.
+        # To average the folds' predictions first would give back the fit to everybody.
+        expected = (weights @ (self._means @ columns).T)[self._fold, self._history]
         saved = 2 * expected * self._observed - expected**2
         by_person = np.bincount(self._person, saved)
         by_part = np.bincount(self._part, saved, _PARTS)[:_PARTS]
-        predicted = (columns @ weights.T)[np.arange(len(columns)), fold]
+        predicted = (columns @ weights.T)[np.arange(len(columns)), self._fold]
         return Score(
             saved.sum() / self._variance,
             (saved.sum() - by_person) / self._without_person,
@@ -138,6 +140,33 @@ def _parts(trials: pd.DataFrame) -> np.ndarray:
     rank, items = pd.factorize(trials["item"][shared], sort=True)
     parts[shared] = rank * _PARTS // max(len(items), 1)
     return parts
+
+
+def _folds(person: np.ndarray, part: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each trial's fold, which has some people on some part of their lists, and the folds apart.
+
+    A fold is predicted from those that are apart from it: other people, on other trials.
+    """
+    by_list = np.where(part < _PARTS, part, person) % _FOLDS
+    pairs, fold = np.unique(person % _FOLDS * _FOLDS + by_list, return_inverse=True)
+    people, lists = np.divmod(pairs, _FOLDS)
+    return fold, (people[:, None] != people) & (lists[:, None] != lists)
+
+
+def _weights(products: np.ndarray, plain: int) -> np.ndarray:
+    """Least squares, from the products of the plain columns, the links and the observed."""
+    on_plain = np.linalg.pinv(products[:plain, :plain], 1e-10) @ products[:plain, plain:]
+    left = products[plain:, plain:] - products[plain:, :plain] @ on_plain
+    weights = np.r_[on_plain[:, -1], np.zeros(len(left) - 1)]
+    variance, covariance = left.diagonal()[:-1], left[-1, :-1].clip(0)
+    # What the plain columns leave of a link may be rounding alone.
+    varies = variance > 1e-9 * products.diagonal()[plain:-1] + 1e-12
+    slopes = np.divide(covariance, variance, out=np.zeros(len(variance)), where=varies)
+    if slopes.any():
+        best = int((slopes * covariance).argmax())
+        weights[:plain] -= slopes[best] * on_plain[:, best]
+        weights[plain + best] = slopes[best]
+    return weights
 
 
 def _by_group(group: np.ndarray, weights: np.ndarray) -> csr_array:

@@ -1,28 +1,113 @@
-"""A model's decision margin on the very trials that people saw."""
+"""The sequences that people saw, and a model's decision margin on those very trials."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
+import pandas as pd
 
 from gatescope.analysis.scores import read
-from gatescope.errors import GatescopeError, warn
+from gatescope.errors import GatescopeError, naming, warn
 from gatescope.models import Subject
 from gatescope.people.costs.trial_lists import as_reference_back
-from gatescope.people.likeness.seen import Seen
-from gatescope.people.words import folded, listed
+from gatescope.people.words import folded, listed, quoted
 from gatescope.tasks import ReferenceBack, Task, Trials, machine
 from gatescope.waiting import Steps
 
 MOST_TRIALS = 1000  # of a task's sequence
+MOST_REGISTERS = 64
 _TOKENS_AT_ONCE = 400_000
 _ROLES = "register", "symbol"
+
+
+class Seen:
+    """The trials of `read_people`, played through the task. Every array has an entry for each.
+
+    A stretch ends with its block, or where a trial is missing. It numbers its symbols and its
+    registers as it meets them, so that their spelling has no say.
+    """
+
+    def __init__(self, trials: pd.DataFrame) -> None:
+        known = _known(trials)
+        opens = ~(trials["follows"] & known.shift(fill_value=False))
+        self.trials, self.stretch = trials[known], opens.cumsum()[known].to_numpy()
+        self.symbol, self.register = self._as_met("symbol"), self._as_met("register")
+        self.is_reference = (self.trials["trial_type"] == "reference").to_numpy()
+        # How many trials of its stretch came before.
+        self.place = np.arange(len(self.stretch)) - np.searchsorted(self.stretch, self.stretch)
+        self.stored, self.is_same = self._played()
+        # Whether each register of its stretch holds something by now.
+        registers = pd.Series(self.register).groupby(self.stretch).transform("max") + 1
+        self.filled = (self.stored >= 0).sum(1) == registers.to_numpy()
+        self._check_answers()
+
+    def where(self, row: int) -> str:
+        return f"{self.trials['file'].iloc[row]}, line {self.trials['line'].iloc[row]}"
+
+    def _as_met(self, role: str) -> np.ndarray:
+        number = self.trials.groupby([self.stretch, role], sort=False).ngroup()
+        return (number - number.groupby(self.stretch).transform("min")).to_numpy()
+
+    def _played(self) -> tuple[np.ndarray, np.ndarray]:
+        """Applies the task's own rules. Each stretch begins with empty registers.
+
+        Gives, by registers, the row of the last reference trial before, or -1; and whether the
+        symbol is the one that its register holds.
+        """
+        if (count := int(self.register.max(initial=0)) + 1) > MOST_REGISTERS:
+            raise GatescopeError(f"a block has {count:,} registers: check --column register=NAME")
+        task, trials = ReferenceBack(registers=count), len(self.trials)
+        registers, step = task.fields["register"], cache(task.step)
+        stored, is_same = np.full((trials, count), -1), np.zeros(trials, bool)
+        shown = zip(self.trials["instruction"].to_numpy(), self.register, self.symbol, strict=True)
+        for row, (instruction, register, symbol) in enumerate(shown):
+            if self.place[row] == 0:
+                state, written = task.start(), [-1] * count
+            state, outcome = step(state, (instruction, registers[register], f"Sym{symbol}", ""))
+            stored[row], is_same[row] = written, outcome.answer == "same"
+            if outcome.writes is not None:
+                written[registers.index(outcome.writes)] = row
+        return stored, is_same
+
+    def _check_answers(self) -> None:
+        """Stops where the file's right answer is not the task's: a model would get another task."""
+        match = self.trials["match"].to_numpy()
+        checked = self.filled & (match != "") & ~self.trials["excluded"].to_numpy(dtype=bool)
+        wrong = np.flatnonzero(checked & ((match == "same") != self.is_same))
+        for row in wrong[:1]:
+            trial, held = self.trials.iloc[[row, self.stored[row, self.register[row]]]].itertuples()
+            raise GatescopeError(
+                f"{self.where(row)}: the right answer is given as {match[row]}, but the symbol is "
+                f"{quoted(trial.symbol)} and the last reference trial's, at line {held.line}, is "
+                f"{quoted(held.symbol)} ({len(wrong):,} such in {checked.sum():,} trials). Check "
+                "the columns for symbol, match and register, in which `a` and `A` are one; if rows "
+                "are missing, show where with --column trial=NAME"
+            )
+
+
+def _known(trials: pd.DataFrame) -> pd.Series:
+    """Whether each trial says all that it showed."""
+    has_some = (trials["symbol"] != "").groupby(trials["file"]).any()
+    for file in has_some.index[~has_some][:1]:
+        raise GatescopeError(f"{file} needs its column of symbols: give --column symbol=NAME")
+    named = (trials["register"] != "").groupby(trials["first"].cumsum()).transform("any")
+    known = (trials["trial_type"] != "") & (trials["symbol"] != "")
+    known &= (trials["register"] != "") | ~named
+    lost = trials[~known & (trials["trial_type"] != "") & (trials["match"] != "")]
+    for row in lost.head(1).itertuples():
+        warn(
+            f"{row.file}, line {row.line} has no {'register' if row.symbol else 'symbol'}, so it "
+            f"is left out and ends a sequence ({len(lost):,} such in {len(trials):,} trials). A "
+            "cell such as NA, none or null counts as empty: if it is a name, change it"
+        )
+    return known
 
 
 def margins(
     model: Subject, seen: Seen, rows: np.ndarray, window: int | None = None
 ) -> tuple[np.ndarray, int | None]:
-    """The margins on these rows, in rising order, and the trials in view if not whole blocks.
+    """The margins on these `rows`, which are sorted, and the trials in view if not whole blocks.
 
     Each sequence opens with the last reference trial of each register, so that is always in view.
     """
@@ -36,7 +121,8 @@ def margins(
     hop = max(size // 2, 1) if whole else 1
     start = first + hop * -(-(rows - first - size + 1).clip(0) // hop)
     starts, sequence = np.unique(start, return_inverse=True)
-    step, words, values = _TOKENS_AT_ONCE // task.context + 1, _words(task, seen), []
+    words = np.stack([_words(task, seen, role) for role in _ROLES])
+    step, values = _TOKENS_AT_ONCE // task.context + 1, []
     for at in Steps(range(0, len(starts), step), "Showing people's sequences"):
         inside = slice(*np.searchsorted(sequence, [at, at + step]))
         tokens = _tokens(task, seen, words, starts[at : at + step], size)
@@ -51,11 +137,9 @@ def margins(
 def check_tasks(tasks: Mapping[str, Sequence[Task]], seen: Seen) -> None:
     """Stops unless the tasks of each model, by its label, can hold what people saw."""
     for label, own in tasks.items():
-        try:
+        with naming(label):
             for task in own:
                 _check_can_see(task, seen)
-        except GatescopeError as error:
-            raise GatescopeError(f"{label}: {error}") from None
     shown = [name for name in tasks for each in tasks[name] if not each.describe()["hide_answers"]]
     if shown:
         warn(
@@ -114,12 +198,10 @@ def _own_numbers(task: Task, seen: Seen, role: str) -> np.ndarray | None:
     return None if found.isna().any() else found.to_numpy(dtype=int)
 
 
-def _words(task: Task, seen: Seen) -> np.ndarray:
-    """Each row's register and symbol, as places among the model's."""
-    own = (_own_numbers(task, seen, role) for role in _ROLES)
-    return np.stack(
-        [getattr(seen, r) if n is None else n for r, n in zip(_ROLES, own, strict=True)]
-    )
+def _words(task: Task, seen: Seen, role: str) -> np.ndarray:
+    """Each row's register or symbol, as a place among the model's."""
+    own = _own_numbers(task, seen, role)
+    return getattr(seen, role) if own is None else own
 
 
 def _tokens(

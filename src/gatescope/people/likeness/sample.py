@@ -11,12 +11,12 @@ from gatescope.errors import GatescopeError, warn
 from gatescope.models import Subject
 from gatescope.people.costs import estimates
 from gatescope.people.costs.contrasts import ADJUSTED, MAIN_COSTS, cells_of
-from gatescope.people.costs.trials import RATED
-from gatescope.people.likeness import link
+from gatescope.people.costs.scoring import RATED
+from gatescope.people.likeness import diffusion
 from gatescope.people.likeness.history_variance import SITTING, HistoryVariance, Score
-from gatescope.people.likeness.margins import margins
-from gatescope.people.likeness.seen import Seen, seen_in
+from gatescope.people.likeness.margins import MOST_TRIALS, Seen, margins
 from gatescope.people.words import listed
+from gatescope.settings import check_count, check_flag
 from gatescope.statistics import Estimate
 from gatescope.statistics.seeds import jackknifed
 
@@ -37,10 +37,20 @@ class Fit(NamedTuple):
 
 
 class Sample:
-    """The trials of `read_people` that have a whole history, and each measure's variance."""
+    """The trials of `read_people` that have a whole history, and each measure's variance.
 
-    def __init__(self, trials: pd.DataFrame, history: int) -> None:
-        self.seen = seen = seen_in(trials)
+    Networks are shown `window` trials. With `controls`, made-up people will get these trials too.
+    """
+
+    def __init__(
+        self, trials: pd.DataFrame, history: int, window: int | None = None, controls: bool = False
+    ) -> None:
+        check_count("history", history, 2, 6)
+        check_flag("controls", controls)
+        if window is not None:
+            check_count("window", window, 1, MOST_TRIALS)
+        self.window, self.controls = window, controls
+        self.seen = seen = Seen(trials)
         rated = seen.trials["reason"].isin(RATED).to_numpy()
         self.rows = np.flatnonzero(rated & seen.filled & (seen.place >= history - 1))
         if not len(self.rows):
@@ -49,10 +59,11 @@ class Sample:
                 f"{history - 1} trials just before it in its block, and an earlier reference trial "
                 "for each register. `behaviour` tells what is left out, and why"
             )
-        self.trials = seen.trials.iloc[self.rows].assign(
-            history=_histories(seen, self.rows, history)
-        )
+        histories = _histories(seen, self.rows, history)
+        self.trials = seen.trials.iloc[self.rows].assign(history=histories)
         self.variances = self._variances()
+        if controls and "rt" not in self.variances:
+            raise GatescopeError("the controls are on reaction times, and these cannot be scored")
         people = trials["participant"]
         if len(absent := people[~people.isin(self.trials["participant"])]):
             warn(f"no trial of {listed(absent)} can be scored, so they are left out")
@@ -78,9 +89,10 @@ class Sample:
         together = self.baselines[TOGETHER]
         return found | {m + ADDED: max(found[m] - together[m].value, 0) for m in found}
 
-    def fit(self, model: Subject, window: int | None) -> Fit:
-        raw, in_view = margins(model, self.seen, self.rows, window)
-        margin, alone, added = link.standardised(raw), {}, {}
+    def fit(self, model: Subject) -> Fit:
+        """Scores a network's margins, alone and on top of the baselines."""
+        raw, in_view = margins(model, self.seen, self.rows, self.window)
+        margin, alone, added = diffusion.standardised(raw), {}, {}
         for measure, variance in self.variances.items():
             links = variance.links(margin)
             alone[measure] = variance.score(None, links)
@@ -96,10 +108,8 @@ class Sample:
         found = {measure: self.variance(measure, values) for measure, values in observed.items()}
         lacks = [f"{_NOUNS[m]} cannot be scored: {y.lack}" for m, y in found.items() if y.lack]
         if len(lacks) == len(found):
-            people = self.trials["participant"].nunique()
-            raise GatescopeError(
-                f"{'; '.join(lacks)} (there are {len(self.rows):,} trials of {people:,})"
-            )
+            size = f"{len(self.rows):,} trials of {self.trials['participant'].nunique():,}"
+            raise GatescopeError(f"{'; '.join(lacks)} (there are {size})")
         for lack in lacks:
             warn(lack)
         return {measure: each for measure, each in found.items() if not each.lack}

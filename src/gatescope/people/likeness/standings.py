@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gatescope.people.costs.contrasts import MAIN_COSTS
-from gatescope.people.likeness import controls as control
 from gatescope.people.likeness.candidates import BASELINE, MODEL, Candidate, baseline_label
+from gatescope.people.likeness.controls import COLUMNS, Margins, controls
 from gatescope.people.likeness.history_variance import Score
 from gatescope.people.likeness.sample import ADDED, Fit, Sample, best, over_seeds
 from gatescope.people.saving import for_hssm
@@ -44,14 +44,12 @@ class Likeness:
 Fits = Mapping[str, Mapping[int | None, Fit]]
 
 
-def standings(
-    sample: Sample, candidates: Sequence[Candidate], window: int | None, controls: bool
-) -> Likeness:
+def standings(sample: Sample, candidates: Sequence[Candidate]) -> Likeness:
     """Fits each candidate's networks to the people, and makes the tables."""
     fits: dict[str, dict[int | None, Fit]] = {each.label: {} for each in candidates}
     turns = [(each, seed) for each in candidates for seed in each.networks]
     for candidate, seed in Steps(turns, "Setting models against people"):
-        fits[candidate.label][seed] = sample.fit(candidate.networks[seed](), window)
+        fits[candidate.label][seed] = sample.fit(candidate.networks[seed]())
     last = {
         each.label: {seed: fit.margin for seed, fit in fits[each.label].items()}
         for each in candidates
@@ -69,7 +67,7 @@ def standings(
         _seeds(fits),
         pd.DataFrame(_costs(fits), columns=["model", "cost", *Estimate._fields]),
         pd.concat(_histories(sample, fits), ignore_index=True),
-        control.controls(sample, last) if controls else pd.DataFrame(columns=control.COLUMNS),
+        controls(sample, last) if sample.controls else pd.DataFrame(columns=COLUMNS),
         _hssm(sample, last),
         next(iter(winners.values())),
         {m: _verdict(table[table["measure"] == m], label) for m, label in winners.items()},
@@ -152,7 +150,7 @@ def _histories(sample: Sample, fits: Fits) -> Iterator[pd.DataFrame]:
             yield observed.assign(model=baseline_label(name), predicted=predicted, margin=np.nan)
 
 
-def _hssm(sample: Sample, margins: control.Margins) -> pd.DataFrame:
+def _hssm(sample: Sample, margins: Margins) -> pd.DataFrame:
     """The trials for HSSM, with each model's margin under a name that does in a formula."""
     columns: dict[str, np.ndarray] = {}
     for label, seeds in margins.items():

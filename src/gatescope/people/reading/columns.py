@@ -64,6 +64,7 @@ def lacking(header: Sequence[str], options: Options) -> list[str]:
 
 
 def check_present(sheet: Sheet) -> None:
+    """Stops unless the header has each column that the user named, and each needed role."""
     found = candidates(sheet.header, sheet.options)
     for role, name in sheet.options.columns.items():
         if name and role not in found:
@@ -141,9 +142,8 @@ def assign_measures(sheet: Sheet, is_trial: np.ndarray) -> Sheet:
 def _check_other_times(trials: Sheet) -> None:
     """Stops at rows whose time is in another column. They are another loop's, and not misses."""
     untimed, usual = trials.absent("rt"), trials.options.usual_roles
-    for place in (
-        p for p, name in enumerate(trials.header) if usual.get(_usual_name(name)) == "rt"
-    ):
+    places = [p for p, name in enumerate(trials.header) if usual.get(_usual_name(name)) == "rt"]
+    for place in places:
         other = ~trials.absent(place)
         if other.any() and untimed[other].all():
             both = option("column", "rt", f"{trials.name('rt')}+{trials.name(place)}")

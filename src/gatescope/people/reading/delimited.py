@@ -32,23 +32,28 @@ _MANNERS = (
 )
 
 
-def text_rows(text: str, source: str, options: Options) -> Iterator[Row]:
+def text_rows(text: str, source: str, options: Options) -> list[Row]:
     """The rows from the header on. The separator is the one that gives the likeliest header."""
     text = visible(text)
-    check_size(source, max(map(text.count, "\r\n")), max(map(text.count, SEPARATORS)))
+    check_size(source, rows=max(map(text.count, "\r\n")), cells=max(map(text.count, SEPARATORS)))
     top = text[:_HEADER_CHARACTERS]
-    found = {m: headers.header_row(_rough_rows(top, m), options, source) for m in SEPARATORS}
-    mark = max(found, key=lambda mark: headers.header_fit(found[mark][1], options))
-    line, header = found[mark]
-    headers.check_separated(header, f"{source}, line {line}")
-    return _rows_from(text, mark, line, source, headers.header_test(header, options), options)
+    usual = csv.field_size_limit(MOST_TEXT_BYTES)  # jsPsych can put a whole image in one cell
+    try:
+        found = {m: headers.header_row(_rough_rows(top, m), options, source) for m in SEPARATORS}
+        mark = max(found, key=lambda mark: headers.header_fit(found[mark][1], options))
+        line, header = found[mark]
+        headers.check_separated(header, f"{source}, line {line}")
+        is_header = headers.header_test(header, options)
+        return list(_rows_from(text, mark, line, source, is_header, options))
+    finally:
+        csv.field_size_limit(usual)
 
 
 def _rough_rows(text: str, mark: str) -> Iterator[Row]:
     """The rows as lenient CSV, which is good enough to find the header by."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True)
     line = 1
-    while (cells := _next(reader)) is not None:
+    for cells in reader:
         yield line, cells
         line = reader.line_num + 1
 
@@ -65,7 +70,7 @@ def _rows_from(
     while start < len(text):
         cells = None
         with suppress(csv.Error):
-            cells = _next(reader)
+            cells = next(reader, None)
         end = stream.tell()
         row = text[start:end]
         has_quotes = bool(header) and '"' in row
@@ -82,14 +87,6 @@ def _rows_from(
             header, is_row = cells, headers.row_test(cells, is_header, options)
         yield line, cells
         start, line = end, line + len(_LINE_END.findall(text, start, end))
-
-
-def _next(reader: Iterator[list[str]]) -> list[str] | None:
-    usual = csv.field_size_limit(MOST_TEXT_BYTES)  # jsPsych can put a whole image in one cell
-    try:
-        return next(reader, None)
-    finally:
-        csv.field_size_limit(usual)
 
 
 def _is_torn(cells: list[str], row: str, mark: str, header: list[str]) -> bool:

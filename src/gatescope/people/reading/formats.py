@@ -42,8 +42,8 @@ _FOREIGN = re.compile(
 )
 
 
-def open_sheets(path: Path, options: Options) -> list[tuple[str, Sheet]]:
-    """A file's sheets of trials, each with its title if that tells it from others."""
+def open_sheets(path: Path, options: Options) -> dict[str, list[Sheet]]:
+    """A file's sheets of trials, by title. One that joins several exports has a part for each."""
     source = printable(str(path))
     if path.is_dir():
         raise GatescopeError(f"{source} is a folder: name its files, as in {source}/*.csv")
@@ -59,8 +59,8 @@ def open_sheets(path: Path, options: Options) -> list[tuple[str, Sheet]]:
             "'trials.csv'). PsychoPy saves a CSV file beside its .psydat"
         )
     if re.match(r'\s*(\[[{\r\n]|\{["\r\n])', text):
-        return [("", from_frame(_json_trials(text, source), source, options))]
-    return [("", sheet) for sheet in exports(source, text_rows(text, source, options), options)]
+        return {"": [from_frame(_json_trials(text, source), source, options)]}
+    return {"": list(exports(source, text_rows(text, source, options), options))}
 
 
 def _unpacked(data: bytes, source: str) -> bytes:
@@ -68,24 +68,19 @@ def _unpacked(data: bytes, source: str) -> bytes:
         if re.match(start, data):
             with _reading(source, "is damaged", "copy it again"), opened(io.BytesIO(data)) as file:
                 data = file.read(MOST_TEXT_BYTES + 1)
-            _check_unpacked(source, len(data))
+            check_size(f"{source}, unpacked,", bytes=len(data))
     return data
-
-
-def _check_unpacked(source: str, size: int) -> None:
-    if size > MOST_TEXT_BYTES:
-        raise GatescopeError(f"{source} unpacks to over {MOST_TEXT_BYTES >> 20} MB: split it")
 
 
 def _json_trials(text: str, source: str) -> pd.DataFrame:
     with _reading(source, "looks like JSON, but is not jsPsych's one list of trials", _SAVE_AS):
         trials = json.loads(text)
         names = {name for trial in trials for name in trial.keys()}  # noqa: SIM118
-    check_size(source, len(trials), len(trials) * len(names))
+    check_size(source, rows=len(trials), cells=len(trials) * len(names))
     return pd.DataFrame(trials, dtype=object)
 
 
-def _data_frames(data: bytes, source: str, options: Options) -> list[tuple[str, Sheet]]:
+def _data_frames(data: bytes, source: str, options: Options) -> dict[str, list[Sheet]]:
     from gatescope.people.reading.r_files import data_frames  # rdata is slow to import
 
     remedy = "save the trials alone in R, with write.csv"
@@ -96,15 +91,13 @@ def _data_frames(data: bytes, source: str, options: Options) -> list[tuple[str, 
     if not frames:
         raise GatescopeError(f"{source} is an R file that holds no data frame: {remedy}")
     headers = {name: list(map(str, frame)) for name, frame in frames.items()}
-    sheets = []
-    for title, own in _chosen(headers, source, options).items():
-        where = f"{source}, {quoted(title)}" if len(frames) > 1 else source
-        sheets.append((own, from_frame(frames[title], where, options)))
-    return sheets
+    sources = {name: f"{source}, {quoted(name)}" if len(frames) > 1 else source for name in frames}
+    chosen = _chosen(headers, source, options)
+    return {name: [from_frame(frames[name], sources[name], options)] for name in chosen}
 
 
-def _chosen(headers: dict[str, list[str]], source: str, options: Options) -> dict[str, str]:
-    """The sheets that the user named, or else the one of trials. Only several keep their titles."""
+def _chosen(headers: dict[str, list[str]], source: str, options: Options) -> list[str]:
+    """The titles of the sheets that the user named, or else of the one that holds trials."""
     for title in options.sheets:
         if title not in (*headers, "*"):
             raise unknown(f"sheet of {source}", title, headers)
@@ -118,26 +111,26 @@ def _chosen(headers: dict[str, list[str]], source: str, options: Options) -> dic
             f"{source} has trials in the sheets {listed(titles)}: "
             "choose with --sheet NAME, or take them all with --sheet '*'"
         )
-    return {title: title if len(titles) > 1 else "" for title in titles}
+    return titles
 
 
-def _workbook(data: bytes, source: str, options: Options) -> list[tuple[str, Sheet]]:
+def _workbook(data: bytes, source: str, options: Options) -> dict[str, list[Sheet]]:
     import openpyxl
 
     with _reading(source, "is damaged or not xlsx", f"unpack it if it is a zip, or {_SAVE_AS}"):
         parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
-        _check_unpacked(source, sum(part.file_size for part in parts))
+        check_size(f"{source}, unpacked,", bytes=sum(part.file_size for part in parts))
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
         tops = {p.title: header_row(_cells(p, source, options), options, source) for p in book}
-        headers, sheets = {title: header for title, (_, header) in tops.items()}, []
-        for title, own in _chosen(headers, source, options).items():
+        headers, sheets = {title: header for title, (_, header) in tops.items()}, {}
+        for title in _chosen(headers, source, options):
             where, above = f"{source}, sheet {quoted(title)}", tops[title][0] - 1
             rows = list(islice(_cells(book[title], where, options), above, None))
             # Notes beside the table shift nothing here, as they might in a CSV.
             width = max((len(cells) for _, cells in rows), default=0)
-            check_size(where, len(rows), len(rows) * width)
+            check_size(where, cells=len(rows) * width)
             rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
-            sheets += [(own, sheet) for sheet in exports(where, rows, options)]
+            sheets[title] = list(exports(where, rows, options))
         return sheets
 
 
@@ -147,8 +140,7 @@ def _cells(page: Any, source: str, options: Options) -> Iterator[Row]:
     for line, values in enumerate(page.iter_rows(values_only=True), start=1):
         row = [as_text(value, options) for value in values]
         cells, characters = cells + len(row), characters + sum(map(len, row))
-        check_size(source, line, cells)
-        _check_unpacked(source, characters)
+        check_size(source, rows=line, cells=cells, bytes=characters)
         yield line, row
 
 

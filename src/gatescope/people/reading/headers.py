@@ -6,13 +6,12 @@ from itertools import chain, islice, pairwise
 
 from gatescope.errors import GatescopeError
 from gatescope.people.options import Options
-from gatescope.people.reading.answers import codes_of
 from gatescope.people.reading.columns import candidates
-from gatescope.people.reading.sheet import Row, Sheet, from_rows
+from gatescope.people.reading.responses import codes_of
+from gatescope.people.reading.sheet import Row, Sheet, check_size, from_rows
 from gatescope.people.words import bare, folded
 
 SEPARATORS = ",;\t|"
-MOST_COLUMNS = 16_384
 HEADER_WITHIN = 100  # rows from the top
 _NUMBER = re.compile(r" ?-?[0-9][0-9.,]*")
 
@@ -28,8 +27,7 @@ def header_fit(cells: Sequence[str], options: Options) -> tuple[int, int]:
 def header_row(rows: Iterable[Row], options: Options, source: str) -> Row:
     """The likeliest row, unless a header stands above it: that of the first of several exports."""
     top = list(islice(rows, HEADER_WITHIN))
-    if any(len(cells) > MOST_COLUMNS for _, cells in top):
-        raise GatescopeError(f"{source} has over {MOST_COLUMNS:,} columns: keep those to score")
+    check_size(source, columns=max((len(cells) for _, cells in top), default=0))
     if not any(cell.strip(f" \xa0{SEPARATORS}") for _, cells in top for cell in cells):
         return 1, []
     best = max(top, key=lambda row: header_fit(row[1], options))
@@ -39,11 +37,8 @@ def header_row(rows: Iterable[Row], options: Options, source: str) -> Row:
 
 def header_test(header: Sequence[str], options: Options) -> Test:
     """Tells whether a row is a header too, with these columns or others, in any order."""
-    found, roles, usual = (
-        candidates(header, options),
-        (options.needed[0], "rt"),
-        options.usual_roles,
-    )
+    found, usual = candidates(header, options), options.usual_roles
+    roles = options.needed[0], "rt"
     own = {header[index] for role in roles for index in found.get(role, [])[:1]}
     # Values such as `reference` and `correct` are names too, and so tell nothing.
     codes = {""}

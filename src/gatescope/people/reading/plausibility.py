@@ -48,12 +48,10 @@ def _stop(trials: pd.DataFrame, problem: str, options: Options, accept: str = ""
 def _check_copies(trials: pd.DataFrame, asked: list[str], options: Options) -> None:
     """Stops at a block with another file's very times, as when a merged file is given too."""
     timed = trials.assign(run=trials["first"].cumsum())[trials["rt"].notna()]
-    told = timed[["block", *asked]].assign(
-        rt=timed["rt"].round(), n=timed.groupby("run").cumcount()
-    )
-    blocks = timed.assign(print=pd.util.hash_pandas_object(told, index=False) // 2**24).groupby(
-        "run"
-    )
+    told = timed[["block", *asked]].assign(rt=timed["rt"].round())
+    told["place"] = timed.groupby("run").cumcount()
+    prints = pd.util.hash_pandas_object(told, index=False) // 2**24
+    blocks = timed.assign(print=prints).groupby("run")
     found = blocks.agg({"file": "first", "participant": "first", "print": "sum"})
     found = found[blocks.size() >= _FEWEST_TO_TELL_A_COPY]
     # Only a copy under another name can be accepted.

@@ -5,7 +5,6 @@ and fitted models, makes no difference. Columns keep their names, even if two ha
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,8 +25,7 @@ def _frames(name: str, held: RObject) -> Iterator[tuple[str, pd.DataFrame]]:
     classes = _texts(_attributes(held).get("class"))
     if "data.frame" in classes:
         columns = [each for column in _parts(held) for each in _columns(*column)]
-        names, values = zip(*columns, strict=True) if columns else ((), ())
-        yield name or "data", pd.DataFrame(dict(enumerate(values))).set_axis(names, axis=1)
+        yield name or "data", pd.concat(columns, axis=1) if columns else pd.DataFrame()
     elif not classes or "list" in classes:  # a fitted model holds a copy of some trials
         for own, part in _parts(held):
             yield from _frames(f"{name}${own}" if name else own, part)
@@ -48,7 +46,7 @@ def _attributes(held: RObject) -> dict[str, RObject]:
     return dict(_parts(held.attributes))
 
 
-def _columns(name: str, column: RObject) -> Iterator[tuple[str, Any]]:
+def _columns(name: str, column: RObject) -> Iterator[pd.Series]:
     """A matrix gives a column for each of its own, and a list or a nested frame gives none."""
     attributes = _attributes(column)
     if column.info.type is RObjectType.STR:
@@ -66,7 +64,7 @@ def _columns(name: str, column: RObject) -> Iterator[tuple[str, Any]]:
         values[missing] = None
     width = int(np.prod(attributes["dim"].value[1:])) if "dim" in attributes else 1
     for number, part in enumerate(np.split(values, width) if width else [], start=1):
-        yield name if width == 1 else f"{name}.{number}", pd.Series(part, dtype=object)
+        yield pd.Series(part, dtype=object, name=name if width == 1 else f"{name}.{number}")
 
 
 def _texts(held: RObject | None) -> list[str | None]:

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
+from gatescope.files import MOST_TEXT_BYTES
 from gatescope.people.options import Options
 from gatescope.people.table import MOST_ROWS
 from gatescope.people.words import ABSENT, bare, folded, listed, option, quoted, visible
 
-MOST_CELLS = 50_000_000
+LIMITS = {"rows": MOST_ROWS, "columns": 16_384, "cells": 50_000_000, "bytes": MOST_TEXT_BYTES}
 GROUPS = "participant", "session", "block"
 _MOST_SHOWN = 40
 # PsychoPy and E-Prime log these for every object on the screen.
@@ -113,9 +114,7 @@ class Sheet:
                 found.append(option("only", name, "*"))
             elif len(out) <= (8 if place == own else 1):
                 found.append(option("skip", name, ",".join(dict.fromkeys(self.text(place)[rows]))))
-        return (
-            " or ".join(found[:3]) or "--skip, once you have marked them in a column of their own"
-        )
+        return " or ".join(found[:3]) or "--skip, once a column of their own marks them"
 
 
 def from_rows(source: str, header: list[str], rows: Iterable[Row], options: Options) -> Sheet:
@@ -132,10 +131,12 @@ def from_rows(source: str, header: list[str], rows: Iterable[Row], options: Opti
             )
         if "".join(cells).strip(" \t\r\n\x1a\xa0"):
             lines.append(line)
-            kept.append(cells[:width] + [""] * (width - len(cells)))
-            check_size(source, len(kept), len(kept) * width)
+            kept.append(cells[:width])
     if not kept:
         raise GatescopeError(f"{source} has no trials: it needs a header, and a row for each")
+    check_size(source, rows=len(kept), cells=len(kept) * width)
+    for cells in kept:
+        cells += [""] * (width - len(cells))
     return Sheet(source, header, np.array(lines), np.array(kept, dtype=object), options)
 
 
@@ -143,7 +144,7 @@ def from_frame(frame: pd.DataFrame, source: str, options: Options) -> Sheet:
     """A sheet of a data frame, whose first row is line 2. A named index counts as columns."""
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    check_size(source, len(frame), frame.size)
+    check_size(source, rows=len(frame), cells=frame.size)
     columns = [[as_text(value, options) for value in column.array] for _, column in frame.items()]
     rows = enumerate(map(list, zip(*columns, strict=True)), start=2)
     return from_rows(source, [visible(str(name)) for name in frame.columns], rows, options)
@@ -157,9 +158,9 @@ def as_text(value: object, options: Options) -> str:
     return "" if value is None or value is pd.NA or value is pd.NaT else visible(str(value))
 
 
-def check_size(source: str, rows: int, cells: int) -> None:
-    if rows > MOST_ROWS or cells > MOST_CELLS:
-        raise GatescopeError(
-            f"{source} has over {MOST_ROWS:,} rows or {MOST_CELLS:,} cells: "
-            "split it, or drop the columns that are not scored"
-        )
+def check_size(source: str, **sizes: int) -> None:
+    """Refuses what is over one of the `LIMITS`, before it is held in memory."""
+    for name, size in sizes.items():
+        if size > LIMITS[name]:
+            remedy = "split it, or drop the columns that are not scored"
+            raise GatescopeError(f"{source} has over {LIMITS[name]:,} {name}: {remedy}")

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gatescope.people.costs.contrasts import MAIN_CELLS, MATCHES
+from gatescope.people.costs.estimates import CostTables
 from gatescope.people.costs.published import OWN, samples
 from gatescope.reports.figures import style
 from gatescope.reports.figures.style import BLUE, INK, MUTED, VERMILION, WIDTH, styled
@@ -23,28 +24,25 @@ _MEASURES = {
 
 @styled()
 def cells_and_costs(
-    cells: pd.DataFrame,
-    costs: pd.DataFrame,
-    title: str,
-    participants: pd.DataFrame | None = None,
-    own: pd.DataFrame | None = None,
+    found: CostTables, participants: pd.DataFrame | None, beside: pd.DataFrame | None = None
 ) -> Figure:
     """A row for each measure: cell means on the left, costs on the right.
 
-    `own` are the costs of a lab's people, to draw beside the published ones.
+    `beside` are the samples of people to draw too, by default the published ones.
     """
+    cells, costs, beside = found.cells, found.costs, samples() if beside is None else beside
     figure = Figure(figsize=(WIDTH, 5.8), layout="constrained")
     grid = figure.subplots(2, 2, width_ratios=[2, 3], gridspec_kw={"wspace": 0.05, "hspace": 0.06})
     for (left, right), measure in zip(grid, costs.index.unique("measure"), strict=True):
         _cells(left, cells.xs(measure), measure)
         people = None if participants is None else participants.xs(measure, level="measure")
         _costs(right, costs.xs(measure), measure, people)
-        _samples(right, samples(own), measure, costs.index.unique("cost"))
+        _samples(right, beside, measure, costs.index.unique("cost"))
     for top, bottom in grid.T:
         place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4}
         top.legend(*bottom.get_legend_handles_labels(), columnspacing=0.8, handletextpad=0, **place)
     figure.align_ylabels()
-    figure.suptitle(title, fontsize=10)
+    figure.suptitle(found.caption, fontsize=10)
     return figure
 
 
