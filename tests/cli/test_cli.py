@@ -213,10 +213,11 @@ def test_bad_sequences_exit_with_2(command, tmp_path, text, cause):
             for line in ("audit", "decode", "lesion", "activations --out a", "compare --plot a.svg")
         ),
         ("predict reference absent", "cannot read absent"),
-        ("generate --trials 2 --set trials=4", "--trials 2 and --set trials=4 disagree"),
-        ("generate --task sir-2 --set name=flip-flop", "--task sir-2 and --set name=flip-flop"),
+        ("generate --trials 2 --set trials=4", "trials is given twice, as 2 and as 4"),
+        ("generate --task sir-2 --set name=flip-flop", "as 'sir-2' and as 'flip-flop'"),
         ("generate --set same-rate=0.1 --set same_rate=0.2", "--set same_rate is given twice"),
         ("train --out new --model-set heads=1 --model-set heads=2", "heads is given twice"),
+        ("train --out new --mix trials=2,trials=3", "--mix trials is given twice"),
         ("audit hf:. --word store=a --word store=b", "--word store is given twice"),
         ("behaviour junk --column rt=a --column RT=b", "--column rt is given twice"),
         ("generate --count 0", "count must be"),

@@ -18,7 +18,7 @@ import gatescope as gs
 from gatescope.analysis.dynamics.transitions import summarise_transitions
 from gatescope.reports.blocks import Text
 from gatescope.reports.examples import story
-from gatescope.reports.explorer.snapshots import checkpoint, snapshots, transition_epochs
+from gatescope.reports.explorer.seeds import checkpoint, snapshots, transition_epochs
 from gatescope.reports.figures.curves import figure4
 from gatescope.reports.figures.export import to_svg
 from gatescope.reports.figures.scores import accuracy_against_gating
@@ -31,7 +31,8 @@ from gatescope.reports.sections.seeds import retest
 from gatescope.reports.sections.solution import alternatives
 from gatescope.reports.sections.training import transitions
 from gatescope.reports.view import Shelf, View, gating_table, views
-from gatescope.training import RunSpec, Training, choose_engine
+from gatescope.store.origin import Origin
+from gatescope.training import choose_engine
 
 NAME = "</script><b>x"
 EVERYTHING = """training.batch_size = 64
@@ -174,25 +175,25 @@ def test_every_seed_and_snapshot_gives_pythons_numbers(browser, made):
             page.press(".training input", "ArrowLeft")
             page.reload()
             assert page.inner_text(".epoch") == "Epoch 1"
-            earlier = replace(gs.load(file), weights=checkpoint(file.parent, 1).weights)
+            origin = Origin.of(made[0].setting("main"), int(seed), "autograd")
+            earlier = replace(gs.load(file), weights=checkpoint(file.parent, 1, origin).weights)
             assert_same_runs(shown(page), expected(earlier))
 
 
 def test_a_replay_gives_the_steps_between_checkpoints_or_nothing(made):
     folder = made[1] / "runs/main/seed-0"
-    training = Training(sequences=512, batch_size=64)
-    spec = RunSpec(gs.ReferenceBack(trials=4), gs.Transformer(d_model=8), training, 0)
-    engine = choose_engine(spec, "autograd")
-    frames = snapshots(folder, spec, 2, [1], engine, 50)
+    origin = Origin.of(made[0].setting("main"), 0, "autograd")
+    spec, engine = origin.spec, choose_engine(origin.spec, "autograd")
+    frames = snapshots(folder, origin, 2, [1], engine, 50)
     assert [frame.step for frame in frames] == [0, *range(8, 16)]
     ((direct, _),) = engine.advance([spec], [spec.initial_state()], 11)
     assert all(frames[4].weights[name].equal(each) for name, each in direct.weights.items())
-    other = replace(spec, training=replace(training, lr=0.1))
+    other = replace(origin, spec=replace(spec, training=replace(spec.training, lr=0.1)))
     assert [frame.step for frame in snapshots(folder, other, 2, [1], engine, 50)] == [0, 8]
     assert transition_epochs(2.7, 0.4) == [2, 3]
     assert transition_epochs(10.2, 6) == [10, 9, 11]
     # However little room there is, the eighths come before the checkpoints that are far from them.
-    assert [frame.step for frame in snapshots(folder, spec, 2, [1, 0], engine, 10)] == [
+    assert [frame.step for frame in snapshots(folder, origin, 2, [1, 0], engine, 10)] == [
         0,
         *range(8, 16),
     ]

@@ -8,10 +8,8 @@ from gatescope.analysis import scores
 from gatescope.analysis.gating import audit as auditing
 from gatescope.analysis.generalisation.conditions import generalisation
 from gatescope.analysis.generalisation.counterexamples import extent, shortest_errors
-from gatescope.errors import GatescopeError
 from gatescope.models import checker
 from gatescope.reports.display.notebook import drawn_audit
-from gatescope.settings import check_count
 from gatescope.store.opening import Model, load
 from gatescope.tasks import split
 from gatescope.tasks.registry import GivenTask, make_task
@@ -69,12 +67,8 @@ def audit_result(
 ) -> auditing.AuditResult:
     """The same as `audit`, as one value: `.verdict`, `.conclusion`, `.scores` and the rest."""
     model = load(model, task, device=device, move=True)
-    if top_heads is not None and not model.top_heads:
-        raise GatescopeError("top_heads is for a language model, hf:NAME: leave it out")
-    if top_heads is not None:
-        check_count("heads", top_heads, 1, 10_000)
     test = model.split("test", model.audited_sequences if count is None else count)
-    return auditing.audit(model, test, repair=repair, top_heads=top_heads or model.top_heads)
+    return auditing.audit(model, test, repair=repair, top_heads=top_heads)
 
 
 def generalise(

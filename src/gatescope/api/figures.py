@@ -2,16 +2,13 @@
 
 from pathlib import Path
 
-from gatescope.api.results import results
-from gatescope.errors import GatescopeError
+from gatescope.api.plots import plotter
 from gatescope.files import Location
 from gatescope.models import Subject
 from gatescope.reports import paper_figures
 from gatescope.reports.explorer.alone import write_explorer
-from gatescope.reports.figures.export import check_picture, save_picture
-from gatescope.settings import SHIPPED, check_flag
-from gatescope.store.opening import Model, is_shipped, load, names_runs
-from gatescope.store.run_folder import is_run_folder
+from gatescope.reports.figures.export import Drawn
+from gatescope.store.opening import Model, load
 from gatescope.tasks.registry import GivenTask
 
 
@@ -23,42 +20,15 @@ def figure(
     setting: str | None = None,
     with_embed: bool = False,
     task: GivenTask = None,
-) -> paper_figures.Drawn:
+) -> Drawn:
     """The paper's Fig. 3 of a model, or its Fig. 4 of a folder of runs, with the rows drawn.
 
     Fig. 3 of a folder shows its analysed model. `with_embed` makes the embedding send each of its
     patches too. `setting` names one of a study's, and `plot` a file for the figure.
     """
-    if number not in (3, 4):
-        raise GatescopeError(f"the figures that can be drawn are 3 and 4, not {number!r}")
-    check_flag("with_embed", with_embed)
-    if plot is not None:
-        check_picture(Path(plot))
-    if number == 4 and with_embed:
-        raise GatescopeError("with_embed is for Fig. 3: Fig. 4 shows what training tracked")
-    if names_runs(source):
-        folder = Path(str(source))
-        if task and number == 4 and not is_run_folder(folder):
-            raise GatescopeError("Fig. 4 of a study is drawn from its tables, and takes no task")
-        found = results(folder, task=task)
-        view = paper_figures.chosen_view(found, setting, folder)
-        if number == 4:
-            drawn = paper_figures.training(view)
-        else:
-            model = found.model(setting=view.label)
-            caption = f"Seed {view.analysed}, which did best on dev."
-            drawn = paper_figures.patches(model, with_embed, caption)
-    elif number == 4 or setting is not None:
-        needs = "Fig. 4" if number == 4 else "a setting"
-        raise GatescopeError(
-            f"{needs} needs a folder of train, study or replicate, and {source} is not one"
-        )
-    else:
-        model = load(source, task, pretrained=False)
-        caption = f"The model {source}. {SHIPPED[str(source)]}" if is_shipped(source) else ""
-        drawn = paper_figures.patches(model, with_embed, caption)
-    if plot is not None:
-        save_picture(drawn.figure, Path(plot))
+    draw = plotter(plot)
+    drawn = paper_figures.numbered(number, source, setting, with_embed, task)
+    draw(lambda: drawn.figure)
     return drawn
 
 

@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
-from matplotlib.figure import Figure
 from torch.nn import Module
 
 from gatescope.analysis.representations import decoding, export, lesions, recording, traffic
@@ -20,18 +18,12 @@ from gatescope.models import Subject
 from gatescope.patching.paths import Names, listed
 from gatescope.reports.figures import grids as decoding_figure
 from gatescope.reports.figures import traffic as traffic_figure
+from gatescope.reports.figures.export import Drawn
 from gatescope.reports.figures.subspace import subspace_figure
 from gatescope.settings import LARGEST_SEED, check_count
 from gatescope.store.model_file import save
 from gatescope.store.opening import Model, load
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
-
-
-class Comparison(NamedTuple):
-    """`table` has a row per subject, trial and place."""
-
-    table: pd.DataFrame
-    figure: Figure
 
 
 def activations(
@@ -132,10 +124,11 @@ def compare(
     *,
     plot: Location | None = None,
     device: str | None = None,
-) -> Comparison:
+) -> Drawn:
     """What each model writes and reads on each trial of one sequence: by default, a test one.
 
     A mapping gives the models' labels. `plot` names a file for the figure.
+    The result's `table` has a row per subject, trial and place.
     """
     draw = plotter(plot)
     if isinstance(models, Subject | str | PathLike | Module):
@@ -146,7 +139,7 @@ def compare(
     table = traffic.compared(dict(zip(labels, opened, strict=True)), sequence)
     figure = traffic_figure.traffic(table)
     draw(lambda: figure)
-    return Comparison(table, figure)
+    return Drawn(table, figure)
 
 
 def lesion(

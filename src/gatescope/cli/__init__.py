@@ -1,11 +1,11 @@
 """The `gatescope` command: it parses, calls one `gs.*` function, and prints.
 
+A command yields what `--json` prints, and goes on to print for people only without that flag.
 Nothing heavy is imported until a command runs, so that `--help` answers at once.
 """
 
 import sys
 import warnings
-from collections.abc import Callable
 from itertools import chain
 from typing import Annotated, Any
 
@@ -26,11 +26,10 @@ from gatescope.cli import (
     tasks,
     training,
 )
-from gatescope.cli.flag_groups import with_flag_groups
-from gatescope.cli.repeats import StrictCommand
+from gatescope.cli.commands import Command, StrictCommand, as_command
 from gatescope.cli.streams import guarded_streams
 
-_GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
+_GROUPS: dict[str, tuple[Command, ...]] = {
     "Run studies": (
         studies.replicate,
         studies.study,
@@ -64,7 +63,7 @@ _GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
 }
 
 
-def _name(command: Callable[..., None]) -> str:
+def _name(command: Command) -> str:
     return command.__name__.strip("_").replace("_", "-")
 
 
@@ -87,7 +86,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in chain(*_GROUPS.values()):
-    app.command(_name(command), cls=StrictCommand)(with_flag_groups(command))
+    app.command(_name(command), cls=StrictCommand)(as_command(command))
 
 
 @app.callback(invoke_without_command=True)

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 import gatescope as gs
 from gatescope.cli import opening, options
-from gatescope.cli.printing import cell, print_json, print_table
+from gatescope.cli.printing import Json, Output, cell, print_table
 
 _MARKERS = "input_gating", "role_addressing", "output_gating"
 
 
 def audit(
-    model: options.Model,
+    model: opening.AnyModelOnAnyTask,
     count: Annotated[
         int | None, options.whole("How many test sequences (default 1000; 100 for hf:NAME).")
     ] = None,
@@ -19,23 +19,14 @@ def audit(
     top_heads: Annotated[
         int | None, options.whole("hf:NAME: how many top heads to patch (default 8).")
     ] = None,
-    shots: opening.Shots = None,
-    words: opening.Words = None,
-    device: options.Device = "cpu",
-    own_model: options.OwnModel = None,
-    task: options.TaskSettings = options.NO_TASK,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Does the model gate? Accuracy, the markers and a verdict."""
-    subject = opening.any_model(model, task, shots, words, own_model, any_task=True)
-    if not as_json:
-        opening.say_other_task(subject)
-    found = gs.audit_result(subject, count=count, repair=repair, top_heads=top_heads, device=device)
+    found = gs.audit_result(model, count=count, repair=repair, top_heads=top_heads)
     absent = [name for name in _MARKERS if name not in found.scores.index]
-    if as_json:
-        rows = found.scores.to_dict("index") | dict.fromkeys(absent)
-        print_json(rows | found.summary() | found.details() | opening.other_task(subject))
-        return
+    scores = found.scores.to_dict("index") | dict.fromkeys(absent)
+    # --json ends here
+    yield Json(scores | found.summary() | found.details() | opening.other_task(model))
+    opening.say_other_task(model)
     header = ["measure", "value", "95% interval", "n", "logit diff", "constant", "untrained"]
     print_table(header, map(_narrow_cells, found.scores.itertuples()))
     if len(scored := found.scores.dropna(subset="whole")):
@@ -47,7 +38,7 @@ def audit(
     if found.heads:
         print("\nAttention to the stored trial:")
         print_table(["head", "dev", "test"], map(itemgetter("head", "dev", "value"), found.heads))
-    where = f" (receiver {found.receiver})" if found.receiver and subject.heads() else ""
+    where = f" (receiver {found.receiver})" if found.receiver and model.heads() else ""
     print(f"\nVerdict: {found.verdict}{where}\n{found.conclusion}")
 
 
@@ -66,24 +57,14 @@ def _whole_cells(row: Any, directions: list[dict[str, Any]]) -> list[Any]:
 
 
 def generalise(
-    model: options.Model,
+    model: opening.SmallModelOnAnyTask,
     count: Annotated[int, options.whole("How many sequences for each condition.")] = 1000,
-    device: options.Device = "cpu",
-    own_model: options.OwnModel = None,
-    task: options.TaskSettings = options.NO_TASK,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Accuracy and gating outside the training distribution."""
-    subject = gs.load(model, task or None, own_model, move=True, pretrained=False)
-    if not as_json:
-        opening.say_other_task(subject)
-    found = gs.generalise(subject, count=count, device=device)
-    if as_json:
-        tables = {name: getattr(found, name).to_dict("records") for name in found._fields[:2]}
-        print_json(
-            tables | {"searched_trials": found.searched_trials} | opening.other_task(subject)
-        )
-        return
+    found = gs.generalise(model, count=count)
+    fields = {name: value for name, value in found._asdict().items() if name != "search"}
+    yield Json(fields | opening.other_task(model))
+    opening.say_other_task(model)
     print_table(
         ["by", "", "answers", *found.conditions["measure"].unique()],
         (

@@ -10,7 +10,7 @@ import typer
 import gatescope as gs
 from gatescope.cli import options
 from gatescope.cli.lab_flags import NO_LAB, Lab, People
-from gatescope.cli.printing import print_json, print_table
+from gatescope.cli.printing import Json, Output, print_table
 
 # A measure's heading, scale and decimals.
 _MEASURES = {"rt": ("ms", 1, 1), "margin": ("margin", 1, 2), "errors": ("% errors", 100, 2)}
@@ -25,17 +25,14 @@ def behaviour(
     lab: Lab = NO_LAB,
     plot: options.Plot = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Save the tables as CSV.")] = None,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Score people's reference-back data: the costs of gating."""
     found = gs.behaviour(files, **lab, plot=plot, out=out)
     rows, left_out = len(found.trials), found.left_out
     used = rows - sum(left_out.values())
-    if as_json:
-        shared, each = _as_json(found), _nested(found.participants)
-        counts = {"rows": rows, "used": used, "left_out": left_out}
-        print_json(shared.pop("rt") | shared | {"participants": each} | counts)
-        return
+    shared, each = _as_json(found), _nested(found.participants)
+    counts = {"rows": rows, "used": used, "left_out": left_out}
+    yield Json(shared.pop("rt") | shared | {"participants": each} | counts)
     _print_costs(found.costs, "people")
     print(
         "\nEach cost is adjusted for the others, and for switches of register and response.\n"
@@ -55,16 +52,13 @@ def costs(
     task: options.TaskSettings = options.NO_TASK,
     people: People = None,
     lab: Lab = NO_LAB,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Score a model as a participant, beside people."""
     subject = gs.load(model, task, own_model)
     found = gs.costs(subject, count=count, device=device, plot=plot, people=people or None, **lab)
-    if as_json:
-        human = found.human.to_dict() | {"source": found.source}
-        own = {"human": human, "people": _nested(found.people), "note": found.note}
-        print_json(_as_json(found) | own)
-        return
+    human = found.human.to_dict() | {"source": found.source}
+    own = {"human": human, "people": _nested(found.people), "note": found.note}
+    yield Json(_as_json(found) | own)
     _print_costs(found.costs, "trials")
     print(f"\n{found.note}\n")
     _print_costs(found.people, "people")
@@ -85,16 +79,14 @@ def trial_list(
     data_seed: Annotated[int | None, options.whole("Fixes the splits, with no MODEL.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Save it here.")] = None,
     task: options.TaskSettings = options.NO_TASK,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Export a model's sequences as CSV, to give them to people."""
     source = task if model is None else gs.load(model, task)
     table = gs.trial_list(
         source, split=split, count=count, people=people, data_seed=data_seed, out=out
     )
-    if as_json:
-        print_json(table)
-    elif out is None:
+    yield Json(table)
+    if out is None:
         print(table.to_csv(index=False, lineterminator="\n"), end="")
     else:
         print(f"Wrote {len(table):,} trials in {count * (people or 1):,} blocks to {out}")

@@ -5,24 +5,21 @@ from typing import Annotated
 import typer
 
 import gatescope as gs
-from gatescope.cli import options
-from gatescope.cli.printing import print_across, print_frame, print_json
+from gatescope.cli import opening, options
+from gatescope.cli.printing import Json, Output, print_across, print_frame
 
 _BAR = 20
 
 
 def circuit(
-    opened: "gs.Subject",
+    model: opening.SmallModel,
     count: Annotated[int, options.whole("Sequences for each kind of edit.")] = 256,
     threshold: Annotated[float, options.decimal("The least cost of an edge that stays.")] = 0.005,
     plot: options.Plot = None,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Every path's effect by role, and a small circuit."""
-    found = gs.circuit(opened, count=count, threshold=threshold, plot=plot)
-    if as_json:
-        print_json(found)
-        return
+    found = gs.circuit(model, count=count, threshold=threshold, plot=plot)
+    yield Json(found)
     print("Paths that carry 5% or more of an edit's effect on the logit difference\n")
     paths = found.notable_paths
     shown = paths[["edit", "sender", "receiver", "at", "success", "value"]]
@@ -35,44 +32,31 @@ def circuit(
         print(f"\nFigure: {plot}")
 
 
-def mechanism(
-    opened: "gs.Subject", count: options.Count = 1000, as_json: options.Json = False
-) -> None:
+def mechanism(model: opening.SmallModel, count: options.Count = 1000) -> Output:
     """What each head does, and how the latest store wins."""
-    found = gs.mechanism(opened, count=count)
-    if as_json:
-        print_json(found)
-    else:
-        print(found.explanation)
+    found = gs.mechanism(model, count=count)
+    yield Json(found)
+    print(found.explanation)
 
 
 def score_parts(
-    opened: "gs.Subject",
+    model: opening.SmallModel,
     sequence: Annotated[str, typer.Argument(metavar="TEXT", help="Its last trial is the target.")],
     layer: Annotated[int | None, options.whole("Counted from 0 (default: the last).")] = None,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Split a layer's attention scores into their exact parts."""
-    table = gs.score_parts(opened, opened.task.parse(sequence), layer=layer)
-    if as_json:
-        print_json(table)
-        return
+    table = gs.score_parts(model, model.task.parse(sequence), layer=layer)
+    yield Json(table)
     parts = table.filter(like="*")
     by_key = parts.T.groupby(lambda name: name[name.rindex("*") :], sort=False).sum().T
     print("Each score, summed by the part of the key. --json gives every query and key part.\n")
     print_frame(table[["head", "position", "token", "attention", "score"]].join(by_key), digits=2)
 
 
-def calibrate(
-    count: options.Count = 1000,
-    task: options.TaskSettings = options.NO_TASK,
-    as_json: options.Json = False,
-) -> None:
+def calibrate(count: options.Count = 1000, task: options.TaskSettings = options.NO_TASK) -> Output:
     """Audit models whose mechanisms are known."""
     table = gs.calibrate(task, count=count)
-    if as_json:
-        print_json(table)
-        return
+    yield Json(table)
     print("Accuracy, and each marker's narrow patch\n")
     print_across(table, ["model", "verdict"], "measure", digits=2)
     print("\nEach marker's whole gate\n")

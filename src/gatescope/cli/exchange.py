@@ -7,22 +7,19 @@ import typer
 
 import gatescope as gs
 from gatescope.cli import opening, options
-from gatescope.cli.printing import print_json
+from gatescope.cli.printing import Json, Output
 
 
 def export(
     model: options.Model,
     out: Annotated[Path, typer.Option(help="The folder for config.json and model.safetensors.")],
     task: options.TaskSettings = options.NO_TASK,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Write a model as TransformerLens's config and tensors."""
     gs.to_lens(opening.small_model(model, task), out)
     config, tensors = out / "config.json", out / "model.safetensors"
-    if as_json:
-        print_json({"out": str(out), "config": str(config), "tensors": str(tensors)})
-    else:
-        print(f"Wrote {config} and {tensors}")
+    yield Json({"out": str(out), "config": str(config), "tensors": str(tensors)})
+    print(f"Wrote {config} and {tensors}")
 
 
 def import_(
@@ -39,12 +36,9 @@ def import_(
         typer.Option(help="The id of a start (BOS) token that came before every sequence."),
     ] = None,
     task: options.TaskSettings = options.NO_TASK,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Make a model file from a TransformerLens model."""
     model = gs.from_lens(path, task, vocabulary=vocabulary, start_id=start_id, out=out)
-    if as_json:
-        described = {"task": model.task.describe(), "model": model.architecture.describe()}
-        print_json({"out": str(out), **described})
-    else:
-        print(f"Wrote {out}, a model of {model.task.name}")
+    described = {"task": model.task.describe(), "model": model.architecture.describe()}
+    yield Json({"out": str(out), **described})
+    print(f"Wrote {out}, a model of {model.task.name}")

@@ -7,7 +7,7 @@ import typer
 
 import gatescope as gs
 from gatescope.cli import options
-from gatescope.cli.printing import print_json
+from gatescope.cli.printing import Json, Output
 
 
 def figure(
@@ -21,20 +21,17 @@ def figure(
             help="A folder of train, study or replicate; for Fig. 3, also a model.",
         ),
     ],
-    plot: Annotated[Path, typer.Option(help="The figure to draw: .svg, .pdf or .png.")],
+    plot: options.Plot,
     setting: Annotated[str | None, typer.Option(help="Which of a study's settings.")] = None,
     with_embed: Annotated[
         bool, typer.Option("--with-embed", help="Fig. 3: the embedding sends each patch too.")
     ] = False,
     task: options.TaskSettings = options.NO_TASK,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Draw Fig. 3 or Fig. 4 as the paper does, from your model or runs."""
     drawn = gs.figure(number, source, plot=plot, setting=setting, with_embed=with_embed, task=task)
-    if as_json:
-        print_json({"plot": str(plot), "table": drawn.table.to_dict("records")})
-    else:
-        print(plot)
+    yield Json({"plot": str(plot), "table": drawn.table})
+    print(plot)
 
 
 def explore(
@@ -43,11 +40,8 @@ def explore(
         "explorer.html"
     ),
     task: options.TaskSettings = options.NO_TASK,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Write a web page in which the model runs and can be patched."""
     path = gs.explore(model, out, task=task)
-    if as_json:
-        print_json({"out": str(path)})
-    else:
-        print(path)
+    yield Json({"out": str(path)})
+    print(path)

@@ -8,8 +8,6 @@ import typer
 
 from gatescope.cli import options
 
-Lab = Mapping[str, Any]
-NO_LAB: Lab = {}
 PEOPLE_FLAG = "--people"
 People = Annotated[
     list[Path] | None,
@@ -78,13 +76,17 @@ def lab_options(
 ) -> dict[str, Any]:
     """The keywords of `behaviour`. Most flags are passed on as they are."""
     return locals() | {
-        "columns": dict(_split(each, "--column") for each in columns or []),
+        "columns": options.one_each("--column", (_split(c, "--column") for c in columns or [])),
         "codes": _values(codes, "--code"),
         "only": _values(only, "--only"),
         "skip": _values(skip, "--skip"),
         "exclude": _values(exclude, "--exclude"),
         "accept": [word for each in accept or [] for word in each.split(",")],
     }
+
+
+Lab = Annotated[Mapping[str, Any], options.FromFlags(lab_options)]
+NO_LAB: Lab = {}
 
 
 def _split(pair: str, flag: str) -> tuple[str, str]:

@@ -8,7 +8,7 @@ import typer
 import gatescope as gs
 from gatescope.cli import options
 from gatescope.cli.lab_flags import NO_LAB, Lab, People
-from gatescope.cli.printing import print_frame, print_json, print_table
+from gatescope.cli.printing import Json, Output, print_frame, print_table
 
 _MEASURES = {"rt": "reaction times", "errors": "errors"}
 _INTERVAL = "{value:z.3f} [{low:z.3f}, {high:z.3f}]"
@@ -41,8 +41,7 @@ def likeness(
     own_model: options.OwnModel = None,
     task: options.TaskSettings = options.NO_TASK,
     lab: Lab = NO_LAB,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """How well each model predicts people's times and errors."""
     found = gs.likeness(
         list(dict.fromkeys(models)),
@@ -59,10 +58,8 @@ def likeness(
         model=own_model,
         **lab,
     )
-    if as_json:
-        print_json(found.table)
-    else:
-        _print(found, history)
+    yield Json(found.table)
+    _print(found, history)
 
 
 def _numbers(written: str) -> list[float]:

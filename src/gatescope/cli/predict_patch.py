@@ -8,30 +8,26 @@ import typer
 
 import gatescope as gs
 from gatescope.cli import opening, options
-from gatescope.cli.printing import print_frame, print_json, print_table
+from gatescope.cli.printing import Json, Output, print_frame, print_table
 
 
 def predict(
-    opened_on_any_task: "gs.Subject",
+    model: opening.AnyModelOnAnyTask,
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="One sequence a line; - is standard input.")
     ],
-    device: options.Device = "cpu",
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Answer each sequence's last trial."""
     text = sys.stdin.buffer if file == "-" else Path(file)
-    table = gs.predict(opened_on_any_task, text, device=device)
+    table = gs.predict(model, text)
     opening.say_other_task(table.shaded.model, sys.stderr)  # standard output is only the answers
-    if as_json:
-        print_json(table)
-    else:
-        table.shaded.print_in_terminal()
-        print_frame(table)
+    yield Json(table)
+    table.shaded.print_in_terminal()
+    print_frame(table)
 
 
 def patch(
-    opened_any: "gs.Subject",
+    model: opening.AnyModel,
     clean: Annotated[str, typer.Option(help="The clean sequence.")],
     corrupt: Annotated[str, typer.Option(help="The corrupt one, of the same length.")],
     senders: Annotated[
@@ -49,25 +45,19 @@ def patch(
         typer.Option(help="Token indices (8-11), a role (stored, target.symbol) or all (default)."),
     ] = None,
     repair: options.Repair = False,
-    device: options.Device = "cpu",
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Patch paths from a corrupt run into a clean one."""
-    pairs, places = opened_any.task.pair(clean, corrupt), at or "all"
-    table = gs.patch(
-        opened_any, pairs, senders, receivers, places, repair=repair, attention=True, device=device
-    )
+    pairs, places = model.task.pair(clean, corrupt), at or "all"
+    table = gs.patch(model, pairs, senders, receivers, places, repair=repair, attention=True)
     runs = {
         run: {
             key: table[f"{run}_{key}"].iloc[0] for key in ("prediction", "logit_diff", "attention")
         }
         for run in ("clean", "corrupt", "patched")
     }
-    if as_json:
-        print_json(runs)
-    else:
-        table.shaded.print_in_terminal()
-        print_table(
-            ["run", "prediction", "logit diff"],
-            ([name, run["prediction"], run["logit_diff"]] for name, run in runs.items()),
-        )
+    yield Json(runs)
+    table.shaded.print_in_terminal()
+    print_table(
+        ["run", "prediction", "logit diff"],
+        ([name, run["prediction"], run["logit_diff"]] for name, run in runs.items()),
+    )

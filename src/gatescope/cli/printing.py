@@ -3,10 +3,27 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import gatescope as gs
 
 _MOST_FOLDED_ROWS = 1000  # rich fits a table to the terminal, and takes a second for so many
+
+
+class Json(NamedTuple):
+    """What --json prints. A `failure` is said last, with or without it, and the status is 1."""
+
+    document: Any
+    failure: str | None = None
+
+
+Output = Iterator[Json]
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, gs.GatescopeWarning, stacklevel=2)
 
 
 def print_json(document: Any) -> None:

@@ -7,14 +7,14 @@ import typer
 
 import gatescope as gs
 from gatescope.cli import opening, options
-from gatescope.cli.printing import print_across, print_frame, print_json, print_table
+from gatescope.cli.printing import Json, Output, print_across, print_frame, print_table
 
 Role = Annotated[str, typer.Option(help="A trial (target, stored) or a token (target.query).")]
 EveryTrial = Annotated[bool, typer.Option("--every-trial", help="Take unscored trials too.")]
 
 
 def activations(
-    opened: "gs.Subject",
+    model: opening.SmallModel,
     out: Annotated[Path, typer.Option(help="The folder to write.")],
     at: Role = "target",
     sites: Annotated[
@@ -26,51 +26,42 @@ def activations(
     ] = None,
     count: options.Count = 1000,
     every_trial: EveryTrial = False,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Export activity by role, with the registers' true contents."""
-    found = gs.activations(opened, at, sites or None, count=count, every_trial=every_trial, out=out)
+    found = gs.activations(model, at, sites or None, count=count, every_trial=every_trial, out=out)
     shapes = {name: values.shape for name, values in found.sites.items()}
-    if as_json:
-        print_json({"out": str(out), "events": len(found.events), "sites": shapes})
-        return
+    yield Json({"out": str(out), "events": len(found.events), "sites": shapes})
     print_table(["site", "events", "units", "tokens"], ([n, *shape] for n, shape in shapes.items()))
     print(f"\nIn {out}: events.tsv, and activations.npz, .mat and .json")
 
 
 def decode(
-    opened: "gs.Subject",
+    model: opening.SmallModel,
     at: Role = "target.query",
     count: options.Count = 1000,
     every_trial: EveryTrial = False,
     seed: Annotated[int, options.whole("Fixes the shuffle.")] = 0,
     plot: options.Plot = None,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Where are the instruction, register and contents held?"""
-    table = gs.decode(opened, at, count=count, every_trial=every_trial, seed=seed, plot=plot)
-    if as_json:
-        print_json(table)
-    else:
-        print_frame(table)
+    table = gs.decode(model, at, count=count, every_trial=every_trial, seed=seed, plot=plot)
+    yield Json(table)
+    print_frame(table)
 
 
 def subspace(
-    opened: "gs.Subject",
+    model: opening.SmallModel,
     dimensions: Annotated[str, typer.Option(metavar="LIST", help="Those to try.")] = "1-4,8,16,32",
     count: Annotated[int, options.whole("Test pairs for each variable.")] = 320,
     steps: Annotated[int, options.whole("Gradient steps for each search.")] = 64,
     seed: Annotated[int, options.whole("Draws the pairs and the random subspaces.")] = 0,
     plot: options.Plot = None,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """The directions that carry gate, address and content."""
     found = gs.subspace(
-        opened, dimensions=dimensions, count=count, steps=steps, seed=seed, plot=plot
+        model, dimensions=dimensions, count=count, steps=steps, seed=seed, plot=plot
     )
-    if as_json:
-        print_json(found)
-        return
+    yield Json(found)
     print("The smallest subspace that carries each variable and no other, and its test accuracy\n")
     print_frame(found.summary.drop(columns=["senders", "n", "note"]), digits=2)
     for row in found.summary.query("note != ''").itertuples():
@@ -89,34 +80,28 @@ def compare(
     models: Annotated[
         list[str], typer.Argument(metavar="MODEL...", help="Model files, or shipped models.")
     ],
-    plot: Annotated[Path, typer.Option(help="The figure to draw: .svg, .pdf or .png.")],
+    plot: options.Plot,
     sequence: Annotated[str | None, typer.Option(help="Default: a test sequence.")] = None,
     device: options.Device = "cpu",
     task: options.TaskSettings = options.NO_TASK,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Draw what each model writes and reads in one sequence."""
     subjects = [opening.small_model(model, task, device=device) for model in models]
     table = gs.compare(subjects, sequence, plot=plot).table
-    if as_json:
-        print_json({"plot": str(plot), "traffic": table})
-    else:
-        print(plot)
+    yield Json({"plot": str(plot), "traffic": table})
+    print(plot)
 
 
 def lesion(
-    opened: "gs.Subject",
+    model: opening.SmallModel,
     parts: Annotated[
         str | None,
         typer.Option(help="Such as stripe0,stripe2 or cell5 or L1H0. Default: each in turn."),
     ] = None,
     count: options.Count = 1000,
     out: Annotated[Path | None, typer.Option(help="Save the model without --parts here.")] = None,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Accuracy by register without some stripes, cells or heads."""
-    table = gs.lesion(opened, parts, count=count, out=out)
-    if as_json:
-        print_json(table)
-    else:
-        print_across(table, ["lesion", "parts"], "register")
+    table = gs.lesion(model, parts, count=count, out=out)
+    yield Json(table)
+    print_across(table, ["lesion", "parts"], "register")

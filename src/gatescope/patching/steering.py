@@ -10,10 +10,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gatescope.errors import GatescopeError
-from gatescope.models import Site, Subject, Trace
+from gatescope.models import Site, Subject, Trace, TransformerModel
 from gatescope.models.built_in import Driven
 from gatescope.models.devices import as_ids, exact_products, precision_of
-from gatescope.models import TransformerModel
 from gatescope.patching import jobs, paths
 from gatescope.patching.plain import answers_at, batches
 from gatescope.settings import check_choice

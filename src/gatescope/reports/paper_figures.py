@@ -1,28 +1,55 @@
 """The paper's Fig. 3 of any model, and its Fig. 4 of any runs, in the paper's own layout."""
 
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import cast
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from gatescope.analysis.gating.markers import best_receiver
 from gatescope.errors import GatescopeError, unknown
-from gatescope.findings.results import Results
 from gatescope.models import Subject
 from gatescope.paper.figure3 import figure3
 from gatescope.reports.figures.curves import figure4_as_printed, five_of_each, tracked_markers
+from gatescope.reports.figures.export import Drawn
 from gatescope.reports.figures.patches import figure3_as_printed
 from gatescope.reports.view import View, views
+from gatescope.settings import SHIPPED, check_flag
+from gatescope.store.opening import Model, is_shipped, load, names_runs
+from gatescope.store.run_folder import is_run_folder
+from gatescope.studies.saved_results import SavedResults
 from gatescope.tasks import ReferenceBack
+from gatescope.tasks.registry import GivenTask
 
 
-class Drawn(NamedTuple):
-    table: pd.DataFrame
-    figure: Figure
+def numbered(
+    number: int, source: Model, setting: str | None, with_embed: bool, task: GivenTask
+) -> Drawn:
+    """Fig. 3 or Fig. 4 of a folder of runs, or Fig. 3 of a model."""
+    if number not in (3, 4):
+        raise GatescopeError(f"the figures that can be drawn are 3 and 4, not {number!r}")
+    check_flag("with_embed", with_embed)
+    if number == 4 and with_embed:
+        raise GatescopeError("with_embed is for Fig. 3: Fig. 4 shows what training tracked")
+    if names_runs(source):
+        folder = Path(str(source))
+        if task and number == 4 and not is_run_folder(folder):
+            raise GatescopeError("Fig. 4 of a study is drawn from its tables, and takes no task")
+        found = SavedResults.open(folder, task)
+        view = chosen_view(found, setting, folder)
+        if number == 4:
+            return training(view)
+        caption = f"Seed {view.analysed}, which did best on dev."
+        return patches(found.model(setting=view.label), with_embed, caption)
+    if number == 4 or setting is not None:
+        needs = "Fig. 4" if number == 4 else "a setting"
+        raise GatescopeError(
+            f"{needs} needs a folder of train, study or replicate, and {source} is not one"
+        )
+    caption = f"The model {source}. {SHIPPED[str(source)]}" if is_shipped(source) else ""
+    return patches(load(source, task, pretrained=False), with_embed, caption)
 
 
-def chosen_view(results: Results, setting: str | None, folder: Path) -> View:
+def chosen_view(results: SavedResults, setting: str | None, folder: Path) -> View:
     """The setting that is named, or else the only one. It has a seed that did not fail."""
     found = {view.label: view for view in views(results)}
     if setting is None and len(found) > 1:

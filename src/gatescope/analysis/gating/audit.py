@@ -15,9 +15,11 @@ from gatescope.analysis.gating import conclusion, markers, whole
 from gatescope.analysis.gating.heads import observe, suspects
 from gatescope.analysis.gating.markers import Flips
 from gatescope.analysis.scores import baselines, learnt_accuracy, right_answers
+from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.models.kinds.transformer.constructed import constructed, constructible
 from gatescope.patching.jobs import keeping_runs
+from gatescope.settings import check_count
 from gatescope.statistics import Estimate, share
 from gatescope.tasks import Task, Trials, split
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
@@ -68,8 +70,14 @@ def audit(
 ) -> AuditResult:
     """Score the model on these trials, patch each marker, and judge whether it gates.
 
-    With `top_heads`, only so many heads are patched, and none unless the model has learnt.
+    Of a language model only the `top_heads` are patched, and none unless it has learnt.
     """
+    if top_heads is None:
+        top_heads = model.top_heads
+    elif model.top_heads:
+        check_count("heads", top_heads, 1, 10_000)
+    else:
+        raise GatescopeError("top_heads is for a language model, hf:NAME: leave it out")
     model.say(f"Scoring {len(trials.tokens):,} test sequences")
     test, control = observe(model, trials, attention=bool(top_heads)), model.untrained()
     simple = baselines(trials)["accuracy"]

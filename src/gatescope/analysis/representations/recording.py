@@ -14,9 +14,8 @@ from torch import Tensor
 from gatescope.analysis.answers import right_answers
 from gatescope.analysis.scores import portions, read
 from gatescope.errors import GatescopeError
-from gatescope.models import Subject
+from gatescope.models import Subject, TransformerModel
 from gatescope.models.devices import as_ids, exact_products
-from gatescope.models import TransformerModel
 from gatescope.patching.paths import Names, look_up
 from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents, item_place

@@ -29,6 +29,7 @@ IN_MAIN_CELL = IN_CELL[:, : len(MAIN_CELLS)]
 
 def _effect(kind: str, transition: str, same: float = 0.5, different: float = 0.5) -> np.ndarray:
     """Weights on a condition's `same` and `different` cells. The defaults give their mean."""
+    weights: dict[tuple[str, ...], float]
     weights = {(kind, transition, "same"): same, (kind, transition, "different"): different}
     return np.array([weights.get(cell, 0.0) for cell in _CELLS])
 

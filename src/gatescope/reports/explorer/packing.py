@@ -1,14 +1,12 @@
 """Everything that the page needs, as JSON: the task, the models and the presets."""
 
-import base64
 import json
 import os
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from matplotlib.colors import to_hex
@@ -17,7 +15,7 @@ from gatescope.models import Site, Subject, Weights
 from gatescope.reports.blocks import Explorer
 from gatescope.reports.examples import rule
 from gatescope.reports.explorer.presets import presets
-from gatescope.reports.explorer.rules import MOST_CELLS, rule_table
+from gatescope.reports.explorer.rules import MOST_CELLS, packed, rule_table
 from gatescope.reports.figures.style import PURPLES
 from gatescope.reports.phrases import count
 from gatescope.store.model_file import save
@@ -25,8 +23,7 @@ from gatescope.tasks import Task
 from gatescope.tasks.registry import TASKS
 
 
-@dataclass(frozen=True, eq=False)
-class Frame:
+class Frame(NamedTuple):
     """A model at one point of training. Commands name its `path`, or else its `download`."""
 
     weights: Weights
@@ -36,8 +33,7 @@ class Frame:
     step: int | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Seed:
+class Seed(NamedTuple):
     """Its last frame is its final model. A curve has a `name`, `epochs` and `values`."""
 
     id: str
@@ -88,7 +84,7 @@ def explorer(
             "receivers": _sites(model.receivers()),
         },
         "seeds": [
-            vars(seed) | {"frames": [_frame(frame, header) for frame in seed.frames]}
+            seed._asdict() | {"frames": [_frame(frame, header) for frame in seed.frames]}
             for seed in seeds
         ],
         "presets": offered,
@@ -110,9 +106,7 @@ def _header(model: Subject) -> dict[str, Any]:
 def _frame(frame: Frame, header: Mapping[str, Any]) -> dict[str, Any]:
     order = sorted(frame.weights, key=lambda name: header[name]["data_offsets"])
     flat = torch.cat([frame.weights[name].detach().cpu().flatten() for name in order])
-    return vars(frame) | {
-        "weights": base64.b64encode(flat.numpy().astype("<f4").tobytes()).decode()
-    }
+    return frame._asdict() | {"weights": packed(flat.numpy(), "<f4")}
 
 
 def _sites(sites: Mapping[str, Site]) -> list[dict[str, Any]]:

@@ -67,16 +67,10 @@ def _markers(model: Subject) -> list[Preset]:
     state = _state(clean, None, gates["write"], list(range(len(clean))))
     found = [{"label": "no patch", "title": "No patch", "state": state}]
     for name, example in examples.items():
-        found.append(
-            {
-                "label": words(name),
-                "title": words(name).capitalize(),
-                "expected": example.corrupt_answer,
-                "state": _state(
-                    example.clean, example.corrupt, gates[markers[name].gate], example.positions
-                ),
-            }
-        )
+        route, expected = gates[markers[name].gate], example.corrupt_answer
+        state = _state(example.clean, example.corrupt, route, example.positions)
+        label, title = words(name), words(name).capitalize()
+        found.append({"label": label, "title": title, "expected": expected, "state": state})
     return found
 
 

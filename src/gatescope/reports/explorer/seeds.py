@@ -1,6 +1,11 @@
-"""Which of a setting's saved models go into the page."""
+"""Which of a setting's saved models go into the page.
 
+Two seeds are followed through training: by checkpoints, and finer steps replayed between them.
+"""
+
+import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,36 +16,43 @@ import pandas as pd
 from gatescope.analysis.dynamics.transitions import SLOPE_EPOCHS
 from gatescope.errors import GatescopeError
 from gatescope.reports.explorer.packing import Frame, Seed
-from gatescope.reports.explorer.snapshots import checkpoint, snapshots, transition_epochs
 from gatescope.reports.figures.curves import tracked_markers
 from gatescope.reports.phrases import percent, words
 from gatescope.reports.view import Shelf, View, by_gating
+from gatescope.store.checkpoints import DamagedCheckpoint, kept_epochs, saved_state
 from gatescope.store.opening import load
 from gatescope.store.origin import Origin
 from gatescope.store.seed_folder import final_file
 from gatescope.store.setting import Setting
 from gatescope.store.study_folder import seed_folder
-from gatescope.training import choose_engine
+from gatescope.studies.replay import states_at
+from gatescope.training import Engine, State, choose_engine
 
 MOST_SEEDS = 100
 MOST_POINTS = 1000  # of a curve
+MOST_CHECKPOINTS = 20
+MOST_REPLAYED = 3  # epochs
+PARTS = 8  # of a replayed epoch
 
 
 def chosen_seeds(view: View, shelf: Shelf, setting: Setting, room: int) -> list[Seed]:
     """At most `room` models. The featured seed comes first, and then the one to set beside it."""
-    featured, finals = _featured(view), dict[int, Frame]()
+    featured, finals = _featured(view), dict[_Run, Frame]()
     for seed in dict.fromkeys([*featured, *view.accuracy.index]):
-        if len(finals) < min(room, MOST_SEEDS) and (frame := _final(view, shelf, setting, seed)):
-            finals[seed] = frame
-    followed = [seed for seed in finals if _folder(view, shelf, seed).is_dir()][:2]
+        if len(finals) >= min(room, MOST_SEEDS):
+            break
+        run = _Run(view, shelf, setting, seed)
+        if final := run.final():
+            finals[run] = final
+    followed = [run for run in finals if run.folder.is_dir()][:2]
     seeds = []
-    for seed, final in finals.items():
-        earlier = []
-        if seed in followed:
-            earlier = _earlier(view, shelf, setting, seed, (room - len(finals)) // len(followed))
-        label = _label(view, seed, featured.get(seed))
-        curves = _curves(view, seed) if earlier else []
-        seeds.append(Seed(str(seed), label, [*earlier, final], curves))
+    for run, final in finals.items():
+        earlier = run.earlier((room - len(finals)) // len(followed)) if run in followed else []
+        reason = f" ({featured[run.seed]})" if run.seed in featured else ""
+        facts = filter(None, [percent(view.accuracy[run.seed]), view.audit_verdicts.get(run.seed)])
+        label = f"{run.seed}{reason}: {', '.join(facts)}"
+        curves = _curves(view, run.seed) if earlier else []
+        seeds.append(Seed(str(run.seed), label, [*earlier, final], curves))
     return seeds
 
 
@@ -54,59 +66,94 @@ def _featured(view: View) -> dict[int, str]:
     return featured
 
 
-def _label(view: View, seed: int, reason: str | None) -> str:
-    facts = [percent(view.accuracy[seed]), view.audit_verdicts.get(seed)]
-    return f"{seed}{f' ({reason})' if reason else ''}: {', '.join(filter(None, facts))}"
+class _Run:
+    """What was saved of one seed's training."""
+
+    def __init__(self, view: View, shelf: Shelf, setting: Setting, seed: int) -> None:
+        self.view, self.shelf, self.setting, self.seed = view, shelf, setting, seed
+        row = view.runs.set_index("seed").loc[seed]
+        self.epochs, self.engine = int(row["epochs"]), row["engine"]
+        self.folder = seed_folder(shelf.folder, view.label, seed)
+        self.origin = Origin.of(setting, seed, self.engine)
+        # What a download is called. Settings may share their seeds' numbers.
+        name = f"seed-{seed}" if view.label == "main" else f"seed-{seed}-{view.label}"
+        self.stem = re.sub(r"[^\w.,=+-]", "_", name)
+
+    def final(self) -> Frame | None:
+        """The model that the tables are about: a run may have been trained further since."""
+        name, epochs = f"{self.stem}.safetensors", self.epochs
+        if path := final_file(self.folder, self.origin, epochs):
+            with suppress(GatescopeError):  # its checkpoint may still be whole
+                weights = load(path, self.setting.task, self.setting.architecture).weights
+                return Frame(weights, name, path.relative_to(self.shelf.folder).as_posix(), epochs)
+        state = checkpoint(self.folder, epochs, self.origin)
+        return Frame(state.weights, name, epoch=epochs) if state else None
+
+    def earlier(self, most: int) -> list[Frame]:
+        """Up to `most` models from before the final one, densest where the loss drops."""
+        spec, fine = self.origin.spec, []
+        if "transitions" in self.view.tables:
+            table = self.view.tables["transitions"].dropna(subset="steepest")
+            # A loss that falls with no jump still has its steepest part.
+            table = table.fillna({"epoch": table["steepest"], "width": SLOPE_EPOCHS})
+            for drop in table[table["seed"] == self.seed].head(1).itertuples():
+                fine = [e for e in transition_epochs(drop.epoch, drop.width) if e < self.epochs]
+        # An epoch of any other engine takes too long to train again for a picture.
+        replays = self.shelf.replays and self.engine == "tables"
+        engine = choose_engine(spec, "tables") if replays else None
+        return [
+            Frame(
+                state.weights,
+                f"{self.stem}-step-{state.step}.safetensors",
+                epoch=round(state.step / spec.training.steps_per_epoch, 4),
+                step=state.step,
+            )
+            for state in snapshots(self.folder, self.origin, self.epochs, fine, engine, most)
+        ]
 
 
-def _folder(view: View, shelf: Shelf, seed: int) -> Path:
-    return seed_folder(shelf.folder, view.label, seed)
+def checkpoint(folder: Path, epoch: int, origin: Origin) -> State | None:
+    """The state after an epoch; none if its checkpoint is missing or damaged."""
+    try:
+        return saved_state(folder, epoch, origin)
+    except DamagedCheckpoint:
+        return None
 
 
-def _stem(view: View, seed: int) -> str:
-    """What a download is called. Settings may share their seeds' numbers."""
-    return re.sub(r"[^\w.,=+-]", "_", f"seed-{seed}" + f"-{view.label}" * (view.label != "main"))
+def transition_epochs(centre: float, width: float) -> list[int]:
+    """The epochs that a jump overlaps, by the checkpoint that each starts from; nearest first."""
+    overlapped = range(max(0, math.floor(centre - width)), math.floor(centre + width) + 1)
+    return sorted(overlapped, key=lambda epoch: abs(epoch + 0.5 - centre))[:MOST_REPLAYED]
 
 
-def _run(view: View, seed: int) -> Any:
-    return view.runs.set_index("seed").loc[seed]
+def snapshots(
+    folder: Path,
+    origin: Origin,
+    epochs: int,
+    fine: Sequence[int],
+    engine: Engine | None,
+    most: int,
+) -> list[State]:
+    """Up to `most` states from before the final one. An `engine` replays the `fine` epochs.
 
-
-def _final(view: View, shelf: Shelf, setting: Setting, seed: int) -> Frame | None:
-    """The model that the tables are about: a run may have been trained further since."""
-    folder, epochs = _folder(view, shelf, seed), int(_run(view, seed)["epochs"])
-    name = f"{_stem(view, seed)}.safetensors"
-    origin = Origin.of(setting, seed, _run(view, seed)["engine"])
-    if path := final_file(folder, origin, epochs):
-        with suppress(GatescopeError):  # its checkpoint may still be whole
-            weights = load(path, setting.task, setting.architecture).weights
-            return Frame(weights, name, path.relative_to(shelf.folder).as_posix(), epochs)
-    state = checkpoint(folder, epochs, origin)
-    return Frame(state.weights, name, epoch=epochs) if state else None
-
-
-def _earlier(view: View, shelf: Shelf, setting: Setting, seed: int, most: int) -> list[Frame]:
-    run, spec, fine = _run(view, seed), setting.spec(seed), []
-    if "transitions" in view.tables:
-        table = view.tables["transitions"].dropna(subset="steepest")
-        # A loss that falls with no jump still has its steepest part.
-        table = table.fillna({"epoch": table["steepest"], "width": SLOPE_EPOCHS})
-        for drop in table[table["seed"] == seed].head(1).itertuples():
-            fine = transition_epochs(drop.epoch, drop.width)
-    # An epoch of any other engine takes too long to train again for a picture.
-    engine = choose_engine(spec, "tables") if shelf.replays and run["engine"] == "tables" else None
-    fine = [epoch for epoch in fine if epoch < run["epochs"]]
-    origin = Origin.of(setting, seed, run["engine"])
-    states = snapshots(_folder(view, shelf, seed), origin, int(run["epochs"]), fine, engine, most)
-    return [
-        Frame(
-            state.weights,
-            f"{_stem(view, seed)}-step-{state.step}.safetensors",
-            epoch=round(state.step / spec.training.steps_per_epoch, 4),
-            step=state.step,
-        )
-        for state in states
-    ]
+    Those have first call on the room, and checkpoints fill the rest.
+    """
+    kept, steps, replayed = kept_epochs(folder), origin.spec.training.steps_per_epoch, list[State]()
+    saved = [epoch for epoch in kept if epoch < epochs]
+    # Two places are for the untrained model, and the checkpoint that ends the replayed epochs.
+    fine = fine[: max(most - 2, 0) // PARTS]
+    for epoch in fine:
+        if engine and epoch in kept and epoch + 1 in kept:
+            stops = {epoch * steps + math.ceil(steps * n / PARTS) for n in range(1, PARTS + 1)}
+            with suppress(GatescopeError):  # the epoch may not repeat exactly here
+                replayed += states_at(folder, origin, engine, stops)[:-1]
+    ends = [each for each in dict.fromkeys([0, *fine, *(e + 1 for e in fine)]) if each in saved]
+    others, room = [e for e in saved if e not in ends], min(MOST_CHECKPOINTS, most - len(replayed))
+    if len(others) > (left := max(room - len(ends), 0)):
+        # Squares are dense early, where models change most.
+        others = [others[int(index)] for index in (np.arange(left) / left) ** 2 * len(others)]
+    found = (checkpoint(folder, epoch, origin) for epoch in [*dict.fromkeys(ends + others)][:room])
+    return sorted([*filter(None, found), *replayed], key=lambda state: state.step)
 
 
 def _curves(view: View, seed: int) -> list[dict[str, Any]]:

@@ -3,7 +3,9 @@
 import io
 import re
 from pathlib import Path
+from typing import NamedTuple
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from gatescope.errors import GatescopeError
@@ -16,6 +18,13 @@ _LEFT_OUT = {
     "pdf": ["CreationDate"],
     "png": ["Software"],
 }
+
+
+class Drawn(NamedTuple):
+    """A figure, with the rows that it shows."""
+
+    table: pd.DataFrame
+    figure: Figure
 
 
 def to_svg(figure: Figure, prefix: str = "figure") -> str:

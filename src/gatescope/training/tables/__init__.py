@@ -14,4 +14,3 @@ sequence takes one of two routes, `by_outputs.py` or `by_patterns.py`, which sha
 from .kernel import Kernel, prepare
 from .layout import Sizes
 from .memory import scratch_bytes
-

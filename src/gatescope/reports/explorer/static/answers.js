@@ -7,17 +7,12 @@ function rightAnswer({ prediction, trials }) {
   return answer === prediction ? "✓ right" : `✗ should be ${answer}`;
 }
 
-function patchOutcome({ clean, patched }) {
-  return patched.prediction === clean.prediction ? "answer stays" : "answer flips";
-}
-
 function card(name, attributes, ...content) {
   const title = html("span", { class: "title" }, TITLES[name]);
   return html("div", { class: `card ${name}`, ...attributes }, title, ...content);
 }
 
 function drawAnswers({ state, runs, change }) {
-  const vacant = (name, content) => card(name, { class: `card vacant ${name}` }, content);
   const answered = (name, remark) => {
     const { prediction, logitDiff } = runs[name];
     const logit = `logit difference ${signed(logitDiff)}`;
@@ -32,20 +27,20 @@ function drawAnswers({ state, runs, change }) {
   const copy = button("make-copy", "Make a corrupt copy", () =>
     change({ corrupt: state.clean }, "corrupt-0"),
   );
+  const stays = runs.patched?.prediction === runs.clean.prediction;
   const missing = runs.corrupt ? runs.obstacle : "A patch needs a corrupt copy.";
   return [
     answered("clean", rightAnswer(runs.clean)),
-    runs.corrupt ? answered("corrupt", rightAnswer(runs.corrupt)) : vacant("corrupt", copy),
+    runs.corrupt ? answered("corrupt", rightAnswer(runs.corrupt)) : card("corrupt", {}, copy),
     runs.patched
-      ? answered("patched", patchOutcome(runs))
-      : vacant("patched", html("span", { class: "hint" }, missing)),
+      ? answered("patched", stays ? "answer stays" : "answer flips")
+      : card("patched", {}, html("span", { class: "hint" }, missing)),
   ];
 }
 
 // The last layer's attention on a trial, averaged over its heads.
 function trialShare({ model, task }, result, trial) {
-  const width = task.fields.length;
-  return sum(lastLayer(model, result).slice(trial * width, (trial + 1) * width));
+  return sum(lastLayer(model, result).filter((_, position) => trialAt(task, position) === trial));
 }
 
 function finding({ data, state, runs }) {

@@ -20,8 +20,8 @@ function row(scene, kind, label, cell) {
 function trialRow({ data, state }, kind, label, content) {
   const width = data.task.fields.length;
   const cells = range(countTrials(data.task, state.clean)).map((trial) => {
-    const positions = range(Math.min(width, state.clean.length - trial * width), trial * width);
-    return html("td", { class: "opens", colspan: positions.length }, content(trial, positions));
+    const colspan = Math.min(width, state.clean.length - trial * width);
+    return html("td", { class: "opens", colspan }, content(trial));
   });
   return html("tr", { class: kind }, html("th", { scope: "row" }, label), cells);
 }

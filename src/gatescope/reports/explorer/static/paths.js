@@ -1,29 +1,25 @@
 // The patch's controls: its senders, and a row of positions for each receiver.
 
-const names = (sites) => sites.map((each) => each.name);
-
-// The × that removes one of several senders or paths, and gives the focus to the one before.
-function remover({ state, change }, key, kind, index, name) {
+// The menu of a sender or a receiver. Its × removes one of several, and gives the focus to the one
+// before.
+function choice({ data, state, change }, kind, index, name, choose, extra) {
+  const [key, title] = kind === "sender" ? ["senders", "Sender"] : ["paths", "Receiver"];
+  const names = data.model[`${kind}s`].map((each) => each.name);
   const remove = () =>
     change({ [key]: state[key].toSpliced(index, 1) }, `${kind}-${Math.max(index - 1, 0)}`);
   const label = { "aria-label": `Remove the ${kind} ${name}` };
-  return state[key].length > 1 && button(`drop-${kind}-${index}`, "×", remove, label);
+  const cross = state[key].length > 1 && button(`drop-${kind}-${index}`, "×", remove, label);
+  const list = menu(`${kind}-${index}`, title, names, name, choose);
+  return html("span", { class: "choice" }, list, extra, cross);
 }
 
 function senderControls(scene) {
   const { data, state, change } = scene;
   const { senders, paths } = state;
   const menus = senders.map((name, index) =>
-    html(
-      "span",
-      { class: "choice" },
-      menu(`sender-${index}`, "Sender", names(data.model.senders), name, (chosen) =>
-        change({ senders: senders.with(index, chosen) }),
-      ),
-      remover(scene, "senders", "sender", index, name),
-    ),
+    choice(scene, "sender", index, name, (from) => change({ senders: senders.with(index, from) })),
   );
-  const sender = names(data.model.senders).find((name) => !senders.includes(name));
+  const sender = data.model.senders.find(({ name }) => !senders.includes(name))?.name;
   const depth = Math.max(...senders.map((name) => site(data.model.senders, name).depth));
   const taken = paths.flatMap(({ to }) => site(data.model.receivers, to).parts);
   const receiver = data.model.receivers.find(
@@ -47,23 +43,13 @@ function receiverRow(scene, { to, at }, index) {
   const { data, state, change } = scene;
   const set = (path) => change({ paths: state.paths.with(index, { to, at, ...path }) });
   const everywhere = range(state.clean.length);
-  const label = html(
-    "span",
-    { class: "choice" },
-    menu(`receiver-${index}`, "Receiver", names(data.model.receivers), to, (name) =>
-      set({ to: name }),
-    ),
-    button(`all-${index}`, "all", () => set({ at: toggled(at, everywhere) }), {
-      "aria-label": `Patch ${to} at all positions`,
-      "aria-pressed": String(at.length === everywhere.length),
-    }),
-    remover(scene, "paths", "receiver", index, to),
-  );
-  const width = data.task.fields.length;
+  const all = button(`all-${index}`, "all", () => set({ at: toggled(at, everywhere) }), {
+    "aria-label": `Patch ${to} at all positions`,
+    "aria-pressed": String(at.length === everywhere.length),
+  });
+  const label = choice(scene, "receiver", index, to, (name) => set({ to: name }), all);
   return row(scene, "places", label, (position) => {
-    const trial = everywhere.filter(
-      (each) => Math.floor(each / width) === Math.floor(position / width),
-    );
+    const trial = everywhere.filter((i) => trialAt(data.task, i) === trialAt(data.task, position));
     const toggle = (event) => set({ at: toggled(at, event.shiftKey ? trial : [position]) });
     const control = button(`at-${index}-${position}`, at.includes(position) ? "▼" : "", toggle, {
       "aria-label": `Patch ${to} at ${position}`,

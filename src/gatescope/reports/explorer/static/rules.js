@@ -14,6 +14,7 @@ function readRules({ rules }) {
 }
 
 const fieldAt = (task, position) => task.fields[position % task.fields.length];
+const trialAt = (task, position) => Math.floor(position / task.fields.length);
 const countTrials = (task, tokens) => (tokens.length + 1) / task.fields.length;
 
 // Per trial: the memory's `contents` as it begins, its `answer`, and what it `reads` and `writes`.
