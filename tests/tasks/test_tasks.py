@@ -237,3 +237,12 @@ def test_limits_hold_in_a_subclass_that_declares_a_setting_again():
     assert Longer().length == 512
     with pytest.raises(gs.GatescopeError, match="trials must be a whole number from 2 to 2,048"):
         Longer(trials=1)
+
+
+def test_a_subclass_that_evens_the_odds_it_inherits_still_opens_with_stores():
+    class Even(gs.ReferenceBack):
+        def odds(self, state, index, field, drawn):
+            odds = super().odds(state, index, field, drawn)
+            return dict.fromkeys(odds, 1) if field == "instruction" else odds
+
+    assert Even().sample(20).text() == gs.ReferenceBack().sample(20).text()

@@ -16,6 +16,7 @@ from gatescope.tasks import text
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.edits import Marker, Pairs
 from gatescope.tasks.pools import Pool
+from gatescope.tasks.shortcut_checks import check_shortcuts_quickly
 from gatescope.tasks.trials import Trials
 
 Trial = tuple[str, ...]
@@ -175,8 +176,6 @@ class Task(ABC):
 
     def sample(self, count: int, seed: int = 0) -> Trials:
         """Draw sequences. Every scored trial is a target."""
-        from gatescope.tasks.checker import check_shortcuts_quickly  # it is built on this class
-
         self.check_sample_size("count", count)
         check_count("seed", seed, 0, LARGEST_SEED)
         check_shortcuts_quickly(self)

@@ -6,23 +6,20 @@ import re
 import traceback
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from gatescope.errors import GatescopeError
-from gatescope.own_code import is_own, is_users_module
+from gatescope.own_code import is_users_module
 from gatescope.tasks.base import Outcome, Task, Trial
-from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.identity import check_unchanged
-from gatescope.tasks.machine import NOTHING, Machine, Outcomes, outcomes
 from gatescope.tasks.pools import Pool, pool_numbers
+from gatescope.tasks.shortcut_checks import check_shortcuts
 from gatescope.tasks.trials import Trials
 
 _SEQUENCES = 300
 _STEPS = 3000
-_THOROUGH_TRIALS, _QUICK_TRIALS = 24_000, 2400
 
 
 @contextmanager
@@ -48,7 +45,7 @@ def check_task(task: Task) -> None:
     with blaming(f"the task {type(task).__name__}"):
         _check_shape(task)
         _check_steps(task)
-        _check_shortcuts(task, _THOROUGH_TRIALS)
+        check_shortcuts(task)
         check_unchanged(task)
         trials = task.sample(_SEQUENCES)
         if not len(trials):
@@ -57,13 +54,6 @@ def check_task(task: Task) -> None:
         _check_conditions(task)
         for name, baseline in task.baselines().items():
             _check_per_target(f"the baseline {name!r}", baseline(trials), trials)
-
-
-@lru_cache(maxsize=64)
-def check_shortcuts_quickly(task: Task) -> None:
-    """A shorter check before a user's task is first drawn, since `check_task` may never see it."""
-    if is_own(task):
-        _check_shortcuts(task, _QUICK_TRIALS)
 
 
 def _check_shape(task: Task) -> None:
@@ -137,63 +127,6 @@ def _step(task: Task, state: Hashable, trial: Trial) -> tuple[Hashable, Outcome]
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Outcome)):
         raise GatescopeError(f"`step` must return (state, Outcome), not {result!r}")
     return result
-
-
-def _check_shortcuts(task: Task, trials: int) -> None:
-    """Compare the fast paths with the plain rules on about this many trials, drawn and arbitrary.
-
-    `symbol_pools` promises that renaming symbols changes nothing else, and `sequence_odds` that the
-    rules never read what is drawn. A broken promise would give wrong answers that look right.
-    """
-    if not (task.symbol_pools() or task.sequence_odds()):
-        return
-    sampler, count = Sampler(task), max(trials // task.length // 2, 2)
-    drawn = sampler.rows(0, count, 0, count)
-    tokens = np.stack([drawn, _scrambled(task, drawn)], 1).reshape(-1, task.context)
-    plain = Outcomes(*Machine(task).run(tokens))
-    if where := _difference(task, tokens, plain, outcomes(task, tokens)):
-        raise GatescopeError(
-            f"renaming the symbols of a pool changes what `step` gives for {where!r}: it may only "
-            "copy them and compare them with each other, so leave any special one out of the pool"
-        )
-    some = tokens[: max(_QUICK_TRIALS // task.length // len(sampler.versions), 4)]
-    plain = Outcomes(*(each[: len(some)] for each in plain))
-    for version in sampler.versions if task.sequence_odds() else ():
-        if where := _difference(task, some, plain, Outcomes(*Machine(version.task).run(some))):
-            raise GatescopeError(
-                f"what `step` gives for {where!r} depends on {' or '.join(task.sequence_odds())}, "
-                "which is drawn for each sequence: answers must follow from the tokens, so let "
-                "`odds` show it in a token, and keep that in the state"
-            )
-
-
-def _scrambled(task: Task, drawn: np.ndarray) -> np.ndarray:
-    """A copy in which some tokens are any that can stand there, as in edits and typed text."""
-    rng, tokens = np.random.default_rng(0), drawn.copy()
-    rates = rng.random((len(tokens), 1))
-    for place, options in enumerate(task.fields.values()):
-        field = tokens[:, place :: task.width]
-        arbitrary = rng.choice(task.ids(options), field.shape)
-        np.copyto(field, arbitrary, where=rng.random(field.shape) < rates)
-    return tokens
-
-
-def _difference(task: Task, tokens: np.ndarray, one: Outcomes, other: Outcomes) -> str | None:
-    """The shortest start of a sequence on which they differ, if any."""
-    differs = (one.answers != other.answers) | (one.by_chance != other.by_chance)
-    differs |= np.any(_first_uses(one) != _first_uses(other), axis=2)
-    if not differs.any():
-        return None
-    trial, row = np.argwhere(differs.T)[0]
-    return " ".join(task.words(tokens[row, : (trial + 1) * task.width]))
-
-
-def _first_uses(found: Outcomes) -> np.ndarray:
-    """Slots' numbers are arbitrary, so each read and write is named by its slot's first use."""
-    slots = np.stack([found.reads, found.writes], 2)
-    keys = np.arange(len(slots))[:, None, None] * 2**16 + slots
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    return np.where(slots == NOTHING, NOTHING, first[which].reshape(slots.shape))
 
 
 def _check_markers(task: Task, trials: Trials) -> None:

@@ -108,8 +108,9 @@ class ReferenceBack(Checked, Task):
 
     def odds(self, state: Contents, index: int, field: str, drawn: Trial) -> Odds:
         if field == "instruction":
-            ignore_rate = 0 if index < self._opening_trials else self.ignore_rate
-            return {"ignore": ignore_rate, "store": 1 - ignore_rate}
+            if index < self._opening_trials:
+                return {"store": 1}
+            return {"ignore": self.ignore_rate, "store": 1 - self.ignore_rate}
         if field == "register":
             empty = [f"Reg{slot}" for slot, held in enumerate(state) if held is None]
             return dict.fromkeys(empty[:1] if self.opening == "ordered" else empty, 1) or None

@@ -17,10 +17,10 @@ from gatescope.errors import GatescopeError
 from gatescope.own_code import is_own
 from gatescope.settings import LARGEST_SEED, check_choice, check_count
 from gatescope.tasks.base import Task
-from gatescope.tasks.checker import check_shortcuts_quickly
 from gatescope.tasks.drawing import Sampler
 from gatescope.tasks.identity import rules_digest
 from gatescope.tasks.past import Lesson, Past
+from gatescope.tasks.shortcut_checks import check_shortcuts_quickly
 from gatescope.tasks.trials import Trials
 from gatescope.waiting import counting
 
