@@ -51,7 +51,7 @@ def test_other_names_are_refused(kind):
         model.run(TOKENS, {"nonsense": torch.zeros(1)})
     with pytest.raises(gs.GatescopeError, match="unknown sender 'nonsense'"):
         model.run(TOKENS, record=["nonsense"])
-    with pytest.raises(gs.GatescopeError, match="is a receiver"):
+    with pytest.raises(gs.GatescopeError, match=r"^\S+ is a receiver.*name a sender, such as"):
         model.run(TOKENS, record=list(model.receivers())[:1])
     with pytest.raises(gs.GatescopeError, match="unknown part 'nonsense'"):
         model.without([model.removable()[0], "nonsense"])

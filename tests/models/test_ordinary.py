@@ -42,6 +42,14 @@ def test_no_way_of_making_the_model_leaves_an_option_out(options):
         assert each.run(TOKENS).logits.equal(model.run(TOKENS).logits)
 
 
+@each_option
+def test_a_change_for_more_sequences_than_are_run_is_refused(options):
+    model = exact(options)
+    change = model.run(TOKENS, record=["embed"]).sent["embed"]
+    with pytest.raises(RuntimeError, match="must match"):
+        model.run(TOKENS[:1], {"L1.k": change})
+
+
 @pytest.mark.parametrize("setting", [{"layer_norm": True}, {"d_mlp": 4}, {"start_token": True}])
 def test_a_replaced_setting_is_refused_without_its_weights(setting):
     model = exact({})
@@ -111,7 +119,7 @@ def test_a_gate_is_fed_by_earlier_mlps_and_an_mlp_by_its_own_layer():
 
 def test_a_file_is_not_opened_as_a_model_with_another_option(tmp_path):
     gs.save(model := exact({"d_mlp": 5}), file := tmp_path / "model")
-    with pytest.raises(gs.GatescopeError, match="activation 'gelu', not 'relu'"):
+    with pytest.raises(gs.GatescopeError, match=r"model\.activation = 'gelu', not 'relu'"):
         gs.load(file, model=replace(model.architecture, activation="relu"))
 
 

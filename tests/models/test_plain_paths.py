@@ -136,7 +136,7 @@ def test_a_head_start_copies_all_of_a_like_model_and_refuses_another(option, tmp
     with pytest.raises(gs.GatescopeError, match=f"model.{reason_for(option).split()[0]} = "):
         start(shaken().architecture)
     with pytest.raises(gs.GatescopeError, match="not from ssm"):
-        start.read(TASK, gs.SSM(), tmp_path)
+        start(gs.SSM())
 
 
 def test_a_subject_that_ignores_its_weights_has_no_untrained_control(reference):

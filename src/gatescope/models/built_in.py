@@ -51,10 +51,13 @@ class BuiltIn(Subject):
         if kind == "sender":
             known["attention"] = ("attention",)
         for name in names:
+            if name not in known and name in self.receivers():
+                raise GatescopeError(
+                    f"{name} is a receiver, and only what is sent can be recorded: name a sender, "
+                    f"such as {next(iter(known))}"
+                )
             if name not in known:
                 remedy = "a wrapper must pass on only the inner model's names"
-                if name in self.receivers():
-                    remedy = f"{name} is a receiver, and only what is sent can be recorded"
                 raise GatescopeError(f"{unknown(kind, name, known)} ({remedy})")
         return {name: known[name] for name in names}
 

@@ -54,10 +54,10 @@ class TransformerModel(BuiltIn):
         first, residual = int(self.architecture.start_token), self.embedded(tokens)
         length, scale = residual.shape[1], math.sqrt(self.architecture.d_head)
         future = torch.ones(length, length, dtype=torch.bool, device=tokens.device).triu(1)
-        if first:
-            shape = residual[:, 1:].shape
-            changes = {n: functional.pad(x.expand(shape), (0, 0, 1, 0)) for n, x in changes.items()}
         is_plain = not (edit or self.architecture.first_option())
+        if not is_plain:  # each change must fit the tokens, and the start token gets none
+            like, start = residual[:, first:], (0, 0, first, 0)
+            changes = {n: functional.pad(x.expand_as(like), start) for n, x in changes.items()}
         sent, attention = {"embed": residual}, {}
         for layer in self._layers():
             if is_plain:  # the paper's model: the same sums in a quicker order, rounded otherwise
