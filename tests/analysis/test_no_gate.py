@@ -10,6 +10,7 @@ from last_digit import LastDigit
 import gatescope as gs
 from gatescope.analysis.gating.markers import content_markers, dev_markers, marker_pairs
 from gatescope.analysis.subspace.variables import variables_of
+from gatescope.findings.analyses import ANALYSES
 
 SHORT = gs.ReferenceBack(trials=4)
 ITEM = gs.Marker(gs.Edit("stored.symbol"), "write", "stored")
@@ -157,3 +158,7 @@ def test_a_model_that_names_no_gates_has_an_accuracy_and_no_markers():
     assert set(table["verdict"]) == {"inconclusive"} and "names no gates" in table.attrs["reason"]
     with pytest.raises(gs.GatescopeError, match="names no gates"):
         gs.generalise(trained.model, count=20)
+    with pytest.raises(gs.GatescopeError, match="no sender before a receiver"):
+        gs.circuit(trained.model, count=20)
+    for name in "generalise", "circuit", "subspace":
+        assert "names no" in ANALYSES[name].refuses(trained.model)

@@ -15,7 +15,8 @@ from scipy.linalg import subspace_angles
 import gatescope as gs
 from doctools.collect import RESULTS, ROOT
 from gatescope.analysis.subspace import account
-from gatescope.analysis.subspace.interchange import batches, choose_places, successes
+from gatescope.analysis.subspace.interchange import batches, successes
+from gatescope.analysis.subspace.places import choose_places
 from gatescope.analysis.subspace.search import Search, SplitPairs
 from gatescope.analysis.subspace.variables import JOINT, interchanges, variables_of
 from gatescope.models.kinds.transformer.constructed import _Wiring

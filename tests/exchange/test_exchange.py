@@ -19,7 +19,6 @@ import gatescope as gs
 
 PAGE = ROOT / "docs/guides/transformer-lens.md"
 TOKENS = torch.tensor(gs.ReferenceBack().sample(20, seed=1).tokens).long()
-NATIVE |= {"attn_only": True, "normalization_type": None, "seed": 0}
 
 
 @pytest.fixture(autouse=True)
@@ -202,6 +201,7 @@ def test_a_bridge_that_computes_something_else_is_refused(dtype):
     [
         ({}, {"blocks.1.attn.k.weight": None}, "blocks.1.attn.k.weight is missing"),
         ({}, {"ln_final.weight": torch.ones(32)}, "ln_final.weight is no part"),
+        ({}, {"blocks.2.attn.mask": torch.ones(48, 48)}, "blocks.2.attn.mask is no part"),
         ({}, {"unembed.bias": torch.ones(3)}, "unembed.bias has shape (3,)"),
         ({}, {"unembed.bias": torch.ones(9) / 0}, "not finite"),
         ({}, {"unembed.bias": torch.ones(9).int()}, "not floating point"),

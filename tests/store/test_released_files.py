@@ -227,7 +227,8 @@ def test_an_edit_that_changes_nothing_is_allowed(own_copy):
 def test_a_model_with_no_gates_trains_and_is_scored(own_copy, command):
     asked = "train", "--out", "new", "--task", OWN["task"], "--model", OWN["model"]
     assert command(*asked, "--sequences", 64, "--epochs", 1, "--workers", 1).code == 0
-    table = gs.audit(gs.load("new", {"name": OWN["task"]}, OWN["model"]), count=20)
+    model = gs.load("new/seed-0/model.safetensors", {"name": OWN["task"]}, OWN["model"])
+    table = gs.audit(model, count=20)
     assert list(table.index) == ["accuracy"] and "no markers" in table.attrs["reason"]
 
 

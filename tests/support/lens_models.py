@@ -8,6 +8,7 @@ import torch
 from transformer_lens.model_bridge import TransformerBridge
 
 NATIVE = {"n_layers": 2, "n_heads": 4, "d_model": 12, "d_head": 5, "n_ctx": 48, "d_vocab": 9}
+NATIVE |= {"attn_only": True, "normalization_type": None, "seed": 0}
 
 
 def native(**settings):

@@ -93,14 +93,14 @@ def scores(model: Subject, trials: Trials) -> dict[str, float]:
     }
 
 
-def right_answers(model: Subject, trials: Trials) -> np.ndarray:
+def is_right(model: Subject, trials: Trials) -> np.ndarray:
     """Whether the model answers each target rightly."""
     given = [read(model, part).prediction for part in portions(trials)]
     return np.concatenate(given) == trials.answer
 
 
 def accuracy(model: Subject, trials: Trials) -> Estimate:
-    return share(right_answers(model, trials), trials.sequence)
+    return share(is_right(model, trials), trials.sequence)
 
 
 def analysed_seed(runs: pd.DataFrame) -> int | None:

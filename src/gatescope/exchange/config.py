@@ -91,9 +91,9 @@ def notes_in(config: Config) -> Config:
         return {}
     notes = config[OURS]
     check_format(notes, FORMAT, f"the config's {OURS} entry")
+    whole = {"past": [], **notes}  # an older export noted no past
     for key, kind in _NOTES.items():
-        missing = [] if key == "past" else None  # an older export noted no past
-        if not isinstance(notes.get(key, missing), kind):
+        if not isinstance(whole.get(key), kind):
             raise GatescopeError(f"the config's {OURS}.{key} is damaged: export the model again")
     check_count("the config's data_seed", notes["data_seed"], 0, LARGEST_SEED)
     return notes

@@ -18,7 +18,7 @@ from gatescope.tasks import Task
 
 POSITIONS = "pos_embed.W_pos"
 _OF_HEADS, _TRANSPOSED = ("W_Q", "W_K", "W_V"), ("W_O", "W_U", "W_in", "W_out")
-_BUFFERS = "attn.mask", "attn.IGNORE", "attn.rotary_sin", "attn.rotary_cos"
+_BUFFERS = "mask", "IGNORE", "rotary_sin", "rotary_cos"
 
 
 def state_of(model: TransformerModel, config: Config) -> Weights:
@@ -44,7 +44,8 @@ def weights_of(state: Weights, config: Config, shape: Transformer, task: Task) -
 
     Tokens and positions are still TransformerLens's, with the start token among them.
     """
-    left = {name: each for name, each in state.items() if not name.endswith(_BUFFERS)}
+    buffers = {f"blocks.{layer}.attn.{name}" for layer in range(shape.layers) for name in _BUFFERS}
+    left = {name: each for name, each in state.items() if name not in buffers}
     classic, weights = "embed.W_E" in state, {}
     folded = config.get("normalization_type") == "LNPre"  # its norms are in what follows them
     # Version 4's native model turns adjacent pairs, whatever its config says.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gatescope.analysis.base import Analysis, Detailed
-from gatescope.analysis.circuits.account import Circuit, saved_circuit
+from gatescope.analysis.circuits.account import Circuit, no_paths, saved_circuit
 from gatescope.analysis.dynamics.learning import learning, plateau
 from gatescope.analysis.dynamics.transitions import summarise_transitions, transitions_of
 from gatescope.analysis.gating.attention import attention_by_role
@@ -54,6 +54,7 @@ _BUILT_IN = (
         "generalise",
         lambda run: generalisation(run.model),
         tables=("generalisation", "predictors"),
+        refuses=lambda model: None if model.gates() else "the model names no gates",
         summarise=lambda tables: {"predictors": predictors(tables["generalisation"])},
     ),
     Detailed("transfer", lambda run: transfer(run.model)),
@@ -61,6 +62,7 @@ _BUILT_IN = (
         "circuit",
         lambda run: saved_circuit(run.model),
         tables=tuple(f"circuit_{name}" for name in Circuit._fields),
+        refuses=no_paths,
     ),
     Detailed(
         "mechanism",

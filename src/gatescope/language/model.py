@@ -90,15 +90,7 @@ class LanguageModel(BuiltIn, RunsJobs):
         script, shape, words = self._few_shot, self.architecture, tokens.cpu().numpy()
         decoder = self.runner(script).decoder
         filled = decoder.tensor(script.slots(words) != PADDING)
-        scores = shape.heads * (3 * decoder.offset + shape.layers * filled[0].numel())
-        numbers = filled.numel() * ((5 * shape.layers + len(record)) * shape.d_model + scores)
-        if numbers > _MOST_NUMBERS:
-            raise GatescopeError(
-                f"a whole run of {len(filled):,} sequences through {shape.name} would hold "
-                f"{numbers:,} numbers, and the limit is {_MOST_NUMBERS:,}: use fewer, or use "
-                "audit, predict or patch, which work in batches"
-            )
-
+        _check_size(decoder, filled, len(record))
         ids, owners = map(decoder.tensor, script.spell(words))
         owned = owners[:, :, None] == torch.arange(tokens.shape[1], device=self.device)
         rows, last = torch.arange(len(ids))[:, None], filled.sum(2).cumsum(1) - 1
@@ -188,3 +180,16 @@ class LanguageModel(BuiltIn, RunsJobs):
                 "tokenizer, or resize its embeddings"
             )
         return Runner(Decoder(shape, self.weights, script.prefix), script, attention)
+
+
+def _check_size(decoder: Decoder, filled: Tensor, recorded: int) -> None:
+    """Refuses a whole run that is too large. `filled` has a slot for each piece of each word."""
+    shape = decoder.shape
+    scores = shape.heads * (3 * decoder.offset + shape.layers * filled[0].numel())
+    numbers = filled.numel() * ((5 * shape.layers + recorded) * shape.d_model + scores)
+    if numbers > _MOST_NUMBERS:
+        raise GatescopeError(
+            f"a whole run of {len(filled):,} sequences through {shape.name} would hold "
+            f"{numbers:,} numbers, and the limit is {_MOST_NUMBERS:,}: use fewer, or use audit, "
+            "predict or patch, which work in batches"
+        )

@@ -89,7 +89,10 @@ def _feeding(model: Subject, receivers: Mapping[str, Site]) -> dict[str, Site]:
 def _spaces(
     model: Subject, senders: Mapping[str, Site], receivers: Mapping[str, Site]
 ) -> dict[str, Space]:
-    """Every receiver gets the whole of an INPUT vector, and its share of an OWN one, in turn."""
+    """The spaces in which a vector can be added at these receivers.
+
+    Every receiver gets the whole of an INPUT vector, and its share of an OWN one, in turn.
+    """
     parts, sending = paths.parts_of(receivers), paths.parts_of(senders)
     sent = model.run(as_ids(model.task.sample(1).tokens, model.device), record=sending).sent
     if len(widths := sorted({sent[part].shape[-1] for part in sending})) != 1:

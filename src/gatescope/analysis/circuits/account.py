@@ -7,6 +7,7 @@ import pandas as pd
 from gatescope.analysis.circuits import effects
 from gatescope.analysis.circuits.experiments import edited_pairs
 from gatescope.analysis.circuits.search import THRESHOLD, find_circuit, survival
+from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.patching import cuts
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
@@ -29,7 +30,13 @@ class Circuit(NamedTuple):
         return effects.notable(self.paths)
 
 
+def no_paths(model: Subject) -> str | None:
+    return None if cuts.edges(model) else "the model names no sender before a receiver"
+
+
 def circuit(model: Subject, count: int = SEQUENCES, threshold: float = THRESHOLD) -> Circuit:
+    if reason := no_paths(model):
+        raise GatescopeError(f"{reason}, so it has no path: define its senders() and receivers()")
     dev, test = (model.split(name, count) for name in ("dev", "test"))
     edited, whole = edited_pairs(test), model.split("test", max(count, HELD_OUT_SEQUENCES))
     paths, senders = len(cuts.edges(model)), len(cuts.indivisible(model.senders()))

@@ -14,7 +14,7 @@ import pandas as pd
 from gatescope.analysis.gating import conclusion, markers, whole
 from gatescope.analysis.gating.heads import observe, suspects
 from gatescope.analysis.gating.markers import Flips
-from gatescope.analysis.scores import baselines, learnt_accuracy, right_answers
+from gatescope.analysis.scores import baselines, is_right, learnt_accuracy
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.models.kinds.transformer.constructed import constructed, constructible
@@ -28,8 +28,9 @@ from gatescope.waiting import Steps, stages
 Row = dict[str, Any]
 
 _FEW_PAIRS = 64
-_COLUMNS = [*Estimate._fields, "logit_diff", "patched_logit_diff", "constant", "untrained"]
-_COLUMNS += ["balanced", "whole", "whole_low", "whole_high", "where"]
+_FIRST = [*Estimate._fields, "logit_diff", "patched_logit_diff", "constant", "untrained"]
+_LATER = ["balanced", "whole", "whole_low", "whole_high", "where"]
+_COLUMNS = _FIRST + _LATER
 
 
 class AuditResult(NamedTuple):
@@ -54,8 +55,9 @@ class AuditResult(NamedTuple):
         return {name: getattr(self, name) for name in names}
 
     def table(self) -> pd.DataFrame:
-        """The scores, with the summary beside every row."""
-        return self.scores.assign(**self.summary())
+        """The scores, with the summary beside every row. The released columns keep their places."""
+        order = [*_FIRST, "receiver", "verdict", *_LATER, "narrow_verdict", "conclusion"]
+        return self.scores.assign(**self.summary())[order]
 
     def details(self) -> Row:
         """What the table has no place for."""
@@ -85,7 +87,7 @@ def audit(
     answers = accuracy._asdict() | {
         "logit_diff": float(test.margin.mean()),
         "constant": simple["majority"],
-        "untrained": right_answers(control, trials).mean() if control else np.nan,
+        "untrained": is_right(control, trials).mean() if control else np.nan,
     }
     rows = {"accuracy": answers} | {name: {"n": 0} for name in model.task.markers()}
     learnt = accuracy.value >= learnt_accuracy(simple)

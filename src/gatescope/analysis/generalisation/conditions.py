@@ -8,7 +8,7 @@ import pandas as pd
 from gatescope.analysis.gating import markers
 from gatescope.analysis.gating.conclusion import NO_EFFECT
 from gatescope.analysis.gating.whole import untestable
-from gatescope.analysis.scores import right_answers
+from gatescope.analysis.scores import is_right
 from gatescope.errors import warn
 from gatescope.models import Subject
 from gatescope.patching.jobs import keeping_runs
@@ -36,7 +36,7 @@ def generalisation(model: Subject, count: int = HELD_OUT_SEQUENCES) -> pd.DataFr
         patches = [(model, markers.marker_paths(task, gates))]
         with keeping_runs(), stages("Testing", 3, 1, 2) as stage:
             trials[task] = stage(model.splits.draw, task, "test", count)
-            right[task] = stage(right_answers, model, trials[task])
+            right[task] = stage(is_right, model, trials[task])
             [flips[task]] = stage(markers.patch_markers, trials[task], patches)
 
     rows = []

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gatescope.analysis.generalisation.conditions import meaningful
-from gatescope.analysis.scores import accuracy, right_answers
+from gatescope.analysis.scores import accuracy, is_right
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.statistics import share
@@ -37,7 +37,7 @@ def _conditions(model: Subject, count: int) -> Iterator[tuple[str, Trials, np.nd
     def tested(task: Task) -> tuple[Trials, np.ndarray]:
         moved = model.on(task)
         trials = moved.split("test", count)
-        return trials, right_answers(moved, trials)
+        return trials, is_right(moved, trials)
 
     for name, (task, keep) in [("test", (model.task, None)), *meaningful(model).items()]:
         trials, right = tested(task)
@@ -50,7 +50,7 @@ def _conditions(model: Subject, count: int) -> Iterator[tuple[str, Trials, np.nd
         except GatescopeError:  # too long for the model, or for the task
             return
         trials = longer.split("test", max(count // times, 1))
-        right = right_answers(longer, trials)
+        right = is_right(longer, trials)
         yield f"length x{times}", trials, right, trials.trial >= model.task.length
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 
 from gatescope.analysis.base import Analysis, FinishedRun
 from gatescope.analysis.subspace.geometry import Found, angles, coordinates
-from gatescope.analysis.subspace.interchange import Basis, Place, choose_places
+from gatescope.analysis.subspace.interchange import Basis
+from gatescope.analysis.subspace.places import Place, choose_places
 from gatescope.analysis.subspace.search import Search, SplitPairs
 from gatescope.analysis.subspace.variables import (
     JOINED,

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from gatescope.analysis.subspace.interchange import Basis, Place, batches, projected, sent
+from gatescope.analysis.subspace.interchange import Basis, batches, projected, sent
+from gatescope.analysis.subspace.places import Place
 from gatescope.analysis.subspace.variables import JOINT, Interchanges
 from gatescope.models import Subject
 from gatescope.models.devices import as_ids

@@ -12,14 +12,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.optim.adam import adam
 
-from gatescope.analysis.subspace.interchange import (
-    Basis,
-    Batch,
-    Place,
-    batches,
-    projected,
-    successes,
-)
+from gatescope.analysis.subspace.interchange import Basis, Batch, batches, projected, successes
+from gatescope.analysis.subspace.places import Place
 from gatescope.analysis.subspace.variables import Interchanges
 from gatescope.models import Subject
 from gatescope.statistics import share
@@ -149,7 +143,8 @@ def _principal_axes(alone: list[Batch], place: Place, rng: np.random.Generator) 
     From a random start, a model with sharp attention would give no gradient to follow.
     """
     effects = [(each.slope(rng).double() * each.gain).sum(-1).abs() for each in alone]
-    floor, spreads = _FAINT * torch.cat([each.sum(1) for each in effects]).mean(), []
+    floor = _FAINT * torch.cat([each.sum(1) for each in effects]).mean()
+    spreads = []
     for batch, effect in zip(alone, effects, strict=True):
         weight = (effect / (effect.sum(1, keepdim=True) + floor)).nan_to_num()
         weighted = (batch.gain[..., place.units] * weight.sqrt()[..., None]).flatten(0, 1)
