@@ -6,7 +6,7 @@ from doctools.markdown import table
 from gatescope.findings.results import Results
 from gatescope.paper.claims import BY_ID
 from gatescope.paper.readings import DEFAULT
-from gatescope.paper.verdicts import IN_DOUBT, REPLICATED
+from gatescope.paper.verdicts import IN_DOUBT, REPLICATED, holds_in
 from gatescope.reports import wording
 
 Studies = Mapping[str, Results]
@@ -49,7 +49,7 @@ def _claim(results: Results, id: str) -> wording.Entry:
 
 def _verdict(claim: wording.Entry, *, interval: bool = True) -> str:
     """With the seeds in which it holds. A dagger says that their share may well be a half."""
-    share, ends = wording.holds_in(claim)
+    share, ends = holds_in(claim)
     seeds = f"<br>holds in {share}" * bool(share) + f" {ends}" * bool(share and interval)
     return f"**{claim['verdict']}**" + "†" * (IN_DOUBT in claim["reason"]) + seeds
 

@@ -12,8 +12,7 @@ from gatescope.findings.results import Results
 from gatescope.paper.claims import NEARLY_ALWAYS
 from gatescope.paper.seeds import MARKERS
 from gatescope.paper.solution import SEARCHES_FROM
-from gatescope.paper.verdicts import NOT_REPLICATED, REPLICATED
-from gatescope.reports.wording import holds_in
+from gatescope.paper.verdicts import NOT_REPLICATED, REPLICATED, holds_in
 from gatescope.statistics.seeds import rank_correlation
 
 LEVEL = 0.05

@@ -11,7 +11,7 @@ from gatescope.paper.claims import OF_ONE_MODEL
 from gatescope.paper.seeds import MARKERS
 from gatescope.paper.solution import SEARCHES_FROM
 from gatescope.paper.verdicts import as_measures, holds
-from gatescope.reports.view import by_gating
+from gatescope.reports.measures import by_gating
 
 KINDS = "perfect, and passes", "other perfect", "imperfect", "has not learnt"
 CITED, CONTROL = "sinusoidal", "learned"  # the settings of `full` and `short`

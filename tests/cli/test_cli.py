@@ -207,7 +207,7 @@ def test_bad_sequences_exit_with_2(command, tmp_path, text, cause):
         ("audit absent", "absent is missing"),
         ("audit .", "is a folder"),
         ("audit reference --symbols 6", "no weights for the token 'Sym3'"),
-        ("lesion reference --symbols 6", "symbols 3, not 6: to test it on another task"),
+        ("lesion reference --symbols 6", "task.symbols = 3, not 6: to test it on another task"),
         *(
             (f"{line} reference --device cuda:99", "cuda:99 is not available")
             for line in ("audit", "decode", "lesion", "activations --out a", "compare --plot a.svg")
@@ -278,3 +278,14 @@ def test_model_set_gives_any_setting_of_the_model(command, tmp_path):
     assert command(*line, "init-scale=0.5", "--model-set", "positions=sinusoidal").code == 0
     model = gs.load(tmp_path / "seed-0/model.safetensors")
     assert model.architecture == gs.Transformer(init_scale=0.5, positions="sinusoidal")
+
+
+@pytest.mark.parametrize(
+    ("line", "headings"),
+    [
+        ("circuit reference --count 5", "success effect size"),
+        ("subspace reference --count 16 --steps 1 --dimensions 1", "dimension accuracy low high"),
+    ],
+)
+def test_a_column_is_headed_by_what_it_measures(command, line, headings):
+    assert headings in " ".join(command(*line.split()).out.split())

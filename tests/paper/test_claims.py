@@ -8,8 +8,8 @@ from populations import population
 from gatescope.analysis.dynamics.transitions import transitions
 from gatescope.analysis.scores import analysed_seed
 from gatescope.paper.claims import CLAIMS
-from gatescope.paper.verdicts import judge, verdicts
-from gatescope.reports.wording import LABELS, holds_in
+from gatescope.paper.verdicts import holds_in, judge, verdicts
+from gatescope.reports.wording import LABELS
 from gatescope.statistics import Estimate, number
 
 EDGES = {

@@ -80,18 +80,21 @@ def test_figure3_says_that_the_replica_is_an_illustration(command, tmp_path):
     assert "an illustration" in gs.explore("replica", tmp_path / "e.html").read_text("utf-8")
 
 
-def test_a_file_called_replica_is_still_that_file(tmp_path, monkeypatch, reference):
+def test_a_file_called_replica_is_meant_only_as_a_path(tmp_path, monkeypatch, reference):
     monkeypatch.chdir(tmp_path)
     gs.save(reference, "replica")
-    assert_same_tensors(gs.load("replica"), reference)
-    assert "illustration" not in texts(gs.figure(3, "replica").figure)[-1]
+    assert_same_tensors(gs.load("./replica"), reference)
+    assert "illustration" not in texts(gs.figure(3, "./replica").figure)[-1]
+    assert gs.load("replica").architecture.positions == "sinusoidal"
+    assert "illustration" in texts(gs.figure(3, "replica").figure)[-1]
 
 
-def test_a_folder_called_reference_is_meant_if_it_holds_results(tmp_path, monkeypatch):
+def test_a_folder_called_reference_is_meant_only_as_a_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "reference").mkdir()
     assert "The model reference" in texts(gs.figure(3, "reference").figure)[-1]
     shutil.copytree(RESULTS / "contrast", "reference", dirs_exist_ok=True)
+    assert "The model reference" in texts(gs.figure(3, "reference").figure)[-1]
     assert "did best on dev" in texts(gs.figure(3, "./reference").figure)[-1]
 
 

@@ -18,10 +18,11 @@ import gatescope as gs
 from gatescope.analysis.dynamics.transitions import summarise_transitions
 from gatescope.reports.blocks import Text
 from gatescope.reports.examples import story
-from gatescope.reports.explorer.seeds import checkpoint, snapshots, transition_epochs
+from gatescope.reports.explorer.snapshots import checkpoint, snapshots, transition_epochs
 from gatescope.reports.figures.curves import figure4
 from gatescope.reports.figures.export import to_svg
 from gatescope.reports.figures.scores import accuracy_against_gating
+from gatescope.reports.measures import gating_table
 from gatescope.reports.page import write_report
 from gatescope.reports.sections.claims import readings
 from gatescope.reports.sections.generalisation import generalisation
@@ -30,7 +31,7 @@ from gatescope.reports.sections.model import live, patches
 from gatescope.reports.sections.seeds import retest
 from gatescope.reports.sections.solution import alternatives
 from gatescope.reports.sections.training import transitions
-from gatescope.reports.view import Shelf, View, gating_table, views
+from gatescope.reports.view import Shelf, View, views
 from gatescope.store.origin import Origin
 from gatescope.training import choose_engine
 
@@ -135,14 +136,15 @@ def test_no_pdf_has_a_font_of_type_3(made):
 
 
 def test_the_same_bytes_come_whatever_the_users_style_and_it_is_left_alone(made, tmp_path):
-    results, folder = made
+    folder = made[1]
     shutil.copytree(folder / "runs", tmp_path / "runs")
     with matplotlib.rc_context({"font.size": 30, "text.usetex": True, "savefig.bbox": "tight"}):
         before = matplotlib.rcParams.copy()
-        write_report(type(results).load(folder), tmp_path)
+        write_report(gs.results(folder), tmp_path)
         assert dict.items(matplotlib.rcParams) == dict.items(before)
     for path in tmp_path.rglob("*.*"):
-        assert path.read_bytes() == (folder / path.relative_to(tmp_path)).read_bytes(), path
+        again = path.read_bytes().replace(bytes(tmp_path), bytes(folder))  # advice names its folder
+        assert again == (folder / path.relative_to(tmp_path)).read_bytes(), path
 
 
 @pytest.mark.full

@@ -19,11 +19,12 @@ from gatescope.reports.examples import story, strip
 from gatescope.reports.explorer.seeds import _featured
 from gatescope.reports.figures.curves import figure4
 from gatescope.reports.figures.scores import accuracy_against_gating
+from gatescope.reports.measures import accuracy_chance, by_gating, gating_table
 from gatescope.reports.phrases import percent, proportion
 from gatescope.reports.sections import claims, comparison, seeds, subjects, training
 from gatescope.reports.summary import picture, summarise
-from gatescope.reports.terms import explained
-from gatescope.reports.view import accuracy_chance, by_gating, gating_table, views
+from gatescope.reports.terms import _MEANINGS, _SPOTTED_BY, explained
+from gatescope.reports.view import views
 from gatescope.store.results import read_results
 
 
@@ -258,3 +259,7 @@ def test_a_term_is_explained_in_the_first_section_that_uses_it():
         ["pair"],
         [],
     ]
+
+
+def test_every_term_with_a_pattern_of_its_own_has_a_meaning():
+    assert _SPOTTED_BY.keys() <= _MEANINGS.keys()

@@ -13,7 +13,7 @@ from plain import assert_same_tensors
 
 import gatescope as gs
 from gatescope.analysis.gating import tracking
-from gatescope.reports.explorer.seeds import checkpoint
+from gatescope.reports.explorer.snapshots import checkpoint
 from gatescope.reports.sections import seeds
 from gatescope.reports.view import views
 from gatescope.store.checkpoints import kept_epochs

@@ -26,7 +26,8 @@ from gatescope.cli import (
     tasks,
     training,
 )
-from gatescope.cli.commands import Command, StrictCommand, as_command
+from gatescope.cli.commands import Command, as_command
+from gatescope.cli.repeats import StrictCommand
 from gatescope.cli.streams import guarded_streams
 
 _GROUPS: dict[str, tuple[Command, ...]] = {

@@ -24,7 +24,6 @@ def audit(
     found = gs.audit_result(model, count=count, repair=repair, top_heads=top_heads)
     absent = [name for name in _MARKERS if name not in found.scores.index]
     scores = found.scores.to_dict("index") | dict.fromkeys(absent)
-    # --json ends here
     yield Json(scores | found.summary() | found.details() | opening.other_task(model))
     opening.say_other_task(model)
     header = ["measure", "value", "95% interval", "n", "logit diff", "constant", "untrained"]

@@ -22,8 +22,8 @@ def circuit(
     yield Json(found)
     print("Paths that carry 5% or more of an edit's effect on the logit difference\n")
     paths = found.notable_paths
-    shown = paths[["edit", "sender", "receiver", "at", "success", "value"]]
-    print_frame(shown.assign(size=paths["value"].map(_bar)), digits=3)
+    shown = paths[["edit", "sender", "receiver", "at", "success"]]
+    print_frame(shown.assign(effect=paths["value"], size=paths["value"].map(_bar)), digits=3)
     print("\nAccuracy lost by ablation\n")
     print_across(found.ablations.query("at == 'all'"), ["sender"], "ablation", digits=2)
     print(f"\n{found.explanation}\n")

@@ -1,29 +1,23 @@
-"""Makes a command of a function: gives it `--json` and its groups' flags, and parses them."""
+"""Makes a command of a function: gives it `--json` and the flags of its groups."""
 
 import inspect
-import os
-import re
 import sys
 from collections.abc import Callable, Iterator
-from copy import copy
 from functools import wraps
 from inspect import Parameter
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from gatescope.cli import options
-from gatescope.cli.lab_flags import PEOPLE_FLAG
-from gatescope.cli.printing import print_json, warn
+from gatescope.cli.printing import print_json
 
 Command = Callable[..., Any]
 _AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-_MODEL = re.compile(r"reference|replica|(hf|constructed):.*|.*\.(safetensors|toml)")
 
 
 def as_command(function: Command) -> Command:
-    """The function works, yields its `Json`, and then prints for people, unless --json is given."""
+    """Wrap a function that works, yields its `Json`, and then prints for people."""
 
     @wraps(function)
     def run(as_json: bool, **flags: Any) -> None:
@@ -32,7 +26,7 @@ def as_command(function: Command) -> Command:
         if as_json:
             print_json(document)
         else:
-            next(steps, None)
+            next(steps, None)  # runs what follows the yield
         if failure:
             print(f"error: {failure}", file=sys.stderr)
             raise typer.Exit(1)
@@ -67,38 +61,3 @@ def _call(function: Command, flags: dict[str, Any]) -> Any:
     for parameter, make in _parameters(function):
         arguments[parameter.name] = _call(make, flags) if make else flags[parameter.name]
     return function(**arguments)
-
-
-class StrictCommand(TyperCommand):
-    """Warns of a flag that is given twice, of which the parser keeps the last and says nothing."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if any(PEOPLE_FLAG in option.opts for option in self.params):
-            args = _flag_for_each(args, PEOPLE_FLAG)
-        gathering = copy(self)  # its parser keeps every value
-        gathering.params = [copy(each) for each in self.params]
-        for each in gathering.params:
-            each.multiple = True
-        every = gathering.make_parser(ctx).parse_args(list(args))[0]
-        rest = super().parse_args(ctx, args)
-        for option in self.params:
-            flag, values = option.opts[0], every.get(option.name)
-            single = flag.startswith("-") and not option.multiple
-            if single and isinstance(values, list) and len(set(map(str, values))) > 1:
-                # Scripts override a flag in this way, so it is no error.
-                warn(f"{flag} is given more than once: the last, {values[-1]}, is used")
-        return rest
-
-
-def _flag_for_each(args: list[str], flag: str) -> list[str]:
-    """The parser takes one value after a flag, and a shell's `*.csv` gives many."""
-    spread: list[str] = []
-    for each in args:
-        more = spread[-2:-1] == [flag] and not each.startswith("-") and not _is_model(each)
-        spread += each.split("=", 1) if each.startswith(f"{flag}=") else [*[flag] * more, each]
-    return spread
-
-
-def _is_model(word: str) -> bool:
-    """Whether it names models, and so ends a list of people's files."""
-    return bool(_MODEL.fullmatch(word)) or os.path.isdir(word)  # noqa: PTH112 (Path's can raise)

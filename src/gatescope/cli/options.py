@@ -1,4 +1,4 @@
-"""The flags that commands share, and groups of them: for a task, a new model and its training."""
+"""The flags that commands share, and how their values are read."""
 
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
@@ -108,71 +108,5 @@ def _task_settings(
     return one_each("the task's", [*flags.items(), *assigned("--set", others).items()])
 
 
-def _model_settings(
-    kind: Annotated[
-        str | None,
-        typer.Option(
-            "--model", help="transformer (default), lstm, ssm, pbwm-like or FILE.py:CLASS."
-        ),
-    ] = None,
-    model_set: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Any model setting. Repeatable.")
-    ] = None,
-    d_model: Annotated[int | None, whole("The model's width (default 32).")] = None,
-    layers: Annotated[int | None, whole("Layers (default 2; ssm 1).")] = None,
-    heads: Annotated[int | None, whole("Heads in a layer (default 2).")] = None,
-    d_head: Annotated[int | None, whole("Default: d_model // heads.")] = None,
-    positions: Annotated[
-        str | None, typer.Option(help="learned (default), sinusoidal, rotary or none.")
-    ] = None,
-    stripes: Annotated[int | None, whole("A pbwm-like model's stripes (4).")] = None,
-    dopamine: Annotated[
-        float | None, decimal("Scales a pbwm-like model's dopamine (1); 0 is a lesion.")
-    ] = None,
-    critic_rate: Annotated[
-        float | None, decimal("A pbwm-like model's critic's rate (0.05); 0 is a lesion.")
-    ] = None,
-) -> dict[str, Any]:
-    """The `model` of `gs.train`: its kind and settings, as far as they are given."""
-    flags = given(**locals())
-    others = assigned("--model-set", flags.pop("model_set", None))
-    if twice := others.keys() & {"kind", *flags}:
-        raise gs.GatescopeError(
-            f"--model-set gives {min(twice)}, which an option gives too: drop one"
-        )
-    return flags | others
-
-
-def _training_settings(
-    epochs: Annotated[int, whole("Passes over the training split.")] = 60,
-    stop_at: Annotated[float | None, decimal("Stop after two epochs at this dev accuracy.")] = None,
-    lr: Annotated[
-        float | None, decimal("The first learning rate (0.01; with --start, 0.001).")
-    ] = None,
-    halving_epochs: Annotated[
-        float | None, decimal("When the rate has halved (20); 0 keeps it constant.")
-    ] = None,
-    weight_decay: Annotated[float | None, decimal("AdamW's (default 0.01).")] = None,
-    batch_size: Annotated[int | None, whole("Sequences in a step (256).")] = None,
-    sequences: Annotated[
-        int | None, whole("Training sequences (100,000; lstm, ssm 20,000; pbwm-like 1,000).")
-    ] = None,
-    data_seed: Annotated[int | None, whole("Fixes the splits (default 0).")] = None,
-    track_pairs: Annotated[
-        int | None, whole("Dev pairs for each tracked marker (256; pbwm-like 0).")
-    ] = None,
-    checkpoint_every: Annotated[int, whole("Keep every Nth epoch's checkpoint, and the last.")] = 1,
-    engine: Annotated[
-        str, typer.Option(help="auto, tables, autograd, stacked or reward.")
-    ] = "auto",
-    device: Device = "cpu",
-    workers: Workers = None,
-) -> dict[str, Any]:
-    """Keywords of `gs.train`, each under its flag's name."""
-    return given(**locals())
-
-
 TaskSettings = Annotated[Mapping[str, Any], FromFlags(_task_settings)]
 NO_TASK: TaskSettings = {}
-ModelSettings = Annotated[dict[str, Any], FromFlags(_model_settings)]
-TrainingSettings = Annotated[dict[str, Any], FromFlags(_training_settings)]

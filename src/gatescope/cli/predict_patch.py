@@ -20,7 +20,7 @@ def predict(
     """Answer each sequence's last trial."""
     text = sys.stdin.buffer if file == "-" else Path(file)
     table = gs.predict(model, text)
-    opening.say_other_task(table.shaded.model, sys.stderr)  # standard output is only the answers
+    opening.say_other_task(model, sys.stderr)  # standard output is only the answers
     yield Json(table)
     table.shaded.print_in_terminal()
     print_frame(table)

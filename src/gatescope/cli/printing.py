@@ -19,7 +19,7 @@ class Json(NamedTuple):
     failure: str | None = None
 
 
-Output = Iterator[Json]
+Output = Iterator[Json]  # A command yields once. With --json, nothing after its `yield` runs.
 
 
 def warn(message: str) -> None:

@@ -51,7 +51,7 @@ def decode(
 
 def subspace(
     model: opening.SmallModel,
-    dimensions: Annotated[str, typer.Option(metavar="LIST", help="Those to try.")] = "1-4,8,16,32",
+    dimensions: Annotated[str, typer.Option(metavar="LIST", help="Sizes to try.")] = "1-4,8,16,32",
     count: Annotated[int, options.whole("Test pairs for each variable.")] = 320,
     steps: Annotated[int, options.whole("Gradient steps for each search.")] = 64,
     seed: Annotated[int, options.whole("Draws the pairs and the random subspaces.")] = 0,
@@ -62,8 +62,9 @@ def subspace(
         model, dimensions=dimensions, count=count, steps=steps, seed=seed, plot=plot
     )
     yield Json(found)
-    print("The smallest subspace that carries each variable and no other, and its test accuracy\n")
-    print_frame(found.summary.drop(columns=["senders", "n", "note"]), digits=2)
+    print("The smallest subspace that carries each variable and no other, scored on test\n")
+    shown = found.summary.drop(columns=["senders", "n", "note"])
+    print_frame(shown.rename(columns={"value": "accuracy"}), digits=2)
     for row in found.summary.query("note != ''").itertuples():
         print(f"{row.variable.capitalize()}: {row.note}.")
     if len(scores := found.dimensions.query("subspace != 'ceiling'")):

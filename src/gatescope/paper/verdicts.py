@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gatescope.errors import GatescopeError
-from gatescope.paper.claims import BY_SHARE, CLAIMS, GATES, NEARLY_ALWAYS, Claim
+from gatescope.paper.claims import BY_SHARE, CLAIMS, GATES, NEARLY_ALWAYS, PERFECT_MODEL, Claim
 from gatescope.paper.readings import DEFAULT
 from gatescope.statistics import NO_ESTIMATE, Estimate, Tables, point
 from gatescope.statistics.seeds import (
@@ -98,6 +98,22 @@ def _by_share(claim: Claim, share: Estimate, perfect: list[Measures]) -> tuple[s
         return REPLICATED, f"it holds in most perfect seeds{doubt}"
     how_many = "some perfect seeds" if share.value else "no perfect seed"
     return NOT_REPLICATED, f"it holds in {how_many}{doubt}"
+
+
+def holds_in(claim: Mapping[str, Any]) -> tuple[str, str]:
+    """In how many seeds a claim about one model holds, and that share's interval.
+
+    They are the perfect seeds that can test it, but for `perfect-model`, which counts all.
+    """
+    if not (among := claim["perfect_seeds"]):
+        return "", ""
+    share, out_of = among, among["testable"]
+    if claim["id"] == PERFECT_MODEL.id:
+        share = claim["measured"]["perfect_share"]
+        out_of = share["n"]
+    if not out_of:
+        return "", ""
+    return f"{among['holds']} of {out_of}", f"[{share['low']:.0%}, {share['high']:.0%}]"
 
 
 def _median(name: str, seeds: list[Measures]) -> dict[str, float | None]:

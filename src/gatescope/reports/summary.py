@@ -14,10 +14,11 @@ from gatescope.paper.verdicts import NOT_REPLICATED, REPLICATED, UNTESTABLE
 from gatescope.reports.blocks import NARROW, Plot, Shown
 from gatescope.reports.examples import rule, strip
 from gatescope.reports.figures.scores import gates_by_seed
+from gatescope.reports.measures import accuracy_chance
 from gatescope.reports.phrases import count, listing, percent, sentence, span, words
 from gatescope.reports.sections import comparison
 from gatescope.reports.sections.task import unknown
-from gatescope.reports.view import View, accuracy_chance, views
+from gatescope.reports.view import View, views
 from gatescope.studies.measuring import REFUSED
 
 _GATE_CLAIMS = "output-gating", "input-gating"

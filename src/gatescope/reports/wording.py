@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.paper.claims import BY_ID, CLAIMS, NEARLY_ALWAYS, PERFECT_MODEL
+from gatescope.paper.claims import BY_ID, CLAIMS, NEARLY_ALWAYS
 from gatescope.paper.seeds import population
-from gatescope.paper.verdicts import IN_DOUBT
+from gatescope.paper.verdicts import IN_DOUBT, holds_in
 from gatescope.reports.phrases import percent, words
 from gatescope.statistics import number
 
@@ -95,22 +95,6 @@ def interval(measure: str, estimate: Mapping[str, Any]) -> str:
     if estimate.get("low") is None:
         return ""
     return f"[{shown(measure, estimate['low'])}, {shown(measure, estimate['high'])}]"
-
-
-def holds_in(claim: Entry) -> tuple[str, str]:
-    """In how many seeds a claim about one model holds, and that share's interval.
-
-    They are the perfect seeds that can test it, but for `perfect-model`, which counts all.
-    """
-    if not (among := claim["perfect_seeds"]):
-        return "", ""
-    share, out_of = among, among["testable"]
-    if claim["id"] == PERFECT_MODEL.id:
-        share = claim["measured"]["perfect_share"]
-        out_of = share["n"]
-    if not out_of:
-        return "", ""
-    return f"{among['holds']} of {out_of}", f"[{share['low']:.0%}, {share['high']:.0%}]"
 
 
 def support(claim: Entry) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from gatescope.findings.results import Results
 from gatescope.paper.claims import BY_ID, BY_SHARE, PERFECT_MODEL
 from gatescope.paper.readings import DEFAULT
-from gatescope.paper.verdicts import FEWEST_SEEDS, NOT_REPLICATED, REPLICATED, UNTESTABLE
+from gatescope.paper.verdicts import FEWEST_SEEDS, NOT_REPLICATED, REPLICATED, UNTESTABLE, holds_in
 from gatescope.reports import wording
 from gatescope.reports.blocks import Block, Cell, Comparison, Row, Table, Text, badge, section
 from gatescope.reports.phrases import count, listing
@@ -54,7 +54,7 @@ def _seeds(claim: wording.Entry) -> Cell:
     if not (among := claim["perfect_seeds"]):
         about = "the task" if BY_ID[claim["id"]].about == "task" else "all seeds together"
         return Cell("", f"n/a: about {about}")
-    share, interval = wording.holds_in(claim)
+    share, interval = holds_in(claim)
     if not share:
         return Cell("", "no perfect seed can test it" if among["n"] else "no seed is perfect")
     which = "seeds" if claim["id"] == PERFECT_MODEL.id else "perfect seeds"

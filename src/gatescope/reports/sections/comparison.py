@@ -9,9 +9,10 @@ from gatescope.findings.results import Results
 from gatescope.paper.verdicts import REPLICATED
 from gatescope.reports.blocks import WIDTH, Block, Cell, Plot, Table, Text, section
 from gatescope.reports.figures.scores import accuracy_by_setting
+from gatescope.reports.measures import accuracy_chance, gating_table
 from gatescope.reports.phrases import count, estimates, percent, significant, span, words
 from gatescope.reports.sections.seeds import gating_plot
-from gatescope.reports.view import View, accuracy_chance, gating_table, views
+from gatescope.reports.view import View, views
 from gatescope.statistics import number
 from gatescope.statistics.seeds import least_p
 

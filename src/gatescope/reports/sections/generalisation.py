@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 
 from gatescope.reports.blocks import Block, Plot, Table, Text, crossed, section
 from gatescope.reports.figures.scores import by_level, scores_by_seed
+from gatescope.reports.measures import chance
 from gatescope.reports.phrases import count, estimates, fixed, heading, mean, percent, span, words
-from gatescope.reports.view import View, chance
+from gatescope.reports.view import View
 from gatescope.statistics import number
 from gatescope.statistics.bootstrap import FEWEST_GROUPS, TAIL
 

@@ -10,15 +10,9 @@ from gatescope.paper.seeds import KINDS, population
 from gatescope.reports.blocks import NARROW, Block, Cell, Plot, Row, Table, Text, badge, section
 from gatescope.reports.figures import grids
 from gatescope.reports.figures.scores import accuracy_against_gating
+from gatescope.reports.measures import by_gating, chance, gating_table, marker_chance, marker_scores
 from gatescope.reports.phrases import count, estimates, fixed, heading, marker, percent, span
-from gatescope.reports.view import (
-    View,
-    by_gating,
-    chance,
-    gating_table,
-    marker_chance,
-    marker_scores,
-)
+from gatescope.reports.view import View
 from gatescope.statistics import Tables, number
 from gatescope.statistics.seeds import rank_correlation
 

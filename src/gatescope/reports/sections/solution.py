@@ -8,8 +8,9 @@ import pandas as pd
 from gatescope.paper.solution import SEARCHES_FROM, solution_mean
 from gatescope.reports.blocks import Block, Cell, Plot, Row, Table, Text, section
 from gatescope.reports.figures.scores import scores_by_seed
+from gatescope.reports.measures import marker_scores
 from gatescope.reports.phrases import count, estimate, mean, percent, proportion
-from gatescope.reports.view import View, marker_scores
+from gatescope.reports.view import View
 from gatescope.statistics import number
 
 _PATCHES = {

@@ -7,8 +7,9 @@ import pandas as pd
 from gatescope.reports.blocks import Block, Plot, Text, section
 from gatescope.reports.examples import marker_examples, outline, strip
 from gatescope.reports.figures.diagrams import figure1, figure2
+from gatescope.reports.measures import marker_scores
 from gatescope.reports.phrases import listing, percent, words
-from gatescope.reports.view import View, marker_scores
+from gatescope.reports.view import View
 
 _MOST_SENDERS = 4
 
