@@ -336,7 +336,7 @@ def test_an_unknown_key_is_refused_unless_it_is_a_remark(reference, entry, key, 
     inside = {entry: json.dumps(json.loads(said[entry]) | {key: value})}
     for more, name in (inside, f"{entry}.{key}"), ({key: str(value)}, key):
         safetensors.torch.save_file(dict(reference.weights), "more", said | more)
-        with pytest.raises(gs.GatescopeError, match=f"more: .* {name}: .* does not know"):
+        with pytest.raises(gs.GatescopeError, match=f"more: .* key {name}, .* does not know"):
             gs.load("more")
     remarks = {
         entry: json.dumps(json.loads(said[entry]) | {f"note_{key}": value}),
@@ -361,3 +361,22 @@ def test_released_files_open_and_go_on(age, own):
     trained = train(task, out="run", epochs=3, **({"model": model} if own else LSTM))
     assert trained.curves["epoch"].tolist() == [0, 1, 2, 3]
     assert len(saved) == 3 and all(path.read_bytes() == data for path, data in saved.items())
+
+
+def test_an_edit_that_only_a_checkpoint_shows_is_told_how_to_mend():
+    train(TASK, model=BIGRAM, out="run")
+    edit('["next"][tokens]', '["next"][tokens] + 1')  # it leaves the loss as it was
+    with pytest.raises(gs.GatescopeError, match=r"restore the code.* If it was copied here, move"):
+        train(TASK, model=BIGRAM, out="run", epochs=2)
+
+
+def test_damaged_metadata_is_refused():
+    weights = dict(train(TASK, out="run", **LSTM).model.weights)
+    said = metadata_of(file := Path("run/seed-0/model.safetensors"))
+    safetensors.torch.save_file(weights, file, said | {"data_seed": "null"})
+    with pytest.raises(gs.GatescopeError, match="'data_seed' is damaged"):
+        gs.load(file)
+    run = json.dumps(json.loads(said["run"]) | {"training": 3})
+    safetensors.torch.save_file(weights, file, said | {"run": run})
+    with pytest.raises(gs.GatescopeError, match="another run: it was made with training = 3"):
+        train(TASK, out="run", **LSTM)

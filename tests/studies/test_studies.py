@@ -291,3 +291,11 @@ def test_a_users_own_files_are_never_overwritten(name, run, tmp_path):
         with pytest.raises(gs.GatescopeError, match=r"use another|is not a gatescope-study"):
             begin()
     assert own.read_text() == "{}" and not list(tmp_path.rglob("seed-*"))
+
+
+@pytest.mark.parametrize(
+    ("key", "said"), [("d_model", "give d_model to the model itself"), ("heads", "unknown setting")]
+)
+def test_only_a_setting_that_the_model_has_is_sent_to_it(key, said):
+    with pytest.raises(gs.GatescopeError, match=said):
+        gs.train(model=gs.LSTM(), **{key: 2})

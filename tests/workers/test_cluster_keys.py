@@ -18,7 +18,7 @@ from gatescope.workers.slurm import Slurm
 
 distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")
-private_dask = import_module("gatescope.workers.dask_keys")
+dask_keys = import_module("gatescope.workers.dask_keys")
 
 
 def ports(process):
@@ -31,8 +31,8 @@ def study(tmp_path_factory):
     folder, before = tmp_path_factory.mktemp("study"), ports(psutil.Process())
     table = Slurm(1, processes=2, interface=socket.if_indextoname(1))
     with ExitStack() as running:
-        key = running.enter_context(private_dask.temporary_key(folder))
-        started = running.enter_context(private_dask.start_scheduler(key, table.interface))
+        key = running.enter_context(dask_keys.temporary_key(folder))
+        started = running.enter_context(dask_keys.start_scheduler(key, table.interface))
         script = table.job_script(started.scheduler_address, str(key))
         line = ["bash", "-c", f"exec {script.splitlines()[-1]}"]
         job = running.enter_context(subprocess.Popen(line, stderr=subprocess.DEVNULL))
@@ -68,7 +68,7 @@ def test_the_scheduler_and_the_worker_each_open_one_port(study):
 
 def test_a_client_with_the_key_gets_work_done(study):
     key, scheduler, _ = study
-    keys = private_dask.security(key)
+    keys = dask_keys.security(key)
     with distributed.Client(scheduler.address, security=keys, set_as_default=False) as client:
         assert client.submit(int, "7").result() == 7
     assert [ask(each, keys) for each in addresses(scheduler)] == ["Scheduler", "Worker"]
@@ -91,7 +91,7 @@ class Trusting:
 def test_a_client_with_no_key_or_another_studys_is_refused(study, tmp_path, node):
     address = addresses(study[1])[node]
     assert ask(address, Trusting(study[0]))
-    with private_dask.temporary_key(tmp_path) as other:
+    with dask_keys.temporary_key(tmp_path) as other:
         for scheme, client in ("tcp", Trusting()), ("tls", Trusting()), ("tls", Trusting(other)):
             with pytest.raises(OSError):
                 ask(address.replace("tls", scheme), client)
@@ -100,7 +100,7 @@ def test_a_client_with_no_key_or_another_studys_is_refused(study, tmp_path, node
 def test_a_key_is_for_its_user_alone_and_is_removed_after_an_error(tmp_path):
     before = os.umask(0)
     try:
-        with pytest.raises(KeyboardInterrupt), private_dask.temporary_key(tmp_path) as key:
+        with pytest.raises(KeyboardInterrupt), dask_keys.temporary_key(tmp_path) as key:
             assert key.stat().st_mode & 0o777 == 0o600 and "PRIVATE KEY" in key.read_text()
             raise KeyboardInterrupt
     finally:
@@ -111,7 +111,7 @@ def test_a_key_is_for_its_user_alone_and_is_removed_after_an_error(tmp_path):
 def test_a_folder_that_cannot_keep_a_key_is_refused(tmp_path, monkeypatch):
     with (
         pytest.raises(gs.GatescopeError, match="cannot write a key"),
-        private_dask.temporary_key(tmp_path / "absent"),
+        dask_keys.temporary_key(tmp_path / "absent"),
     ):
         pass
     opened, umask = os.open, os.umask(0)  # as on a drive that gives every file the same rights
@@ -119,7 +119,7 @@ def test_a_folder_that_cannot_keep_a_key_is_refused(tmp_path, monkeypatch):
     try:
         with (
             pytest.raises(gs.GatescopeError, match="can't keep a file from other users"),
-            private_dask.temporary_key(tmp_path),
+            dask_keys.temporary_key(tmp_path),
         ):
             pass
     finally:

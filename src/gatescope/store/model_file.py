@@ -18,7 +18,7 @@ from gatescope.models.registry import OwnModel, refuse_bare_module, saved_archit
 from gatescope.own_code import is_own
 from gatescope.store.fingerprint import has_logits, logits_to_save
 from gatescope.store.older.pasts import lessons_of
-from gatescope.store.record import REMARK, UNKNOWN_KEY, Difference, Record
+from gatescope.store.record import REMARK, Record, unknown_key
 from gatescope.store.tensor_files import entry, held_weights, read_weights, same_weights
 from gatescope.tasks import Task
 from gatescope.tasks.identity import RULES, check_unchanged, recorded
@@ -97,7 +97,7 @@ def metadata_for(model: Subject) -> dict[str, str]:
 def record_in(metadata: Mapping[str, str]) -> Record:
     """The record that a model file's or a checkpoint's metadata holds."""
     if unread := [key for key in metadata if key not in _KEYS and not REMARK.fullmatch(key)]:
-        raise GatescopeError(Difference(", ".join(unread)[:200], UNKNOWN_KEY).sentence())
+        raise GatescopeError(unknown_key(", ".join(unread)[:200]).sentence())
     task, run = entry(metadata, "task", dict), entry(metadata, RUN, dict, {})
     settings = run | {"task": task, "model": entry(metadata, "model", dict)}
     settings["data_seed"] = entry(metadata, "data_seed", int, 0)

@@ -43,21 +43,23 @@ class Origin:
         self, path: Path, metadata: Mapping[str, str], saved: tuple[int, State] | None = None
     ) -> None:
         """Refuse a file of another run. For a checkpoint, `saved` is its epoch and its state."""
-        spec, made_with, model = self.spec, None, None
+        spec, found, model = self.spec, None, None
         asked = {"task": spec.task, "model": spec.architecture, **self.run}
         asked["data_seed"] = spec.training.data_seed
         if saved:
             asked["epoch"], state = saved
             model = spec.model(state.weights) if "logits" in metadata else None
         try:
-            if metadata and (found := record_in(metadata).difference(asked, model)):
-                made_with = found.made_with
+            if metadata:
+                found = record_in(metadata).difference(asked, model)
         except GatescopeError as error:
             raise GatescopeError(f"{path}: {error}; move it away") from None
         if saved and RUN not in metadata:
-            made_with = made_with or unstamped_difference(spec, *saved)
-        if made_with:
+            found = found or unstamped_difference(spec, *saved)
+        if found:
+            # Edited code has a remedy of its own, and looks the same as a copied file.
+            move = f": {found.remedy}. If it was copied here, move" if found.remedy else ". Move"
             raise GatescopeError(
-                f"{path} is of another run: it was made with {made_with}. Move it out of this "
-                "folder, with any file that was copied along with it"
+                f"{path} is of another run: it was made with {found.made_with}{move} it out of "
+                "this folder, with any file that was copied along with it"
             )

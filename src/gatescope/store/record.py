@@ -28,10 +28,6 @@ REMARK = re.compile(
     r"note.*|comments?|description|title|authors?|(made|created)_by|licen[cs]e|date|source|url",
     re.IGNORECASE,
 )
-UNKNOWN_KEY = (
-    "gatescope does not know that key, and it may change what the model computes. Open it with "
-    "the version or the class that made it. If it is only a remark, begin its name with `note`"
-)
 
 
 class Difference(NamedTuple):
@@ -125,17 +121,26 @@ class Record:
         return not np.isclose(now, was, rtol=1e-4, atol=1e-6, equal_nan=True)
 
 
+def unknown_key(key: str) -> Difference:
+    return Difference(
+        f"the key {key}, which gatescope does not know, and which may change what the model "
+        "computes",
+        "open it with the version or the class that made it. If the key is only a remark, begin "
+        "its name with `note`",
+    )
+
+
 def _in_settings(name: str, saved: Any, part: Any) -> Difference | None:
     """The first difference in one section, or in a single value."""
-    if is_dataclass(part):
+    if isinstance(saved, dict) and is_dataclass(part):
         wanted = _as_saved(describe(part))
         for key, value in wanted.items():  # a setting that a file lacks had its default
             was = saved[key] if key in saved else _as_saved(defaults(part).get(key, value))
             if was != value:
                 return _other_value(f"{name}.{key}", was, value)
         unread = [k for k in saved if k not in wanted and k != RULES and not REMARK.fullmatch(k)]
-        return Difference(f"{name}.{unread[0]}", UNKNOWN_KEY) if unread else None
-    if isinstance(saved, dict) or isinstance(part, dict):
+        return unknown_key(f"{name}.{unread[0]}") if unread else None
+    if isinstance(saved, dict | None) and isinstance(part, dict | None):
         saved, wanted = saved or {}, _as_saved(part or {})
         for key in wanted | saved:
             if saved.get(key) != wanted.get(key):

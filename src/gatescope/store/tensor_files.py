@@ -57,11 +57,13 @@ def same_weights(one: Weights, other: Weights) -> bool:
 
 
 def entry(metadata: Mapping[str, str], key: str, kind: type, default: Any = ...) -> Any:
-    """The value whose JSON is under `key`. With a `default`, it may be missing or null."""
-    if default is not ... and metadata.get(key, "null") == "null":
-        return default
+    """The value whose JSON is under `key`, or else `default`. If that is None, it may be null."""
     if key not in metadata:
-        raise GatescopeError(f"its metadata lacks {key!r}")
+        if default is ...:
+            raise GatescopeError(f"its metadata lacks {key!r}")
+        return default
+    if default is None and metadata[key] == "null":
+        return None
     try:
         value = json.loads(metadata[key])
     except (ValueError, RecursionError):

@@ -59,15 +59,18 @@ def one_setting(
 
 
 def _architecture(model: Architecture | str, given: Mapping[str, Any]) -> Architecture:
-    own = _names(model if isinstance(model, Architecture) else architecture_class(model, Path()))
+    if isinstance(model, Architecture):
+        for key in given:
+            if key not in _names(model):
+                raise _not_of_the_model(key, _names(model))
+            raise GatescopeError(f"give {key} to the model itself, not beside it")
+        return model
+    own = _names(architecture_class(model, Path()))
+    # A setting of another kind of model gets a message of its own, when this one is made.
     others = [name for each in ARCHITECTURES.values() for name in _names(each)]
     for key in given:
         if key not in own + others:
             raise _not_of_the_model(key, own)
-        if isinstance(model, Architecture):
-            raise GatescopeError(f"give {key} to the model itself, not beside it")
-    if isinstance(model, Architecture):
-        return model
     return make_architecture({"kind": model, **given}, Path())
 
 

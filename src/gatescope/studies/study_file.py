@@ -170,8 +170,18 @@ def _study(file: _File, document: Mapping[str, Any], folder: Path) -> Study:
         if shared := set(seeds) & set(search.seeds):
             raise GatescopeError(f"seed {min(shared)} is in the search too: give it fresh seeds")
     cluster = None if file.cluster is None else from_mapping(Slurm, file.cluster, "cluster")
-    what = file.name, grid.settings, seeds, grid.endings, analyses
-    return Study(*what, file.engine, file.checkpoint_every, search, document, cluster)
+    return Study(
+        file.name,
+        grid.settings,
+        seeds,
+        grid.endings,
+        analyses,
+        file.engine,
+        file.checkpoint_every,
+        search,
+        document,
+        cluster,
+    )
 
 
 def _grid(file: _File, folder: Path) -> Grid:

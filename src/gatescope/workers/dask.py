@@ -193,7 +193,7 @@ class ClusterWorkers(Workers):
         """Start a scheduler and submit its jobs. It gives the address, and the keys to it."""
         jobs = SlurmJobs(self._say)
         cluster_module("cryptography")
-        from gatescope.workers import dask_keys as private_dask
+        from gatescope.workers import dask_keys  # it needs Dask, which is optional
 
         if sys.platform == "linux":  # each worker takes several sockets, and 1,024 is usual
             import resource
@@ -201,8 +201,8 @@ class ClusterWorkers(Workers):
             soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard // 2), hard))
         # Beside the jobs' logs, since the nodes must share that folder.
-        key = self._opened.enter_context(private_dask.temporary_key(Path.cwd()))
-        cluster = self._opened.enter_context(private_dask.start_scheduler(key, table.interface))
+        key = self._opened.enter_context(dask_keys.temporary_key(Path.cwd()))
+        cluster = self._opened.enter_context(dask_keys.start_scheduler(key, table.interface))
         self._jobs = jobs
         jobs.submit(table.job_script(cluster.scheduler_address, str(key)), table.jobs)
         return cluster.scheduler_address, cluster.security

@@ -1,1 +1,1 @@
-"""What earlier versions wrote, read into today's records. No other package knows of it."""
+"""What earlier versions wrote, read into today's records."""
