@@ -62,7 +62,8 @@ CALLS = {
     "activations": "model, 'target', ['L1.k'], count=5",
     "steer": "model, pairs, np.ones(4), 'L1.q', 'target.symbol', space='input'",
     "dissimilarities": "gs.activations(model, 'target', ['L1.k'], count=5), ['register']",
-    "behaviour": "'people.csv'",
+    "behaviour": "'people.csv', columns={'rt': 'rt'}, codes={'correct': 1}, only={'block': 0}, "
+    "skip={'participant': 'p00'}, exclude={'trial': 5}, max_rt=2200",
     "costs": "model, count=25",
     "likeness": "[model], 'people.csv', history=2, max_rt=2200",
     "trial_list": "task, count=1",

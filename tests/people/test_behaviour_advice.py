@@ -199,6 +199,21 @@ def test_advice_leads_to_the_right_costs(score, name):
     assert score(case.table, f"{case.given} {options}") == right_costs(case.unscored)
 
 
+@pytest.mark.parametrize(
+    ("name", "misleading"),
+    [
+        ("thousands", "no_rt"),
+        ("a unit that misleads", "no_rt"),
+        ("correct, never set", "join them"),
+        ("numbers that skip", "of enough kinds"),
+    ],
+)
+def test_advice_leaves_out_what_cannot_be_the_cause(score, name, misleading):
+    message = score(CASES[name].table)
+    assert CASES[name].cue in message
+    assert misleading not in message
+
+
 @pytest.mark.parametrize("given", ["--skip blink=1", "--only blink=0", "--skip rt="])
 def test_trials_that_are_skipped_within_a_block_are_to_be_excluded(score, given):
     table = timed(SOME, None).assign(blink=1 * SOME)

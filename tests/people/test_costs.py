@@ -94,6 +94,8 @@ def test_a_labs_own_people_stand_beside_the_two_samples(command, reference, tmp_
     assert people["Stevenson et al."]["rt"]["closing"]["value"] == 64.58
     assert people["Trutti et al. 2025"]["rt"]["closing"]["value"] == 9.5
     assert gs.costs(reference, count=9, people=own).people.loc["your people"].equals(own.costs)
+    rows = command(*line).out.split("─\n")[-1].splitlines()
+    assert [row.split()[0] for row in rows[:6]] == ["opening"] * 3 + ["closing"] * 3
     assert "give --people" in command(*line[:4], *line[-2:]).err
 
 

@@ -13,6 +13,7 @@ from gatescope.people.likeness import controls, diffusion, margins
 from gatescope.people.likeness import sample as likeness
 from gatescope.people.likeness.history_variance import HistoryVariance
 from gatescope.people.likeness.sample import Sample, over_seeds
+from gatescope.people.likeness.seen import Seen
 from gatescope.statistics.seeds import jackknifed
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -21,7 +22,7 @@ LSTM, TRANSFORMER = network(gs.LSTM()), network(gs.Transformer(), seed=1)
 
 
 def margins_on(model, table, window=None):
-    seen = margins.Seen(read_people(table, {})[1])
+    seen = Seen(read_people(table, {})[1])
     found, in_view = margins.margins(model, seen, np.flatnonzero(seen.filled), window)
     return pd.Series(found, seen.trials.index[seen.filled]), in_view
 

@@ -214,3 +214,9 @@ def test_the_guides_examples_run(command, tmp_path, monkeypatch, capsys):
             _, name, *arguments = shlex.split(line)
             done = command(name, *arguments, *smaller.get(name, []))
             assert done.code == 0, done.err
+
+
+def test_the_command_asks_for_people(command):
+    done = command("likeness", "reference")
+    assert done.code == 2
+    assert "Missing option '--people'" in done.err

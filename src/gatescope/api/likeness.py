@@ -5,8 +5,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from torch.nn import Module
-
 from gatescope.api.plots import plotter
 from gatescope.api.results import Results, results
 from gatescope.api.studies import study
@@ -17,7 +15,7 @@ from gatescope.models.registry import OwnModel
 from gatescope.own_code import names_file
 from gatescope.people import saving
 from gatescope.people.costs.scoring import read_people
-from gatescope.people.likeness.candidates import Runs, candidates, chosen_epochs
+from gatescope.people.likeness.candidates import Runs, as_pairs, by_label, candidates, chosen_epochs
 from gatescope.people.likeness.margins import check_tasks
 from gatescope.people.likeness.sample import Sample
 from gatescope.people.likeness.standings import Likeness, standings
@@ -56,7 +54,11 @@ def likeness(
     `task` and `model` are your own task and class, for the files that were made with them.
     """
     draw, outputs = plotter(plot), saving.paths(saving.OF_LIKENESS, out)
-    given = _sources(models, task, model, device)
+    pairs = as_pairs(models)
+    names = [str(each).lower() for _, each in pairs if isinstance(each, str | PathLike)]
+    if (task or model) and all(name.endswith(".toml") for name in names):
+        raise GatescopeError("a study or an open model has its own task: leave those flags out")
+    given = by_label([(label, _opened(each, task, model, device)) for label, each in pairs])
     points = chosen_epochs(epochs, given.values())
     if sum(isinstance(each, Path) for each in given.values()) > (out is not None):
         raise GatescopeError("a study is run within --out: give --out, and only one study file")
@@ -79,24 +81,6 @@ def likeness(
     return found
 
 
-def _sources(models: Any, task: GivenTask, own: OwnModel, device: str | None) -> dict[str, Source]:
-    """The models, opened, by label: a mapping's key, a name as written, or a network's kind."""
-    if isinstance(models, str | Module) or not isinstance(models, Iterable):
-        models = [models]
-    given = list(models.values() if isinstance(models, Mapping) else models)
-    if not given:
-        raise GatescopeError("there is no model to set against the people: give at least one")
-    names = [str(each).lower() for each in given if isinstance(each, str | PathLike)]
-    if (task or own) and all(name.endswith(".toml") for name in names):
-        raise GatescopeError("a study or an open model has its own task: leave those flags out")
-    opened = [_opened(each, task, own, device) for each in given]
-    labels = list(map(str, models) if isinstance(models, Mapping) else map(_label, given, opened))
-    return {
-        label if labels.count(label) == 1 else f"{label} ({index})": source
-        for index, (label, source) in enumerate(zip(labels, opened, strict=True), 1)
-    }
-
-
 def _opened(model: Any, task: GivenTask, own: OwnModel, device: str | None) -> Source:
     if isinstance(model, Results):
         return model
@@ -108,12 +92,6 @@ def _opened(model: Any, task: GivenTask, own: OwnModel, device: str | None) -> S
     if names_runs(model):
         return results(str(model), task=task, model=own)
     return load(model, task, own, device=device)
-
-
-def _label(given: object, source: Source) -> str:
-    if isinstance(given, str | PathLike):
-        return str(given)
-    return source.architecture.kind if isinstance(source, Subject) else source.name
 
 
 def _tasks(source: Source) -> list[Task]:

@@ -115,8 +115,9 @@ def _print_costs(table: Any, counted: str) -> None:
     """A row for each cost, and sample if there are several, and columns for each measure."""
     measures = table.index.unique("measure")
     keys = [name for name in ("cost", "sample") if name in table.index.names]
+    by_cost = table.sort_values("cost", key=lambda names: names.factorize()[0], kind="stable")
     rows = []
-    for _, group in table.reset_index().groupby(keys, sort=False):
+    for _, group in by_cost.reset_index().groupby(keys, sort=False):
         rows.append([group[key].iloc[0].replace("_", " ") for key in keys])
         for row in group.itertuples():
             value, low, high = (_number(x, row.measure) for x in (row.value, row.low, row.high))

@@ -54,7 +54,7 @@ class Options(Checked):
     exclude: Mapping[str, Any] = field(default_factory=dict)
     sheets: tuple[str, ...] = ()
     rt_unit: Annotated[str | None, tuple(UNITS)] = None
-    decimal: Annotated[str | None, (".", ",")] = None
+    decimal: str | None = None
     name_pattern: str | None = None
     accept: tuple[str, ...] = ()
     min_rt: Annotated[float | None, Within(0)] = None
@@ -87,6 +87,8 @@ class Options(Checked):
             check_choice("code", meaning, [*meanings, "no_rt"])
         for doubt in self.accept:
             check_choice("thing to accept", doubt, ACCEPTABLE)
+        if self.decimal not in (None, ".", ","):
+            raise GatescopeError(f"the decimal mark must be . or , not {self.decimal!r}")
         with naming("the name pattern is not a regular expression", re.error):
             re.compile(self.name_pattern or "")
         for name in "min_rt", "max_rt":

@@ -183,5 +183,7 @@ def _nothing_to_score(reasons: pd.Series) -> GatescopeError:
     counts = reasons[reasons != ""].value_counts()
     left = "; ".join(f"{name}: {n:,}" for name, n in counts.items())
     hints = [_HINTS[name] for name in counts.index[counts >= len(reasons) / 3] if name in _HINTS]
-    problem = f"nobody has trials of enough kinds for a cost in {len(reasons):,} rows"
-    return GatescopeError(". ".join([f"{problem} (left out: {left})", *hints]))
+    problem = f"no cost can be scored from the {len(reasons):,} rows (left out: {left})"
+    if reasons.isin(RATED).any():
+        problem += ": nobody has trials of enough kinds"
+    return GatescopeError(". ".join([problem, *hints]))

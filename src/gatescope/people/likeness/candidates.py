@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from os import PathLike
+from typing import Any, NamedTuple
 
 import pandas as pd
+from torch.nn import Module
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.models import Subject
@@ -35,13 +37,40 @@ def baseline_label(name: str) -> str:
     return f"{BASELINE}: {name}"
 
 
+def as_pairs(models: Any) -> list[tuple[str, Any]]:
+    """One model or several, each after its label: a mapping's key, a name as written, or ""."""
+    if isinstance(models, str | Module) or not isinstance(models, Iterable):
+        models = [models]
+    if isinstance(models, Mapping):
+        pairs = [(str(label), each) for label, each in models.items()]
+    else:
+        pairs = [(str(each) if isinstance(each, str | PathLike) else "", each) for each in models]
+    if not pairs:
+        raise GatescopeError("there is no model to set against the people: give at least one")
+    return pairs
+
+
+def by_label(opened: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    """Gives each model a label of its own. One with none takes its kind, or its folder's name."""
+    labels = [
+        label or (each.architecture.kind if isinstance(each, Subject) else each.name)
+        for label, each in opened
+    ]
+    return {
+        label if labels.count(label) == 1 else f"{label} ({index})": each
+        for index, (label, (_, each)) in enumerate(zip(labels, opened, strict=True), 1)
+    }
+
+
 def chosen_epochs(epochs: float | Iterable[float] | None, given: Iterable[object]) -> list[float]:
     """The epochs that a user asks for, of these models. With none, the usual ones are scored."""
     if epochs is None:
         return []
     points = list(epochs) if isinstance(epochs, Iterable) else [epochs]
     if not points or all(isinstance(each, Subject) for each in given):
-        raise GatescopeError("epochs are for a folder of seeds or a study, and cannot be empty")
+        raise GatescopeError(
+            "epochs are for a folder of seeds or a study: name some of its own, or leave them out"
+        )
     for epoch in points:
         check_number("an epoch", epoch, 0)
     return points

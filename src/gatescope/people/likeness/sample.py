@@ -14,7 +14,8 @@ from gatescope.people.costs.contrasts import ADJUSTED, MAIN_COSTS, cells_of
 from gatescope.people.costs.scoring import RATED
 from gatescope.people.likeness import diffusion
 from gatescope.people.likeness.history_variance import SITTING, HistoryVariance, Score
-from gatescope.people.likeness.margins import MOST_TRIALS, Seen, margins
+from gatescope.people.likeness.margins import MOST_TRIALS, margins
+from gatescope.people.likeness.seen import Seen
 from gatescope.people.words import listed
 from gatescope.settings import check_count, check_flag
 from gatescope.statistics import Estimate

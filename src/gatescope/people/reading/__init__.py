@@ -1,8 +1,8 @@
 """Reads a lab's files into the table of trials, or stops with the option that would settle a doubt.
 
 `formats` opens a file as sheets of text. For each sheet, `selection` tells trials from other rows
-and `columns` gives each role its column; `labels`, `responses` and `order` then read the cells.
-Last, `plausibility` looks over the whole table.
+and `columns` gives each role its column; `labels`, `answers`, `times` and `order` then read the
+cells. Last, `plausibility` looks over the whole table.
 """
 
 import os
@@ -18,7 +18,7 @@ import pandas as pd
 from gatescope.errors import GatescopeError, warn
 from gatescope.files import Location
 from gatescope.people.options import Options
-from gatescope.people.reading import columns, labels, order, responses, selection
+from gatescope.people.reading import answers, columns, labels, order, selection, times
 from gatescope.people.reading.formats import open_sheets
 from gatescope.people.reading.plausibility import check_plausible
 from gatescope.people.reading.sheet import GROUPS, Sheet, check_size, from_frame
@@ -106,10 +106,10 @@ def _trials(table: pd.DataFrame, sheet: Sheet, reasons: np.ndarray, name: str) -
     excluded = selection.matching_any(rows, options.exclude)
     table = table.assign(**labels.read(rows, name), excluded=excluded)
     for key, role in options.task.items():
-        read = responses.decoded(rows, key, ~excluded) if role.codes else labels.of(rows, key)
+        read = answers.decoded(rows, key, ~excluded) if role.codes else labels.of(rows, key)
         table[role.field] = read
-    rt = responses.milliseconds(rows, table["participant"].to_numpy())
-    table["outcome"] = responses.correctness(rows, table["answer"].to_numpy(), ~np.isnan(rt))
+    rt = times.milliseconds(rows, table["participant"].to_numpy())
+    table["outcome"] = answers.correctness(rows, table["answer"].to_numpy(), ~np.isnan(rt))
     table["rt"] = np.where(table["outcome"] == "miss", np.nan, rt)
     table["rt_as_written"] = rows.text("rt")
     return order.in_order(table, rows, np.cumsum(reasons == selection.HEADER)[reasons == ""])

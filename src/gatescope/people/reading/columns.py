@@ -81,7 +81,7 @@ def ask(sheet: Sheet, role: str, problem: str, places: Sequence[int]) -> None:
     names = names if 0 < len(names) <= _MOST_OFFERED else ["NAME"]
     choices = " or ".join(option("column", role, "+".join([*present, name])) for name in names)
     problem += f": choose with {choices}"
-    if len(places) > 1:
+    if len(candidates(sheet.header, sheet.options).get(role, [])) > 1:
         problem += f". If each of two has some of the trials, join them with --column {role}=A+B"
     if role not in (*sheet.options.needed, "correct", "rt"):
         problem += f". If none tells the {role}, say so with "

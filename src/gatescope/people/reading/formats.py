@@ -54,9 +54,9 @@ def open_sheets(path: Path, options: Options) -> dict[str, list[Sheet]]:
         return _data_frames(data, source, options)
     if _FOREIGN.match(data) or "*** Header Start ***" in (text := decode(data))[:100]:
         raise GatescopeError(
-            f"{source} is no table in text, xlsx, R or JSON. Unpack an archive, and save anything "
-            "else as CSV: in E-Prime with E-DataAid, and in MATLAB with writetable(T, "
-            "'trials.csv'). PsychoPy saves a CSV file beside its .psydat"
+            f"{source} is no table in text, xlsx without a password, R or JSON. Unpack an archive, "
+            "and save anything else as CSV: in E-Prime with E-DataAid, and in MATLAB with "
+            "writetable(T, 'trials.csv'). PsychoPy saves a CSV file beside its .psydat"
         )
     if re.match(r'\s*(\[[{\r\n]|\{["\r\n])', text):
         return {"": [from_frame(_json_trials(text, source), source, options)]}

@@ -6,8 +6,8 @@ from itertools import chain, islice, pairwise
 
 from gatescope.errors import GatescopeError
 from gatescope.people.options import Options
+from gatescope.people.reading.answers import codes_of
 from gatescope.people.reading.columns import candidates
-from gatescope.people.reading.responses import codes_of
 from gatescope.people.reading.sheet import Row, Sheet, check_size, from_rows
 from gatescope.people.words import bare, folded
 

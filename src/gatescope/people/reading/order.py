@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from gatescope.errors import warn
-from gatescope.people.reading.responses import number
 from gatescope.people.reading.sheet import GROUPS, Sheet
+from gatescope.people.reading.times import number
 from gatescope.people.words import option
 
 
