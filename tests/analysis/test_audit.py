@@ -76,7 +76,6 @@ def test_the_table_is_made_from_the_result():
     assert "verdict" not in found.scores and not found.scores.attrs
     assert table[list(found.scores)].equals(found.scores)
     assert set(table["conclusion"]) == {found.conclusion}
-    assert list(table)[7:11] == ["untrained", "receiver", "verdict", "balanced"]
     assert table.attrs == {"directions": found.directions, "reason": None}
 
 

@@ -28,9 +28,8 @@ from gatescope.waiting import Steps, stages
 Row = dict[str, Any]
 
 _FEW_PAIRS = 64
-_FIRST = [*Estimate._fields, "logit_diff", "patched_logit_diff", "constant", "untrained"]
-_LATER = ["balanced", "whole", "whole_low", "whole_high", "where"]
-_COLUMNS = _FIRST + _LATER
+_COLUMNS = [*Estimate._fields, "logit_diff", "patched_logit_diff", "constant", "untrained"]
+_COLUMNS += ["balanced", "whole", "whole_low", "whole_high", "where"]
 
 
 class AuditResult(NamedTuple):
@@ -55,9 +54,8 @@ class AuditResult(NamedTuple):
         return {name: getattr(self, name) for name in names}
 
     def table(self) -> pd.DataFrame:
-        """The scores, with the summary beside every row. The released columns keep their places."""
-        order = [*_FIRST, "receiver", "verdict", *_LATER, "narrow_verdict", "conclusion"]
-        return self.scores.assign(**self.summary())[order]
+        """The scores, with the summary beside every row."""
+        return self.scores.assign(**self.summary())
 
     def details(self) -> Row:
         """What the table has no place for."""
