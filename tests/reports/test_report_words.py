@@ -263,3 +263,10 @@ def test_a_term_is_explained_in_the_first_section_that_uses_it():
 
 def test_every_term_with_a_pattern_of_its_own_has_a_meaning():
     assert _SPOTTED_BY.keys() <= _MEANINGS.keys()
+
+
+def test_models_that_define_no_traffic_get_no_plot_of_it():
+    found = gs.results(ROOT / "results/brain")
+    found.tables["traffic"] = found.tables["traffic"].query("subject == 'task'")
+    names = [getattr(block, "name", None) for block in subjects.subjects(found).blocks]
+    assert "decoding" in names and "traffic" not in names

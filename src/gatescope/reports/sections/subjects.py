@@ -89,9 +89,11 @@ def analysed_traffic(results: Results) -> pd.DataFrame:
     """The analysed seeds of the first settings that saw the same sequence as the very first."""
     table = results.tables["traffic"]
     table = table[table["seed"] == table["setting"].map(results.analysed)]
+    # A model that defines no traffic has the task's rows alone.
     groups = [rows for _, rows in table.groupby("setting", sort=False)]
+    groups = [rows for rows in groups if (rows["subject"] != TASK).any()]
     if not groups:
-        return table
+        return table[:0]
     texts = [rows.groupby("trial")["text"].first() for rows in groups]
     alike = [rows for rows, text in zip(groups, texts, strict=True) if text.equals(texts[0])]
     own = [rows[rows["subject"] != TASK] for rows in alike]
