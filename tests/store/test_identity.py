@@ -380,3 +380,11 @@ def test_damaged_metadata_is_refused():
     safetensors.torch.save_file(weights, file, said | {"run": run})
     with pytest.raises(gs.GatescopeError, match="another run: it was made with training = 3"):
         train(TASK, out="run", **LSTM)
+
+
+def test_a_damaged_loss_in_a_folders_manifest_is_named():
+    train(TASK, model=BIGRAM, out="run")
+    manifest = json.loads((file := Path("run/run.json")).read_text())
+    file.write_text(json.dumps(manifest | {"samples": dict.fromkeys(manifest["samples"], "x")}))
+    with pytest.raises(gs.GatescopeError, match=r"run\.json is damaged"):
+        train(TASK, model=BIGRAM, out="run")

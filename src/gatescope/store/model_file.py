@@ -125,7 +125,7 @@ def read_model(path: Path, prefix: str, record: Record, task: GivenTask, own: Ow
     check_unchanged(task)
     if found := record.difference({"task": task, "model": architecture}):
         of_task = found.setting.startswith("task.") and found.setting != "task.name"
-        raise GatescopeError(found.sentence(_OTHER_TASK if of_task else "give the same, or none"))
+        raise GatescopeError(found.sentence(_OTHER_TASK if of_task else "ask for the same"))
     architecture.check_fits(task)
     weights = read_weights(path, prefix, architecture.shapes(task), architecture.optional_shapes())
     if (order := _token_order(record.vocabulary or task.vocabulary, task)) != sorted(order):

@@ -8,8 +8,8 @@ from gatescope.files import check_format, read_json, write_json
 from gatescope.models.registry import ARCHITECTURES, OwnModel
 from gatescope.own_code import is_own
 from gatescope.store.fingerprint import dev_digest, untrained_loss
+from gatescope.store.older import run_folders as older
 from gatescope.store.older.pasts import with_past
-from gatescope.store.older.run_folders import TRACKS_EMBEDDING
 from gatescope.store.record import Record
 from gatescope.store.setting import Setting
 from gatescope.tasks.past import PAST
@@ -50,7 +50,7 @@ def begin(folder: Path, setting: Setting, engine: str) -> None:
     manifest |= {"rules": dev_digest(task, data_seed) if is_own(task) else None, "samples": {}}
     if is_own(architecture):
         manifest["samples"] = {_LOSS: f"{untrained_loss(architecture, task, data_seed):.7g}"}
-    write_json(folder / MANIFEST, manifest | {TRACKS_EMBEDDING: True})
+    write_json(folder / MANIFEST, manifest | {older.TRACKS_EMBEDDING: True})
 
 
 def add_to_manifest(folder: Path, entries: dict[str, Any]) -> None:
@@ -73,15 +73,17 @@ def folder_record(folder: Path) -> Record:
     """The record that the folder's manifest holds."""
     manifest = read_manifest(folder)
     loss, built_in = manifest.get("samples", {}).get(_LOSS), set()
+    with naming(f"{folder / MANIFEST} is damaged", ValueError, TypeError):
+        loss = None if loss is None else float(loss)
     if not manifest.get("rules") and str(manifest["task"].get("name")) in TASKS:
         built_in.add("task")
-    if manifest.get("samples") is not None and not loss:
+    if manifest.get("samples") is not None and loss is None:
         built_in |= {"model"} if str(manifest["model"].get("kind")) in ARCHITECTURES else set()
     return Record(
         _OPTIONAL | manifest | {"data_seed": manifest["training"].get("data_seed", 0)},
         frozenset(built_in),
         dev_digest=manifest.get("rules"),
-        untrained_loss=loss and float(loss),
+        untrained_loss=loss,
     )
 
 
@@ -104,3 +106,22 @@ def check_made_with(folder: Path, setting: Setting, engine: str = "auto") -> Non
         usual = "ask for the same, or use another folder"
         remedy = _REMEDIES.get(found.setting.partition(".")[0], usual)
         raise GatescopeError(f"{folder}: {found.sentence(remedy)}")
+
+
+def as_begun(folder: Path, setting: Setting, engine: str) -> Setting:
+    """The setting with which this folder goes on. One that was made otherwise is refused."""
+    if is_run_folder(folder):
+        setting = older.at_its_rate(read_manifest(folder), setting)
+        check_made_with(folder, setting, engine)
+    return setting
+
+
+def bring_up_to_date(folder: Path, setting: Setting, training_on: bool) -> None:
+    """Add what an older folder's manifest lacks, or refuse one whose curves can't go on."""
+    manifest = read_manifest(folder)
+    if training_on and older.tracked_otherwise(manifest, setting):
+        raise GatescopeError(
+            f"{folder} tracked its markers without the embedding as a sender, which can understate "
+            "gating, so its curves can't go on: train into another folder"
+        )
+    add_to_manifest(folder, older.lacking_past(manifest, setting))

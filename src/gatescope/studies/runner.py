@@ -9,7 +9,6 @@ from gatescope.files import write_json
 from gatescope.findings.results import Results
 from gatescope.store import run_folder, study_folder
 from gatescope.store.locking import locked
-from gatescope.store.older.run_folders import at_its_rate, lacking_past
 from gatescope.store.results import last_results, write_results
 from gatescope.store.setting import Ending, Setting
 from gatescope.studies.collapse import warn_of_collapse
@@ -83,11 +82,10 @@ def checked_study(study: Study, folder: Path | None, device: str) -> Study:
                 f"{study.run_folder(folder, label)} went on from {after.setting}, whose folder is "
                 "gone: restore that, or move this and all later stages' folders away"
             )
-    settings = dict(study.settings)
-    for label, setting in study.settings.items():
-        if run_folder.is_run_folder(own := study.run_folder(folder, label)):
-            settings[label] = at_its_rate(run_folder.read_manifest(own), setting)
-            run_folder.check_made_with(own, settings[label], study.engine)
+    settings = {
+        label: run_folder.as_begun(study.run_folder(folder, label), setting, study.engine)
+        for label, setting in study.settings.items()
+    }
     return replace(study, settings=settings)
 
 
@@ -120,8 +118,7 @@ class _Trainer:
             for run in runs:
                 run.resume()
             check_tracked_alike(folder, runs)
-            lacking = lacking_past(run_folder.read_manifest(folder), setting)
-            run_folder.add_to_manifest(folder, lacking)
+            run_folder.bring_up_to_date(folder, setting, not all(run.status for run in runs))
         return runs
 
 

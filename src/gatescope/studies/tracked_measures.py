@@ -15,7 +15,6 @@ from gatescope.store.checkpoints import (
     kept_epochs,
     read_checkpoint,
 )
-from gatescope.store.older.run_folders import tracked_otherwise
 from gatescope.store.run_folder import add_to_manifest, read_manifest
 from gatescope.store.setting import Setting
 from gatescope.studies.run import Run
@@ -27,11 +26,6 @@ _CODE = "measures_code"
 def check_tracked_alike(folder: Path, runs: Sequence[Run]) -> None:
     """Refuse resumed runs whose curves would go on otherwise. The caller holds the lock."""
     manifest, setting = read_manifest(folder), runs[0].setting
-    if not all(run.status for run in runs) and tracked_otherwise(manifest, setting):
-        raise GatescopeError(
-            f"{folder} tracked its markers without the embedding as a sender, which can understate "
-            "gating, so its curves can't go on: train into another folder"
-        )
     if setting.measures:
         # A measure may also read a file, so one seed is looked at even if its code is the same.
         edited = manifest.get(_CODE) != (code := code_digest(*setting.measures))
