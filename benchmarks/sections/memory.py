@@ -11,7 +11,7 @@ from benchmarks.processes import in_new_process, peak_megabytes
 from benchmarks.results import Findings, Row, Target
 from benchmarks.runs import default_run, pool_runs
 from benchmarks.timing import Size
-from gatescope.analysis.generalisation.transfer import RETEST_SEQUENCES
+from gatescope.analysis.generalisation.retest import RETEST_SEQUENCES
 from gatescope.analysis.scores import accuracy
 from gatescope.models import TransformerModel
 from gatescope.studies.measuring import measure_run

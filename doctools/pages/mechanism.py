@@ -8,7 +8,7 @@ import pandas as pd
 from doctools import markdown
 from doctools.collect import RESULTS, ROOT
 from doctools.markdown import interval, percent, percents
-from gatescope.analysis.dynamics.learning import median_ends
+from gatescope.analysis.dynamics.plateau import median_ends
 from gatescope.findings.results import Results
 from gatescope.reports import explanations
 from gatescope.reports.figures.circuit import path_map

@@ -12,7 +12,7 @@ import torch
 from biased_models import biased
 
 import gatescope as gs
-from gatescope.analysis.dynamics.learning import median_ends, plateau_end
+from gatescope.analysis.dynamics.plateau import median_ends, plateau_end
 from gatescope.analysis.mechanism.leads import fails_from
 from gatescope.reports.sections.mechanism import circuit
 from gatescope.reports.view import views

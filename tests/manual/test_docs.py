@@ -19,9 +19,8 @@ from gatescope.paper import evidence as experiments
 from gatescope.paper.evidence import evidence
 from gatescope.paper.readings import DEFAULT, READINGS
 from gatescope.paper.seeds import seeds_table
-from gatescope.paper.verdicts import FEWEST_SEEDS, REPLICATED, UNTESTABLE, verdicts
+from gatescope.paper.verdicts import FEWEST_SEEDS, REPLICATED, UNTESTABLE, holds_in, verdicts
 from gatescope.reports.view import views
-from gatescope.reports.wording import holds_in
 from gatescope.settings import defaults, flatten
 from gatescope.statistics import share
 from gatescope.store.record import Record

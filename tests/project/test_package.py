@@ -11,7 +11,7 @@ from places import ROOT
 
 import gatescope as gs
 from gatescope.paper.seeds import population
-from gatescope.reports.wording import holds_in
+from gatescope.paper.verdicts import holds_in
 from gatescope.settings import SHIPPED
 
 

@@ -9,7 +9,7 @@ import pytest
 from plain import assert_same_tensors
 
 import gatescope as gs
-from gatescope.analysis.generalisation import transfer
+from gatescope.analysis.generalisation import retest
 from gatescope.api import studies
 from gatescope.findings import analyses
 from gatescope.paper.claims import CLAIMS
@@ -202,13 +202,13 @@ def test_every_analysis_gives_tidy_tables_that_load_again(run, tmp_path, monkeyp
 
 
 def test_only_perfect_seeds_are_retested_and_on_fresh_sequences(reference, monkeypatch):
-    monkeypatch.setattr(transfer, "RETEST_SEQUENCES", 300)
-    retest = analyses.ANALYSES["retest"]
-    assert retest.refuses(reference) is None
-    assert retest.measure(gs.FinishedRun(reference, None, 0))["n"][0] == 3000
+    monkeypatch.setattr(retest, "RETEST_SEQUENCES", 300)
+    analysis = analyses.ANALYSES["retest"]
+    assert analysis.refuses(reference) is None
+    assert analysis.measure(gs.FinishedRun(reference, None, 0))["n"][0] == 3000
     seen = reference.split("test").text() + reference.split("train", 9999).text()
-    assert not set(transfer._fresh(reference.task, reference.splits, 300).text()) & set(seen)
-    assert "100%" in retest.refuses(reference.untrained())
+    assert not set(retest._fresh(reference.task, reference.splits, 300).text()) & set(seen)
+    assert "100%" in analysis.refuses(reference.untrained())
 
 
 def test_a_search_trains_the_main_seeds_in_one_setting(run, tmp_path):

@@ -8,13 +8,15 @@ from typing import Any
 
 from gatescope.analysis.base import Analysis, Detailed
 from gatescope.analysis.circuits.account import Circuit, no_paths, saved_circuit
-from gatescope.analysis.dynamics.learning import learning, plateau
+from gatescope.analysis.dynamics.learning import learning
+from gatescope.analysis.dynamics.plateau import plateau
 from gatescope.analysis.dynamics.transitions import summarise_transitions, transitions_of
 from gatescope.analysis.gating.attention import attention_by_role
 from gatescope.analysis.gating.audit import audit
 from gatescope.analysis.generalisation.conditions import generalisation
 from gatescope.analysis.generalisation.predictors import predictors
-from gatescope.analysis.generalisation.transfer import imperfect, retest, transfer
+from gatescope.analysis.generalisation.retest import imperfect, retest
+from gatescope.analysis.generalisation.transfer import transfer
 from gatescope.analysis.mechanism.account import Mechanism, calibrated, mechanism, unreadable
 from gatescope.analysis.mechanism.mistakes import lure_errors, no_lures
 from gatescope.analysis.representations.decoding import decode_at_queries

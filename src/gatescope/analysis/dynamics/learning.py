@@ -3,16 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from gatescope.analysis.base import FinishedRun
-from gatescope.analysis.scores import base_rate_loss, baselines
+from gatescope.analysis.scores import baselines
 from gatescope.statistics import Estimate, Tables, as_table
 from gatescope.statistics.seeds import UNIT, censored_median, seed_mean, seed_share
 from gatescope.tasks import Trials
 
 CRITERION = 0.99
 RISE = 0.1, 0.9  # as shares of the gap between the best baseline and 100%
-# Heuristics that count stores, in any order, come down to about twice this.
-OVER_AT = 0.2
 
 
 def learning(curve: pd.DataFrame, dev: Trials) -> pd.DataFrame:
@@ -73,25 +70,3 @@ def _measures(tables: Tables) -> dict[str, Estimate]:
         for measure, rows in tables[name].groupby("measure", sort=False) if name in tables else ():
             found.setdefault(str(measure), seed_mean(rows["value"].dropna().to_numpy(), UNIT))
     return found
-
-
-def plateau(run: FinishedRun) -> pd.DataFrame:
-    """One row: when the run left its plateau, and how long it went on."""
-    end = plateau_end(run.curve, base_rate_loss(run.model.split("dev")))
-    return pd.DataFrame([{"end": end, "epochs": run.curve["epoch"].max()}])
-
-
-def plateau_end(curve: pd.DataFrame, base_loss: float) -> float:
-    """The first tracked epoch with a loss under OVER_AT of `base_loss`; NaN if there is none."""
-    below = curve.loc[curve["loss"] < OVER_AT * base_loss, "epoch"] if "loss" in curve else []
-    return float(min(below, default=np.nan))
-
-
-def median_ends(table: pd.DataFrame) -> pd.DataFrame:
-    """A row per setting. A run that never left its plateau is censored."""
-    return pd.DataFrame(
-        {"setting": setting}
-        | censored_median(rows["end"].to_numpy(dtype=float))._asdict()
-        | {"censored": int(rows["end"].isna().sum())}
-        for setting, rows in table.groupby("setting", sort=False)
-    )

@@ -1,20 +1,19 @@
-"""Accuracy alone, beyond the test split: in other conditions, at length, and on more sequences."""
+"""Accuracy alone, beyond the test split: in other conditions, and at length."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from gatescope.analysis.generalisation.conditions import meaningful
-from gatescope.analysis.scores import accuracy, is_right
+from gatescope.analysis.scores import is_right
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.statistics import share
 from gatescope.tasks import Task, Trials
-from gatescope.tasks.splits import HELD_OUT_SEQUENCES, Splits
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 
-RETEST_SEQUENCES = 100_000
 _TIMES_LONGER = 2, 4, 10
 
 
@@ -52,21 +51,3 @@ def _conditions(model: Subject, count: int) -> Iterator[tuple[str, Trials, np.nd
         trials = longer.split("test", max(count // times, 1))
         right = is_right(longer, trials)
         yield f"length x{times}", trials, right, trials.trial >= model.task.length
-
-
-def retest(model: Subject) -> pd.DataFrame:
-    """One row: a perfect model's accuracy, and its number of errors, on many more sequences."""
-    found = accuracy(model, _fresh(model.task, model.splits, RETEST_SEQUENCES))
-    return pd.DataFrame([found._asdict() | {"errors": round((1 - found.value) * found.n)}])
-
-
-def imperfect(model: Subject) -> str | None:
-    perfect = accuracy(model, model.split("test")).value == 1
-    return None if perfect else "only a seed that scores 100% on test is tested again"
-
-
-@lru_cache(maxsize=1)
-def _fresh(task: Task, splits: Splits, count: int) -> Trials:
-    """The test split's next sequences: none was trained on, or used to call a seed perfect."""
-    total = HELD_OUT_SEQUENCES + count
-    return splits.draw(task, "test", total).of_sequences(np.arange(HELD_OUT_SEQUENCES, total))

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, PercentFormatter
 
-from gatescope.analysis.dynamics.learning import median_ends
+from gatescope.analysis.dynamics.plateau import median_ends
 from gatescope.reports.figures import style
 from gatescope.reports.figures.style import WIDTH, Look, mark_chance, samples, styled, wrapped
 from gatescope.reports.phrases import words

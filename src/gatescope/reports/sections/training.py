@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.analysis.dynamics.learning import median_ends
+from gatescope.analysis.dynamics.plateau import median_ends
 from gatescope.analysis.dynamics.transitions import HALFWAY
 from gatescope.analysis.gating.tracking import OWN
 from gatescope.findings.results import Results
