@@ -20,7 +20,8 @@ def predict(
     """Answer each sequence's last trial."""
     text = sys.stdin.buffer if file == "-" else Path(file)
     table = gs.predict(model, text)
-    opening.say_other_task(model, sys.stderr)  # standard output is only the answers
+    # A long sequence moves the model to a longer task. Standard output has only the answers.
+    opening.say_other_task(table.shaded.model, sys.stderr)
     yield Json(table)
     table.shaded.print_in_terminal()
     print_frame(table)
