@@ -1,1 +1,1 @@
-"""The `gs.*` functions, which join the layers below."""
+"""The `gs.*` functions, which join the other packages."""

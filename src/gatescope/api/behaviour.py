@@ -39,8 +39,8 @@ def behaviour(
     `misses_as_errors` say which trials count.
     """
     draw, outputs = plotter(plot), saving.paths(saving.OF_BEHAVIOUR, out)
-    others, trials = read_people(files, options, outputs.values())
-    found = score(others, trials)
+    non_trials, trials = read_people(files, options, outputs.values())
+    found = score(non_trials, trials)
     saving.write_tables(found, outputs)
     draw(_figure, found, found.participants)
     return found

@@ -1,4 +1,4 @@
-"""The `gatescope` command: it parses, calls one `gs.*` function, and prints.
+"""The `gatescope` command: it parses, calls `gs.*` functions, and prints.
 
 A command yields what `--json` prints, and goes on to print for people only without that flag.
 Nothing heavy is imported until a command runs, so that `--help` answers at once.

@@ -1,1 +1,1 @@
-"""Many runs: run folders, workers, study files, and the paper's claims."""
+"""Many runs: study files, the runner that trains and analyses them, and their saved results."""

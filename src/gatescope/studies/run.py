@@ -234,7 +234,7 @@ class Run:
             return Baton(self.origin, self.ending, self._keeping, [], first)
         unsaved = self._keeping.first_held(epoch) if self._keeping else epoch
         unread = max(min(unsaved, epoch - self.ending.patience), 0)
-        history: list[list[Row]] = [[]] * unread
+        history: list[list[Row]] = [[]] * unread  # so that its length is still the epoch
         history += self.history[unread:]
         state = self._state if isinstance(self._state, bytes) else pickle.dumps(self.state)
         return Baton(self.origin, self.ending, self._keeping, history, state)

@@ -102,12 +102,13 @@ class _Trainer:
         runs = Runs()
         for stage in _stages({label: self.study.settings[label] for label in endings}):
             for label in stage:
-                runs[label] = self._resumed(label, seeds, endings[label], runs)
+                runs[label] = self._open_runs(label, seeds, endings[label], runs)
             ready = [run for label in stage for run in runs[label] if not run.failure]
             train_runs(ready, self.workers, self.bars)
         return {label: runs[label] for label in endings}
 
-    def _resumed(self, label: str, seeds: list[int], ending: Ending, earlier: Runs) -> list[Run]:
+    def _open_runs(self, label: str, seeds: list[int], ending: Ending, earlier: Runs) -> list[Run]:
+        """Begin the setting's folder, and resume each seed from its checkpoints."""
         setting = self.study.settings[label]
         runs = self.study.runs(self.folder, label, seeds, ending, self.device)
         if setting.after:

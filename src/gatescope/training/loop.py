@@ -16,7 +16,10 @@ Row = dict[str, float]
 
 @dataclass(frozen=True)
 class Probe:
-    """A measurement taken `per_epoch` times an epoch, the last at its end."""
+    """A measurement taken `per_epoch` times an epoch, the last at its end.
+
+    Those of dev accuracy and the markers are made in analysis/gating/tracking.py.
+    """
 
     measure: Callable[[Subject], Mapping[str, float]]
     per_epoch: int = 1

@@ -75,15 +75,15 @@ def audit(
     if top_heads is None:
         top_heads = model.top_heads
     elif model.top_heads:
-        check_count("heads", top_heads, 1, 10_000)
+        check_count("top_heads", top_heads, 1, 10_000)
     else:
         raise GatescopeError("top_heads is for a language model, hf:NAME: leave it out")
     model.say(f"Scoring {len(trials.tokens):,} test sequences")
-    test, control = observe(model, trials, attention=bool(top_heads)), model.untrained()
+    observed, control = observe(model, trials, attention=bool(top_heads)), model.untrained()
     simple = baselines(trials)["accuracy"]
-    accuracy = share(test.prediction == trials.answer, trials.sequence)
+    accuracy = share(observed.prediction == trials.answer, trials.sequence)
     answers = accuracy._asdict() | {
-        "logit_diff": float(test.margin.mean()),
+        "logit_diff": float(observed.margin.mean()),
         "constant": simple["majority"],
         "untrained": is_right(control, trials).mean() if control else np.nan,
     }
@@ -93,7 +93,7 @@ def audit(
     heads: list[Row] | None = [] if top_heads else None
     if top_heads and learnt:
         model.say(f"Its accuracy is {accuracy.value:.3f}. Ranking its heads on dev")
-        ranked = suspects(model, test).head(top_heads)
+        ranked = suspects(model, observed).head(top_heads)
         model, heads = model.gated_by(tuple(ranked.index)), ranked.reset_index().to_dict("records")
 
     receiver, directions, dead = None, list[Row](), whole.untestable(model)
@@ -117,9 +117,10 @@ def _patch(
     learnt: bool,
     repair: bool,
 ) -> tuple[str, dict[str, Row], list[Row]]:
-    """The receiver that dev chooses, and each marker's row and directions.
+    """Choose a receiver on dev, then patch each marker narrowly, wholly and in the control.
 
-    The `dead` markers, whose gates no patch reaches, get neither.
+    It gives the receiver, and a row and directions for each marker but the `dead` ones,
+    whose gates no patch reaches.
     """
     pairs = _FEW_PAIRS if model.top_heads else markers.DEV_PAIRS
     receiver = markers.best_receiver(model, pairs)
@@ -149,7 +150,7 @@ def _row(narrow: Flips, wide: Flips, untrained: Flips | None = None) -> Row:
         "patched_logit_diff": narrow.after.sum(dtype=float) / (score.n or np.nan),
         "constant": 1 / answers if answers > 1 else np.nan,
         "untrained": untrained.score().value if untrained else np.nan,
-        "balanced": score.value,
+        "balanced": score.value,  # the same as `value`; the manual has shown both names
         "whole": widened.value,
         "whole_low": widened.low,
         "whole_high": widened.high,

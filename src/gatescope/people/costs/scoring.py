@@ -125,11 +125,11 @@ def _far(trials: pd.DataFrame, timed: pd.Series, deviations: float) -> pd.Series
     return distance > deviations * np.sqrt(variance) + 1e-6
 
 
-def score(others: pd.DataFrame, trials: pd.DataFrame) -> Behaviour:
+def score(non_trials: pd.DataFrame, trials: pd.DataFrame) -> Behaviour:
     """Scores the trials that `read_people` gives: each person's costs, and the group's."""
     rated = trials[trials["reason"].isin(RATED)]
     scored = rated["participant"].isin(_with_a_cost(rated))
-    rows = pd.concat([trials, others]).sort_index()[_SHOWN.split()].astype({"trial": "Int64"})
+    rows = pd.concat([trials, non_trials]).sort_index()[_SHOWN.split()].astype({"trial": "Int64"})
     if not scored.any():
         raise _nothing_to_score(rows["reason"])
     rows.loc[rated.index[~scored], "reason"] = "participant has no cost"
