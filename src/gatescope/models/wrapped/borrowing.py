@@ -20,9 +20,9 @@ _STORES = "_parameters", "_buffers"
 _MUTABLE = dict, OrderedDict, defaultdict, list, deque, set
 
 
-def submodules(root: nn.Module, path: str = "") -> dict[str, nn.Module]:
+def submodules(root: nn.Module) -> dict[str, nn.Module]:
     """Each module once, by its path. Those kept in a plain list or dict are found too."""
-    found, seen = {path: root}, {id(root)}
+    found, seen = {"": root}, {id(root)}
 
     def enter(prefix: str, module: nn.Module) -> None:
         for name, child in _children(module):
@@ -31,7 +31,7 @@ def submodules(root: nn.Module, path: str = "") -> dict[str, nn.Module]:
                 found[inner := _joined(prefix, name)] = child
                 enter(inner, child)
 
-    enter(path, root)
+    enter("", root)
     return found
 
 

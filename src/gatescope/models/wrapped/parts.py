@@ -33,11 +33,11 @@ class Part(NamedTuple):
         return f"{self.path}.{self.inner}".rpartition(".")[0]
 
 
-def inside(module: nn.Module, path: str = "") -> dict[str, Part]:
+def inside(module: nn.Module) -> dict[str, Part]:
     """Every part of PyTorch's own modules within this one."""
     return {
         f"{where}.{inner}": Part(where, each, inner, role)
-        for where, each in submodules(module, path).items()
+        for where, each in submodules(module).items()
         for inner, role in stock.roles(each).items()
     }
 
