@@ -64,7 +64,7 @@ def _parts(
     # Long runs without a write hardly occur unless stores are sparse.
     sparse = conditions["sparse stores"].task if "sparse stores" in conditions else task
     spaced, stored = trials[sparse], test.find("stored")
-    writes = (spaced.outcomes.writes[spaced.sequence] != NOTHING) & spaced.earlier()
+    writes, _ = spaced.writes()
     for group, source, values in (
         ("position", task, test.trial),
         ("distance", task, np.where(stored == NOTHING, NOTHING, test.trial - stored)),

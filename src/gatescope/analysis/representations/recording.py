@@ -16,7 +16,7 @@ from gatescope.analysis.scores import portions, read
 from gatescope.errors import GatescopeError
 from gatescope.models import Subject, TransformerModel
 from gatescope.models.devices import as_ids, exact_products
-from gatescope.patching.paths import Names, look_up
+from gatescope.patching.paths import Names, look_up, parts_of
 from gatescope.tasks import Trials
 from gatescope.tasks.contents import contents, item_place
 from gatescope.tasks.machine import NOTHING
@@ -118,7 +118,7 @@ def _measure(
     if sites is None:
         return found
     wanted = {part for parts in sites.values() for part in parts} - set(found)
-    senders = wanted & set(_sender_parts(model))
+    senders = wanted & set(parts_of(model.senders()))
     patterns = {head for head in model.heads() if f"{head}.{ATTENTION}" in wanted}
     if senders or patterns:
         trace = model.run(tokens, record=senders | ({ATTENTION} if patterns else set()))
@@ -142,9 +142,5 @@ def _recordable(model: Subject) -> Sites:
                 name = f"{layer[1]}.{kind}"
                 layers[name] = (*layers.get(name, ()), part)
     sites = {name: (name,) for name in usual}
-    others = layers | {name: (name,) for name in [*_sender_parts(model), *heads]}
+    others = layers | {name: (name,) for name in [*parts_of(model.senders()), *heads]}
     return {**sites, **{name: parts for name, parts in others.items() if name not in usual}}
-
-
-def _sender_parts(model: Subject) -> list[str]:
-    return [part for site in model.senders().values() for part in site.parts]
