@@ -12,7 +12,8 @@ from gatescope.people.reading.sheet import Sheet
 from gatescope.people.words import bare, folded, option, printable
 
 # PsychoPy and E-Prime put the component's name in front: `key_resp.rt`, `Probe.ACC`.
-_COMPONENT = re.compile(r".*\.(?=(rt|corr|acc)$)", re.DOTALL)
+# Without its anchor, the search would start again at each character of a long cell.
+_COMPONENT = re.compile(r"^.*\.(?=(rt|corr|acc)$)", re.DOTALL)
 # E-Prime adds the level to a name that is logged at several: `Probe.RT[Trial]`.
 _LEVEL = re.compile(r"\[(session|block|trial|subtrial|loglevel\d+)\]$")
 _MOST_OFFERED = 4
