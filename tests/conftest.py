@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -11,6 +12,12 @@ from gatescope import cli, waiting
 
 torch.set_num_threads(1)
 waiting.QUICK_SECONDS = float("inf")  # what a test prints must not depend on the machine's speed
+
+
+def pytest_collection_finish():
+    """Every library is imported by now, and each full garbage collection would walk them all."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
