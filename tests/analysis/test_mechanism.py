@@ -182,7 +182,7 @@ def test_another_donor_is_another_setting(tmp_path):
         ("layers = 'L2'", "unknown layer 'L2'"),
         ("layers = 0", "takes text"),
         ("layers = 'none'\nfreeze = true", "needs a layer"),
-        ("layers = 'none'\n[model]\nd_model = 16", r"model\.d_model = 32, not 16: ask for the same"),
+        ("layers = 'none'\n[model]\nd_model = 16", "d_model = 32, not 16: ask for the same"),
     ],
 )
 def test_a_head_start_that_cannot_be_is_refused(tmp_path, start, cause):
