@@ -14,7 +14,7 @@ from gatescope.workers import children
 
 @pytest.fixture
 def own():
-    yield (made := children.Children())
+    yield (made := children.Children(apart=True))
     made.end()
 
 

@@ -20,9 +20,13 @@ _ATTEMPTS = 4
 
 
 class Children:
-    """A child for each thread that is calling. Each is kept for the next call."""
+    """A child for each thread that is calling. Each is kept for the next call.
 
-    def __init__(self) -> None:
+    Those that stand `apart` have a process group of their own, which Ctrl-C does not reach.
+    """
+
+    def __init__(self, *, apart: bool) -> None:
+        self._apart = apart
         self._started: list[Any] = []
         self._idle: list[Any] = []
         self._lock, self._ended = threading.Lock(), False
@@ -63,11 +67,11 @@ class Children:
                 _end(child)
             if self._ended:
                 return None
-            self._started.append(child := _start())
+            self._started.append(child := _start(self._apart))
             return child
 
 
-_of_this_worker = Children()
+_of_this_worker = Children(apart=False)  # what ends a job must end them too
 
 
 def call_in_child(call: bytes) -> bytes | None:
@@ -75,7 +79,7 @@ def call_in_child(call: bytes) -> bytes | None:
     return _of_this_worker.call(call)
 
 
-def _start() -> subprocess.Popen[bytes]:
+def _start(apart: bool) -> subprocess.Popen[bytes]:
     environment = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     # Dask's nannies set this. It makes malloc ask the system anew for each large tensor.
     environment.pop("MALLOC_TRIM_THRESHOLD_", None)
@@ -84,7 +88,7 @@ def _start() -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=environment,
-        process_group=0,  # Ctrl-C is for the parent
+        process_group=0 if apart else None,
     )
 
 

@@ -33,7 +33,7 @@ class Workers:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._children, self._threads = Children(), ThreadPoolExecutor(count)
+        self._children, self._threads = Children(apart=True), ThreadPoolExecutor(count)
         self._waiting: deque[tuple[Any, Call]] = deque()
         self._running: dict[Future, Any] = {}
         self._termination = Termination()
