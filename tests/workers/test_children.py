@@ -62,7 +62,7 @@ def test_a_busy_child_ends_with_its_worker():
 
 def test_children_that_died_while_idle_count_against_no_call(call, own):
     for _ in range(4):
-        (child := children._start()).kill()
+        (child := children._start(apart=True)).kill()
         child.wait()
         own._idle.append(child)
     assert call(bytes, 1) == b"\0"
