@@ -103,7 +103,12 @@ def _output(results: "gs.Results", out: Path) -> Output:
         failure = "the analysis {analysis} failed: {reason}".format(**failed[0])
     found = {"analysed": results.analysed, "claims": results.claims, "unmeasured": lacks}
     yield Json({"report": str(page), **found, "runs": runs, "advice": advice}, failure)
-    print_frame(runs[["setting", "seed", "status", "epochs", "dev_accuracy", "accuracy"]])
+    if results.is_drawn:
+        effects = results.tables["atlas_effects"].query("table == 'runs' and measure == 'perfect'")
+        print("The share of seeds that are perfect, and its difference from the first level's:")
+        print_frame(effects[["choice", "level", "n", "mean", "value", "low", "high"]])
+    else:
+        print_frame(runs[["setting", "seed", "status", "epochs", "dev_accuracy", "accuracy"]])
     for setting in dict.fromkeys(claim["setting"] for claim in results.claims):
         seeds, table = results.claims_in_words(setting)
         print(f"\nThe paper's claims in {setting}. {seeds}")

@@ -8,6 +8,7 @@ import pandas as pd
 from gatescope.analysis.gating.tracking import OWN
 from gatescope.findings.analyses import DETAILED, DRAWN
 from gatescope.findings.results import Results
+from gatescope.paper.seeds import KINDS
 from gatescope.statistics.seeds import difference, holm, paired_difference
 from gatescope.statistics.tidy import COLLAPSED, by_run, finite
 
@@ -24,11 +25,11 @@ def usual_pairs(labels: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def comparisons(results: Results, pairs: Iterable[tuple[str, str]]) -> pd.DataFrame:
-    """A row per pair and measure. `p_holm` corrects for the number of rows that have a p.
+    """A row per pair and measure.
 
     Stages that come from the same models are `paired`: each seed is set against itself.
     """
-    measured, rows = _measured(results), []
+    measured, rows = measures_by_setting(results), []
     for pair in pairs:
         paired = len({_first_stage(results, label) for label in pair}) == 1
         for (table, measure), values in measured.items():
@@ -43,9 +44,13 @@ def comparisons(results: Results, pairs: Iterable[tuple[str, str]]) -> pd.DataFr
             estimate, p = test(first.to_numpy(), second.to_numpy())
             means = first.mean(), second.mean()
             rows.append((*pair, table, measure, *means, *estimate, len(second), paired, p))
-    found = pd.DataFrame(rows, columns=_COLUMNS)
-    tested = found["p"].dropna()
-    return found.assign(p_holm=pd.Series(holm(tested.to_numpy(float)), tested.index, float))
+    return with_holm(pd.DataFrame(rows, columns=_COLUMNS))
+
+
+def with_holm(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with `p_holm`, which corrects its `p` for the number of rows that have one."""
+    tested = table["p"].dropna()
+    return table.assign(p_holm=pd.Series(holm(tested.to_numpy(float)), tested.index, float))
 
 
 def _first_stage(results: Results, label: str) -> str:
@@ -53,7 +58,7 @@ def _first_stage(results: Results, label: str) -> str:
     return _first_stage(results, after["setting"]) if after else label
 
 
-def _measured(results: Results) -> dict[tuple[str, str], dict[str, pd.Series]]:
+def measures_by_setting(results: Results) -> dict[tuple[str, str], dict[str, pd.Series]]:
     """Each setting's finite values by seed, for each table and measure."""
     tables, run = results.tables, ["setting", "seed"]
     scored = tables["runs"].dropna(subset="accuracy")
@@ -69,6 +74,10 @@ def _measured(results: Results) -> dict[tuple[str, str], dict[str, pd.Series]]:
             chosen[name] = table.loc[table["measure"] != "accuracy", [*run, "measure", "value"]]
         elif name == "transfer":  # its accuracy on test is that of `runs`
             chosen[name] = table.loc[table["condition"] != "test", [*run, "condition", "value"]]
+        elif name == "solution_kind":
+            learnt = table[table["kind"] != "unlearnt"]
+            kinds = {kind: learnt["kind"] == kind for kind in KINDS if kind != "unlearnt"}
+            chosen[name] = learnt[[*run, "claims_met"]].assign(**kinds)
         elif name not in DRAWN and "seed" in table:
             chosen[name] = table
     found: dict[tuple[str, str], dict[str, pd.Series]] = {}

@@ -32,6 +32,11 @@ class Results:
     def __repr__(self) -> str:
         return f"<Results of {self.name!r}: tables {', '.join(self.tables)}>"
 
+    @property
+    def is_drawn(self) -> bool:
+        """Whether each seed drew its setting at random."""
+        return bool(self.study and self.study.get("draw"))
+
     def of_setting(self, label: str) -> dict[str, pd.DataFrame]:
         return self.by_setting().get(label, {})
 
@@ -39,6 +44,6 @@ class Results:
         """Each setting's rows, of the tables in which it has any."""
         found: dict[str, dict[str, pd.DataFrame]] = {label: {} for label in self.settings}
         for name, table in self.tables.items():
-            for label, rows in table.groupby("setting", sort=False):
+            for label, rows in table.groupby("setting", sort=False) if "setting" in table else ():
                 found.setdefault(label, {})[name] = rows
         return found

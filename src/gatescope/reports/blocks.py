@@ -43,7 +43,8 @@ Column = tuple[Comparison | str, Iterable[Cell | Comparison | str | int]]  # a h
 class Table:
     """A row's first cell is its heading. The style "cards" stacks each row on a narrow screen.
 
-    With `fold`, the table starts hidden under that text.
+    A "filtered" one shows all its rows, with menus to choose among them. With `fold`, the table
+    starts hidden under that text.
     """
 
     kind: ClassVar[str] = "table"

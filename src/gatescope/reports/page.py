@@ -15,7 +15,7 @@ from gatescope.findings.results import Results
 from gatescope.reports.blocks import NARROW, Explorer, Plot, Section, Text
 from gatescope.reports.figures.export import to_bytes, to_svg
 from gatescope.reports.rendering import render
-from gatescope.reports.sections import CLOSING, OPENING, PER_SETTING, Plan, plain
+from gatescope.reports.sections import CLOSING, OF_DRAWN, OPENING, PER_SETTING, Plan, plain
 from gatescope.reports.summary import picture, summarise, task_in_brief
 from gatescope.reports.terms import explained
 from gatescope.reports.view import Shelf, View, views
@@ -78,7 +78,7 @@ def write_report(results: Results, folder: Path, tasks: Mapping[str, Task] | Non
     task, example = task_in_brief(settings)
     page = render(
         "report.html",
-        live=bool(live),
+        live=bool(live) or results.is_drawn,
         name=results.name,
         of_the_paper=bool(results.claims),
         task=task,
@@ -99,7 +99,8 @@ def write_report(results: Results, folder: Path, tasks: Mapping[str, Task] | Non
 
 def figures_of(results: Results, view: View | None, task: Task | None) -> dict[str, Figure]:
     """The report's figures of the whole study, and those of one setting, by their files' names."""
-    chapters, settings = _built({**OPENING, **CLOSING}, results), views(results)
+    opening = OF_DRAWN if results.is_drawn else OPENING
+    chapters, settings = _built({**opening, **CLOSING}, results), views(results)
     if view:
         view = replace(view, task=task or _known_task(view))
         chapters += _built(PER_SETTING, view)
@@ -124,6 +125,8 @@ def _settings(results: Results, folder: Path, tasks: Mapping[str, Task]) -> list
 
 
 def _parts(results: Results, settings: list[View]) -> list[Part]:
+    if results.is_drawn:
+        return [Part(_built({**OF_DRAWN, **CLOSING}, results))]
     parts = [Part(_built(OPENING, results))]
     for index, view in enumerate(settings[:MOST_SETTINGS], 1):
         chapters = _built(PER_SETTING, view)

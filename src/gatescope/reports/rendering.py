@@ -20,7 +20,7 @@ _TEMPLATES = Environment(
 
 
 def render(template: str, *, live: bool, **values: Any) -> str:
-    """A whole page. A `live` one holds an explorer, and so gets the script that runs it."""
+    """A whole page. A `live` one has an explorer or a table to filter, and so gets the script."""
     code = script() if live else ""
     digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
     page = _TEMPLATES.get_template(template)

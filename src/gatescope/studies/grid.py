@@ -1,5 +1,6 @@
 """A study's settings: each point of a grid, and each stage that goes on from one."""
 
+import hashlib
 import itertools
 import math
 import re
@@ -7,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import pandas as pd
 
 from gatescope.analysis.gating.tracking import Measure, Tracking
 from gatescope.errors import GatescopeError
@@ -64,13 +67,39 @@ class Grid:
             if after is not None and own.get("task.name", base.task_name) != base.task_name:
                 kept = {key: x for key, x in base.values.items() if not key.startswith("task.")}
                 base = base._replace(values=kept, mix=())
-            values, mixed = {**base.values, **own}, base.mix if mix is None else mix
-            for chosen in self._choices(values):
-                parts = _inherited(base.parts, own) | {k: _part(k, x) for k, x in chosen.items()}
-                label = self._label(name, parts)
-                point = _Point(label, parts, values | chosen, mixed)
-                self.settings[label], self.endings[label] = self._setting(point, base.label), ending
-                self._points.setdefault(name, []).append(point)
+            base = base._replace(
+                parts=_inherited(base.parts, own),
+                values={**base.values, **own},
+                mix=base.mix if mix is None else mix,
+            )
+            axes = _axes(base.values)
+            if len(self.settings) + math.prod(map(len, axes.values())) > MOST_SETTINGS:
+                raise GatescopeError(f"the grid has more than {MOST_SETTINGS:,} settings")
+            for chosen in itertools.product(*axes.values()):
+                self._add_point(name, base, dict(zip(axes, chosen, strict=True)), ending)
+
+    def draw(self, seeds: Sequence[int], ending: Ending) -> pd.DataFrame:
+        """Add the point that each seed draws, and give a row with its `setting` and its choices."""
+        if not (axes := _axes(self.values)):
+            raise GatescopeError("there is nothing to draw: give a list, as in d_model = [16, 32]")
+        picks = [tuple(_pick(seed, key, len(axes[key])) for key in axes) for seed in seeds]
+        base, labels = _Point(None, {}, self.values, self.mix), {}
+        for point in sorted(set(picks)):  # those of one task together, which share their data
+            chosen = {key: axes[key][index] for key, index in zip(axes, point, strict=True)}
+            labels[point] = self._add_point("", base, chosen, ending)
+        draws = pd.DataFrame({"setting": map(labels.get, picks), "seed": seeds})
+        for (key, options), codes in zip(axes.items(), zip(*picks, strict=True), strict=True):
+            levels = [_text(key, x) if isinstance(x, str | list) else x for x in options]
+            draws[key] = pd.Categorical([levels[code] for code in codes], pd.Index(levels).unique())
+        return draws
+
+    def _add_point(self, name: str, base: _Point, chosen: Values, ending: Ending) -> str:
+        named = {key: f"{key.partition('.')[2]}={_text(key, x)}" for key, x in chosen.items()}
+        label = self._label(name, parts := {**base.parts, **named})
+        point = _Point(label, parts, {**base.values, **chosen}, base.mix)
+        self.settings[label], self.endings[label] = self._setting(point, base.label), ending
+        self._points.setdefault(name, []).append(point)
+        return label
 
     def _earlier(self, name: str, own: Values, after: str) -> list[_Point]:
         if after not in self._points:
@@ -81,14 +110,6 @@ class Grid:
         if any(key.startswith("start.") for key in own):
             raise GatescopeError(f"{name} has both `after` and `start`: drop one")
         return list(self._points[after])
-
-    def _choices(self, values: Values) -> list[dict[str, Any]]:
-        axes = {key: options for key, options in values.items() if isinstance(options, list)}
-        if empty := [key for key, options in axes.items() if not options]:
-            raise GatescopeError(f"{empty[0]} is an empty list: give it a value")
-        if len(self.settings) + math.prod(map(len, axes.values())) > MOST_SETTINGS:
-            raise GatescopeError(f"the grid has more than {MOST_SETTINGS:,} settings")
-        return [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
 
     def _label(self, name: str, parts: Mapping[str, str]) -> str:
         label = ",".join(filter(None, [name, *parts.values()])) or "main"
@@ -145,8 +166,22 @@ def _inherited(parts: Mapping[str, str], own: Values) -> dict[str, str]:
     }
 
 
-def _part(key: str, value: Any) -> str:
+def _axes(values: Values) -> dict[str, list[Any]]:
+    """The keys that have a list of values."""
+    axes = {key: options for key, options in values.items() if isinstance(options, list)}
+    if empty := [key for key, options in axes.items() if not options]:
+        raise GatescopeError(f"{empty[0]} is an empty list: give it a value")
+    return axes
+
+
+def _pick(seed: int, key: str, count: int) -> int:
+    """The option that a seed draws. It depends on no other seed or axis, nor on its weights."""
+    return int.from_bytes(hashlib.sha256(f"{seed} {key}".encode()).digest()) % count
+
+
+def _text(key: str, value: Any) -> str:
+    """A value as a setting's name shows it."""
     text = str(value).rpartition(":")[2]
     if key == "start.model":  # `train` calls every file model.safetensors
         text = Path(text.removesuffix("model.safetensors") or text).stem
-    return f"{key.partition('.')[2]}={text}"
+    return text

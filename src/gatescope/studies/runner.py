@@ -6,6 +6,8 @@ from pathlib import Path
 
 from gatescope.errors import GatescopeError
 from gatescope.files import write_json
+from gatescope.findings.atlas import atlas_tables
+from gatescope.findings.comparisons import comparisons, usual_pairs
 from gatescope.findings.results import Results
 from gatescope.store import run_folder, study_folder
 from gatescope.store.locking import locked
@@ -56,6 +58,10 @@ def run_study(
         results = tabulate(study.name, every_run, study.analyses, workers, bars, last)
         results.tables |= searched
         results.study = study.document
+        if study.draws is not None:
+            results.tables |= atlas_tables(results, study.draws)
+        elif len(compared := comparisons(results, usual_pairs(list(results.analysed)))):
+            results.tables["comparisons"] = compared
         results.settings = {label: each.describe() for label, each in study.settings.items()}
         if folder:
             write_results(results, folder)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from gatescope.analysis.base import Analysis
 from gatescope.errors import GatescopeError
 from gatescope.settings import check_count
@@ -29,7 +31,10 @@ class Search:
 
 @dataclass(frozen=True)
 class Study:
-    """`document` holds the keys of its study file. The study that `train` runs has none."""
+    """`document` holds the keys of its study file. The study that `train` runs has none.
+
+    With `draws`, each seed runs in the one `setting` that its row there names.
+    """
 
     name: str
     settings: Mapping[str, Setting]
@@ -41,6 +46,7 @@ class Study:
     search: Search | None = None
     document: Mapping[str, Any] | None = None
     cluster: Slurm | None = None
+    draws: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         check_count("checkpoint_every", self.checkpoint_every, 1, MOST_EPOCHS)
@@ -54,7 +60,7 @@ class Study:
         """The runs of its largest stage."""
         if self.search:
             return max(len(self.settings) * len(self.search.seeds), len(self.seeds))
-        return len(self.settings) * len(self.seeds)
+        return len(self.settings) * len(self.seeds) if self.draws is None else len(self.seeds)
 
     def run_folder(self, folder: Path, label: str) -> Path:
         return folder / "runs" / label if self.document else folder
@@ -63,6 +69,8 @@ class Study:
         self, folder: Path | None, label: str, seeds: list[int], ending: Ending, device: str
     ) -> list[Run]:
         """One setting's runs of these seeds, still to be resumed."""
+        if self.draws is not None:
+            seeds = self.draws.loc[self.draws["setting"] == label, "seed"].tolist()
         own, setting = folder and self.run_folder(folder, label), self.settings[label]
         return open_runs(own, setting, seeds, ending, self.engine, device, self.checkpoint_every)
 

@@ -82,6 +82,7 @@ class _File(_Sections, _Runs):
     checkpoint_every: int = 1
     tracking: dict[str, Any] = {}
     setting: list[_Named] = []
+    draw: bool = False
     search: _Search | None = None
     cluster: dict[str, Any] | None = None
 
@@ -162,7 +163,13 @@ def _explain(error: ValidationError) -> str:
 
 def _study(file: _File, document: Mapping[str, Any], folder: Path) -> Study:
     analyses = choose_analyses(dict.fromkeys(file.analyses), folder)
-    seeds, grid, search = parse_seeds(file.seeds), _grid(file, folder), None
+    seeds, search = parse_seeds(file.seeds), None
+    grid = Grid(file.flat(), file.mix or [], *_tracking(file.tracking, folder), folder)
+    if file.draw and (file.setting or file.search):
+        raise GatescopeError("draw gives each seed one setting: drop [[setting]] and [search]")
+    draws = grid.draw(seeds, file.ending()) if file.draw else None
+    if draws is None:
+        _add_settings(grid, file)
     say_if_one_seed(file.seeds)
     if file.search:
         like = (file.search.like.mean, file.search.like.deviation) if file.search.like else None
@@ -181,18 +188,17 @@ def _study(file: _File, document: Mapping[str, Any], folder: Path) -> Study:
         search,
         document,
         cluster,
+        draws,
     )
 
 
-def _grid(file: _File, folder: Path) -> Grid:
+def _add_settings(grid: Grid, file: _File) -> None:
     """Each [[setting]], or the file itself if it has none."""
-    grid = Grid(file.flat(), file.mix or [], *_tracking(file.tracking, folder), folder)
     for named in file.setting or [_Named(name="")]:
         if named.after is not None and file.search:
             raise GatescopeError("a search trains each setting alone: drop [search], or `after`")
         own = named.model_dump(include={"epochs", "stop_at", "patience"}, exclude_none=True)
         grid.add(named.name, named.flat(), named.mix, replace(file.ending(), **own), named.after)
-    return grid
 
 
 def _tracking(given: Mapping[str, Any], folder: Path) -> tuple[Tracking, tuple[Measure, ...]]:

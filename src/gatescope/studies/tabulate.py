@@ -9,7 +9,6 @@ from gatescope.analysis.base import Analysis
 from gatescope.analysis.scores import analysed_seed
 from gatescope.errors import warn
 from gatescope.findings.analyses import SCORES
-from gatescope.findings.comparisons import comparisons, usual_pairs
 from gatescope.findings.results import Results
 from gatescope.paper.verdicts import verdicts
 from gatescope.studies.analysis_cache import analyse_runs
@@ -63,8 +62,6 @@ def tabulate(
     if keep and earlier.reduced:
         names = ", ".join(sorted(earlier.reduced))
         bars.say(f"Some rows of {names} no longer hold: tables/earlier keeps them as they were")
-    if len(compared := comparisons(results, usual_pairs(list(results.analysed)))):
-        results.tables["comparisons"] = compared
     if (lacks := results.tables.pop("unmeasured", None)) is not None:
         # An earlier analysis that has no table left is no longer missed.
         if len(lacks := lacks[lacks["analysis"].isin(results.made_by)]):

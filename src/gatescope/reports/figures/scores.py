@@ -152,6 +152,28 @@ def plateau_ends(table: pd.DataFrame, width: float = WIDTH) -> Figure:
 
 
 @styled()
+def shares_by_choice(effects: pd.DataFrame, width: float = WIDTH) -> Figure:
+    """A panel per `measure`, with a row for each `level` of each `choice`: its `mean` share."""
+    rows = effects[["choice", "level"]].drop_duplicates()
+    rows["y"] = np.arange(len(rows)) + 0.6 * pd.factorize(rows["choice"])[0]
+    panels = list(effects.merge(rows).groupby("measure", sort=False))
+    figure = Figure(figsize=(width, 0.22 * rows["y"].max() + 1.2), layout="constrained")
+    row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (measure, own) in zip(row, panels, strict=True):
+        axes.axvline(np.average(own["mean"], weights=own["n"]), **style.CHANCE)
+        axes.hlines(own["y"], own["mean_low"], own["mean_high"], style.INK, linewidth=1)
+        axes.plot(own["mean"], own["y"], "o", color=style.BLUE, markersize=4, clip_on=False)
+        axes.set_xticks([0, 0.5, 1], ["0", "50", "100" * (width == WIDTH)])
+        axes.set_title(measure, loc="left", size=9 if width == WIDTH else 7)
+        axes.tick_params(axis="y", length=0)
+    names = rows["choice"].str.partition(".")[2].map(words) + ": " + rows["level"]
+    row[0].set_yticks(rows["y"], names)
+    row[0].invert_yaxis()
+    figure.supxlabel("percent of seeds", size=9)
+    return figure
+
+
+@styled()
 def accuracy_against_gating(table: pd.DataFrame, chance: float, width: float = WIDTH) -> Figure:
     """A point per seed of a `gating_table`. Settings stand side by side, on the same scales."""
     settings, looks = list(table.groupby("setting", sort=False)), style.seed_looks()

@@ -1,12 +1,14 @@
 """The report's chapters: each one's title, and what builds its sections.
 
 Those of `PER_SETTING` are built from a setting's view, and the others from the study's results.
+A study whose settings were drawn has `OF_DRAWN` in the place of `OPENING` and `PER_SETTING`.
 """
 
 from collections.abc import Mapping, Sequence
 
 from gatescope.reports.blocks import Builder
 from gatescope.reports.sections import (
+    atlas,
     claims,
     comparison,
     generalisation,
@@ -25,6 +27,7 @@ Plan = Mapping[str, Sequence[Builder]]
 OPENING: Plan = {
     "Comparisons": [claims.by_setting, comparison.compared, subjects.subjects, training.plateaus],
 }
+OF_DRAWN: Plan = {"Effects": [atlas.effects], "Seeds": [atlas.seeds]}
 PER_SETTING: Plan = {
     "Verdicts": [claims.verdicts],
     "The task and the test": [task.task, task.patching],

@@ -73,7 +73,8 @@ def search(_: Results, table: pd.DataFrame) -> Iterator[Block]:
 def method(results: Results) -> Iterator[Block]:
     if results.claims:
         yield Text(_RULES)
-    yield Text(_CHOICE)
+    if not results.is_drawn:
+        yield Text(_CHOICE)
     flat = {label: flatten(each) for label, each in results.settings.items()}
     keys = list(dict.fromkeys(key for each in flat.values() for key in each))
     varied = [key for key in keys if len({str(each.get(key)) for each in flat.values()}) > 1]
@@ -86,7 +87,7 @@ def method(results: Results) -> Iterator[Block]:
         shared["engine"] = list(results.tables["runs"]["engine"].unique())
     shared["versions"] = [f"{name} {version}" for name, version in results.versions.items()]
     yield Table([], [_items(heading(group), each) for group, each in shared.items()], style="plain")
-    if varied:
+    if varied and not results.is_drawn:
         rows = [
             _items(label, (f"{key} = {_short(each[key])}" for key in varied if key in each))
             for label, each in flat.items()
