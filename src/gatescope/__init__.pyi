@@ -69,5 +69,6 @@ from .tasks import Pool as Pool
 from .tasks import ReferenceBack as ReferenceBack
 from .tasks import Task as Task
 from .tasks import Trials as Trials
+from .training.intervention import Intervention as Intervention
 
 __version__: str

@@ -123,8 +123,8 @@ def describe(settings: Any) -> dict[str, Any]:
 
 
 def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """Settings by names such as "task.trials". A past is no setting: it follows from them."""
-    flat = {name: section for name, section in sections.items() if name != "past"}
+    """Settings by names such as "task.trials". A past, and a fork's parent, are left out."""
+    flat = {name: section for name, section in sections.items() if name not in ("past", "parent")}
     return {f"{name}.{key}": value for name, s in flat.items() for key, value in s.items()}
 
 

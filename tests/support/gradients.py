@@ -19,7 +19,7 @@ def kernel_gradients(kernel, weights, tokens, labels):
     state = [{name: each.copy() for name, each in weights.items()}]
     state += [{name: np.zeros_like(each) for name, each in weights.items()} for _ in range(2)]
     batches, settings = [np.arange(len(tokens))], [(0.0, 0.0, 0.0, 1.0, 0.0, 1)]
-    [loss] = kernel.train(state, (tokens, labels), batches, settings, frozenset())
+    [loss] = kernel.train(state, (tokens, labels), batches, settings, {})
     return loss, state[1]
 
 

@@ -18,7 +18,7 @@ from gatescope.store.setting import Setting
 from gatescope.store.tensor_files import metadata_of
 from gatescope.tasks.past import spoilt_conditions
 from gatescope.training import Training
-from gatescope.training.head_start import HeadStart
+from gatescope.training.graft import WHOLE
 from gatescope.training.mixing import mix_of
 
 LONG = gs.ReferenceBack(registers=1, symbols=2, trials=6)
@@ -67,7 +67,7 @@ def leaks_kept_out(seed):
         training = Training(sequences=int(rng.integers(100, 250)), data_seed=int(rng.integers(2)))
         setting = Setting(task, gs.LSTM(2), training, mix=mix_of(task, [smaller] * rng.integers(2)))
         if model:
-            begun = replace(setting, start=HeadStart.of(model, task))
+            begun = replace(setting, start=WHOLE.taken_from(model, task))
             setting = begun.going_on_from(model, ["data_seed"])
         shown |= shown_by(setting.spec(0))
         gs.save(setting.untrained(), "model", replace=True)

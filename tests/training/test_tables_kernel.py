@@ -114,7 +114,8 @@ def train(kernel, state, tokens, labels, batches, rate=1e-2, step=0, frozen=(), 
         (each, *adamw["betas"], adamw["eps"], adamw["weight_decay"], number)
         for number, each in enumerate(np.broadcast_to(rate, len(batches)), step + 1)
     ]
-    return kernel.train(state, (tokens, labels), batches, settings, frozenset(frozen))
+    masks = {name: np.ones(np.shape(state[0].get(name)), bool) for name in frozen}
+    return kernel.train(state, (tokens, labels), batches, settings, masks)
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from gatescope.models import Subject
 from gatescope.reports.display.notebook import training_html
 from gatescope.settings import parse_seeds, say_if_one_seed
 from gatescope.statistics.tidy import COLLAPSED
-from gatescope.store.setting import Ending
+from gatescope.store.setting import Ending, Setting
 from gatescope.studies.one_setting import GivenModel, one_setting
 from gatescope.studies.progress import Bars
 from gatescope.studies.run import Run
@@ -91,6 +91,7 @@ def train(
     checkpoint_every: int = 1,
     progress: bool = True,
     start: Subject | Location | None = None,
+    graft: Iterable[str] | None = None,
     mix: Iterable[Task | Mapping[str, Any]] = (),
     **settings: Any,
 ) -> Trained:
@@ -104,6 +105,9 @@ def train(
     `start` is a trained model to go on from, also on a task with more tokens or trials: `task` may
     then be the settings that change, and `lr` is a tenth of the usual. `mix` lists smaller
     versions of the task to train on too.
+
+    With `graft`, only those parts of `start` are copied, as in ["L0H1", "embed"]. The settings
+    `freeze` and `lesion` name parts too, and `intervention` is a `gs.Intervention` of your own.
     """
     if seed is not None and seeds is not None:
         raise GatescopeError("give `seed` or `seeds`, not both")
@@ -113,13 +117,31 @@ def train(
         {} if track_pairs is None else {"pairs": track_pairs}
     )
     mixed = [mix] if isinstance(mix, Mapping) else _listed(mix)
-    setting = one_setting(task, model, settings, start, mixed, tracking, _listed(track))
+    setting = one_setting(task, model, settings, start, graft, mixed, tracking, _listed(track))
+    ending = Ending(epochs, stop_at)
+    rest = out, engine, device, workers, analyses, checkpoint_every, progress
+    return train_setting(setting, chosen, ending, *rest)
+
+
+def train_setting(
+    setting: Setting,
+    seeds: list[int],
+    ending: Ending,
+    out: Location | None,
+    engine: str,
+    device: str,
+    workers: int | None,
+    analyses: Iterable[Analysis | str],
+    checkpoint_every: int,
+    progress: bool,
+) -> Trained:
+    """Run a study of this one setting."""
     folder, bars = None if out is None else Path(out), Bars(progress)
     study = Study(
         folder.resolve().name if folder else "",
         {"main": setting},
-        chosen,
-        {"main": Ending(epochs, stop_at)},
+        seeds,
+        {"main": ending},
         choose_analyses(_listed(analyses)),
         engine,
         checkpoint_every,

@@ -46,6 +46,10 @@ def _model_settings(
     return flags | others
 
 
+def _parts(help: str) -> Any:
+    return typer.Option(metavar="PART,...", help=f"{help} As in L0H1,embed.")
+
+
 def _training_settings(
     epochs: Annotated[int, whole("Passes over the training split.")] = 60,
     stop_at: Annotated[float | None, decimal("Stop after two epochs at this dev accuracy.")] = None,
@@ -61,6 +65,13 @@ def _training_settings(
         int | None, whole("Training sequences (100,000; lstm, ssm 20,000; pbwm-like 1,000).")
     ] = None,
     data_seed: Annotated[int | None, whole("Fixes the splits (default 0).")] = None,
+    order: Annotated[int | None, whole("Seeds the data's order in place of the seed.")] = None,
+    freeze: Annotated[list[str] | None, _parts("These parts keep their weights.")] = None,
+    lesion: Annotated[list[str] | None, _parts("These parts are held at zero.")] = None,
+    graft: Annotated[list[str] | None, _parts("Copy only these parts of --start.")] = None,
+    intervention: Annotated[
+        str | None, typer.Option(metavar="FILE.py:CLASS", help="A clamp, noise or a penalty.")
+    ] = None,
     track_pairs: Annotated[
         int | None, whole("Dev pairs for each tracked marker (256; pbwm-like 0).")
     ] = None,

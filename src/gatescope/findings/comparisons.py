@@ -54,8 +54,9 @@ def with_holm(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _first_stage(results: Results, label: str) -> str:
-    after = results.settings.get(label, {}).get("after")
-    return _first_stage(results, after["setting"]) if after else label
+    described = results.settings.get(label, {})
+    earlier = described.get("after", described.get("fork", {})).get("setting")
+    return _first_stage(results, earlier) if earlier else label
 
 
 def measures_by_setting(results: Results) -> dict[tuple[str, str], dict[str, pd.Series]]:

@@ -99,7 +99,10 @@ def record_in(metadata: Mapping[str, str]) -> Record:
     if unread := [key for key in metadata if key not in _KEYS and not REMARK.fullmatch(key)]:
         raise GatescopeError(unknown_key(", ".join(unread)[:200]).sentence())
     task, run = entry(metadata, "task", dict), entry(metadata, RUN, dict, {})
-    settings = run | {"task": task, "model": entry(metadata, "model", dict)}
+    settings = (run and {"fork": None} | run) | {
+        "task": task,
+        "model": entry(metadata, "model", dict),
+    }
     settings["data_seed"] = entry(metadata, "data_seed", int, 0)
     past, logits = (entry(metadata, key, list, None) for key in (PAST, "logits"))
     # A file with `logits` is recent, and would have had the digest of a user's task.

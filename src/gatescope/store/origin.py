@@ -32,6 +32,7 @@ class Origin:
             "engine": engine,
             "tracking": setting.tracking,
         }
+        run |= {"fork": setting.fork.describe()} if setting.fork else {}
         return cls(setting.spec(seed), run | more)
 
     def stamp(self, epoch: int) -> dict[str, str]:
@@ -44,7 +45,7 @@ class Origin:
     ) -> None:
         """Refuse a file of another run. For a checkpoint, `saved` is its epoch and its state."""
         spec, found, model = self.spec, None, None
-        asked = {"task": spec.task, "model": spec.architecture, **self.run}
+        asked = {"task": spec.task, "model": spec.architecture, "fork": None, **self.run}
         asked["data_seed"] = spec.training.data_seed
         if saved:
             asked["epoch"], state = saved

@@ -133,9 +133,10 @@ def unknown_key(key: str) -> Difference:
 def _in_settings(name: str, saved: Any, part: Any) -> Difference | None:
     """The first difference in one section, or in a single value."""
     if isinstance(saved, dict) and is_dataclass(part):
-        wanted = _as_saved(describe(part))
+        wanted, usual = describe(part), defaults(part)
+        wanted = _as_saved(wanted | {k: usual[k] for k in saved if k in usual and k not in wanted})
         for key, value in wanted.items():  # a setting that a file lacks had its default
-            was = saved[key] if key in saved else _as_saved(defaults(part).get(key, value))
+            was = saved[key] if key in saved else _as_saved(usual.get(key, value))
             if was != value:
                 return _other_value(f"{name}.{key}", was, value)
         unread = [k for k in saved if k not in wanted and k != RULES and not REMARK.fullmatch(k)]

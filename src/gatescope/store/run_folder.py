@@ -10,8 +10,8 @@ from gatescope.own_code import is_own
 from gatescope.store.fingerprint import dev_digest, untrained_loss
 from gatescope.store.older import run_folders as older
 from gatescope.store.older.pasts import with_past
-from gatescope.store.record import Record
-from gatescope.store.setting import Setting
+from gatescope.store.record import Difference, Record
+from gatescope.store.setting import PARENT, Setting
 from gatescope.tasks.past import PAST
 from gatescope.tasks.registry import TASKS, GivenTask
 from gatescope.versions import versions
@@ -19,7 +19,7 @@ from gatescope.versions import versions
 FORMAT = "gatescope-run/1"
 MANIFEST = "run.json"
 _LOSS = "the model's loss"
-_OPTIONAL: dict[str, Any] = {"start": {}, "after": {}, "mix": {}}
+_OPTIONAL: dict[str, Any] = {"start": {}, "after": {}, "fork": {}, "mix": {}}
 _REMEDIES = {
     "start": "use another folder, or to resume, begin as it did: from the same model, or from none",
     "after": "keep its earlier stage as it was, or move this and all later stages' folders away",
@@ -102,7 +102,13 @@ def check_made_with(folder: Path, setting: Setting, engine: str = "auto") -> Non
     """Refuse a folder that was made with other settings or code, or by another engine."""
     # How a run begins comes first, since other settings follow from that.
     asked = _OPTIONAL | setting.parts() | ({} if engine == "auto" else {"engine": engine})
-    if found := folder_record(folder).difference(asked, setting.untrained()):
+    record = folder_record(folder)
+    found = record.difference(asked, setting.untrained())
+    while not found and setting.fork:
+        record, setting = Record(_OPTIONAL | record.settings[PARENT]), setting.fork.parent
+        if found := record.difference(_OPTIONAL | setting.parts()):
+            found = Difference(f"a parent that had {found.made_with}")
+    if found:
         usual = "ask for the same, or use another folder"
         remedy = _REMEDIES.get(found.setting.partition(".")[0], usual)
         raise GatescopeError(f"{folder}: {found.sentence(remedy)}")

@@ -123,12 +123,12 @@ def save_model(path: Path, model: Subject, origin: Origin, epoch: int) -> None:
 
 
 def save_best(
-    folder: Path, origin: Origin, history: Sequence[Sequence[Row]], goes_on: bool
+    folder: Path, origin: Origin, history: Sequence[Sequence[Row]], first_contender: int
 ) -> None:
     """Save the best model on dev, of the epochs whose weights a checkpoint or that file holds."""
     kept, so_far = kept_epochs(folder), epoch_of(folder / BEST)
     left = (epoch for epoch in range(len(history)) if epoch == so_far or epoch in kept)
-    epoch = best_epoch(history, left, goes_on)
+    epoch = best_epoch(history, left, first_contender)
     if epoch in kept:
         model = origin.spec.model(saved_state(folder, epoch, origin).weights)
         save_model(folder / BEST, model, origin, epoch)

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,27 +13,42 @@ import pandas as pd
 
 from gatescope.analysis.gating.tracking import Measure, Tracking
 from gatescope.errors import GatescopeError
-from gatescope.models import make_architecture
-from gatescope.settings import as_mapping, from_mapping
+from gatescope.models import Subject, make_architecture
+from gatescope.models.parts import part_names
+from gatescope.settings import as_mapping, check_choice
 from gatescope.store.opening import load, locate, own_code
-from gatescope.store.setting import After, Ending, Setting
+from gatescope.store.setting import After, Ending, ForkFrom, Setting
+from gatescope.studies.forking import check_trains, forked, grafted
 from gatescope.tasks import ReferenceBack, make_task
 from gatescope.training import Training
-from gatescope.training.head_start import HeadStart, StartFrom
+from gatescope.training.graft import WHOLE, Graft
 from gatescope.training.mixing import mix_of
 
 MOST_SETTINGS = 1000
-SECTIONS = "task", "model", "training", "start"
+SECTIONS = "task", "model", "training", "start", "fork"
+_OF_PARTS = "training.freeze", "training.lesion", "start.graft"
 Values = Mapping[str, Any]
 
 
 class _Point(NamedTuple):
-    """`parts` are those of its label, by the key of their axis. The file itself has no label."""
+    """`parts` are those of its label, by the key of their axis. The file itself has no label.
+
+    `own` has the keys that its [[setting]] gives, and "mix" if that gives one.
+    """
 
     label: str | None
     parts: Mapping[str, str]
     values: Values
     mix: Sequence[Values]
+    own: Collection[str] = ()
+
+    def sections(self, keys: Collection[str]) -> dict[str, dict[str, Any]]:
+        """The values of these keys, by their section."""
+        sections: dict[str, dict[str, Any]] = {name: {} for name in SECTIONS}
+        for key in filter(keys.__contains__, self.values):
+            section, _, name = key.partition(".")
+            sections[section][name] = self.values[key]
+        return sections
 
     @property
     def task_name(self) -> object:
@@ -49,6 +64,7 @@ class Grid:
     tracking: Tracking
     measures: tuple[Measure, ...]
     folder: Path
+    engine: str
     settings: dict[str, Setting] = field(default_factory=dict)
     endings: dict[str, Ending] = field(default_factory=dict)
     _points: dict[str, list[_Point]] = field(default_factory=dict)
@@ -71,6 +87,7 @@ class Grid:
                 parts=_inherited(base.parts, own),
                 values={**base.values, **own},
                 mix=base.mix if mix is None else mix,
+                own=[*own, *["mix"] * (mix is not None)],
             )
             axes = _axes(base.values)
             if len(self.settings) + math.prod(map(len, axes.values())) > MOST_SETTINGS:
@@ -96,8 +113,13 @@ class Grid:
     def _add_point(self, name: str, base: _Point, chosen: Values, ending: Ending) -> str:
         named = {key: f"{key.partition('.')[2]}={_text(key, x)}" for key, x in chosen.items()}
         label = self._label(name, parts := {**base.parts, **named})
-        point = _Point(label, parts, {**base.values, **chosen}, base.mix)
-        self.settings[label], self.endings[label] = self._setting(point, base.label), ending
+        point = _Point(label, parts, {**base.values, **chosen}, base.mix, base.own)
+        if any(key.startswith("fork.") for key in point.own):
+            self.settings[label] = self._fork(point, base.label)
+            check_trains(self.settings[label], ending)
+        else:
+            self.settings[label] = self._setting(point, base.label)
+        self.endings[label] = ending
         self._points.setdefault(name, []).append(point)
         return label
 
@@ -107,7 +129,7 @@ class Grid:
                 f"{name} goes on after {after!r}, but no [[setting]] above it has that name"
                 + f": name one of {', '.join(self._points)}" * bool(self._points)
             )
-        if any(key.startswith("start.") for key in own):
+        if any(key.startswith("start.") for key in own) and "fork.step" not in own:
             raise GatescopeError(f"{name} has both `after` and `start`: drop one")
         return list(self._points[after])
 
@@ -122,13 +144,10 @@ class Grid:
         return label
 
     def _setting(self, point: _Point, earlier: str | None) -> Setting:
-        sections: dict[str, dict[str, Any]] = {name: {} for name in SECTIONS}
-        for key, value in point.values.items():
-            section, _, name = key.partition(".")
-            sections[section][name] = value
+        sections = point.sections(point.values)
         task = make_task(sections["task"], self.folder)
         architecture = make_architecture(sections["model"], self.folder)
-        training = Training.of(architecture, sections["training"])
+        training = Training.of(architecture, sections["training"], self.folder)
         try:
             mix = mix_of(task, point.mix)
         except GatescopeError as error:
@@ -139,12 +158,30 @@ class Grid:
             return self._stage(setting, point, earlier, sections["training"])
         if not sections["start"]:
             return setting
-        asked = from_mapping(StartFrom, sections["start"], "start")
-        asked.check_layers(architecture)
-        file = locate(asked.model, self.folder)
-        donor = load(file, own_code(file, task, None)[0], architecture)
-        setting = replace(setting, start=HeadStart.of(donor, task, asked.layers, asked.freeze))
-        return setting.going_on_from(donor, sections["training"])
+        donor, start = self._start(setting, sections["start"])
+        return replace(setting, start=start).going_on_from(donor, sections["training"])
+
+    def _start(self, setting: Setting, given: Values) -> tuple[Subject, Graft]:
+        """The model that a [start] table names, and what is copied from it."""
+        for key in given:
+            check_choice("start setting", key, ("model", "graft", "layers", "freeze"))
+        if not isinstance(given.get("model"), str):
+            raise GatescopeError('[start] needs the name of a model, as in model = "reference"')
+        asked = Graft(**{key: value for key, value in given.items() if key != "model"})
+        file = locate(given["model"], self.folder)
+        donor = load(file, own_code(file, setting.task, None)[0], setting.architecture)
+        return donor, asked.taken_from(donor, setting.task)
+
+    def _fork(self, point: _Point, earlier: str | None) -> Setting:
+        own = point.sections(point.own)
+        if not earlier:
+            raise GatescopeError(f"{point.label} is a fork: name its parent's setting in `after`")
+        for key in own["fork"]:
+            check_choice("fork setting", key, ["step"])
+        fork = ForkFrom(self.settings[earlier], own["fork"]["step"], self.engine, earlier)
+        mix = point.mix if "mix" in point.own else None
+        setting = forked(fork, own["task"], own["training"] | own["model"], mix, self.folder)
+        return grafted(setting, *self._start(setting, own["start"])) if own["start"] else setting
 
     def _stage(self, setting: Setting, point: _Point, earlier: str, given: Values) -> Setting:
         before = self.settings[earlier].untrained()
@@ -153,7 +190,7 @@ class Grid:
                 f"{point.label} goes on from {earlier}, so it has the same model: "
                 "leave out its model settings"
             )
-        HeadStart.of(before, setting.task)  # it refuses what can't move
+        WHOLE.taken_from(before, setting.task)  # it refuses what can't move
         after = After(earlier, **as_mapping(self.endings[earlier]))
         return replace(setting, after=after).going_on_from(before, given)
 
@@ -167,8 +204,13 @@ def _inherited(parts: Mapping[str, str], own: Values) -> dict[str, str]:
 
 
 def _axes(values: Values) -> dict[str, list[Any]]:
-    """The keys that have a list of values."""
-    axes = {key: options for key, options in values.items() if isinstance(options, list)}
+    """The keys that have a list of values. A list of parts is one value."""
+    axes = {
+        key: options
+        for key, options in values.items()
+        if isinstance(options, list)
+        and (key not in _OF_PARTS or any(isinstance(each, list) for each in options))
+    }
     if empty := [key for key, options in axes.items() if not options]:
         raise GatescopeError(f"{empty[0]} is an empty list: give it a value")
     return axes
@@ -181,7 +223,9 @@ def _pick(seed: int, key: str, count: int) -> int:
 
 def _text(key: str, value: Any) -> str:
     """A value as a setting's name shows it."""
-    text = str(value).rpartition(":")[2]
+    if key in _OF_PARTS:
+        return "+".join(part_names(key, value)) or "none"
+    text = str(value).rpartition(":")[2] or "none"
     if key == "start.model":  # `train` calls every file model.safetensors
         text = Path(text.removesuffix("model.safetensors") or text).stem
     return text

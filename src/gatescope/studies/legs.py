@@ -37,6 +37,10 @@ class Baton:
     history: list[list[Row]]
     start: bytes | RunSpec  # its pickled state, or before epoch 0 what gives the first one
 
+    @property
+    def status(self) -> str | None:
+        return self.ending.status(self.history, self.origin.spec.fork)
+
 
 def train_leg(
     team: Sequence[Baton], engine: Engine, probes: Sequence[Probe], seconds: float
@@ -62,18 +66,22 @@ def train_leg(
             run.history.append(progress.rows)
             leg.history.append(progress.rows)
             if run.keeping:
-                model = run.origin.spec.model(states[run].weights)
-                said = metadata_for(model) | run.origin.stamp(epoch)
                 held = run.history[run.keeping.first_held(epoch) :]
-                leg.checkpoints[epoch] = encode_checkpoint(Checkpoint(states[run], held, said))
+                leg.checkpoints[epoch] = checkpoint_file(run.origin, epoch, states[run], held)
                 size += len(leg.checkpoints[epoch])
-        team = [run for run in team if not (legs[run].failure or run.ending.status(run.history))]
+        team = [run for run in team if not (legs[run].failure or run.status)]
         now = monotonic()
         if now + (now - began) >= deadline or size >= _MOST_BYTES:
             break
     for run, state in states.items():
         legs[run].state = pickle.dumps(state)
     return list(legs.values())
+
+
+def checkpoint_file(origin: Origin, epoch: int, state: State, held: list[list[Row]]) -> bytes:
+    """The contents of an epoch's checkpoint, which holds the rows `held` of the last epochs."""
+    said = metadata_for(origin.spec.model(state.weights)) | origin.stamp(epoch)
+    return encode_checkpoint(Checkpoint(state, held, said))
 
 
 def failure_of(error: Exception) -> str:

@@ -7,15 +7,15 @@ from typing import Any
 
 from gatescope.analysis.gating.tracking import Measure, Tracking
 from gatescope.errors import GatescopeError, unknown
-from gatescope.models import Architecture, Transformer, make_architecture
+from gatescope.models import Architecture, Subject, Transformer, make_architecture
 from gatescope.models.registry import ARCHITECTURES, architecture_class
 from gatescope.own_code import names_file, own_object
 from gatescope.store.opening import Model, load, own_code
 from gatescope.store.setting import Setting
-from gatescope.tasks import ReferenceBack
+from gatescope.tasks import ReferenceBack, Task
 from gatescope.tasks.registry import GivenTask, changed_task
 from gatescope.training import Training
-from gatescope.training.head_start import HeadStart, trainable
+from gatescope.training.graft import WHOLE, Graft, trainable
 from gatescope.training.mixing import mix_of
 
 GivenModel = Architecture | str | Mapping[str, Any] | None
@@ -26,6 +26,7 @@ def one_setting(
     model: GivenModel,
     settings: Mapping[str, Any],
     start: Model | None,
+    graft: Any,
     mix: Iterable[Any],
     tracking: Mapping[str, int],
     track: Iterable[Measure | str],
@@ -51,11 +52,20 @@ def one_setting(
         architecture,
         Training.of(architecture, training),
         Tracking(**usual | dict(tracking)),  # type: ignore[arg-type]
-        HeadStart.of(donor, task) if donor else None,
+        graft_of(donor, graft, task),
         tuple(own_object(each, Measure, "measure", Path()) for each in track),
         mix_of(task, list(mix)),
     )
     return setting.going_on_from(donor, training) if donor else setting
+
+
+def graft_of(donor: Subject | None, parts: Any, task: Task) -> Graft | None:
+    """These parts of the model to start from, or with None all of it."""
+    if donor is not None:
+        return (WHOLE if parts is None else Graft(graft=parts)).taken_from(donor, task)
+    if parts is not None:
+        raise GatescopeError("graft names parts of a trained model: give that model as `start`")
+    return None
 
 
 def _architecture(model: Architecture | str, given: Mapping[str, Any]) -> Architecture:

@@ -10,6 +10,7 @@ from gatescope.models.devices import one_thread
 from gatescope.store.checkpoints import TO_MEND, kept_epochs, saved_state
 from gatescope.store.origin import Origin
 from gatescope.training import Engine, State
+from gatescope.training.forks import advance
 
 
 def states_at(folder: Path, origin: Origin, engine: Engine, steps: Collection[int]) -> list[State]:
@@ -26,7 +27,7 @@ def states_at(folder: Path, origin: Origin, engine: Engine, steps: Collection[in
     found = {first: state}
     with one_thread():
         for stop in sorted({*steps, last} - {first}):
-            ((state, _),) = engine.advance([spec], [state], stop - state.step)
+            ((state, _),) = advance(engine, [spec], [state], stop - state.step)
             found[stop] = state
     if not all(torch.equal(state.weights[name], end.weights[name]) for name in end.weights):
         needed = "versions" if engine.name == "tables" else "processor and versions"

@@ -22,6 +22,7 @@ from gatescope.store.checkpoints import (
     saved_state,
 )
 from gatescope.store.origin import Origin
+from gatescope.store.run_folder import read_manifest
 from gatescope.store.seed_folder import (
     BEST,
     CURVE,
@@ -38,9 +39,9 @@ from gatescope.store.seed_folder import (
 )
 from gatescope.store.setting import Ending, Setting, best_epoch
 from gatescope.store.tensor_files import metadata_of
-from gatescope.studies.legs import Baton, Leg
+from gatescope.studies.legs import Baton, Leg, checkpoint_file
 from gatescope.training import Engine, Row, State
-from gatescope.training.head_start import HeadStart
+from gatescope.training.graft import WHOLE, Graft
 from gatescope.versions import versions
 
 LEAST_FALL = 0.1  # of dev accuracy, for a run to count as collapsed
@@ -75,16 +76,18 @@ class Run:
         more = {"earlier_stage": self._head_start().donor} if self.earlier else {}
         return Origin.of(self.setting, self.seed, self.engine.name, **more)
 
-    def _head_start(self) -> HeadStart:
+    def _head_start(self) -> Graft:
         """The earlier stage's weights. Only epoch 0 needs them, so no run holds them for long."""
         assert self.earlier is not None
-        return HeadStart.of(self.earlier.model, self.setting.task)
+        return WHOLE.taken_from(self.earlier.model, self.setting.task)
 
     @property
     def status(self) -> str | None:
         if self.failure:
             return "failed"
-        return self._ended["status"] if self._ended else self.ending.status(self.history)
+        if self._ended:
+            return str(self._ended["status"])
+        return self.ending.status(self.history, self.setting.fork)
 
     @property
     def epochs(self) -> int:
@@ -99,7 +102,7 @@ class Run:
         """The `epoch` that was best on dev, and its `dev_accuracy`."""
         if self._ended:
             return dict(self._ended["peak"])
-        epoch = best_epoch(self.history, range(len(self.history)), self.setting.goes_on)
+        epoch = best_epoch(self.history, range(len(self.history)), self.setting.first_contender)
         return {"epoch": epoch, "dev_accuracy": self.history[epoch][-1]["dev_accuracy"]}
 
     @property
@@ -212,6 +215,27 @@ class Run:
                     return
                 self.history.append(rows)
 
+    def inherit(self, parents: Path) -> None:
+        """Begin a fork with the checkpoints that it shares with its parent, in that run folder."""
+        fork, folder = self.setting.fork, parents / f"seed-{self.seed}"
+        assert fork
+        origin = Origin.of(fork.parent, self.seed, read_manifest(parents)["engine"])
+        for epoch in kept_epochs(folder):
+            if epoch >= self.setting.first_contender:
+                break
+            state, held, said = read_checkpoint(path := checkpoint_path(folder, epoch))
+            origin.check(path, said, (epoch, state))
+            if (first := epoch + 1 - len(held)) > len(self.history):
+                break  # some before it were deleted, and those epochs are trained again
+            self.history[first:] = held
+            if self.folder:
+                data = checkpoint_file(self.origin, epoch, state, held)
+                write_atomically(checkpoint_path(self.folder, epoch), data)
+            else:
+                self._state = state
+        if not self.history:
+            self.failure = f"{folder} has no checkpoint of epoch 0 to fork from"
+
     def reopen(self) -> None:
         """Make ready for more training, unless that would overwrite the only copy of a model."""
         if self.folder is None:
@@ -250,7 +274,7 @@ class Run:
         remove(self.folder / STATUS)  # the run has not ended as that says
         wanted = (
             self.epochs,
-            best_epoch(self.history, [*self._passing, *files], self.setting.goes_on),
+            best_epoch(self.history, [*self._passing, *files], self.setting.first_contender),
         )
         for epoch, data in files.items():
             path, lasts = checkpoint_path(self.folder, epoch), self._keeping.lasts(epoch)
@@ -267,7 +291,7 @@ class Run:
             return
         write_atomically(self.folder / CURVE, self.curve.to_csv(index=False))
         if self.history:
-            save_best(self.folder, self.origin, self.history, self.setting.goes_on)
+            save_best(self.folder, self.origin, self.history, self.setting.first_contender)
         self._drop_passing(self.epochs)
         status: dict[str, Any] = {"status": self.status, "epochs": self.epochs}
         status |= {"failure": self.failure, "ending": as_mapping(self.ending)}

@@ -126,13 +126,18 @@ class _Trainer:
                 run.resume()
             check_tracked_alike(folder, runs)
             run_folder.bring_up_to_date(folder, setting, not all(run.status for run in runs))
+        for run in runs:
+            if (fork := setting.fork) and not run.begun:
+                run.inherit(
+                    fork.folder or self.study.run_folder(self.folder or Path(), fork.setting)
+                )
         return runs
 
 
 def _stages(settings: Mapping[str, Setting]) -> Iterator[Collection[str]]:
     """The settings that start from scratch, then those that go on from them, and so on."""
     before: Collection[str | None] = [None]
-    while stage := [n for n, s in settings.items() if (s.after and s.after.setting) in before]:
+    while stage := [n for n, s in settings.items() if s.follows in before]:
         yield stage
         before = stage
 

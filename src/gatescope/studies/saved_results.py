@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -19,12 +19,14 @@ from gatescope.settings import check_count, check_number, seeds_text
 from gatescope.store import results, run_folder, study_folder
 from gatescope.store.checkpoints import kept_epochs
 from gatescope.store.locking import locked
-from gatescope.store.opening import load
+from gatescope.store.opening import load, own_code
 from gatescope.store.origin import Origin
 from gatescope.store.record import Record
-from gatescope.store.seed_folder import final_file
-from gatescope.store.setting import Setting
+from gatescope.store.seed_folder import final_file, read_status
+from gatescope.store.setting import Ending, ForkFrom, Setting
 from gatescope.studies.collapse import warn_of_collapse
+from gatescope.studies.forking import check_trains, forked, grafted
+from gatescope.studies.one_setting import graft_of
 from gatescope.studies.progress import Bars
 from gatescope.studies.replay import states_at
 from gatescope.studies.run import Run
@@ -34,6 +36,8 @@ from gatescope.tasks import Task
 from gatescope.tasks.registry import GivenTask
 from gatescope.training.choice import ENGINES
 from gatescope.workers.local import Workers, worker_count
+
+_BESIDE_TRAINING = "task", "mix", "start", "graft"
 
 
 @dataclass(eq=False, repr=False)
@@ -94,9 +98,59 @@ class SavedResults(Results):
 
         Between two checkpoints it is trained again, exactly. An epoch of 2.5 is the nearest step.
         """
+        made, folder, run, step = self._moment(seed, setting, epoch, step)
+        seed, epochs, per_epoch = run["seed"], int(run["epochs"]), made.training.steps_per_epoch
+        origin, kept = Origin.of(made, seed, run["engine"]), kept_epochs(folder)
+        final = step == epochs * per_epoch and epochs not in kept
+        if final and (file := final_file(folder, origin, epochs)):
+            return load(file, made.task, made.architecture)
+        if kept:
+            (state,) = states_at(folder, origin, ENGINES[run["engine"]](), [step])
+            return origin.spec.up_to(step).model(state.weights)
+        raise GatescopeError(
+            f"{self.folder} keeps no checkpoint of seed {seed}, and so not this model"
+        )
+
+    def plan_fork(
+        self,
+        seed: int,
+        setting: str | None,
+        epoch: float | None,
+        step: int | None,
+        ending: Ending | None,
+        changes: Mapping[str, Any],
+    ) -> tuple[Setting, Ending]:
+        """A fork's setting, and its ending: by default its parent's."""
+        parent, folder, run, step = self._moment(seed, setting, epoch, step)
+        if 0 not in kept_epochs(folder):
+            raise GatescopeError(f"{folder} keeps no checkpoint of epoch 0, so it can't be forked")
+        training = dict(changes)
+        task, mix, start, parts = (training.pop(key, None) for key in _BESIDE_TRAINING)
+        fork = ForkFrom(parent, step, run["engine"], folder=folder.parent)
+        made = forked(fork, task, training, mix, Path())
+        donor = start and load(start, own_code(start, made.task, None)[0], made.architecture)
+        if graft := graft_of(donor, parts, made.task):
+            made = grafted(made, donor, graft)
+        usual, ended_at, _ = read_status(folder)
+        unchanged = not changes and step == run["epochs"] * made.training.steps_per_epoch
+        if ending is None:
+            ending = Ending(int(run["epochs"])) if unchanged or ended_at is None else usual
+        if not unchanged:
+            check_trains(made, ending)
+        if made.training.intervention:
+            made.training.intervention.needed()
+        return made, ending
+
+    def _moment(
+        self, seed: int | None, setting: str | None, epoch: float | None, step: int | None
+    ) -> tuple[Setting, Path, pd.Series, int]:
+        """A run's setting, its folder, its row of `runs`, and the step asked for: or its last."""
         label = self._label(setting)
-        seed, run = self._run(label, seed)
-        made, folder = self.setting(label), study_folder.seed_folder(self.folder, label, seed)
+        run = self._run(label, seed)
+        made, folder = (
+            self.setting(label),
+            study_folder.seed_folder(self.folder, label, run["seed"]),
+        )
         if run_folder.is_run_folder(folder.parent):
             run_folder.check_made_with(folder.parent, made)
         per_epoch, epochs = made.training.steps_per_epoch, int(run["epochs"])
@@ -106,19 +160,10 @@ class SavedResults(Results):
             check_number("epoch", epoch, 0, epochs)
             step = round(epoch * per_epoch)
         if step is None and run["failure"]:
-            raise GatescopeError(f"seed {seed} has no final model: {run['failure']}")
+            raise GatescopeError(f"seed {run['seed']} has no final model: {run['failure']}")
         step = epochs * per_epoch if step is None else step
         check_count("step", step, 0, epochs * per_epoch)
-        origin, kept = Origin.of(made, seed, run["engine"]), kept_epochs(folder)
-        final = step == epochs * per_epoch and epochs not in kept
-        if final and (file := final_file(folder, origin, epochs)):
-            return load(file, made.task, made.architecture)
-        if kept:
-            (state,) = states_at(folder, origin, ENGINES[run["engine"]](), [int(step)])
-            return origin.spec.model(state.weights)
-        raise GatescopeError(
-            f"{self.folder} keeps no checkpoint of seed {seed}, and so not this model"
-        )
+        return made, folder, run, int(step)
 
     def compare(self, setting: str, versus: str) -> pd.DataFrame:
         """One setting's mean less another's, with its interval and p, for each measure."""
@@ -138,14 +183,14 @@ class SavedResults(Results):
             raise unknown("setting", setting, self.settings)
         return setting or labels[0]
 
-    def _run(self, label: str, seed: int | None) -> tuple[int, pd.Series]:
+    def _run(self, label: str, seed: int | None) -> pd.Series:
         runs = pd.concat(self.tables[name] for name in ("runs", "search") if name in self.tables)
-        runs = runs[runs["setting"] == label].set_index("seed")
+        runs = runs[runs["setting"] == label].set_index("seed", drop=False)
         seed = self.analysed.get(label) if seed is None else seed
         if isinstance(seed, bool) or not isinstance(seed, Integral) or seed not in runs.index:
             lacks = "no analysed seed" if seed is None else f"no seed {seed!r}"
             raise GatescopeError(f"{label} has {lacks}: name one of {seeds_text(runs.index)}")
-        return int(seed), runs.loc[seed]
+        return runs.loc[seed]
 
 
 def _tabulated(

@@ -44,12 +44,13 @@ class _Sections(_Table):
     mix: list[dict[str, Any]] | None = None
 
     def flat(self) -> dict[str, Any]:
-        return flatten({name: getattr(self, name) for name in SECTIONS})
+        return flatten({name: getattr(self, name, {}) for name in SECTIONS})
 
 
 class _Named(_Sections):
     name: str
     after: str | None = None
+    fork: dict[str, Any] = {}
     epochs: int | None = None
     stop_at: float | None = None
     patience: int | None = None
@@ -164,7 +165,7 @@ def _explain(error: ValidationError) -> str:
 def _study(file: _File, document: Mapping[str, Any], folder: Path) -> Study:
     analyses = choose_analyses(dict.fromkeys(file.analyses), folder)
     seeds, search = parse_seeds(file.seeds), None
-    grid = Grid(file.flat(), file.mix or [], *_tracking(file.tracking, folder), folder)
+    grid = Grid(file.flat(), file.mix or [], *_tracking(file.tracking, folder), folder, file.engine)
     if file.draw and (file.setting or file.search):
         raise GatescopeError("draw gives each seed one setting: drop [[setting]] and [search]")
     draws = grid.draw(seeds, file.ending()) if file.draw else None

@@ -24,7 +24,7 @@ _WORTH_SAYING_SECONDS = 90
 def epoch_seconds(setting: Setting, engine: Engine) -> float:
     """With what is tracked."""
     training, spec = setting.training, setting.spec(0)
-    model = spec.model(spec.initial_state().weights).to(engine.device)
+    model = spec.model(spec.untrained_state().weights).to(engine.device)
     tracking = sum(
         _seconds(partial(probe.measure, model)) * min(probe.per_epoch, training.steps_per_epoch)
         for probe in setting.probes()
@@ -61,7 +61,7 @@ def _training_seconds(setting: Setting, engine: Engine, steps: int, batch: int) 
     steps = _TIMED_SEQUENCES if setting.architecture.learns_from_reward else steps
     few = min(training.sequences, steps * batch)
     spec = replace(setting.spec(0), training=replace(training, sequences=few, batch_size=batch))
-    taken = _seconds(partial(engine.advance, [spec], [spec.initial_state()], steps))
+    taken = _seconds(partial(engine.advance, [spec], [spec.untrained_state()], steps))
     return taken / steps * -(-training.sequences // batch)
 
 

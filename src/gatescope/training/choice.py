@@ -29,7 +29,8 @@ def choose_engine(spec: RunSpec, name: str = "auto", device: str = "cpu") -> Eng
     if name == "auto":
         name = _fastest(spec, device)
     engine = ENGINES[name](device)
-    if reason := engine.refuses(spec):
+    own = spec.training.intervention and name != AutogradEngine.name
+    if reason := "it has an intervention" if own else engine.refuses(spec):
         raise GatescopeError(f"the {name} engine can't train this run, as {reason}: {remedy}")
     if name != TablesEngine.name:
         _check_size(spec)
@@ -54,6 +55,8 @@ def _check_size(spec: RunSpec) -> None:
 def _fastest(spec: RunSpec, device: str) -> str:
     if spec.architecture.learns_from_reward:
         return "reward"
+    if spec.training.intervention:
+        return "autograd"
     if device != "cpu":
         return "autograd" if StackedEngine(device).refuses(spec) else "stacked"
     return "autograd" if TablesEngine(device).refuses(spec) or not _tables_pay(spec) else "tables"

@@ -9,6 +9,7 @@ from gatescope.errors import GatescopeError
 from gatescope.models import Subject
 from gatescope.models.devices import one_thread
 from gatescope.training.engine import Engine
+from gatescope.training.forks import advance
 from gatescope.training.spec import RunSpec, State
 
 Row = dict[str, float]
@@ -52,7 +53,7 @@ def train_epoch(
     with one_thread():
         for stop in sorted({per_epoch}.union(*(stops for _, stops in schedule))):
             due = [probe for probe, stops in schedule if stop in stops]
-            advanced = engine.advance(specs, [run.state for run in runs], stop - done)
+            advanced = advance(engine, specs, [run.state for run in runs], stop - done)
             for index, (state, losses) in enumerate(advanced):
                 rows, failure = runs[index].rows, runs[index].failure or _divergence(state, losses)
                 if not failure:
@@ -72,7 +73,7 @@ def _stops(steps: int, count: int) -> set[int]:
 
 def _row(spec: RunSpec, state: State, engine: Engine, probes: Sequence[Probe]) -> Row:
     row: Row = {"step": state.step, "epoch": state.step / spec.training.steps_per_epoch}
-    model = spec.model(state.weights).to(engine.device)
+    model = spec.up_to(state.step).model(state.weights).to(engine.device)
     for probe in probes:
         row |= probe.measure(model)
     return row

@@ -19,6 +19,8 @@ class RewardEngine(Engine):
     def refuses(self, spec: RunSpec) -> str | None:
         if not isinstance(spec.architecture, PBWMLike):
             return "it trains pbwm-like models only"
+        if spec.frozen():
+            return "it can't freeze a part"
         return None if self.device == "cpu" else "it runs on the CPU only"
 
     def _train(self, spec: RunSpec, state: State, steps: range) -> np.ndarray:

@@ -4,23 +4,34 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
 
 from gatescope.errors import GatescopeError
 from gatescope.models import Architecture, Subject, Weights
+from gatescope.models.parts import masks, part_names
 from gatescope.settings import LARGEST_SEED, Checked, Within, as_mapping, defaults, from_mapping
 from gatescope.tasks import Task
 from gatescope.tasks.past import USUAL_SEQUENCES, Lesson, Past
-from gatescope.training.head_start import HeadStart
+from gatescope.training.graft import Graft
+from gatescope.training.intervention import NamedIntervention
 from gatescope.training.mixing import Data, Mix, supplies, training_data
 
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
 _EASING = 10
-OF_GRADIENTS = "lr", "halving_epochs", "weight_decay", "batch_size"
+OF_GRADIENTS = (
+    "lr",
+    "halving_epochs",
+    "weight_decay",
+    "batch_size",
+    "freeze",
+    "lesion",
+    "intervention",
+)
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,8 @@ class Training(Checked):
     """AdamW's settings and the data. The rate is lr / (1 + epoch / halving_epochs).
 
     It never depends on how many epochs are asked for, so a run can be extended.
-    `halving_epochs` 0 keeps it constant.
+    `halving_epochs` 0 keeps it constant. `order` seeds the order of the data in place of the run's
+    seed. The parts in `freeze` keep their weights, and those in `lesion` are held at zero.
     """
 
     lr: Annotated[float, Within(0, above=True)] = 0.01
@@ -37,16 +49,47 @@ class Training(Checked):
     batch_size: Annotated[int, Within(1, 65_536)] = 256
     sequences: Annotated[int, Within(1, 20_000_000)] = USUAL_SEQUENCES
     data_seed: Annotated[int, Within(0, LARGEST_SEED)] = 0
+    order: Annotated[int | None, Within(0, LARGEST_SEED)] = None
+    freeze: tuple[str, ...] = ()
+    lesion: tuple[str, ...] = ()
+    intervention: NamedIntervention | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key in "freeze", "lesion":
+            object.__setattr__(self, key, part_names(key, getattr(self, key)))
+        if isinstance(self.intervention, str):  # as a file has it
+            object.__setattr__(self, "intervention", NamedIntervention(self.intervention))
 
     @classmethod
-    def of(cls, architecture: Architecture, given: Mapping[str, Any]) -> "Training":
+    def of(
+        cls, architecture: Architecture, given: Mapping[str, Any], folder: Path = Path()
+    ) -> "Training":
         """The settings given, over the defaults of this kind of model."""
+        usual = from_mapping(cls, architecture.training_defaults, "training")
+        return usual.changed(architecture, given, folder)
+
+    def changed(
+        self, architecture: Architecture, given: Mapping[str, Any], folder: Path
+    ) -> "Training":
+        """With the settings that a user has given. An intervention's file is found in `folder`."""
         if architecture.learns_from_reward and (idle := [n for n in given if n in OF_GRADIENTS]):
             raise GatescopeError(
                 f"{idle[0]} means nothing for a {architecture.kind} model, which learns from "
                 "reward on every trial, at rates that are settings of the model: leave it out"
             )
-        return from_mapping(cls, {**architecture.training_defaults, **given}, "training")
+        values = vars(self) | dict(given)
+        if "intervention" in given:
+            own = given["intervention"]
+            values["intervention"] = NamedIntervention.of(own, folder) if own else None
+        return from_mapping(Training, values, "training")
+
+    def describe(self) -> dict[str, Any]:
+        """As a file holds them, which is without the last four unless they are set."""
+        found = as_mapping(replace(self, intervention=None))
+        found |= {"freeze": "+".join(self.freeze), "lesion": "+".join(self.lesion)}
+        found |= {"intervention": self.intervention and self.intervention.name}
+        return {key: value for key, value in found.items() if value not in (None, "")}
 
     def eased(self, past: Past) -> "Training":
         """At a rate that keeps what a model with this past knows."""
@@ -58,7 +101,7 @@ class Training(Checked):
         if not architecture.learns_from_reward:
             return self
         usual = {*defaults(self).items(), ("batch_size", 1)}
-        self.of(architecture, {n: x for n, x in as_mapping(self).items() if (n, x) not in usual})
+        self.of(architecture, {n: x for n, x in self.describe().items() if (n, x) not in usual})
         return replace(self, batch_size=1)
 
     @property
@@ -103,6 +146,14 @@ def _from_arrays(step: int, groups: list[dict[str, np.ndarray]]) -> State:
     return State(step, *({name: torch.tensor(each) for name, each in g.items()} for g in groups))
 
 
+class Fork(NamedTuple):
+    """A run's first `step` steps are those of its `parent`, which this `engine` trains."""
+
+    parent: "RunSpec"
+    step: int
+    engine: str
+
+
 @dataclass(frozen=True)
 class RunSpec(Checked):
     """`earlier` is the past of the model that it starts from."""
@@ -111,9 +162,10 @@ class RunSpec(Checked):
     architecture: Architecture
     training: Training
     seed: Annotated[int, Within(0, LARGEST_SEED)]
-    start: HeadStart | None = None
+    start: Graft | None = None
     mix: Mix = ()
     earlier: Past = ()
+    fork: Fork | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -121,17 +173,38 @@ class RunSpec(Checked):
         self.architecture.check_fits(self.task)
         object.__setattr__(self, "training", self.training.suited_to(self.architecture))
 
-    def initial_state(self) -> State:
+    def untrained_state(self) -> State:
+        """The weights that its seed draws."""
         rng = np.random.default_rng([self.seed, 0])
         weights = self.architecture.initial_weights(self.task, rng)
-        if self.start:
-            weights = self.start.over(weights, self.architecture, self.task)
         first, second = ({n: torch.zeros_like(w) for n, w in weights.items()} for _ in range(2))
         return State(0, weights, first, second)
 
-    def frozen(self) -> frozenset[str]:
-        held = self.start.frozen(self.architecture.shapes(self.task)) if self.start else ()
-        return self.architecture.frozen().union(held)
+    def initial_state(self) -> State:
+        if self.fork:
+            return self.fork.parent.initial_state()
+        return self.operated_on(self.untrained_state())
+
+    def operated_on(self, state: State) -> State:
+        """The state with its graft and then its lesions, which come before its own first step."""
+        state = state.copy(state.step)
+        if self.start:
+            state.weights.update(self.start.over(state.weights, self.architecture, self.task))
+        for name, mask in masks(self.architecture, self.task, self.training.lesion).items():
+            for group in state.groups:
+                group[name][mask] = 0
+        return state
+
+    def frozen(self) -> Weights:
+        """Which entries training leaves alone, in each weight that has any."""
+        names = *self.architecture.frozen(), *self.training.freeze, *self.training.lesion
+        return masks(
+            self.architecture, self.task, names + (self.start.frozen if self.start else ())
+        )
+
+    def up_to(self, step: int) -> "RunSpec":
+        """The run to which the state after so many steps belongs: its own, or a parent's."""
+        return self.fork.parent.up_to(step) if self.fork and step <= self.fork.step else self
 
     def model(self, weights: Weights) -> Subject:
         built = self.architecture.build(self.task, weights)
@@ -155,11 +228,16 @@ class RunSpec(Checked):
         size, batches = self.training.batch_size, []
         for step in steps:
             epoch, index = divmod(step, self.training.steps_per_epoch)
-            order = _order(self.seed, epoch, self.training.sequences)
+            order = _order(self.randomness(1 + epoch), self.training.sequences)
             batches.append(order[index * size : (index + 1) * size])
         return batches
 
+    def randomness(self, number: int) -> tuple[int, ...]:
+        """What seeds the data's order. No `order` gives that of any run's own seed."""
+        order = self.training.order
+        return (self.seed, number) if order is None else (order, number, 1)
+
 
 @lru_cache(maxsize=1)
-def _order(seed: int, epoch: int, sequences: int) -> np.ndarray:
-    return np.random.default_rng([seed, 1 + epoch]).permutation(sequences)
+def _order(seed: tuple[int, ...], sequences: int) -> np.ndarray:
+    return np.random.default_rng(seed).permutation(sequences)

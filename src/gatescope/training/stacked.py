@@ -60,12 +60,14 @@ class Stack:
     """
 
     def __init__(self, spec: RunSpec, seeds: int, device: str) -> None:
-        frozen, weights = spec.frozen(), spec.initial_state().weights
+        frozen, weights = spec.frozen(), spec.untrained_state().weights
         self._model, zeros = spec.model(weights), partial(torch.zeros, device=device)
-        self._shapes = {name: each.shape for name, each in weights.items() if name not in frozen}
-        self._frozen = {name: zeros(seeds, *weights[name].shape) for name in frozen}
+        self._shapes = {name: each.shape for name, each in weights.items()}
+        none = {name: torch.zeros(shape, dtype=torch.bool) for name, shape in self._shapes.items()}
+        self._frozen = self._join([none | frozen]).to(device) if frozen else None
         size = sum(shape.numel() for shape in self._shapes.values())
-        self._weights, self._first, self._second = (zeros(seeds, size) for _ in range(3))
+        self._groups = [zeros(seeds, size) for _ in range(3)]
+        self._weights, self._first, self._second = self._groups
         self._tokens, self._labels = _data_on(replace(spec, seed=0), device)
         self._at_once = sequences_at_once(spec.architecture, spec.task, device)
         self.rows = zeros(seeds, spec.training.largest_batch, dtype=torch.long)
@@ -75,8 +77,6 @@ class Stack:
         self._weights.copy_(self._join([state.weights for state in states]))
         self._first.copy_(self._join([state.first_moments for state in states]))
         self._second.copy_(self._join([state.second_moments for state in states]))
-        for name, held in self._frozen.items():
-            held.copy_(torch.stack([state.weights[name] for state in states]))
 
     def step(self) -> None:
         """One AdamW step on the sequences in `rows`, where -1 pads a smaller batch."""
@@ -88,11 +88,19 @@ class Stack:
         for part in zip(*(each.split(self._at_once, 1) for each in (tokens, labels)), strict=True):
             with torch.enable_grad():
                 leaf = self._weights.detach().requires_grad_()
-                weights = self._split(leaf) | self._frozen
-                losses = _losses(self._model, weights, part[0], part[1], counts)
+                losses = _losses(self._model, self._split(leaf), part[0], part[1], counts)
                 # No seed's loss depends on another's row, so even a NaN stays in its own.
                 gradient += torch.autograd.grad(losses.sum(), leaf)[0]
             self.losses += losses.detach()
+        if self._frozen is None:
+            self._update(gradient)
+            return
+        before = [each.clone() for each in self._groups]
+        self._update(gradient)
+        for now, was in zip(self._groups, before, strict=True):
+            now.copy_(was.where(self._frozen, now))
+
+    def _update(self, gradient: Tensor) -> None:
         decay, step_size, correction = self.factors.unbind()
         self._first.lerp_(gradient, 1 - BETAS[0])
         self._second.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
@@ -100,7 +108,7 @@ class Stack:
         self._weights.mul_(decay).sub_(step_size * self._first / denominator)
 
     def store(self, states: Sequence[State]) -> None:
-        groups = [self._split(each.cpu()) for each in (self._weights, self._first, self._second)]
+        groups = [self._split(each.cpu()) for each in self._groups]
         for seed, state in enumerate(states):
             for target, group in zip(state.groups, groups, strict=True):
                 for name, stacked in group.items():

@@ -39,7 +39,8 @@ class TablesEngine(Engine):
             for step, rate in zip(steps, spec.training.rates(steps), strict=True)
         ]
         kernel, batches = _kernel(spec.task, spec.architecture), spec.batches(steps)
-        return kernel.train(state.arrays(), spec.data(), batches, settings, spec.frozen())
+        frozen = {name: mask.numpy() for name, mask in spec.frozen().items()}
+        return kernel.train(state.arrays(), spec.data(), batches, settings, frozen)
 
 
 def sizes_of(task: Task, model: Transformer) -> Sizes:

@@ -41,28 +41,30 @@ class Kernel:
         data: tuple[Batch, Batch],
         batches: Sequence[np.ndarray],
         settings: Iterable[Settings],
-        frozen: frozenset[str],
+        frozen: Mapping[str, np.ndarray],
     ) -> np.ndarray:
         """Take one AdamW step for each batch of sequence numbers, and return the steps' losses.
 
         `data` is the tokens and their labels, and `state` the weights and both moments. These are
-        updated in place, but for those named in `frozen`, and only once every step has succeeded.
+        updated in place, but for the entries that `frozen` marks, and only once every step is done.
         """
         memory, places = self._memory, self._memory.places
-        if unknown := sorted(frozen - places.keys()):
+        if unknown := sorted(frozen.keys() - places.keys()):
             raise ValueError(f"frozen names tensors that do not exist: {unknown}")
-        trained = [name for name in places if name not in frozen]
-        memory.reset(trained)
+        reached = memory.reset(frozen)
         for given, flat in zip(state, memory.state, strict=True):
             _copy_in(given, flat, places)
+        held = [(flat, flat[reached]) for flat in memory.state if len(reached)]
 
         take_step, losses = prepare(), []
         for (tokens, labels), adamw in zip(self._fetch(data, batches), settings, strict=True):
             share = 1 / max(int(np.count_nonzero(labels >= 0)), 1)
             losses.append(take_step(memory.address, tokens, labels, share, adamw))
+            for flat, values in held:
+                flat[reached] = values
 
         for given, flat in zip(state, memory.state, strict=True):
-            for name in trained:
+            for name in places:
                 given[name][...] = flat[places[name]]
         return np.array(losses)
 

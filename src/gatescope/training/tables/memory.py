@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 import mmap
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -181,14 +181,19 @@ class Memory:
         self._record = np.array([tuple(values[name] for name in FIELDS)], RECORD)
         self.address = self._record.ctypes.data
 
-    def reset(self, trained: Iterable[str]) -> None:
-        """Zero everything, and say which tensors the optimiser updates.
+    def reset(self, frozen: Mapping[str, NDArray[np.bool_]]) -> Places:
+        """Zero everything, and have the optimiser pass over the `frozen` entries of the tensors.
 
-        Padding and what lies beyond a reach are multiplied by zero, so may not keep an old NaN.
+        It updates whole vectors, which two narrow heads share: this gives the frozen entries that
+        it still reaches. Padding and what lies beyond a reach are multiplied by zero, so may not
+        keep an old NaN.
         """
         self._everything[:] = 0
-        marks = np.zeros(len(self._arrays["trained"]), bool)
-        for name in trained:
-            marks[self.places[name] // LANES] = True
+        marks, held = np.zeros(len(self._arrays["trained"]), bool), np.zeros(0, np.int64)
+        for name, places in self.places.items():
+            if name in frozen:
+                held, places = np.append(held, places[frozen[name]]), places[~frozen[name]]
+            marks[places // LANES] = True
         starts = LANES * np.flatnonzero(marks)
         self._arrays["trained"][: len(starts)], self._record["trained_count"] = starts, len(starts)
+        return held[marks[held // LANES]]
