@@ -31,7 +31,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
 }
 
-Edit = Callable[[str, Float[Tensor, "batch position d_head"]], Tensor]
+Edit = Callable[[str, Float[Tensor, "batch position width"]], Tensor]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +45,10 @@ class TransformerModel(BuiltIn):
     architecture: Transformer
 
     def run_editing(self, tokens: Tensor, edit: Edit, record: Collection[str] = ()) -> Trace:
-        """A run in which `edit` replaces each head's queries, keys and values, before rotation."""
+        """A run in which `edit` replaces what each head computes, given its name and its value.
+
+        Those are L0H1.q, .k and .v before any rotation, and L0H1.scores: batch by query by key.
+        """
         return self._run(tokens, {}, record, edit)
 
     def _run(
@@ -66,6 +69,12 @@ class TransformerModel(BuiltIn):
             else:
                 q, k, v = (self._read_apart(residual, layer, side, changes, edit) for side in "qkv")
                 scores = self.turned(q) @ self.turned(k).mT / scale
+            if edit:
+                own = zip(
+                    self.layer_heads(layer), scores[..., first:, first:].unbind(1), strict=True
+                )
+                edited = [edit(f"{name}.scores", each.clone()) for name, each in own]
+                scores[..., first:, first:] = torch.stack(edited, 1)
             pattern = scores.masked_fill(future, -math.inf).softmax(-1)
             mixed, w_o = pattern @ v, self.weight(layer, "W_O")
             residual = residual + torch.einsum("bhpe,hed->bpd", mixed, w_o) + self.bias(layer, "O")
