@@ -26,6 +26,7 @@ RUN_IN = {
     "brain": "test_brain_page",
     "clusters": "test_cluster",
     "explorer": "test_explorer",
+    "interventions": "test_interventions",
     "language-models": "test_pretrained",
     "likeness": "test_likeness_use",
     "own-analysis": "test_own_analysis",

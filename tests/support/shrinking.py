@@ -9,6 +9,11 @@ def shrink_studies(monkeypatch, **smaller):
 
     def read(path, _=None):
         few = {"seeds": 0, "epochs": 1, "training": {"sequences": 64}} | smaller
+        if forks := [
+            each for each in read_study(path).document.get("setting", []) if "fork" in each
+        ]:
+            early = [each | {"fork": {"step": 0}} for each in forks]
+            few |= {"epochs": 1, "setting": [{"name": forks[0]["after"]}, *early]}
         search = {"search": {"seeds": 1, "epochs": 0}} if read_study(path).search else {}
         return read_study(path, few | search)
 

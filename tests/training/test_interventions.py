@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import pytest
 import torch
+from places import ROOT
 from plain import assert_same_tensors
+from running_examples import blocks, lines, replaced, run_line
 
 import gatescope as gs
 from gatescope.models.parts import masks
@@ -256,3 +258,29 @@ def test_a_reward_learner_takes_none_of_them():
 def test_an_intervention_that_fails_says_how(method, said):
     failure = train(intervention=type("Mine", (gs.Intervention,), method)).runs["failure"][0]
     assert "Mine failed" in failure and said in failure
+
+
+def test_the_guides_examples_are_short_and_do_what_it_says(tmp_path, monkeypatch, command, capsys):
+    monkeypatch.chdir(tmp_path)
+    fork, study, commands, clamp = (x for _, x in blocks(ROOT / "docs/guides/interventions.md"))
+    assert max(len(each.splitlines()) for each in (fork, clamp)) < 15
+
+    smaller = "sequences=120, batch_size=2, d_model=8, track_pairs=0"
+    exec(replaced(fork, {"epochs=2": f"epochs=2, {smaller}"}), names := {})
+    assert len(set(capsys.readouterr().out.split())) == 3
+    assert_same_tensors(names["same"].model, names["parent"].model(0))
+
+    exec(replaced(clamp, {"20_000": "64"}), names := {})
+    model, tokens = gs.load("reference"), torch.tensor(gs.ReferenceBack().sample(2).tokens).long()
+    changed = tokens.clone()
+    changed[:, :4] = tokens[:, 4:8]
+    silent = model.without(["L1H0", "L1H1"])  # so that only layer 0 could look back
+    before, after = (names["OwnTrial"]().run(silent, x, 0).logits for x in (tokens, changed))
+    assert torch.equal(before[:, 4:], after[:, 4:])
+    assert not torch.equal(*(silent.run(x).logits[:, 4:] for x in (tokens, changed)))
+
+    for words in lines(commands):
+        run_line(words, {"train": ["--sequences", 64, "--track-pairs", 0]}, command, monkeypatch)
+    changes = {'"0-7"': '"0"', "100, 400": "1, 3", '["solution_kind"]': "[]\ntask.trials = 3"}
+    (tmp_path / "forks.toml").write_text(replaced(study, changes) + "[training]\nsequences = 64")
+    assert len(gs.study("forks.toml", "runs/forks", progress=False, workers=1).settings) == 7

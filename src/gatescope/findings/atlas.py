@@ -1,5 +1,6 @@
 """A study whose settings were drawn at random: a row for each seed, and each choice's effect."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ from gatescope.findings.results import Results
 from gatescope.statistics.seeds import difference, seed_mean
 
 _COLUMNS = ["choice", "level", "versus", "table", "measure", "mean", "mean_low", "mean_high", "n"]
-_COLUMNS += ["value", "low", "high", "p"]
+_COLUMNS += ["mean_versus", "n_versus", "value", "low", "high", "p"]
 
 
 def atlas_tables(results: Results, draws: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -35,9 +36,16 @@ def _effects(results: Results, choices: pd.DataFrame) -> Iterator[tuple[Any, ...
         for choice, levels in choices.items():
             (versus, first), *_ = groups = list(values["all"].groupby(levels, observed=True))
             for level, own in groups:
-                names = choice, str(level), str(versus), *measure
+                row: tuple[Any, ...] = (
+                    choice,
+                    str(level),
+                    str(versus),
+                    *measure,
+                    *seed_mean(own.to_numpy()),
+                )
+                row += first.mean(), len(first)
                 if level == versus:
-                    yield *names, *seed_mean(own.to_numpy()), *[float("nan")] * 4
+                    yield *row, *[math.nan] * 4
                 else:
                     gap, p = difference(own.to_numpy(), first.to_numpy())
-                    yield *names, *seed_mean(own.to_numpy()), gap.value, gap.low, gap.high, p
+                    yield *row, gap.value, gap.low, gap.high, p

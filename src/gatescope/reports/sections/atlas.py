@@ -6,21 +6,16 @@ import pandas as pd
 
 from gatescope.findings.results import Results
 from gatescope.paper.seeds import KINDS
-from gatescope.reports.blocks import Block, Cell, Plot, Table, Text, section
+from gatescope.reports.blocks import Block, Plot, Table, Text, section
 from gatescope.reports.figures.scores import shares_by_choice
-from gatescope.reports.phrases import count, estimates, percent, significant, words
-from gatescope.statistics import number
+from gatescope.reports.phrases import percent
+from gatescope.reports.sections.comparison import differences, tested
 
-_LEVEL = 0.05
 _KEY = (
     "Each point is a share of the seeds that drew this level, with its 95% interval. The line is "
     "the share over all levels. Perfect means 100% on test, by the time that the run ended."
 )
 _OF_KINDS = " The kinds of solution are shares of the seeds that learnt the task."
-_METHOD = (
-    "Brackets are 95% intervals. p is two-sided, from shuffling the seeds between the two levels, "
-    "and the correction is Holm's, over all these rows."
-)
 
 
 @section("effects", "What each choice does", needs="atlas_effects")
@@ -29,21 +24,11 @@ def effects(_: Results, table: pd.DataFrame) -> Iterator[Block]:
         "Each seed drew its settings at random. So a difference between two levels of a choice is "
         "that choice's effect, on average over the other choices."
     )
-    tested, shares = table.dropna(subset="value"), shown_shares(table)
-    clear = (tested["p_holm"] < _LEVEL).sum() or "none"
-    finding = f"Of {count(len(tested), 'effect')}, {clear} had a corrected p under {_LEVEL}."
+    rows, shares = table.dropna(subset="value"), shown_shares(table)
+    rows = rows.assign(setting=rows["choice"] + "=" + rows["level"], paired=False)
     key = _KEY + _OF_KINDS * (shares["measure"].nunique() > 1)
-    yield Plot("effects", shares_by_choice, shares, finding, key)
-    yield Table.of(
-        ("Choice", map(Cell, tested["choice"], tested["level"] + " less " + tested["versus"])),
-        ("Measure", map(words, tested["measure"])),
-        ("Difference", estimates(tested, significant)),
-        ("p", map(number, tested["p"])),
-        ("Corrected p", map(number, tested["p_holm"])),
-        marked=tested["p_holm"] < _LEVEL,
-        note=_METHOD,
-        fold="Each effect",
-    )
+    yield Plot("effects", shares_by_choice, shares, tested(rows.dropna(subset="p")), key)
+    yield differences(rows)
 
 
 def shown_shares(effects: pd.DataFrame) -> pd.DataFrame:

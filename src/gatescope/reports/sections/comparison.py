@@ -33,8 +33,8 @@ def compared(results: Results) -> Iterator[Block]:
     measures = pd.DataFrame(map(_measures, settings)).dropna(axis=1, how="all")
     yield Table.of(*measures.fillna("n/a").items())
     if "comparisons" in results.tables:
-        yield Text(_tested(results.tables["comparisons"].dropna(subset="p")))
-        yield _differences(results.tables["comparisons"])
+        yield Text(tested(results.tables["comparisons"].dropna(subset="p")))
+        yield differences(results.tables["comparisons"])
     if len(settings) > MOST_AT_A_GLANCE and (plot := accuracy(results, WIDTH)):
         yield plot
     if len(table := gating_table(results.tables)):
@@ -63,7 +63,8 @@ def accuracy(results: Results, width: float, pooled: bool = False) -> Plot | Non
     return Plot("accuracy" if pooled else "settings", draw, runs, finding, key, width)
 
 
-def _differences(table: pd.DataFrame) -> Table:
+def differences(table: pd.DataFrame) -> Table:
+    """The rows of a table like `comparisons`."""
     versus = "less " + table["versus"] + table["paired"].map({True: ", paired", False: ""})
     measures = [
         Cell(words(row.measure)) if row.table in ("runs", "audit") else Cell(row.measure, row.table)
@@ -87,7 +88,8 @@ def _of_seeds(mean: float, seeds: int) -> Cell:
     return Cell(significant(mean), count(seeds, "seed"))
 
 
-def _tested(table: pd.DataFrame) -> str:
+def tested(table: pd.DataFrame) -> str:
+    """How many of these differences are unlikely to be chance."""
     if table.empty:
         return "No difference can be tested: that needs two seeds in each setting."
     alone, corrected = ((table[p] < _LEVEL).sum() or "none" for p in ("p", "p_holm"))
