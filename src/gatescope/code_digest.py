@@ -10,6 +10,7 @@ import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
@@ -60,6 +61,8 @@ class _Walk:
         elif isinstance(value, tuple | list | dict):
             yield f"{type(value).__name__} of {len(value)}"
             inner = value.items() if isinstance(value, dict) else value
+        elif isinstance(value, set | frozenset):  # their order differs between processes
+            yield str(sorted(map(code_digest, value)))
         elif isinstance(value, partial):
             inner = value.func, value.args, value.keywords
         elif isinstance(value, MethodType):
@@ -68,6 +71,10 @@ class _Walk:
             inner = (
                 (type(value), vars(value)) if self._enters(value, type(value).__module__) else ()
             )
+        elif is_dataclass(value):  # such as a model, whose pickled tensors would have addresses
+            inner = type(value), [getattr(value, each.name, None) for each in fields(value)]
+        elif isinstance(value, torch.nn.Module):
+            inner = repr(value), dict(value.state_dict())
         elif hasattr(value, "__wrapped__"):
             inner = [value.__wrapped__]
         else:
@@ -88,9 +95,9 @@ class _Walk:
 def _members(value: Any) -> list[Any]:
     if isinstance(value, type):
         return [value.__bases__, _own_names(value)]
-    codes = list(_codes(value.__code__))
-    used = {name: value.__globals__.get(name) for code in codes for name in code.co_names}
-    imported = list(_imported(codes))
+    steps = [step for code in _codes(value.__code__) for step in dis.get_instructions(code)]
+    names = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    used, imported = {name: value.__globals__.get(name) for name in names}, list(_imported(steps))
     cells = inspect.getclosurevars(value).nonlocals
     return [value.__code__, value.__defaults__, value.__kwdefaults__, used, imported, dict(cells)]
 
@@ -109,9 +116,9 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
         yield from _codes(each) if isinstance(each, CodeType) else ()
 
 
-def _imported(codes: list[CodeType]) -> Iterator[ModuleType]:
+def _imported(steps: list[dis.Instruction]) -> Iterator[ModuleType]:
     """The user's modules that a function imports in its body."""
-    for step in (step for code in codes for step in dis.get_instructions(code)):
+    for step in steps:
         if step.opname == "IMPORT_NAME" and step.argval and is_users_module(step.argval):
             with suppress(ImportError):  # running the function will say so
                 yield import_module(step.argval)

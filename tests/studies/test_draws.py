@@ -65,6 +65,9 @@ def test_the_command_extends_a_drawn_study_and_estimates_it(tmp_path, command):
     assert command(*options, "0").code == 0
     done = command(*options, "0-3")
     assert "Training 3 runs" in done.err and "model.positions" in done.out
+    assert command(*options, "1").code == 0
+    written(tmp_path, STUDY.replace("[8, 4]", "[4, 8]"))
+    assert "which now draws another setting" in command(*options, "0-3").err
 
 
 def test_an_effect_that_was_planted_is_found_and_no_other(tmp_path):
@@ -126,7 +129,9 @@ def test_a_reader_filters_the_seeds(drawn):
         ('seeds = "0-3"\nepochs = 1\ndraw = true', "nothing to draw"),
         (STUDY + '[[setting]]\nname = "a"', r"drop \[\[setting\]\]"),
         (STUDY.replace("[8, 4]", "[8, 0]"), "d_model must be"),
-        (STUDY.replace("[8, 4]", "[8, 8]"), "occurs twice"),
+        (STUDY.replace("[8, 4]", "[8, 8]"), "occurs twice|two values of one name"),
+        (STUDY.replace("[8, 4]", "[8, 8]").replace("0-7", "0"), "two values of one name"),
+        (STUDY.replace("solution_kind", "claims"), 'use "solution_kind"'),
     ],
 )
 def test_a_bad_draw_is_refused(tmp_path, text, said):

@@ -189,6 +189,7 @@ def test_a_gap_in_the_parents_checkpoints_is_trained_again(tmp_path):
         ({"lr": 0.001}, "would train nothing in 3: ask for 4 epochs"),
         ({"step": 9, "epochs": 1}, "ask for 2 epochs"),
         ({"step": 1, "batch_size": 8}, "counts steps and epochs as its parent does"),
+        ({"step": 1, "sequences": 199}, "counts steps and epochs as its parent does"),
         ({"step": 1, "d_model": 16}, "has its parent's model: leave out d_model"),
         ({"step": 1, "task": {"registers": 3}}, "tokens and length"),
         ({"step": 1, "frezee": ["L0"]}, "freeze"),
@@ -233,3 +234,51 @@ def test_a_study_refuses_a_bad_fork_before_it_trains(tmp_path, more, said):
     with pytest.raises(gs.GatescopeError, match=said):
         study(tmp_path, more)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_studys_fork_ends_as_its_parent_and_needs_its_engine(tmp_path):
+    file, out = tmp_path / "study.toml", tmp_path / "out"
+    text = STUDY.replace('name = "parent"', 'name = "parent"\nepochs = 2') + "fork.step = 10"
+    file.write_text(text)
+    assert gs.estimate(file)["epochs"].tolist() == [4, 2]
+    file.write_text('engine = "autograd"' + text)
+    found = gs.study(file, out, progress=False, workers=1)
+    assert_same_tensors(found.model(1, setting="fork"), found.model(1, setting="parent"))
+    shutil.rmtree(out / "runs/fork")
+    file.write_text(text)
+    with pytest.raises(gs.GatescopeError, match="engine = 'autograd', not 'tables'"):
+        gs.study(file, out, progress=False, workers=1)
+
+
+def test_a_fork_of_a_stage_notices_that_an_earlier_stage_has_changed(tmp_path):
+    more = '[[setting]]\nname = "later"\nafter = "fork"\nfork.step = 3\n'
+    found = study(tmp_path, "training.weight_decay = 0\n" + more)
+    assert_same_tensors(found.model(0, setting="later"), found.model(0, setting="fork"))
+    for name in "parent", "fork":
+        shutil.rmtree(tmp_path / "out/runs" / name)
+    file = tmp_path / "study.toml"
+    file.write_text(file.read_text().replace("= 32 }", "= 32, weight_decay = 0.5 }"))
+    with pytest.raises(gs.GatescopeError, match="is a fork of another run than"):
+        gs.study(file, tmp_path / "out", progress=False, workers=1)
+
+
+def test_a_forks_mix_follows_its_task(tmp_path):
+    parent = trained(tmp_path, mix={"trials": 2})
+    lessons = fork(parent, step=3, task={"ignore_rate": 0.8}).model.past[2:]
+    assert [(each.task.trials, each.task.ignore_rate) for each in lessons] == [(3, 0.8), (2, 0.8)]
+    with pytest.raises(gs.GatescopeError, match="the same task twice"):
+        fork(parent, step=3, task={"ignore_rate": 0.8}, mix={"ignore_rate": 0.8})
+
+
+class Ignores(gs.Measure):
+    def measure(self, model):
+        return {"ignores": model.task.ignore_rate}
+
+
+def test_a_fork_tracks_the_measures_that_it_is_given_again(tmp_path):
+    parent = trained(tmp_path / "parent", track=[Ignores])
+    with pytest.warns(gs.GatescopeWarning, match="will not track own_ignores"):
+        fork(parent, step=9)
+    asked = {"step": 9, "task": {"ignore_rate": 0.8}, "track": Ignores, "out": tmp_path / "fork"}
+    for _ in "trains", "resumes":
+        assert list(fork(parent, **asked).curves["own_ignores"]) == [0.5] * 3 + [0.8] * 4

@@ -1,6 +1,7 @@
 """Freezing, lesions and grafts of a model's parts, and a user's own intervention."""
 
 import json
+import os
 from dataclasses import replace
 
 import pytest
@@ -217,6 +218,42 @@ def test_a_fork_takes_up_an_intervention_after_its_parents_engine(tmp_path):
     assert list(found.runs["engine"]) == ["autograd"]
     assert torch.equal(entries(found.model, "L0")[0], entries(parent.model(0, step=10), "L0")[0])
     assert entries(found.model, "L0")[1].abs().max() == 0.1
+
+
+NAMING = """
+import torch
+import gatescope as gs
+from gatescope.training.intervention import NamedIntervention
+
+class Mine(gs.Intervention):
+    def __init__(self):
+        torch.manual_seed(0)
+        self.teacher, self.probe = gs.load("reference"), torch.nn.Linear(2, 2)
+
+    def run(self, model, tokens, step):
+        return model.run(tokens if "a" in {"a", "b", "c", "d"} else None)
+
+print(NamedIntervention.of(Mine, None).name)
+run = "no part of the class"
+print(NamedIntervention.of(Mine, None).name)
+(other := Mine()).teacher.weights["embed.W_E"][0, 0] += 1
+print(NamedIntervention.of(other, None).name)
+"""
+
+
+def test_an_interventions_name_depends_on_it_alone(tmp_path, process):
+    (file := tmp_path / "naming.py").write_text(NAMING)
+    first, second = (
+        process(file, env=os.environ | {"PYTHONHASHSEED": seed}).out.splitlines() for seed in "12"
+    )
+    assert first == second and first[0] == first[1] != first[2]
+
+
+def test_a_fork_of_a_fork_gets_the_code_of_both(tmp_path):
+    trained = train(intervention=Bounded, out=tmp_path / "parent")
+    again = {"intervention": Bounded, "progress": False}
+    gs.results(tmp_path / "parent").fork(0, step=8, out=tmp_path / "fork", **again)
+    assert_same_tensors(gs.results(tmp_path / "fork").fork(0, step=9, **again).model, trained.model)
 
 
 class Misspelt(gs.Intervention):

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gatescope.analysis.base import Analysis
-from gatescope.api.training import Trained, train_setting
+from gatescope.api.training import Trained, listed, train_setting
 from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.models.registry import OwnModel
@@ -46,12 +46,13 @@ class Results(SavedResults):
         """Train a seed on from a `step` or `epoch`, with its optimiser and rate, as `train` would.
 
         `order` seeds another order of the data. `changes` are settings of training, such as lr or
-        freeze, or `task`, `mix`, `start` and `graft`. With neither, it equals its parent.
+        freeze, or `task`, `mix`, `track`, `start` and `graft`. With neither, it equals its parent.
         It ends as its parent was asked to, unless given `epochs`, counted from its parent's start.
         """
         if epochs is None and stop_at is not None:
             raise GatescopeError("give `epochs` beside `stop_at`")
         changes |= {} if order is None else {"order": order}
+        changes |= {key: listed(changes[key]) for key in ("mix", "track") if key in changes}
         asked = None if epochs is None else Ending(epochs, stop_at)
         made, ending = self.plan_fork(seed, setting, epoch, step, asked, changes)
         assert made.fork

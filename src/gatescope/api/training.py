@@ -116,8 +116,7 @@ def train(
     tracking = {"per_epoch": track_per_epoch} | (
         {} if track_pairs is None else {"pairs": track_pairs}
     )
-    mixed = [mix] if isinstance(mix, Mapping) else _listed(mix)
-    setting = one_setting(task, model, settings, start, graft, mixed, tracking, _listed(track))
+    setting = one_setting(task, model, settings, start, graft, listed(mix), tracking, listed(track))
     ending = Ending(epochs, stop_at)
     rest = out, engine, device, workers, analyses, checkpoint_every, progress
     return train_setting(setting, chosen, ending, *rest)
@@ -142,7 +141,7 @@ def train_setting(
         {"main": setting},
         seeds,
         {"main": ending},
-        choose_analyses(_listed(analyses)),
+        choose_analyses(listed(analyses)),
         engine,
         checkpoint_every,
     )
@@ -151,5 +150,7 @@ def train_setting(
     return Trained(runs["main"], results.tables if results else None)
 
 
-def _listed(given: Any) -> list[Any]:
-    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+def listed(given: Any) -> list[Any]:
+    """One thing or several, as a list."""
+    several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    return list(given) if several else [given]

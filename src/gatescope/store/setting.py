@@ -55,7 +55,7 @@ class ForkFrom:
     folder: Path | None = field(default=None, compare=False)
 
     def describe(self) -> dict[str, Any]:
-        return {"setting": self.setting, "step": int(self.step), "engine": self.engine}
+        return {"step": int(self.step), "setting": self.setting, "engine": self.engine}
 
 
 @dataclass(frozen=True)

@@ -44,10 +44,10 @@ def estimate(study: Study, folder: Path | None, workers: int | None, device: str
 
 
 def _cost(runs: list[Run], epoch_seconds: float) -> dict[str, Any]:
-    epochs = kept = 0
+    epochs, kept, shared = 0, 0, runs[0].setting.first_contender - 1  # with a fork's parent
     for run in runs:
         run.resume()
-        left = 0 if run.status else run.ending.epochs - run.epochs
+        left = 0 if run.status else run.ending.epochs - max(run.epochs, shared)
         epochs, kept = epochs + left, kept + math.ceil(left / run.checkpoint_every)
     weights = sum(each.numel() for each in runs[0].setting.untrained().weights.values())
     return {

@@ -5,23 +5,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gatescope.errors import GatescopeError
+from gatescope.analysis.gating.tracking import Measure
+from gatescope.errors import GatescopeError, warn
 from gatescope.models import Subject
-from gatescope.settings import check_count
+from gatescope.own_code import own_object
+from gatescope.settings import check_count, sections_of
 from gatescope.store.setting import Ending, ForkFrom, Setting
 from gatescope.tasks.registry import GivenTask, changed_task
+from gatescope.training import Training
 from gatescope.training.graft import Graft
-from gatescope.training.mixing import mix_of
+from gatescope.training.mixing import describe_mix, mix_of
 
 
 def forked(
     fork: ForkFrom,
-    task: GivenTask,
     training: Mapping[str, Any],
-    mix: Iterable[Any] | None,
     folder: Path,
+    task: GivenTask = None,
+    mix: Iterable[Any] | None = None,
+    track: Iterable[Measure | str] = (),
 ) -> Setting:
-    """`task` and `training` hold what changes. An intervention's file is found in `folder`."""
+    """`training`, `task` and `mix` hold what changes. A user's files are found in `folder`."""
     parent = fork.parent
     check_count("step", fork.step, 0, 10**12)
     if parent.fork and fork.step <= parent.fork.step:
@@ -34,7 +38,7 @@ def forked(
     held = parent.training.freeze + (parent.start.frozen if parent.start else ())
     changed = replace(parent.training, freeze=held).changed(parent.architecture, training, folder)
     new = changed_task(parent.task, task or {})
-    if changed.steps_per_epoch != parent.training.steps_per_epoch:
+    if len({(each.batch_size, each.sequences) for each in (changed, parent.training)}) > 1:
         raise GatescopeError(
             "a fork counts steps and epochs as its parent does: to change batch_size or sequences, "
             "go on from the model, with `start` or a stage"
@@ -44,14 +48,27 @@ def forked(
             "a fork's task has its parent's rules, tokens and length: for another, go on from the "
             "model, with `start` or a stage"
         )
-    if changed.intervention == parent.training.intervention:  # its code may have been given again
-        its_training = replace(parent.training, intervention=changed.intervention)
-        fork = replace(fork, parent=replace(parent, training=its_training))
-    mixed = parent.mix if mix is None else mix_of(new, mix)
-    setting = Setting(new, parent.architecture, changed, parent.tracking, None, parent.measures)
-    setting = replace(setting, mix=mixed, fork=fork)
+    if mix is None:
+        mix = sections_of(describe_mix(parent.task, parent.mix))
+    measures = tuple(own_object(x, Measure, "measure", folder) for x in track) or parent.measures
+    if parent.tracking.measures and not measures:
+        warn(f"the fork will not track {parent.tracking.measures}: give the measures as `track`")
+    tracking, fork = replace(parent.tracking, measures=None), _with_code(fork, changed)
+    setting = Setting(
+        new, parent.architecture, changed, tracking, None, measures, mix_of(new, mix), fork=fork
+    )
     own = setting.spec(0).past()
     return setting.with_past(tuple(each for each in parent.spec(0).past() if each not in own))
+
+
+def _with_code(fork: ForkFrom, given: Training) -> ForkFrom:
+    """A saved parent lacks the code of its intervention, which may have been given again."""
+    parent, own = fork.parent, given.intervention
+    if own == parent.training.intervention:
+        parent = replace(parent, training=replace(parent.training, intervention=own))
+    return replace(
+        fork, parent=replace(parent, fork=parent.fork and _with_code(parent.fork, given))
+    )
 
 
 def grafted(setting: Setting, donor: Subject, start: Graft) -> Setting:

@@ -107,7 +107,9 @@ class Grid:
         draws = pd.DataFrame({"setting": map(labels.get, picks), "seed": seeds})
         for (key, options), codes in zip(axes.items(), zip(*picks, strict=True), strict=True):
             levels = [_text(key, x) if isinstance(x, str | list) else x for x in options]
-            draws[key] = pd.Categorical([levels[code] for code in codes], pd.Index(levels).unique())
+            if not pd.Index(levels).is_unique:
+                raise GatescopeError(f"{key} has two values of one name, among {levels}")
+            draws[key] = pd.Categorical.from_codes(codes, pd.Index(levels))
         return draws
 
     def _add_point(self, name: str, base: _Point, chosen: Values, ending: Ending) -> str:
@@ -180,7 +182,7 @@ class Grid:
             check_choice("fork setting", key, ["step"])
         fork = ForkFrom(self.settings[earlier], own["fork"]["step"], self.engine, earlier)
         mix = point.mix if "mix" in point.own else None
-        setting = forked(fork, own["task"], own["training"] | own["model"], mix, self.folder)
+        setting = forked(fork, own["training"] | own["model"], self.folder, own["task"], mix)
         return grafted(setting, *self._start(setting, own["start"])) if own["start"] else setting
 
     def _stage(self, setting: Setting, point: _Point, earlier: str, given: Values) -> Setting:

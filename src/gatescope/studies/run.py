@@ -38,7 +38,7 @@ from gatescope.store.seed_folder import (
     write_sealed_status,
 )
 from gatescope.store.setting import Ending, Setting, best_epoch
-from gatescope.store.tensor_files import metadata_of
+from gatescope.store.tensor_files import held_weights, metadata_of, same_weights
 from gatescope.studies.legs import Baton, Leg, checkpoint_file
 from gatescope.training import Engine, Row, State
 from gatescope.training.graft import WHOLE, Graft
@@ -216,10 +216,20 @@ class Run:
                 self.history.append(rows)
 
     def inherit(self, parents: Path) -> None:
-        """Begin a fork with the checkpoints that it shares with its parent, in that run folder."""
+        """Begin a fork with the checkpoints that it shares with its parent, in that run folder.
+
+        One that has begun must have had the same first weights: a stage's settings don't fix them.
+        """
         fork, folder = self.setting.fork, parents / f"seed-{self.seed}"
         assert fork
         origin = Origin.of(fork.parent, self.seed, read_manifest(parents)["engine"])
+        if self.begun and self.folder:
+            ours, theirs = (held_weights(checkpoint_path(x, 0)) for x in (self.folder, folder))
+            if ours and theirs and not same_weights(ours, theirs):
+                raise GatescopeError(
+                    f"{self.folder} is a fork of another run than {folder}: move it away"
+                )
+            return
         for epoch in kept_epochs(folder):
             if epoch >= self.setting.first_contender:
                 break

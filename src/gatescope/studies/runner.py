@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
+
 from gatescope.errors import GatescopeError
 from gatescope.files import write_json
 from gatescope.findings.atlas import atlas_tables
@@ -78,21 +80,38 @@ def checked_study(study: Study, folder: Path | None, device: str) -> Study:
     study_folder.check_writable(folder, by_study=bool(study.document))
     begun = study_folder.trained_settings(folder) if study.document else []
     for label in begun:
-        if label not in study.settings:
+        if study.draws is not None:
+            _check_drawn_alike(study.draws, study.run_folder(folder, label))
+        elif label not in study.settings:
             raise GatescopeError(
                 f"{folder} holds the setting {label!r}, which this study lacks (it has "
                 f"{next(iter(study.settings))!r}): keep that setting, or use another folder"
             )
-        if (after := study.settings[label].after) and after.setting not in begun:
+        elif (after := study.settings[label].after) and after.setting not in begun:
             raise GatescopeError(
                 f"{study.run_folder(folder, label)} went on from {after.setting}, whose folder is "
                 "gone: restore that, or move this and all later stages' folders away"
             )
+    # A fork repeats its parent's steps with the engine that the study would choose now.
+    forks = [each.fork for each in study.settings.values() if each.fork]
+    engines = {f.setting: choose_engine(f.parent.spec(0), f.engine, device).name for f in forks}
     settings = {
-        label: run_folder.as_begun(study.run_folder(folder, label), setting, study.engine)
+        label: run_folder.as_begun(
+            study.run_folder(folder, label), setting, engines.get(label, study.engine)
+        )
         for label, setting in study.settings.items()
     }
     return replace(study, settings=settings)
+
+
+def _check_drawn_alike(draws: pd.DataFrame, folder: Path) -> None:
+    """Refuse a run folder with a seed that now draws another setting."""
+    moved = draws["seed"].isin(run_folder.seeds_in(folder)) & (draws["setting"] != folder.name)
+    if moved.any():
+        raise GatescopeError(
+            f"{folder} holds seed {draws['seed'][moved].min()}, which now draws another setting: "
+            "keep the study's lists as they were, or use another folder"
+        )
 
 
 @dataclass(frozen=True)
@@ -126,11 +145,10 @@ class _Trainer:
                 run.resume()
             check_tracked_alike(folder, runs)
             run_folder.bring_up_to_date(folder, setting, not all(run.status for run in runs))
-        for run in runs:
-            if (fork := setting.fork) and not run.begun:
-                run.inherit(
-                    fork.folder or self.study.run_folder(self.folder or Path(), fork.setting)
-                )
+        if fork := setting.fork:
+            parents = fork.folder or self.study.run_folder(self.folder or Path(), fork.setting)
+            for run in runs:
+                run.inherit(parents)
         return runs
 
 

@@ -37,8 +37,6 @@ from gatescope.tasks.registry import GivenTask
 from gatescope.training.choice import ENGINES
 from gatescope.workers.local import Workers, worker_count
 
-_BESIDE_TRAINING = "task", "mix", "start", "graft"
-
 
 @dataclass(eq=False, repr=False)
 class SavedResults(Results):
@@ -125,14 +123,17 @@ class SavedResults(Results):
         if 0 not in kept_epochs(folder):
             raise GatescopeError(f"{folder} keeps no checkpoint of epoch 0, so it can't be forked")
         training = dict(changes)
-        task, mix, start, parts = (training.pop(key, None) for key in _BESIDE_TRAINING)
+        start, parts = training.pop("start", None), training.pop("graft", None)
+        others = {key: training.pop(key) for key in ("task", "mix", "track") if key in training}
         fork = ForkFrom(parent, step, run["engine"], folder=folder.parent)
-        made = forked(fork, task, training, mix, Path())
+        made = forked(fork, training, Path(), **others)
         donor = start and load(start, own_code(start, made.task, None)[0], made.architecture)
         if graft := graft_of(donor, parts, made.task):
             made = grafted(made, donor, graft)
         usual, ended_at, _ = read_status(folder)
-        unchanged = not changes and step == run["epochs"] * made.training.steps_per_epoch
+        unchanged = (
+            not changes.keys() - {"track"} and step == run["epochs"] * made.training.steps_per_epoch
+        )
         if ending is None:
             ending = Ending(int(run["epochs"])) if unchanged or ended_at is None else usual
         if not unchanged:

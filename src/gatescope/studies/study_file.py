@@ -168,6 +168,10 @@ def _study(file: _File, document: Mapping[str, Any], folder: Path) -> Study:
     grid = Grid(file.flat(), file.mix or [], *_tracking(file.tracking, folder), folder, file.engine)
     if file.draw and (file.setting or file.search):
         raise GatescopeError("draw gives each seed one setting: drop [[setting]] and [search]")
+    if file.draw and any(each.name == "claims" for each in analyses):
+        raise GatescopeError(
+            'claims needs many seeds of one setting: with draw, use "solution_kind"'
+        )
     draws = grid.draw(seeds, file.ending()) if file.draw else None
     if draws is None:
         _add_settings(grid, file)
@@ -195,11 +199,14 @@ def _study(file: _File, document: Mapping[str, Any], folder: Path) -> Study:
 
 def _add_settings(grid: Grid, file: _File) -> None:
     """Each [[setting]], or the file itself if it has none."""
+    endings: dict[str | None, Ending] = {}
     for named in file.setting or [_Named(name="")]:
         if named.after is not None and file.search:
             raise GatescopeError("a search trains each setting alone: drop [search], or `after`")
         own = named.model_dump(include={"epochs", "stop_at", "patience"}, exclude_none=True)
-        grid.add(named.name, named.flat(), named.mix, replace(file.ending(), **own), named.after)
+        usual = endings.get(named.after if named.fork else None, file.ending())
+        endings[named.name] = replace(usual, **own)
+        grid.add(named.name, named.flat(), named.mix, endings[named.name], named.after)
 
 
 def _tracking(given: Mapping[str, Any], folder: Path) -> tuple[Tracking, tuple[Measure, ...]]:

@@ -44,7 +44,8 @@ def _check_measures(folder: Path, seeds: Sequence[Path], setting: Setting, devic
         except DamagedCheckpoint:  # it will be trained again
             continue
         with one_thread():
-            found = own_values(setting.spec(0).model(state.weights).to(device), setting.measures)
+            model = setting.spec(0).up_to(state.step).model(state.weights)
+            found = own_values(model.to(device), setting.measures)
         for name, value in found.items():
             was = history[-1][-1].get(name, value)
             if not np.isclose(value, was, rtol=1e-4, atol=1e-6, equal_nan=True):

@@ -53,6 +53,6 @@ class NamedIntervention:
         if self.code is None:
             raise GatescopeError(
                 f"these steps had the intervention {self.name}, and a folder never runs code: ask "
-                "for the end of an epoch that was kept, or give `fork` that intervention again"
+                "for the end of an epoch that was kept, and give it again to a fork that keeps it"
             )
         return self.code
