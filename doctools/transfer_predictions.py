@@ -82,18 +82,36 @@ def pretrained_groups(seeds: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return later[gated], later[two["learnt"] & ~gated]
 
 
+def of_capacity(seeds: pd.DataFrame) -> dict[str, Prediction]:
+    """The longer version's claims 3 and 4."""
+    names = "scratch", "pretrained", "continued"
+    scratch, pretrained, continued = (seeds.loc[f"{n},registers=3", "accuracy"] for n in names)
+    return {
+        "hard": gap(scratch, seeds.loc["two", "accuracy"], -1),
+        "capacity": gap(*(each.mean(axis=1) for each in pretrained_groups(seeds))),
+        "pretraining": gap(pretrained, continued),
+    }
+
+
 def of_curricula(seeds: pd.DataFrame) -> dict[str, Prediction]:
     shared, separate = (seeds.loc[name].query("learnt") for name in ("two", "separate"))
-    address = ["role_addressing", "output_gating"]
-    gated, practised = (each.mean(axis=1) for each in pretrained_groups(seeds))
+    address, practised = ["role_addressing", "output_gating"], pretrained_groups(seeds)[1]
     pretrained, continued = at_loads(seeds, "pretrained"), at_loads(seeds, "continued")
-    return {
+    return of_capacity(seeds) | {
         "demand": gap(*(each[address].mean(axis=1, skipna=False) for each in (shared, separate))),
         "input": gap(shared["input_gating"], separate["input_gating"], 0)._replace(absent=True),
-        "hard": gap(at_loads(seeds, "scratch")[3], seeds.loc["two", "accuracy"], -1),
-        "capacity": gap(gated, practised),
-        **{f"pretraining {n}": gap(pretrained[n], continued[n]) for n in LOADS},
-        "practice": gap(practised, continued.mean(axis=1))._replace(absent=True),
+        **{f"pretraining {n}": gap(pretrained[n], continued[n]) for n in LOADS[1:]},
+        "practice": gap(practised.mean(axis=1), continued.mean(axis=1))._replace(absent=True),
+    }
+
+
+def of_generalising(seeds: pd.DataFrame) -> dict[str, Prediction]:
+    """The longer version's claim 2."""
+    scored = seeds[seeds["reached"]]
+    accuracy, gates = scored[list(HELD_OUT)].mean(axis=1), scored["verdict"] == "gates"
+    return {
+        "generalise": association(scored["gating"], accuracy),
+        "lead": gap(accuracy[gates], accuracy[~gates]),
     }
 
 
@@ -101,12 +119,11 @@ def of_held_out(seeds: pd.DataFrame, majority: float) -> dict[str, Prediction]:
     """`majority` is the accuracy of a constant answer on held-out pairs."""
     scored = seeds[seeds["reached"]]
     pairs, combinations, symbols = (scored[name] for name in HELD_OUT)
-    return {
+    return of_generalising(seeds) | {
         "pairs beat a constant": level(pairs, 1, majority),
         "pairs": level(pairs, 1, WHOLE),
         "combinations": level(combinations, 1, WHOLE),
         "symbols": level(symbols, -1, WHOLE),
-        "generalise": association(scored["gating"], scored[list(HELD_OUT)].mean(axis=1)),
     }
 
 

@@ -27,17 +27,22 @@ _CLAIMS = {
         "2. Models that gate generalise better",
         "gating against accuracy on what was held out, by rank",
     ),
+    "lead": ("", "the lead in that accuracy of the seeds that gate over those that don't"),
     "hard": ("3a. Three registers are hard", "the change in accuracy from 2 registers to 3"),
     "capacity": (
         "3b. Gating raises capacity",
         "the lead, with 3 to 6 registers, of seeds that had gated with 2 over those that had not",
     ),
-    "pretraining 3": (
+    "pretraining": (
         "4. Pretraining helps",
         "the gain in accuracy with 3 registers from training on 2 first",
     ),
 }
 _OTHERS = {
+    "generalise": "Claim 2, in the first study",
+    "hard": "Claim 3a, in the first study",
+    "capacity": "Claim 3b, in the first study",
+    "pretraining": "Claim 4, in the first study",
     "pretraining 4": "Pretraining helps with 4 registers",
     "pretraining 6": "Pretraining helps with 6 registers",
     "practice": "Pretraining without gating does no better than training from scratch",
@@ -71,12 +76,14 @@ def drawn() -> dict[Path, str]:
     constant = pooled.tables["transfer"].groupby("condition")["majority"].mean()
     found = predicted.of_curricula(staged) | predicted.of_lengths(longer)
     found |= predicted.of_held_out(seeds_of(pooled), constant["held-out pairs"])
+    again = predicted.of_capacity(seeds_of(load("capacity-again")))
+    again |= predicted.of_generalising(seeds_of(load("held-out-again")))
     flip_flop = load("flip-flop")
     studies = {f"held-out {kind}": fixed.of_setting(kind) for kind in fixed.settings}
     texts = {
         "claims": markdown.table(
             ["claim", "our test", "found", "seeds", "verdict"],
-            ([*words, *_judged(name, found[name])] for name, words in _CLAIMS.items()),
+            ([*words, *_judged(name, (found | again)[name])] for name, words in _CLAIMS.items()),
         ),
         "capacity": _capacity(staged, curricula),
         "practice": _practice(staged),

@@ -1,4 +1,4 @@
-"""The reference model's mechanism, the strategies of its fellow seeds, and the head starts."""
+"""The reference model's mechanism, and the strategies of its fellow seeds."""
 
 from pathlib import Path
 from typing import Any
@@ -7,9 +7,7 @@ import pandas as pd
 
 from doctools import markdown
 from doctools.collect import RESULTS, ROOT
-from doctools.markdown import interval, percent, percents
-from gatescope.analysis.dynamics.plateau import median_ends
-from gatescope.findings.results import Results
+from doctools.markdown import percent, percents
 from gatescope.reports import explanations
 from gatescope.reports.figures.circuit import path_map
 from gatescope.reports.figures.export import to_svg
@@ -41,7 +39,6 @@ def drawn() -> dict[Path, str]:
         "instead": _bullets(explanations.instead(of("mechanism_instead"))),
         "strategies": _crossed(paper.tables["mechanism_strategy"]),
         "calibration": _calibration(paper.tables["calibration"]),
-        "head_starts": _head_starts(read_results(RESULTS / "head-start")),
     }
     pages = {page: markdown.fill(page.read_text("utf-8"), texts.__getitem__) for page in PAGES}
     return pages | {ROOT / "docs/figures/paths.svg": to_svg(path_map(of("circuit_paths")))}
@@ -97,19 +94,3 @@ def _calibration(table: pd.DataFrame) -> str:
             for name, rows in table.groupby("model", sort=False)
         ),
     )
-
-
-def _head_starts(results: Results) -> str:
-    cells: dict[str, dict[str, str]] = {}
-    donors = {"seed-19": "from seed 19, which gates", "reference": "from the reference"}
-    for row in median_ends(results.tables["plateau"]).itertuples():
-        start = results.settings[row.setting].get("start")
-        copied = "nothing" if start is None else "the embeddings"
-        if start and start["layers"] != "none":
-            copied = f"and layer {start['layers'][1:]}" + ", frozen" * start["freeze"]
-        censored = f", {row.censored} censored" if row.censored else ""
-        for donor in donors:
-            if start is None or f"model={donor}" in row.setting:
-                cells.setdefault(copied, {})[donor] = interval(row, 2, "cap") + censored
-    rows = ([copied, *(each[donor] for donor in donors)] for copied, each in cells.items())
-    return markdown.table(["copied", *donors.values()], rows)

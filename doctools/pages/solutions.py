@@ -1,23 +1,16 @@
-"""What the size of the pool does to a model's solution, and where the paper's patches miss."""
+"""The ways in which models solve the task, and where the paper's patches miss."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from doctools import markdown, predictions, seed_tables
 from doctools.collect import RESULTS, ROOT
 from doctools.seeds import by_seed, searches
 from gatescope.analysis.gating.conclusion import GATES_FROM
 from gatescope.findings.results import Results
-from gatescope.reports.figures.export import to_svg
-from gatescope.reports.figures.style import BLUE, INK, WIDTH, styled
 from gatescope.reports.sections.solution import LABELS
-from gatescope.statistics import Estimate
-from gatescope.statistics.seeds import UNIT, seed_mean, seed_share
+from gatescope.statistics.seeds import seed_share
 from gatescope.store.results import read_results
 
 PAGE = ROOT / "docs/findings/solutions.md"
@@ -68,23 +61,17 @@ def drawn() -> dict[Path, str]:
     pooled = {name: seeds[name] for name in ("pool", "paper-pool", "dose")}
     readings = {name: studies[name] for name in ("pool", "paper")}
     tests = {
-        "pool_predictions": predictions.of_the_pool(seeds["paper-pool"], seeds["paper"]),
-        "dose_predictions": predictions.of_the_dose(seeds["dose"]),
         "creeping_predictions": predictions.of_creeping(pooled),
         "answers_predictions": predictions.of_hidden_answers(seeds["no-answers"], seeds["dose"]),
     }
     texts = {
-        "dose": _dose_table(seeds["dose"]),
         "whole_gates": _whole_gates(seeds["dose"], readings),
         "answers": _answers_table(seeds["no-answers"], seeds["dose"]),
         "kinds": _kinds(pd.concat([seeds["pool"], seeds["paper-pool"]])),
         **{name: predictions.tabled(each) for name, each in tests.items()},
         **{name: seed_tables.follow_up(readings, rows) for name, rows in _FOLLOW_UPS.items()},
     }
-    return {
-        PAGE: markdown.fill(PAGE.read_text("utf-8"), texts.__getitem__),
-        ROOT / "docs/figures/dose.svg": to_svg(_dose_figure(seeds["dose"])),
-    }
+    return {PAGE: markdown.fill(PAGE.read_text("utf-8"), texts.__getitem__)}
 
 
 def _counted(flags: pd.Series) -> str:
@@ -102,30 +89,6 @@ def _answers_table(hidden: pd.DataFrame, dose: pd.DataFrame) -> str:
     return markdown.table(
         ["earlier answers", "perfect", "of those, pass", "search, of the other seeds that learn"],
         [["shown (`dose`)", *row(shown)], ["hidden", *row(hidden)]],
-    )
-
-
-def _dose_table(seeds: pd.DataFrame) -> str:
-    measures = "spill", "spill_reach", "symbol_split", "symbol_copied"
-    return markdown.table(
-        [
-            "pool",
-            "search, of the seeds that learn",
-            "perfect",
-            "of those, pass",
-            *(f"their `{each}`" for each in measures),
-        ],
-        (
-            [
-                pool,
-                _counted(searches(found)),
-                _counted(found["perfect"]),
-                _counted(perfect["passes"]),
-                *(seed_tables.averaged(perfect[each]) for each in measures),
-            ]
-            for pool, found in seeds.groupby("pool")
-            for perfect in [found[found["perfect"]]]
-        ),
     )
 
 
@@ -158,28 +121,3 @@ def _kinds(seeds: pd.DataFrame) -> str:
             for name, label in LABELS.items()
         ),
     )
-
-
-@styled()
-def _dose_figure(seeds: pd.DataFrame) -> Figure:
-    perfect, pools = seeds[seeds["perfect"]], sorted(seeds["pool"].unique())
-    panels: dict[str, tuple[pd.DataFrame, str, Callable[[np.ndarray], Estimate]]] = {
-        "Share of seeds that are perfect": (seeds, "perfect", seed_share),
-        "Share of those that pass": (perfect, "passes", seed_share),
-        "Share of their stores that spill": (perfect, "spill", partial(seed_mean, within=UNIT)),
-    }
-    figure = Figure(figsize=(WIDTH, 2.9), layout="constrained")
-    row = figure.subplots(1, len(panels), sharey=True)
-    for axes, (title, (among, measure, estimate)) in zip(row, panels.items(), strict=True):
-        for pool, values in among.groupby("pool")[measure]:
-            x, found = pools.index(pool), estimate(values.to_numpy())
-            if estimate is not seed_share:
-                beside = x + np.linspace(0.1, 0.3, len(values))
-                axes.plot(beside, values, "o", color=BLUE, ms=3.5, alpha=0.55, mew=0)
-            axes.plot([x, x], [found.low, found.high], color=INK, lw=1)
-            axes.plot(x, found.value, "o", color=INK, ms=5)
-        axes.set_xticks(range(len(pools)), map(str, pools))
-        axes.set(xlim=(-0.4, len(pools) - 0.5), ylim=(-0.03, 1.03), xlabel="symbols in the pool")
-        axes.set_title(title, loc="left")
-        axes.grid(axis="y")
-    return figure

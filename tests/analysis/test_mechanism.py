@@ -180,7 +180,7 @@ def test_another_donor_is_another_setting(tmp_path):
     ("start", "cause"),
     [
         ("layers = 'L2'", "unknown layer 'L2'"),
-        ("layers = 0", "takes text"),
+        ("layers = 0", "say what to copy"),
         ("layers = 'none'\nfreeze = true", "needs a layer"),
         ("layers = 'none'\n[model]\nd_model = 16", "d_model = 32, not 16: ask for the same"),
     ],

@@ -11,7 +11,7 @@ from plain import assert_same_tensors
 
 import gatescope as gs
 from doctools import pages
-from doctools.collect import RESULTS, ROOT, SHIPPED, study_files
+from doctools.collect import RESULTS, ROOT, SHIPPED, atlas_effects, study_files
 from doctools.pages.replication import PRESETS, STUDIES
 from doctools.seeds import CITED, GATES, apart, claims_met_on_dev
 from gatescope.findings.analyses import ANALYSES
@@ -44,9 +44,16 @@ def assert_same_settings(results, study):
         saved = results.settings[label]
         assert not Record(saved).difference({"task": setting.task})
         model = defaults(setting.architecture) | saved["model"]
-        assert flatten(saved | {"task": setting.task.describe(), "model": model}) == flatten(
-            setting.describe()
+        ours, theirs = (
+            flatten(each)
+            for each in (
+                setting.describe(),
+                saved | {"task": setting.task.describe(), "model": model},
+            )
         )
+        for each in ours, theirs:  # the digest of a class's code changes with Python's version
+            each["training.intervention"] = each.get("training.intervention", "").partition(" ")[0]
+        assert ours == theirs
 
 
 def test_the_tables_and_figures_are_those_of_the_results():
@@ -202,7 +209,23 @@ def test_the_index_lists_every_page():
     assert {(index.parent / page).resolve() for page in listed} == {*DOCS[1:]} - {index}
 
 
-@pytest.mark.parametrize("name", study_files())
+def test_the_atlas_has_the_seeds_and_settings_that_its_study_file_draws():
+    seeds, draws = (
+        pd.read_parquet(RESULTS / "atlas/seeds.parquet"),
+        read_study(study_files()["atlas"]).draws,
+    )
+    columns = ["seed", "setting"]
+    assert seeds[columns].values.tolist() == draws[columns][: len(seeds)].values.tolist()
+    assert not seeds["failure"].any()
+
+
+@pytest.mark.full
+def test_the_atlas_effects_follow_from_its_seeds():
+    seeds, effects = (pd.read_parquet(RESULTS / f"atlas/{n}.parquet") for n in ("seeds", "effects"))
+    pd.testing.assert_frame_equal(atlas_effects(seeds), effects)
+
+
+@pytest.mark.parametrize("name", [name for name in study_files() if name != "atlas"])
 def test_the_results_are_those_of_their_study_file(name):
     results, study = read_results(RESULTS / name), read_study(study_files()[name])
     assert results.study == study.document

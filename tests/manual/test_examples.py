@@ -7,6 +7,7 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import pandas as pd
 import pytest
 from places import ROOT
 from running_examples import PAGES, blocks, lines, run_line
@@ -40,6 +41,7 @@ RUN_IN = {
 }
 # Slow, and test_studies.py and the page `studies` run their commands too.
 ONLY_STUDIES = "earlier-readings", "generalisation", "replication", "solutions", "survival"
+ONLY_STUDIES += ("why-seeds-gate",)
 SMALLER = {
     "train": ["--seeds", 0, "--epochs", 1, "--sequences", 64, "--trials", 3],
     "replicate": ["--workers", 1],
@@ -74,7 +76,8 @@ def test_a_pages_examples_run(page, command, tmp_path, monkeypatch, capsys):
         else:
             for words in lines(block):
                 if words[1] == "replicate" or any(word.startswith("studies/") for word in words):
-                    shrink_studies(monkeypatch, epochs=0, analyses=["audit"])
+                    analysis = "solution_kind" if page == "why-seeds-gate" else "audit"
+                    shrink_studies(monkeypatch, epochs=0, analyses=[analysis])
                 if words[0] == "python":
                     collect_studies(" ".join(words), monkeypatch)
                 else:
@@ -93,6 +96,9 @@ def collect_studies(line, monkeypatch):
     monkeypatch.setattr(collect, "SHIPPED", Path())
     for study, folder in re.findall(r"--collect (\S+) (\S+)", line):
         collect.collect(study, Path(folder))
+        if study == "atlas":
+            assert pd.read_parquet("collected/atlas/seeds.parquet")["seed"].tolist() == [0]
+            continue
         runs = read_results(Path("collected", study)).tables["runs"]
         assert runs["seed"].tolist() == [0] * runs["setting"].nunique() != []
     assert "paper " not in line or gs.load("reference.safetensors").heads()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from doctools import predictions, transfer_predictions
+from doctools import causes, predictions, transfer_predictions
 from doctools.pages import survival
 
 
@@ -96,3 +96,43 @@ def test_pretrained_seeds_are_split_by_what_they_did_with_two_registers():
     seeds = pd.concat({"two": pd.DataFrame(two), **later}).astype({"learnt": bool})
     gated, practised = transfer_predictions.pretrained_groups(seeds)
     assert (gated.values.tolist(), practised.values.tolist()) == ([[3, 4, 6]], [[13, 14, 16]])
+
+
+def test_forks_agree_within_a_seed_and_by_chance_between_seeds():
+    ends = np.array([list("aab"), list("bbb"), list("aaa")], object)
+    assert causes.agreement(ends) == pytest.approx((1 / 3 + 1 + 1) / 3)
+    assert causes.chance(ends) == pytest.approx((3 + 6 + 0) / 27)
+
+
+@pytest.mark.parametrize("decided", [True, False])
+def test_only_a_kind_that_is_decided_shows_as_agreement_above_chance(decided):
+    ends = np.random.default_rng(0).integers(3, size=(60, 3))
+    ends = ends[:, [0, 0, 0]] if decided else ends
+    found = causes.over_seeds(causes.excess, ends)
+    assert (found.low > 0.5) if decided else (found.low < 0 < found.high)
+
+
+def test_a_plateau_is_compared_within_each_unit():
+    control = 100 * 2.0 ** np.arange(8)
+    steps = {"free": control, "half": control / 2, "tenth": control / 10}
+    runs = pd.concat(
+        pd.DataFrame({"part": n, "unit": range(8), "step": x}) for n, x in steps.items()
+    )
+    runs = runs.reset_index(drop=True)
+    assert causes.length_ratio(runs, "half", "free")[0].value == pytest.approx(0.5)
+    assert causes.shortens("", runs, "half", "free").held
+    assert not causes.shortens("", runs, "free", "half").held
+    assert [causes.removes("", runs, n, "free").held for n in ("half", "tenth")] == [False, True]
+
+
+def test_a_guess_about_positions_that_we_did_not_expect_counts_against_us():
+    met = {"sinusoidal": 19, "learned": 5, "fixed-random": 19, "waves-learnt": 19}
+    met |= {"shuffled": 5, "trials-shuffled": 19}
+    seeds = pd.concat(
+        pd.DataFrame(
+            {"setting": name, "kind": "paper", **dict.fromkeys(causes.GATES, flags(n, 20))}
+        )
+        for name, n in met.items()
+    )
+    held = [test.held for test in causes.of_positions(seeds.reset_index())]
+    assert held == [True, False, True, True, True, True]

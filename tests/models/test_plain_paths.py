@@ -135,7 +135,7 @@ def test_a_head_start_copies_all_of_a_like_model_and_refuses_another(option, tmp
     assert all(weight.equal(copied[name]) for name, weight in donor.weights.items())
     with pytest.raises(gs.GatescopeError, match=f"model.{reason_for(option).split()[0]} = "):
         start(shaken().architecture)
-    with pytest.raises(gs.GatescopeError, match="not from ssm"):
+    with pytest.raises(gs.GatescopeError, match="not 'ssm'"):
         start(gs.SSM())
 
 

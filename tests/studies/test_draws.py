@@ -75,7 +75,7 @@ def test_an_effect_that_was_planted_is_found_and_no_other(tmp_path):
     rng, wide = np.random.default_rng(0), draws["model.d_model"] == 8
     perfect = rng.random(400) < np.where(wide, 0.8, 0.3)
     runs = draws[["setting", "seed"]].assign(
-        status="", epochs=1, accuracy=np.where(perfect, 1, 0.9)
+        status="", epochs=1, learnt=perfect, accuracy=np.where(perfect, 1, 0.9)
     )
     searches = np.where(draws["model.positions"] == "learned", "searching", "paper")
     kinds = runs.assign(kind=np.where(perfect, searches, "unlearnt"), claims_met=0)
@@ -95,6 +95,7 @@ def test_an_effect_that_was_planted_is_found_and_no_other(tmp_path):
     } == {
         ("accuracy", "model.d_model"),
         ("perfect", "model.d_model"),
+        ("learnt", "model.d_model"),
         ("paper", "model.positions"),
         ("searching", "model.positions"),
     }

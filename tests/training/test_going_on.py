@@ -211,7 +211,7 @@ def test_the_rate_is_eased_unless_it_is_given(tmp_path):
     rates = [each.training.lr for each in read_study(file).settings.values()]
     assert rates == [0.001, 0.01, 0.001, 0.02, 0.02]
     file.write_text(text.replace(", layers = 'L0'", ""))
-    with pytest.raises(gs.GatescopeError, match="'layers' is missing"):
+    with pytest.raises(gs.GatescopeError, match="say what to copy"):
         read_study(file)
 
 

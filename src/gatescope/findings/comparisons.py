@@ -66,6 +66,8 @@ def measures_by_setting(results: Results) -> dict[tuple[str, str], dict[str, pd.
     chosen = {"runs": scored[[*run, "accuracy"]].assign(perfect=scored["accuracy"] == 1)}
     if COLLAPSED in scored:
         chosen["runs"]["collapsed"] = scored[COLLAPSED]
+    if "solution_kind" in tables:  # whose kinds are shares of the seeds that learnt
+        chosen["runs"]["learnt"] = scored["learnt"].astype(bool)
     if own := [name for name in tables.get("curves", ()) if name.startswith(OWN)]:
         last = tables["curves"].drop_duplicates(run, keep="last")
         chosen["curves"] = scored[run].merge(last[[*run, *own]])

@@ -119,6 +119,10 @@ def _passes(judged: list[View]) -> list[str]:
 
 def _audited(settings: list[View]) -> str:
     found = Counter(verdict for view in settings for verdict in view.audit_verdicts.values())
+    kinds = [x for view in settings for x in view.tables.get("solution_kind", {}).get("kind", ())]
+    if kinds and not found:
+        learnt = len(kinds) - kinds.count("unlearnt")
+        return f"of the {learnt} that learnt it, {kinds.count('paper')} did so in the paper's way"
     if not found:
         return "whether they gate was not tested, since that needs the analysis “audit”"
     clauses = [f"{found[k]} {says[found[k] != 1]}" for k, says in _AUDITED.items() if found[k]]

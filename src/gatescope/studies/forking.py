@@ -66,9 +66,8 @@ def _with_code(fork: ForkFrom, given: Training) -> ForkFrom:
     parent, own = fork.parent, given.intervention
     if own == parent.training.intervention:
         parent = replace(parent, training=replace(parent.training, intervention=own))
-    return replace(
-        fork, parent=replace(parent, fork=parent.fork and _with_code(parent.fork, given))
-    )
+    earlier = parent.fork and _with_code(parent.fork, given)
+    return replace(fork, parent=replace(parent, fork=earlier))
 
 
 def grafted(setting: Setting, donor: Subject, start: Graft) -> Setting:

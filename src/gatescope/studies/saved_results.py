@@ -131,9 +131,8 @@ class SavedResults(Results):
         if graft := graft_of(donor, parts, made.task):
             made = grafted(made, donor, graft)
         usual, ended_at, _ = read_status(folder)
-        unchanged = (
-            not changes.keys() - {"track"} and step == run["epochs"] * made.training.steps_per_epoch
-        )
+        is_last = step == run["epochs"] * made.training.steps_per_epoch
+        unchanged = is_last and changes.keys() <= {"track"}
         if ending is None:
             ending = Ending(int(run["epochs"])) if unchanged or ended_at is None else usual
         if not unchanged:
@@ -148,10 +147,8 @@ class SavedResults(Results):
         """A run's setting, its folder, its row of `runs`, and the step asked for: or its last."""
         label = self._label(setting)
         run = self._run(label, seed)
-        made, folder = (
-            self.setting(label),
-            study_folder.seed_folder(self.folder, label, run["seed"]),
-        )
+        made = self.setting(label)
+        folder = study_folder.seed_folder(self.folder, label, run["seed"])
         if run_folder.is_run_folder(folder.parent):
             run_folder.check_made_with(folder.parent, made)
         per_epoch, epochs = made.training.steps_per_epoch, int(run["epochs"])

@@ -32,9 +32,9 @@ def effects(_: Results, table: pd.DataFrame) -> Iterator[Block]:
 
 
 def shown_shares(effects: pd.DataFrame) -> pd.DataFrame:
-    """The rows on becoming perfect, and on each kind of solution."""
+    """The rows on becoming perfect, on learning the task, and on each kind of solution."""
     ours = effects["table"].isin(["runs", "solution_kind"])
-    return effects[ours & effects["measure"].isin(["perfect", *KINDS])]
+    return effects[ours & effects["measure"].isin(["perfect", "learnt", *KINDS])]
 
 
 @section("atlas", "Each seed", needs="atlas")
