@@ -43,6 +43,10 @@ _OTHERS = {
     "hard": "Claim 3a, in the first study",
     "capacity": "Claim 3b, in the first study",
     "pretraining": "Claim 4, in the first study",
+    "hard above": "A third register costs under 5 points",
+    "pretraining below": "Pretraining gains under 5 points with 3 registers",
+    "lead below": "Seeds that gate lead by under 2 points on what was held out",
+    "lead above": "They trail by under 2 points",
     "pretraining 4": "Pretraining helps with 4 registers",
     "pretraining 6": "Pretraining helps with 6 registers",
     "practice": "Pretraining without gating does no better than training from scratch",
@@ -57,6 +61,12 @@ _OTHERS = {
     "none": "So does a Transformer with no positions",
     "length": "With rotary positions, gating correlates with accuracy at twice the length",
 }
+_BOUNDS = (
+    ("hard", "above", 1, -0.05),
+    ("pretraining", "below", -1, 0.05),
+    ("lead", "below", -1, 0.02),
+    ("lead", "above", 1, -0.02),
+)
 _CORRELATIONS = "generalise", "length"
 _LONGER = {
     "lstm": "LSTM",
@@ -76,8 +86,12 @@ def drawn() -> dict[Path, str]:
     constant = pooled.tables["transfer"].groupby("condition")["majority"].mean()
     found = predicted.of_curricula(staged) | predicted.of_lengths(longer)
     found |= predicted.of_held_out(seeds_of(pooled), constant["held-out pairs"])
-    again = predicted.of_capacity(seeds_of(load("capacity-again")))
+    again = predicted.of_capacity(more := seeds_of(load("capacity-again")))
     again |= predicted.of_generalising(seeds_of(load("held-out-again")))
+    found |= {
+        f"{name} {side}": again[name]._replace(sign=sign, limit=limit)
+        for name, side, sign, limit in _BOUNDS
+    }
     flip_flop = load("flip-flop")
     studies = {f"held-out {kind}": fixed.of_setting(kind) for kind in fixed.settings}
     texts = {
@@ -86,7 +100,7 @@ def drawn() -> dict[Path, str]:
             ([*words, *_judged(name, (found | again)[name])] for name, words in _CLAIMS.items()),
         ),
         "capacity": _capacity(staged, curricula),
-        "practice": _practice(staged),
+        "practice": _practice(more),
         "demand": _demand(staged),
         "held_out": markdown.table(
             ["held out", "symbols", "seeds", "accuracy", "worst to best seed", "always `diff`"],
