@@ -117,7 +117,7 @@ def _collect_atlas(results: Results, target: Path) -> None:
 
 def atlas_effects(seeds: pd.DataFrame) -> pd.DataFrame:
     """The table `atlas_effects` of these seeds, as if they had been run together."""
-    draws = read_study(study_files()["atlas"]).draws
+    draws = read_study(study_files()["atlas"], {"seeds": seeds["seed"].tolist()}).draws
     assert draws is not None
     runs = seeds.assign(**{COLLAPSED: seeds["status"] == "collapsed"})
     runs = runs if runs[COLLAPSED].any() else seeds
