@@ -9,6 +9,7 @@ import pandas as pd
 
 from gatescope.findings.comparisons import measures_by_setting, with_holm
 from gatescope.findings.results import Results
+from gatescope.statistics import NO_ESTIMATE
 from gatescope.statistics.seeds import difference, seed_mean
 
 _COLUMNS = ["choice", "level", "versus", "table", "measure", "mean", "mean_low", "mean_high", "n"]
@@ -36,16 +37,8 @@ def _effects(results: Results, choices: pd.DataFrame) -> Iterator[tuple[Any, ...
         for choice, levels in choices.items():
             (versus, first), *_ = groups = list(values["all"].groupby(levels, observed=True))
             for level, own in groups:
-                row: tuple[Any, ...] = (
-                    choice,
-                    str(level),
-                    str(versus),
-                    *measure,
-                    *seed_mean(own.to_numpy()),
-                )
-                row += first.mean(), len(first)
-                if level == versus:
-                    yield *row, *[math.nan] * 4
-                else:
+                names, mean = (choice, str(level), str(versus), *measure), seed_mean(own.to_numpy())
+                gap, p = NO_ESTIMATE, math.nan
+                if level != versus:
                     gap, p = difference(own.to_numpy(), first.to_numpy())
-                    yield *row, gap.value, gap.low, gap.high, p
+                yield *names, *mean, first.mean(), len(first), gap.value, gap.low, gap.high, p

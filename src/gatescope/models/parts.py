@@ -29,8 +29,9 @@ def masks(architecture: Architecture, task: Task, names: Collection[str]) -> Wei
         return {}
     shapes, found = architecture.shapes(task), Weights()
     owners = [(part, weight, at) for weight in shapes for part, at in _owners(architecture, weight)]
+    known = sorted({part for part, _, _ in owners}, key=_shortest_first)
     for name in names:
-        check_choice("part", name, sorted({part for part, _, _ in owners}, key=_shortest_first))
+        check_choice("part", name, known)
     for part, weight, at in owners:
         if part in names:
             found.setdefault(weight, torch.zeros(shapes[weight], dtype=torch.bool))[at] = True
