@@ -17,6 +17,9 @@ from .api.circuits import mechanism as mechanism
 from .api.circuits import score_parts as score_parts
 from .api.figures import explore as explore
 from .api.figures import figure as figure
+from .api.fitting import fit as fit
+from .api.fitting import power as power
+from .api.fitting import simulate as simulate
 from .api.language import language_model as language_model
 from .api.language import rank_heads as rank_heads
 from .api.likeness import likeness as likeness
@@ -51,6 +54,7 @@ from .models import Subject as Subject
 from .models import Trace as Trace
 from .models import Traffic as Traffic
 from .models import Transformer as Transformer
+from .models.kinds.leaky_gate import LeakyGate as LeakyGate
 from .models.kinds.lstm import LSTM as LSTM
 from .models.kinds.pbwm import PBWMLike as PBWMLike
 from .models.kinds.ssm import SSM as SSM
@@ -63,6 +67,7 @@ from .tasks import Condition as Condition
 from .tasks import Edit as Edit
 from .tasks import FlipFlop as FlipFlop
 from .tasks import Marker as Marker
+from .tasks import NBack as NBack
 from .tasks import Outcome as Outcome
 from .tasks import Pairs as Pairs
 from .tasks import Pool as Pool

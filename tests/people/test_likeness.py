@@ -1,19 +1,19 @@
 """Likeness: its margins, its link and its score, each against a plain one, and its controls."""
 
+from types import SimpleNamespace
+
 import made_up
 import numpy as np
 import pandas as pd
 import pytest
-from made_up import network, plain_likeness, plain_margins, with_histories, with_times_of
+from made_up import network, plain_likeness, plain_margins, seen_by, with_histories, with_times_of
 from scipy import stats
 
 import gatescope as gs
-from gatescope.people.costs.scoring import read_people
-from gatescope.people.likeness import controls, diffusion, margins
-from gatescope.people.likeness import sample as likeness
+from gatescope.people.likeness import controls, diffusion
 from gatescope.people.likeness.history_variance import HistoryVariance
 from gatescope.people.likeness.sample import Sample, over_seeds
-from gatescope.people.likeness.seen import Seen
+from gatescope.people.seen import showing
 from gatescope.statistics.seeds import jackknifed
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -22,9 +22,11 @@ LSTM, TRANSFORMER = network(gs.LSTM()), network(gs.Transformer(), seed=1)
 
 
 def margins_on(model, table, window=None):
-    seen = Seen(read_people(table, {})[1])
-    found, in_view = margins.margins(model, seen, np.flatnonzero(seen.filled), window)
-    return pd.Series(found, seen.trials.index[seen.filled]), in_view
+    seen = seen_by(table)
+    shown = showing.Showing(model, seen, np.flatnonzero(seen.filled), window)
+    answers = seen.trials["answer"][seen.filled]
+    found = shown.read().margin(model.task.ids(list(answers)))
+    return pd.Series(found, answers.index), shown.in_view
 
 
 def values(found):
@@ -44,7 +46,7 @@ def values(found):
 def test_margins_are_those_of_each_trials_own_sequence(
     architecture, task, window, in_view, monkeypatch
 ):
-    monkeypatch.setattr(margins, "_TOKENS_AT_ONCE", 300)
+    monkeypatch.setattr(showing, "_TOKENS_AT_ONCE", 300)
     model = network(architecture, **task)
     registers = ("up", "down") if model.task.registers > 1 else ("",)
     table = made_up.people(3, 1, 20, registers, "XOZ"[: model.task.symbols])
@@ -76,7 +78,7 @@ def test_a_missing_trial_ends_what_a_model_remembers():
 
 
 def test_a_block_too_long_to_give_whole_is_given_in_overlapping_parts(monkeypatch):
-    monkeypatch.setattr(margins, "MOST_TRIALS", 8)
+    monkeypatch.setattr(showing, "MOST_TRIALS", 8)
     table = made_up.people(3, 1, 17)
     found, _ = margins_on(LSTM, table)
     for trial, window in (8, 8), (9, 5), (12, 8), (13, 5), (16, 8):
@@ -148,7 +150,7 @@ def test_the_ceiling_is_what_the_true_effects_would_score():
 
 
 def test_many_weights_fitted_to_noise_gain_nothing():
-    sample, rng = Sample(read_people(made_up.people(15), {})[1], 2), np.random.default_rng(0)
+    sample, rng = Sample(seen_by(made_up.people(15)), 2), np.random.default_rng(0)
     cells = pd.get_dummies(sample.trials["history"]).to_numpy(float)
     variances = (sample.variance("rt", rng.normal(size=len(cells))) for _ in range(20))
     scores = [each.score(each.columns(cells)) for each in variances]
@@ -196,10 +198,18 @@ def beyond_the_baselines(sample, count):
 
 def test_the_best_model_is_the_one_that_adds_most(monkeypatch):
     table = made_up.people(12, 2, 60)
-    sample = Sample(read_people(table, {})[1], 4)
+    sample = Sample(seen_by(table), 4)
     bias, (subtle,) = sample.seen.is_same[sample.rows] * 1.0, beyond_the_baselines(sample, 1)
     given = {id(LSTM): bias, id(TRANSFORMER): subtle}
-    monkeypatch.setattr(likeness, "margins", lambda model, *_: (given.get(id(model), bias), None))
+    monkeypatch.setattr(
+        showing.Showing, "__init__", lambda self, model, *_: vars(self).update(of=model)
+    )
+    monkeypatch.setattr(showing.Showing, "in_view", None)
+    monkeypatch.setattr(
+        showing.Showing,
+        "read",
+        lambda self: SimpleNamespace(margin=lambda _: given.get(id(self.of), bias)),
+    )
     table.loc[sample.trials.index, "rt"] *= np.exp(-0.5 * bias - 0.1 * subtle)
     found = gs.likeness({"bias": LSTM, "subtle": TRANSFORMER}, table)
     assert values(found).loc[("bias", "rt"), "low"] > values(found).loc[("subtle", "rt"), "high"]
@@ -209,7 +219,7 @@ def test_the_best_model_is_the_one_that_adds_most(monkeypatch):
 
 def test_people_made_from_one_seed_pick_it_and_those_from_all_pick_their_model(monkeypatch):
     monkeypatch.setattr(controls, "NOISE_SETS", 0)
-    sample = Sample(read_people(made_up.people(12, 3, 100), {})[1], 4)
+    sample = Sample(seen_by(made_up.people(12, 3, 100)), 4)
     a, b, own = beyond_the_baselines(sample, 3)
     weights = {0: 0.7, 1: -0.7, 2: 0.2, 3: -0.2}
     seeds = {m: {s: x + w * own for s, w in weights.items()} for m, x in (("a", a), ("b", b))}

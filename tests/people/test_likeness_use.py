@@ -128,7 +128,7 @@ def test_a_study_file_is_run_and_its_seeds_are_scored_through_training(tmp_path)
         (LSTM, PEOPLE, {"min_tr": 100}, "min_rt"),
         (LSTM, PEOPLE, {"plot": "a.jpg"}, "cannot draw"),
         (network(gs.LSTM(), symbols=3, held_out_pairs=1), PEOPLE, {}, "kept some symbols apart"),
-        (replace(LSTM, task=gs.FlipFlop()), PEOPLE, {}, "defined for reference-back"),
+        ([LSTM, replace(LSTM, task=gs.FlipFlop())], PEOPLE, {}, "are not reference-back's"),
         (LSTM, None, {}, "as files or as one DataFrame"),
         (None, PEOPLE, {}, "expected a model"),
         ([], PEOPLE, {}, "no model"),

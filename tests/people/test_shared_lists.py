@@ -12,6 +12,7 @@ from gatescope.people.costs import estimates
 from gatescope.people.costs.contrasts import ADJUSTED, COSTS
 from gatescope.people.costs.scoring import read_people
 from gatescope.people.likeness.sample import Sample, is_like, over_seeds
+from gatescope.people.seen import SeenReferenceBack
 from gatescope.tasks import split
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -136,7 +137,7 @@ def test_more_people_do_not_shrink_the_interval_of_one_list_to_nothing():
     [(1, 4, 20), full(1, 4, 300), full(1, 2, 300), full(4, 4, 300), full(20, 4, 300)],
 )
 def test_trials_that_are_hard_by_chance_give_no_likeness(lists, history, rounds):
-    sample = Sample(as_run(made_up.sharing(20, lists, trials=100)), history)
+    sample = Sample(SeenReferenceBack(as_run(made_up.sharing(20, lists, trials=100))), history)
     shown, histories = sample.trials["shown"], pd.factorize(sample.trials["history"])[0]
     rng, alarms, ceilings, found = np.random.default_rng(0), [], [], []
     for _ in range(rounds):

@@ -1,13 +1,21 @@
 """Made-up people who saw symbols, and likeness in plain loops to check the package's against."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import torch
 
 import gatescope as gs
+from gatescope.models.kinds.leaky_gate import PARAMETERS
+from gatescope.models.population import Population
+from gatescope.people.seen import read_seen
 
 PEOPLES_TASK = {"registers": 1, "symbols": 2, "same_rate": 0.5, "hide_answers": True}
+GROUP = Population(30, 9000, 600.0, 0.2, 0.2, 0.05, 0.2, 0.3, 0.25)
+TRUTH = {"miss": 0.15, "leak": 0.1, "confidence": 3.0, "bias": 0.3, "type_pull": 0.4}
+TRUTH |= {"opening": 0.1, "closing": 0.06, "updating": 0.12, "substitution": 0.15, "doubt": 0.25}
 
 
 def people(count=6, blocks=2, trials=40, registers=("",), symbols="XO", seed=0):
@@ -50,6 +58,25 @@ def sharing(count, lists=1, **size):
 def network(architecture, seed=0, **task):
     task = gs.ReferenceBack(**PEOPLES_TASK | task)
     return architecture.build(task, architecture.initial_weights(task, np.random.default_rng(seed)))
+
+
+def leaky_gate(weights=TRUTH, **task):
+    """As if it had been fitted to people. The weights that are not given are 0."""
+    tensors = {name: torch.tensor([float(weights.get(name, 0))]) for name in PARAMETERS}
+    model = gs.LeakyGate().build(gs.ReferenceBack(**PEOPLES_TASK | task), tensors)
+    return replace(model, population=GROUP, past=())
+
+
+def doing(task, count=6, blocks=4, seed=0):
+    """People whose times and errors on any task are noise."""
+    table = gs.trial_list(task, count=count * blocks).drop(columns="tokens")
+    rng, (person, block) = np.random.default_rng(seed), divmod(table["block"] - 1, blocks)
+    right, rt = rng.random(len(table)) < 0.85, 600 * rng.lognormal(0, 0.2, len(table))
+    return table.assign(participant=person, block=block, correct=right * 1, rt=rt.round(3))
+
+
+def seen_by(table, task=None, **options):
+    return read_seen(task or gs.ReferenceBack(), table, options)
 
 
 def plain_margins(model, table, window=None):

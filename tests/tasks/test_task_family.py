@@ -43,7 +43,18 @@ def flip_flop(task, trials):
         yield writes[-1] if instruction == "r" and writes else (None, None)
 
 
-INTERPRETERS = {"reference-back": reference_back, "sir-2": sir2, "flip-flop": flip_flop}
+def n_back(task, trials):
+    for index, (symbol, _) in enumerate(trials):
+        then = index - task.n
+        yield (None, None) if then < 0 else ("same" if trials[then][0] == symbol else "diff", then)
+
+
+INTERPRETERS = {
+    "n-back": n_back,
+    "reference-back": reference_back,
+    "sir-2": sir2,
+    "flip-flop": flip_flop,
+}
 TASKS = {
     "default": gs.ReferenceBack(trials=5),
     "one register": gs.ReferenceBack(registers=1, trials=5),
@@ -59,6 +70,8 @@ TASKS = {
     "sir-2": gs.SIR2(trials=9),
     "sir-3": gs.SIR2(registers=3, symbols=4, trials=12),
     "flip-flop": gs.FlipFlop(trials=12, ignore_rate=0.5),
+    "2-back": gs.NBack(trials=6),
+    "3-back": gs.NBack(n=3, symbols=3, trials=5),
 }
 
 
@@ -89,14 +102,14 @@ def test_sampled_sequences_follow_the_rules(task):
     assert_follows_the_rules(trials)
     assert len(trials) == sum(a is not None for each in interpreted(trials) for a, _ in each) > 0
     shown = words(trials)[trials.sequence, trials.trial, -1]
-    hidden = getattr(task, "hide_answers", False)
+    hidden = getattr(task, "hide_answers", task.name == "n-back")
     assert (shown == ("?" if hidden else task.words(trials.answer))).all()
     gs.check_task(task)
 
 
 def test_every_marker_flips_the_answer_by_the_rules(task):
     pairs = marker_pairs(task.sample(150))
-    assert len(pairs) == (1 if getattr(task, "registers", 1) == 1 else 3)
+    assert len(pairs) == (3 if getattr(task, "registers", 1) > 1 else int(task.name != "n-back"))
     for each in pairs.values():
         assert len(each) > 5
         assert_follows_the_rules(each.corrupt)

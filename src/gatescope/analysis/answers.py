@@ -16,7 +16,7 @@ from gatescope.tasks.machine import NOTHING
 
 
 def predictions(model: Subject, trials: Trials) -> pd.DataFrame:
-    table = pd.DataFrame(_said(read(model, trials)))
+    table = pd.DataFrame(_said(model, read(model, trials)))
     return table.assign(answer=right_answers(trials), sequence=trials.sequence, trial=trials.trial)
 
 
@@ -69,7 +69,7 @@ def _side_by_side(
     for run in list(jobs)[:-1]:
         columns[f"{run}_answer"] = right_answers(jobs[run].base)
     for run, readout in zip(jobs, readouts, strict=True):
-        columns |= {f"{run}_{name}": column for name, column in _said(readout).items()}
+        columns |= {f"{run}_{name}": column for name, column in _said(model, readout).items()}
         if attention:
             by_head = [
                 dict(zip(model.heads(), patterns[:, : query + 1], strict=True))
@@ -81,8 +81,12 @@ def _side_by_side(
     return pd.DataFrame(columns)
 
 
-def _said(readout: Readout) -> dict[str, np.ndarray]:
-    return {
+def _said(model: Subject, readout: Readout) -> dict[str, np.ndarray]:
+    """Its answers. A model that was fitted to people also gives their mean times, in ms."""
+    said = {
         "prediction": readout.task.words(readout.prediction),
         "logit_diff": readout.logit_diff.astype(float),
     }
+    if model.population:
+        said["rt"] = model.population.milliseconds(readout.logits[:, readout.task.answer_ids])
+    return said

@@ -8,18 +8,19 @@ from typing import Any
 from gatescope.api.plots import plotter
 from gatescope.api.results import Results, results
 from gatescope.api.studies import study
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, warn
 from gatescope.files import Location
 from gatescope.models import Subject
 from gatescope.models.registry import OwnModel
 from gatescope.own_code import names_file
 from gatescope.people import saving
-from gatescope.people.costs.scoring import read_people
 from gatescope.people.likeness.candidates import Runs, as_pairs, by_label, candidates, chosen_epochs
-from gatescope.people.likeness.margins import check_tasks
 from gatescope.people.likeness.sample import Sample
 from gatescope.people.likeness.standings import Likeness, standings
 from gatescope.people.reading import People
+from gatescope.people.seen import read_seen
+from gatescope.people.seen.showing import check_tasks, warn_of_answers
+from gatescope.people.words import listed
 from gatescope.reports.figures.likeness import against_people
 from gatescope.store.opening import Model, load, names_runs, own_code
 from gatescope.studies.study_file import read_study
@@ -62,9 +63,17 @@ def likeness(
     points = chosen_epochs(epochs, given.values())
     if sum(isinstance(each, Path) for each in given.values()) > (out is not None):
         raise GatescopeError("a study is run within --out: give --out, and only one study file")
-    _, trials = read_people(people, options, outputs.values())
-    sample = Sample(trials, history, window, controls)
-    check_tasks({label: _tasks(source) for label, source in given.items()}, sample.seen)
+    tasks = {label: _tasks(source) for label, source in given.items()}
+    seen = read_seen(next(iter(tasks.values()))[0], people, options, outputs.values())
+    sample = Sample(seen, history, window, controls)
+    check_tasks(tasks, seen)
+    fitted = [name for name, each in given.items() if isinstance(each, Subject) and each.population]
+    warn_of_answers({label: own for label, own in tasks.items() if label not in fitted})
+    if fitted:
+        warn(
+            f"{listed(fitted)} was fitted to people. If any are among these, its likeness is too "
+            "high: `fit` scores only people whom it left out"
+        )
 
     def trained(source: Source) -> Subject | Runs:
         if isinstance(source, Path):

@@ -19,6 +19,7 @@ from gatescope.cli import (
     circuits,
     exchange,
     figures,
+    fitting,
     likeness,
     predict_patch,
     representations,
@@ -59,7 +60,15 @@ _GROUPS: dict[str, tuple[Command, ...]] = {
         representations.compare,
         representations.lesion,
     ),
-    "People": (behaviour.behaviour, behaviour.costs, likeness.likeness, behaviour.trial_list),
+    "People": (
+        behaviour.behaviour,
+        behaviour.costs,
+        likeness.likeness,
+        fitting.fit,
+        fitting.simulate,
+        fitting.power,
+        behaviour.trial_list,
+    ),
     "TransformerLens": (exchange.export, exchange.import_),
 }
 

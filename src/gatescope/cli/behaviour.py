@@ -9,8 +9,8 @@ import typer
 
 import gatescope as gs
 from gatescope.cli import options
-from gatescope.cli.lab_flags import NO_LAB, Lab, People
-from gatescope.cli.printing import Json, Output, print_table
+from gatescope.cli.lab_flags import NO_LAB, Files, Lab, People
+from gatescope.cli.printing import Json, Output, print_frame, print_table
 
 # A measure's heading, scale and decimals.
 _MEASURES = {"rt": ("ms", 1, 1), "margin": ("margin", 1, 2), "errors": ("% errors", 100, 2)}
@@ -18,15 +18,12 @@ _PEOPLE_SHOWN = 100
 
 
 def behaviour(
-    files: Annotated[
-        list[Path],
-        typer.Argument(metavar="FILE...", help="CSV, TSV, xlsx, R or JSON; a row per trial."),
-    ],
+    files: Files,
     lab: Lab = NO_LAB,
     plot: options.Plot = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Save the tables as CSV.")] = None,
 ) -> Output:
-    """Score people's reference-back data: the costs of gating."""
+    """Score reference-back's four costs in people. For other tasks, see fit."""
     found = gs.behaviour(files, **lab, plot=plot, out=out)
     rows, left_out = len(found.trials), found.left_out
     used = rows - sum(left_out.values())
@@ -35,7 +32,8 @@ def behaviour(
     yield Json(shared.pop("rt") | shared | {"participants": each} | counts)
     _print_costs(found.costs, "people")
     print(
-        "\nEach cost is adjusted for the others, and for switches of register and response.\n"
+        "\nThese are the costs of reference-back, and mean nothing for another task.\n"
+        "Each cost is adjusted for the others, and for switches of register and response.\n"
         "To compare with an article's contrasts of cell means, see unadjusted in --out or --json."
     )
     _print_participants(found.participants)
@@ -58,8 +56,11 @@ def costs(
     found = gs.costs(subject, count=count, device=device, plot=plot, people=people or None, **lab)
     human = found.human.to_dict() | {"source": found.source}
     own = {"human": human, "people": _nested(found.people), "note": found.note}
-    yield Json(_as_json(found) | own)
+    yield Json(_as_json(found) | own | options.given(through_gate=found.through_gate))
     _print_costs(found.costs, "trials")
+    if found.through_gate is not None:
+        print("\nThe ms that a switch adds, and how many of them the write gate alone brings:")
+        print_frame(found.through_gate, 1)
     print(f"\n{found.note}\n")
     _print_costs(found.people, "people")
     print(f"\nThe first sample is the {found.source}.\nThe second is from {found.second_source}.")

@@ -13,6 +13,10 @@ People = Annotated[
     list[Path] | None,
     typer.Option(PEOPLE_FLAG, metavar="FILE...", help="People's trials, as for `behaviour`."),
 ]
+Files = Annotated[
+    list[Path],
+    typer.Argument(metavar="FILE...", help="CSV, TSV, xlsx, R or JSON; a row per trial."),
+]
 Repeated = list[str] | None
 
 
@@ -27,7 +31,8 @@ def lab_options(
             "--column",
             "ROLE=NAME",
             "Your column for participant, session, block, trial, order, trial_type, match, "
-            "correct, response, rt, register or symbol; A+B joins two.",
+            "correct, response, rt, register or symbol, or for a field of another task; "
+            "A+B joins two.",
         ),
     ] = None,
     codes: Annotated[

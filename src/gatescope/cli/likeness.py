@@ -10,8 +10,10 @@ from gatescope.cli import options
 from gatescope.cli.lab_flags import NO_LAB, Lab, People
 from gatescope.cli.printing import Json, Output, print_frame, print_table
 
-_MEASURES = {"rt": "reaction times", "errors": "errors"}
+MEASURES = {"rt": "reaction times", "errors": "errors"}
 _INTERVAL = "{value:z.3f} [{low:z.3f}, {high:z.3f}]"
+History = Annotated[int, options.whole("Trials in a history, with the present one.")]
+Window = Annotated[int | None, options.whole("Show every model only so many trials.")]
 
 
 def likeness(
@@ -29,8 +31,8 @@ def likeness(
             metavar="N,N", help="Of a folder's seeds (default: 0, 1, 2, 4, ... the last)."
         ),
     ] = None,
-    history: Annotated[int, options.whole("Trials in a history, with the present one.")] = 4,
-    window: Annotated[int | None, options.whole("Show every model only so many trials.")] = None,
+    history: History = 4,
+    window: Window = None,
     controls: Annotated[
         bool, typer.Option("--controls", help="Also score people made from each model, and noise.")
     ] = False,
@@ -46,7 +48,7 @@ def likeness(
     found = gs.likeness(
         list(dict.fromkeys(models)),
         people,
-        epochs=None if epochs is None else _numbers(epochs),
+        epochs=None if epochs is None else options.numbers("--epochs", epochs, float),
         history=history,
         window=window,
         controls=controls,
@@ -59,34 +61,34 @@ def likeness(
         **lab,
     )
     yield Json(found.table)
-    _print(found, history)
-
-
-def _numbers(written: str) -> list[float]:
-    try:
-        return [float(each) for each in written.split(",")]
-    except ValueError:
-        raise gs.GatescopeError(f"--epochs takes numbers, as in 0,4: not {written!r}") from None
-
-
-def _print(found: Any, history: int) -> None:
-    table = found.table.set_index(["measure", "model"])
-    intervals = table.apply(_INTERVAL.format_map, axis=1)
     accuracy = found.models.set_index("model")["accuracy"].map("{:.2%}".format)
     for measure, verdict in found.verdicts.items():
-        ceiling = table["ceiling"][measure].iloc[0]
-        print(f"Likeness to {_MEASURES[measure]}. The noise ceiling is about {ceiling:.2f}.")
-        shown = intervals[measure].to_frame("likeness")
-        shown["added to the baselines"] = intervals[f"{measure}_added"]
-        print_frame(shown.assign(accuracy=accuracy).reset_index())
+        print_likeness(found.table, measure, accuracy=accuracy)
         print(verdict, end="\n\n")
+    print_meaning(found, history)
+    if len(found.controls):
+        _print_controls(found.controls)
+
+
+def print_likeness(likeness: Any, measure: str, **more: Any) -> None:
+    """One measure's table, with `more` columns by model."""
+    table = likeness.set_index(["measure", "model"])
+    intervals, ceiling = (
+        table.apply(_INTERVAL.format_map, axis=1),
+        table["ceiling"][measure].iloc[0],
+    )
+    print(f"Likeness to {MEASURES[measure]}. The noise ceiling is about {ceiling:.2f}.")
+    shown = intervals[measure].to_frame("likeness")
+    shown["added to the baselines"] = intervals[f"{measure}_added"]
+    print_frame(shown.assign(**more).reset_index())
+
+
+def print_meaning(found: Any, history: int) -> None:
     print(
         f"Likeness is the share of the variance between histories of {history} trials that is "
         "predicted, for people left\nout of the fit: 0 is none. Intervals are 95%. There are "
         f"{found.trials:,} trials of {found.people:,} people."
     )
-    if len(found.controls):
-        _print_controls(found.controls)
 
 
 def _print_controls(controls: Any) -> None:

@@ -59,6 +59,13 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def numbers(flag: str, written: str, kind: type) -> list[Any]:
+    try:
+        return [kind(each) for each in written.split(",")]
+    except ValueError:
+        raise gs.GatescopeError(f"{flag} takes numbers, as in 20,40: not {written!r}") from None
+
+
 def assigned(flag: str, written: list[str] | None) -> dict[str, Any]:
     """Each KEY=VALUE. A value is a number, true or false if it reads as one, and text otherwise."""
     settings = []
@@ -93,7 +100,9 @@ def key_and_value(flag: str, written: str, form: str) -> tuple[str, str]:
 def _task_settings(
     name: Annotated[
         str | None,
-        typer.Option("--task", help="reference-back (default), sir-2, flip-flop or FILE.py:CLASS."),
+        typer.Option(
+            "--task", help="reference-back (default), sir-2, flip-flop, n-back or FILE.py:CLASS."
+        ),
     ] = None,
     registers: Annotated[int | None, whole("Registers in the task (default 2).")] = None,
     symbols: Annotated[int | None, whole("Symbols in the task (default 3).")] = None,

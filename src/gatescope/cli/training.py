@@ -10,6 +10,11 @@ from gatescope.cli import options
 from gatescope.cli.options import FromFlags, decimal, given, whole
 from gatescope.cli.printing import Json, Output, print_frame
 
+ModelSet = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="Any model setting. Repeatable.")
+]
+Width = Annotated[int | None, whole("The model's width (default 32).")]
+
 
 def _model_settings(
     kind: Annotated[
@@ -18,10 +23,8 @@ def _model_settings(
             "--model", help="transformer (default), lstm, ssm, pbwm-like or FILE.py:CLASS."
         ),
     ] = None,
-    model_set: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Any model setting. Repeatable.")
-    ] = None,
-    d_model: Annotated[int | None, whole("The model's width (default 32).")] = None,
+    model_set: ModelSet = None,
+    d_model: Width = None,
     layers: Annotated[int | None, whole("Layers (default 2; ssm 1).")] = None,
     heads: Annotated[int | None, whole("Heads in a layer (default 2).")] = None,
     d_head: Annotated[int | None, whole("Default: d_model // heads.")] = None,
@@ -38,7 +41,13 @@ def _model_settings(
 ) -> dict[str, Any]:
     """The `model` of `gs.train`: its kind and settings, as far as they are given."""
     flags = given(**locals())
-    others = options.assigned("--model-set", flags.pop("model_set", None))
+    flags.pop("model_set", None)
+    return with_settings(flags, model_set)
+
+
+def with_settings(flags: dict[str, Any], model_set: list[str] | None) -> dict[str, Any]:
+    """A model's settings from its own flags, with those of --model-set."""
+    others = options.assigned("--model-set", model_set)
     if twice := others.keys() & {"kind", *flags}:
         raise gs.GatescopeError(
             f"--model-set gives {min(twice)}, which an option gives too: drop one"

@@ -107,7 +107,7 @@ def in_float32(network: torch.nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
+def one_thread(quietly: bool = True) -> Iterator[None]:
     """For one run of many, which leaves the other cores, and the display of progress, to the rest.
 
     That scales best, and sums then depend neither on the number of cores nor on a user's settings.
@@ -115,7 +115,7 @@ def one_thread() -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with quiet(), exact_products():
+        with quiet(quietly), exact_products():
             yield
     finally:
         torch.set_num_threads(before)

@@ -42,7 +42,8 @@ def moved(model: Subject, task: Task) -> Subject:
     except GatescopeError:
         # Its `build` may make something of the task, such as a module of the right size.
         rebuilt = architecture.build(task, found.weights)
-        history = {name: getattr(found, name) for name in ("data_seed", "trained_on", "past")}
+        kept = "data_seed", "trained_on", "past", "population"
+        history = {name: getattr(found, name) for name in kept}
         return checked(model, replace(rebuilt, **history))
 
 

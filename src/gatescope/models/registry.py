@@ -7,6 +7,7 @@ from typing import Any, cast
 import torch
 
 from gatescope.errors import GatescopeError, naming
+from gatescope.models.kinds.leaky_gate import LeakyGate
 from gatescope.models.kinds.lstm import LSTM
 from gatescope.models.kinds.pbwm import PBWMLike
 from gatescope.models.kinds.ssm import SSM
@@ -16,7 +17,7 @@ from gatescope.own_code import names_file, own_class
 from gatescope.settings import check_choice, from_mapping
 
 ARCHITECTURES: dict[str, type[Architecture]] = {
-    each.kind: each for each in (Transformer, LSTM, SSM, PBWMLike)
+    each.kind: each for each in (Transformer, LSTM, SSM, PBWMLike, LeakyGate)
 }
 
 

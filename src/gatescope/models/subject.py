@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from gatescope.models.devices import as_ids, exact_products, is_inexact, moved_to
+from gatescope.models.population import Population
 from gatescope.settings import as_mapping
 from gatescope.tasks import Gate, Task, Trials
 from gatescope.tasks.past import Lesson, Past
@@ -128,6 +129,7 @@ class Subject(ABC):
     `data_seed` names the splits that it was trained on, so that its test split is held out.
     `trained_on` is the task that it came from, if `on` has put it on another.
     `past` has all that it was trained on, in order. None stands for the usual training on its task.
+    `population` is the group of people to which it was fitted, if it was. Then it gives times too.
     """
 
     architecture: Structure
@@ -136,6 +138,7 @@ class Subject(ABC):
     data_seed: int = 0
     trained_on: Task | None = field(default=None, kw_only=True)
     past: Past | None = field(default=None, kw_only=True)
+    population: Population | None = field(default=None, kw_only=True)
 
     # What an audit can afford. With `top_heads`, it patches only so many, through `gated_by`.
     audited_sequences: ClassVar[int] = HELD_OUT_SEQUENCES

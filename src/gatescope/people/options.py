@@ -24,6 +24,7 @@ _OF_ANY_TASK = {
     "correct": Role("iscorrect ifcorrect accuracy acc corr", codes=_OUTCOMES | {"miss": MISS}),
     "rt": Role("rtms rtmsec rts rtsec reactiontime reactiontimems reactiontimes responsetime"),
 }
+SHARED_ROLES = *_OF_ANY_TASK, "response"
 UNITS = {"s": 1000.0, "ms": 1.0}
 # What stops a run because it is usually a mistake, and what `--accept` says in its place.
 ACCEPTABLE = {

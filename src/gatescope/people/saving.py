@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, naming
 from gatescope.files import Location, read_bytes, write_atomically
 
 # The files' names, by the tables of a result.
@@ -14,6 +14,8 @@ OF_BEHAVIOUR = {name: name for name in ("costs", "participants", "cells", "hssm"
 OF_BEHAVIOUR |= {"unadjusted": "unadjusted-costs", "trials": "scored-trials"}
 OF_LIKENESS = {name: name for name in ("models", "seeds", "histories", "controls")}
 OF_LIKENESS |= {"table": "likeness", "costs": "margin-costs", "hssm": "hssm-margins"}
+OF_FIT = {name: name for name in ("likeness", "histories", "parameters", "removals", "curves")}
+OF_FIT |= {"participants": "participant-parameters"}
 _USERS_TEXT = (
     "file participant participant_id session block register symbol model setting source "
     "best_model best_network"
@@ -35,6 +37,14 @@ def write_tables(result: object, outputs: Mapping[str, Path]) -> None:
             raise GatescopeError(f"{path} holds something else: choose another --out")
     for path, data in files.items():
         write_atomically(path, data)
+
+
+def check_room(model: Path) -> None:
+    """Stops before a fit, and not after it, if its file could not be written."""
+    if model.exists():
+        raise GatescopeError(f"{model} would be lost: remove it, or choose another --out")
+    with naming(model.parent, OSError):
+        model.parent.mkdir(parents=True, exist_ok=True)
 
 
 def write_list(table: pd.DataFrame, path: Path) -> None:
@@ -63,4 +73,5 @@ def for_hssm(trials: pd.DataFrame) -> pd.DataFrame:
         "rt": (timed["rt"] / 1000).round(9),
         "response": np.where(timed["outcome"] == "correct", 1, -1),
     }
-    return pd.DataFrame(needed).join(timed[["trial_type", "transition", "match", "file", "line"]])
+    design = ["trial_type", "transition", "match"] if "match" in timed else ["history"]
+    return pd.DataFrame(needed).join(timed[[*design, "file", "line"]])

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from gatescope.tasks import Trials
+from gatescope.tasks.symmetry import reads_last_field
 
 MOST_ROWS = 2_000_000
 COLUMNS = (
@@ -24,6 +25,7 @@ COLUMNS = (
     "session",  # a label, like the next; empty if the file has none
     "block",
     "trial",  # the file's own count, or NaN
+    "response",  # the answer given, where the file has that in place of correctness
     "outcome",  # correct, error, miss or empty
     "rt",  # in milliseconds; NaN for a miss
     "rt_as_written",
@@ -39,7 +41,7 @@ class Role(NamedTuple):
     field: str = ""  # the task's field that it fills
     codes: Mapping[str, str] = {}  # by `--code` name: what the table holds, then other spellings
     is_needed: bool = False  # a row that has none of the needed fields is not a trial
-    is_free_text: bool = False  # it may hold anything, and is left empty if its column is in doubt
+    is_free_text: bool = False  # it may hold anything, and unless needed is left empty if in doubt
 
 
 def of_sequences(trials: Trials) -> pd.DataFrame:
@@ -49,5 +51,7 @@ def of_sequences(trials: Trials) -> pd.DataFrame:
     answers[known.sequence, known.trial] = task.words(known.answer)
     block, trial = np.indices(answers.shape).reshape(2, -1) + 1
     words = task.words(trials.tokens).reshape(-1, task.width)
-    shown = dict(zip(list(task.fields)[:-1], words.T, strict=False))
+    shown = dict(zip(task.fields, words.T, strict=True))
+    if not reads_last_field(task):
+        shown.popitem()
     return pd.DataFrame({"block": block, "trial": trial, **shown, "answer": answers.ravel()})

@@ -14,20 +14,22 @@ from gatescope.errors import GatescopeError
 from gatescope.files import write_atomically
 from gatescope.models import Architecture, Subject
 from gatescope.models.moving import check_own_task, in_token_order
+from gatescope.models.population import Population
 from gatescope.models.registry import OwnModel, refuse_bare_module, saved_architecture
 from gatescope.own_code import is_own
+from gatescope.settings import as_mapping, from_mapping
 from gatescope.store.fingerprint import has_logits, logits_to_save
 from gatescope.store.older.pasts import lessons_of
 from gatescope.store.record import REMARK, Record, unknown_key
 from gatescope.store.tensor_files import entry, held_weights, read_weights, same_weights
 from gatescope.tasks import Task
-from gatescope.tasks.identity import RULES, check_unchanged, recorded
+from gatescope.tasks.identity import check_unchanged, recorded
 from gatescope.tasks.past import PAST, read_past, record_of
-from gatescope.tasks.registry import TASKS, GivenTask, saved_task
+from gatescope.tasks.registry import GivenTask, is_built_in, saved_task
 
 FORMAT = "gatescope-model/1"
-RUN = "run"
-_KEYS = "format", "task", "model", "vocabulary", "data_seed", "logits", PAST, RUN
+RUN, POPULATION = "run", "population"
+_KEYS = "format", "task", "model", "vocabulary", "data_seed", "logits", PAST, RUN, POPULATION
 _OTHER_TASK = "to test it on another task, use audit, generalise or predict, or model.on(task)"
 
 
@@ -91,6 +93,7 @@ def metadata_for(model: Subject) -> dict[str, str]:
         "logits": logits_to_save(model),
         PAST: None if model.past is None else record_of(model.past),
     }
+    said |= {POPULATION: as_mapping(model.population)} if model.population else {}
     return {key: json.dumps(value) for key, value in said.items()}
 
 
@@ -106,13 +109,14 @@ def record_in(metadata: Mapping[str, str]) -> Record:
     settings["data_seed"] = entry(metadata, "data_seed", int, 0)
     past, logits = (entry(metadata, key, list, None) for key in (PAST, "logits"))
     # A file with `logits` is recent, and would have had the digest of a user's task.
-    built_in = "logits" in metadata and RULES not in task and str(task.get("name")) in TASKS
+    built_in = "logits" in metadata and is_built_in(task)
     return Record(
         settings,
         frozenset(["task"] if built_in else []),
         entry(metadata, "vocabulary", list),
         lessons_of(settings) if past is None and run else past,
         logits and [x if isinstance(x, float) else math.nan for x in logits],
+        population=entry(metadata, POPULATION, dict, None),
     )
 
 
@@ -134,7 +138,13 @@ def read_model(path: Path, prefix: str, record: Record, task: GivenTask, own: Ow
     if (order := _token_order(record.vocabulary or task.vocabulary, task)) != sorted(order):
         weights = in_token_order(architecture, weights, task, order)
     past = None if record.past is None else read_past(record.past, task)
-    return replace(architecture.build(task, weights), data_seed=saved["data_seed"], past=past)
+    group = (
+        None
+        if record.population is None
+        else from_mapping(Population, record.population, POPULATION)
+    )
+    model = architecture.build(task, weights)
+    return replace(model, data_seed=saved["data_seed"], past=past, population=group)
 
 
 def _token_order(vocabulary: Any, task: Task) -> list[int]:

@@ -21,7 +21,7 @@ from gatescope.settings import defaults, describe
 from gatescope.store.fingerprint import dev_digest, has_logits, untrained_loss
 from gatescope.tasks import Task
 from gatescope.tasks.identity import RULES, is_reordered, other_rules, rules_digest, with_settings
-from gatescope.tasks.registry import TASKS, GivenTask, saved_task
+from gatescope.tasks.registry import GivenTask, is_built_in, saved_task
 
 # Keys that other tools and people add, and that can't change what a model computes.
 REMARK = re.compile(
@@ -56,6 +56,7 @@ class Record:
     logits: Sequence[float] | None = None
     dev_digest: str | None = None
     untrained_loss: float | None = None
+    population: Mapping[str, Any] | None = None
 
     def difference(
         self, asked: Mapping[str, Any], model: Subject | None = None
@@ -82,7 +83,7 @@ class Record:
         None if the file's task is gatescope's, or if no class of a user's is given.
         """
         saved = self.settings["task"]
-        if not (RULES in saved or self.dev_digest or str(saved.get("name")) not in TASKS):
+        if is_built_in(saved) and not self.dev_digest:
             return None
         if isinstance(given, Mapping) and names_file(given.get("name")):
             unchecked = {key: value for key, value in saved.items() if key != RULES}

@@ -13,7 +13,7 @@ from gatescope.store.older.pasts import with_past
 from gatescope.store.record import Difference, Record
 from gatescope.store.setting import PARENT, Setting
 from gatescope.tasks.past import PAST
-from gatescope.tasks.registry import TASKS, GivenTask
+from gatescope.tasks.registry import GivenTask, is_built_in
 from gatescope.versions import versions
 
 FORMAT = "gatescope-run/1"
@@ -75,7 +75,7 @@ def folder_record(folder: Path) -> Record:
     loss, built_in = manifest.get("samples", {}).get(_LOSS), set()
     with naming(f"{folder / MANIFEST} is damaged", ValueError, TypeError):
         loss = None if loss is None else float(loss)
-    if not manifest.get("rules") and str(manifest["task"].get("name")) in TASKS:
+    if not manifest.get("rules") and is_built_in(manifest["task"]):
         built_in.add("task")
     if manifest.get("samples") is not None and loss is None:
         built_in |= {"model"} if str(manifest["model"].get("kind")) in ARCHITECTURES else set()

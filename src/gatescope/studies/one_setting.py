@@ -34,9 +34,7 @@ def one_setting(
     """`settings` holds those of the model and of training together."""
     training = {key: value for key, value in settings.items() if key in _names(Training)}
     of_model = {key: value for key, value in settings.items() if key not in training}
-    if isinstance(model, Mapping):
-        of_model = {**model, **of_model}
-        model = of_model.pop("kind", None)
+    model, of_model = _kind_and_settings(model, of_model)
     if start is None:
         donor, task = None, changed_task(ReferenceBack(), task or {})
         architecture = _architecture(model or Transformer.kind, of_model)
@@ -57,6 +55,21 @@ def one_setting(
         mix_of(task, list(mix)),
     )
     return setting.going_on_from(donor, training) if donor else setting
+
+
+def architecture_of(model: GivenModel, usual: str) -> Architecture:
+    """The architecture that a `model` alone describes. With no kind, it is of the `usual` one."""
+    kind, settings = _kind_and_settings(model, {})
+    return _architecture(kind or usual, settings)
+
+
+def _kind_and_settings(
+    model: GivenModel, more: Mapping[str, Any]
+) -> tuple[Architecture | str | None, dict[str, Any]]:
+    if not isinstance(model, Mapping):
+        return model, dict(more)
+    settings = {**model, **more}
+    return settings.pop("kind", None), settings
 
 
 def graft_of(donor: Subject | None, parts: Any, task: Task) -> Graft | None:

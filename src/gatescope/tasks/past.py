@@ -10,8 +10,8 @@ from gatescope.errors import GatescopeError
 from gatescope.own_code import is_own
 from gatescope.settings import LARGEST_SEED, check_count, check_number
 from gatescope.tasks.base import Task
-from gatescope.tasks.identity import RULES, check_rules, recorded, with_settings
-from gatescope.tasks.registry import TASKS, saved_task
+from gatescope.tasks.identity import check_rules, recorded, with_settings
+from gatescope.tasks.registry import is_built_in, saved_task
 
 USUAL_SEQUENCES = 100_000
 PAST = "past"  # its key in a file
@@ -91,7 +91,7 @@ def _lesson(entry: Mapping[str, Any], own: Task) -> Lesson:
 
 def _task(entry: Mapping[str, Any], own: Task) -> Task | AbsentTask:
     described = entry["task"]
-    if RULES not in described and described["name"] in TASKS:
+    if is_built_in(described):
         return saved_task(described, {})
     if is_own(own) and own.name == described["name"]:
         with suppress(GatescopeError, TypeError):

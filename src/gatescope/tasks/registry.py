@@ -11,13 +11,24 @@ from gatescope.settings import check_choice, from_mapping
 from gatescope.tasks.base import Task
 from gatescope.tasks.checker import check_task
 from gatescope.tasks.flip_flop import FlipFlop
-from gatescope.tasks.identity import check_rules
+from gatescope.tasks.identity import RULES, check_rules
+from gatescope.tasks.n_back import NBack
 from gatescope.tasks.reference_back import ReferenceBack
 from gatescope.tasks.sir2 import SIR2
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (ReferenceBack, SIR2, FlipFlop)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (ReferenceBack, SIR2, FlipFlop, NBack)}
 
 GivenTask = Task | Mapping[str, Any] | None
+
+
+def is_built_in(description: Mapping[str, Any]) -> bool:
+    """Whether a file's task is one of the package's.
+
+    The oldest files have no digest of a user's rules, and users then wrote an n-back of their own.
+    """
+    if description.get("name") == NBack.name:
+        return description.keys() == NBack().describe().keys()
+    return RULES not in description and str(description.get("name")) in TASKS
 
 
 def make_task(description: GivenTask, folder: Path = Path()) -> Task:

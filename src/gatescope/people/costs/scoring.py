@@ -14,6 +14,8 @@ from gatescope.people.costs.contrasts import ADJUSTED, COSTS, MAIN_COSTS, UNADJU
 from gatescope.people.costs.estimates import CostTables, Sums, regression
 from gatescope.people.options import Options
 from gatescope.people.reading import People, read_trials
+from gatescope.people.reading.plausibility import check_plausible
+from gatescope.people.reasons import RATED, check_some, left_out, reasons
 from gatescope.people.saving import for_hssm
 from gatescope.people.shared_lists import items_of
 from gatescope.people.table import Role
@@ -26,15 +28,6 @@ ROLES = {
     "match": Role("ismatch same issame", "answer", _MATCHES, is_needed=True),
     "register": Role("", "register"),
     "symbol": Role("letter stimulus", "symbol", is_free_text=True),
-}
-# The reasons of the trials that count in error rates. Only the first give reaction times too.
-RATED = "", "error", "miss counted as error", "outlier", "outlying error"
-_HINTS = {
-    "first of its block": "Does the block column count trials? See --column block=NAME",
-    "after a missing trial": "If the trials' numbers skip on purpose, use --column order=NAME",
-    "no response": "Is rt the right column, and is every row a trial? See --column and --only",
-    "skipped": "Check --only and --skip",
-    "error": "Check --code correct=VALUE --code error=VALUE",
 }
 _MEASURES = ["rt", "errors"]
 _SHOWN = "file line participant session block trial trial_type transition match register"
@@ -71,58 +64,12 @@ def read_people(
     """The rows that are no trials; and the trials, with their conditions, reasons and items."""
     options = Options.of(ROLES, keywords)
     rows = read_trials(people, options, outputs)
-    if (rows["reason"] != "").all():
-        raise _nothing_to_score(rows["reason"])
+    check_some(rows)
+    check_plausible(rows[rows["reason"] == ""], options)
     trials = contrasts.with_conditions(rows[rows["reason"] == ""])
     items = items_of(trials, ["instruction", "answer"])
-    return rows[rows["reason"] != ""], trials.assign(reason=_reasons(trials, options), item=items)
-
-
-def _reasons(trials: pd.DataFrame, options: Options) -> pd.Series:
-    """The first reason that leaves each trial out, or "" if its reaction time is used."""
-    outcome, rt = trials["outcome"], trials["rt"]
-    missed, judged = outcome == "miss", (trials["match"] != "") & (outcome != "")
-    answered = judged & (~missed | options.misses_as_errors)
-    right = (outcome == "correct").astype(float).where(answered)
-    accuracy = right.groupby(trials["participant"]).transform("mean")
-    # A trial with no right answer, such as a sequence's opening store, cannot be failed.
-    after_error = (judged & (outcome != "correct")).shift(fill_value=False)
-    tests = {
-        "participant under min accuracy": accuracy < (options.min_accuracy or 0),
-        "no trial type": trials["trial_type"] == "",
-        "first of its block": trials["first"],
-        "no right answer": trials["match"] == "",
-        "after a missing trial": ~trials["follows"],
-        "excluded": trials["excluded"],
-        "no response": missed & (not options.misses_as_errors),
-        "correctness not given": outcome == "",
-        "too fast": rt < (options.min_rt or 0),
-        "too slow": rt > (options.max_rt or np.inf),
-        "after an error": after_error & options.drop_after_error,
-        "miss counted as error": missed,
-        "error": outcome == "error",
-    }
-    found = pd.Series(np.select(list(tests.values()), list(tests), ""), trials.index, dtype=object)
-    if options.trim_sd is not None:
-        far = _far(trials, found == "", options.trim_sd)
-        found[(found == "") & far] = "outlier"
-        found[(found == "error") & far] = "outlying error"
-    return found
-
-
-def _far(trials: pd.DataFrame, timed: pd.Series, deviations: float) -> pd.Series:
-    """Whether each time lies so many deviations from the `timed` trials of its person's cell.
-
-    A timed trial pulls its cell's mean and deviation toward itself. Any other is judged as if it
-    were among them too, so that right and wrong answers are trimmed alike.
-    """
-    cells = trials["rt"].where(timed).groupby([trials["participant"], contrasts.cells_of(trials)])
-    n, variance = cells.transform("count"), cells.transform("var")
-    distance = (trials["rt"] - cells.transform("mean")).abs()
-    variance = variance.where(timed, variance * (n - 1) / n + distance**2 / (n + 1))
-    distance = distance.where(timed, distance * n / (n + 1))
-    # The allowance is for equal times, whose mean can differ from them in the last digit.
-    return distance > deviations * np.sqrt(variance) + 1e-6
+    why = reasons(trials, options, contrasts.cells_of(trials))
+    return rows[rows["reason"] != ""], trials.assign(reason=why, item=items)
 
 
 def score(non_trials: pd.DataFrame, trials: pd.DataFrame) -> Behaviour:
@@ -131,7 +78,8 @@ def score(non_trials: pd.DataFrame, trials: pd.DataFrame) -> Behaviour:
     scored = rated["participant"].isin(_with_a_cost(rated))
     rows = pd.concat([trials, non_trials]).sort_index()[_SHOWN.split()].astype({"trial": "Int64"})
     if not scored.any():
-        raise _nothing_to_score(rows["reason"])
+        cause = "nobody has trials of enough kinds, so " * bool(len(rated))
+        raise GatescopeError(f"{cause}no cost can be scored from {left_out(rows['reason'])}")
     rows.loc[rated.index[~scored], "reason"] = "participant has no cost"
 
     rated = rated[scored]
@@ -147,6 +95,17 @@ def score(non_trials: pd.DataFrame, trials: pd.DataFrame) -> Behaviour:
     if len(names) == 1:
         caption = "One participant, with 95% intervals over trials"
     return Behaviour(*tables, caption, participants, rows)
+
+
+def people_or_none(
+    people: People | Behaviour | None, keywords: Mapping[str, Any]
+) -> Behaviour | None:
+    """People who may be given beside a model: as files with their options, or already scored."""
+    if people is not None and not isinstance(people, Behaviour):
+        return score(*read_people(people, keywords))
+    if Options.of(ROLES, keywords) != Options(ROLES):
+        raise GatescopeError("the options of `behaviour` are for files of people: give --people")
+    return people
 
 
 def _with_a_cost(rated: pd.DataFrame) -> pd.Index:
@@ -176,14 +135,3 @@ def _warn_of_absences(
                 f"the right answers of {listed(names[lacking])} are of too few kinds to tell "
                 f"{cost} from the other costs, so its time is scored without them"
             )
-
-
-def _nothing_to_score(reasons: pd.Series) -> GatescopeError:
-    """The error for rows that give no cost, with a hint if one reason takes a third of them."""
-    counts = reasons[reasons != ""].value_counts()
-    left = "; ".join(f"{name}: {n:,}" for name, n in counts.items())
-    hints = [_HINTS[name] for name in counts.index[counts >= len(reasons) / 3] if name in _HINTS]
-    problem = f"no cost can be scored from the {len(reasons):,} rows (left out: {left})"
-    if reasons.isin(RATED).any():
-        problem += ": nobody has trials of enough kinds"
-    return GatescopeError(". ".join([problem, *hints]))

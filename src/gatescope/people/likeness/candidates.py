@@ -10,6 +10,7 @@ from torch.nn import Module
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.models import Subject
+from gatescope.people.likeness.sample import LeftOut
 from gatescope.settings import check_number, seeds_text
 
 MODEL, UNTRAINED, BASELINE = "model", "untrained", "baseline"
@@ -26,7 +27,7 @@ class Candidate(NamedTuple):
     """One network, or a setting's seeds at one epoch, each to be opened when its turn comes."""
 
     label: str
-    networks: Mapping[int | None, Callable[[], Subject]]
+    networks: Mapping[int | None, Callable[[], Subject | LeftOut]]
     kind: str = MODEL
     setting: str = ""
     epoch: float | None = None

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gatescope.people.likeness import diffusion
-from gatescope.people.likeness.history_variance import SITTING
 from gatescope.people.likeness.sample import Sample, best
+from gatescope.people.trends import SITTING
 from gatescope.waiting import Steps
 
 NOISE, NOISE_SETS = "noise", 20

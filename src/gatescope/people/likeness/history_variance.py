@@ -1,5 +1,6 @@
 """One measure of people's trials, and how much of its dependence on history a prediction has."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,11 @@ from scipy.sparse import csr_array, vstack
 
 from gatescope.people.likeness import diffusion
 from gatescope.people.shared_lists import is_shared
+from gatescope.people.trends import SITTING, places, trends
 
 FEWEST_PEOPLE = 3
 _FOLDS = 5
 _PARTS = 20  # of what people share, to leave out in turn as the people are
-SITTING = ["participant", "session", "file"]
 
 
 class Score(NamedTuple):
@@ -36,7 +37,7 @@ class HistoryVariance:
     """
 
     def __init__(self, measure: str, trials: pd.DataFrame) -> None:
-        trials = trials.assign(place=trials.groupby(SITTING).cumcount() + 1.0)
+        trials = trials.assign(place=places(trials))
         has = trials["observed"].notna()
         # One person's trials, or one trial of a list, cannot tell a history's effect from noise.
         distinct = trials[["participant", "item"]].where(has).groupby(trials["history"])
@@ -48,7 +49,9 @@ class HistoryVariance:
         self._fold, self._apart = _folds(self._person, self._part)
         self._n = np.bincount(self._history)
         self._means = _by_group(self._history, 1 / self._n[self._history])
-        self._trends = _trends(trials.groupby(SITTING).ngroup(), trials["place"].to_numpy())
+        sitting = trials.groupby(SITTING).ngroup().to_numpy()
+        curves = trends(sitting, trials["place"].to_numpy())
+        self._trends = csr_array(vstack([_by_group(sitting, curve) for curve in curves.T]))
         self._observed = self._centred(trials["observed"].to_numpy(dtype=float))
         self._variance = (self._n * (self._means @ self._observed) ** 2).sum()
         self._without_person = self._variance_without(self._person, len(self.people))
@@ -99,6 +102,19 @@ class HistoryVariance:
 
         The `plain` ones all get a weight. Of the `links` only the best does, and no negative one.
         """
+        return self._scored(*self._predictions(plain, links))
+
+    def score_by_turns(
+        self, plain: np.ndarray | None, links: Sequence[np.ndarray], turn: np.ndarray
+    ) -> Score:
+        """Likewise, where each of all trials is predicted by the `links` of its own `turn`."""
+        found = np.array([self._predictions(plain, each) for each in links])
+        return self._scored(*found[turn[self.used], :, np.arange(found.shape[-1])].T)
+
+    def _predictions(
+        self, plain: np.ndarray | None, links: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each trial, what is expected of its history, and of the trial itself."""
         columns = np.hstack([each for each in (plain, links) if each is not None])
         both = np.column_stack([columns, self._observed])
         blocks = (both[self._fold == each] for each in range(len(self._apart)))
@@ -108,10 +124,12 @@ class HistoryVariance:
         # Each trial is set against the histories' means as the other folds predict them.
         # To average the folds' predictions first would give back the fit to everybody.
         expected = (weights @ (self._means @ columns).T)[self._fold, self._history]
+        return expected, (columns @ weights.T)[np.arange(len(columns)), self._fold]
+
+    def _scored(self, expected: np.ndarray, predicted: np.ndarray) -> Score:
         saved = 2 * expected * self._observed - expected**2
         by_person = np.bincount(self._person, saved)
         by_part = np.bincount(self._part, saved, _PARTS)[:_PARTS]
-        predicted = (columns @ weights.T)[np.arange(len(columns)), self._fold]
         return Score(
             saved.sum() / self._variance,
             (saved.sum() - by_person) / self._without_person,
@@ -172,13 +190,3 @@ def _weights(products: np.ndarray, plain: int) -> np.ndarray:
 def _by_group(group: np.ndarray, weights: np.ndarray) -> csr_array:
     shape = group.max(initial=-1) + 1, len(group)
     return csr_array((weights, (group, np.arange(len(group)))), shape)
-
-
-def _trends(sitting: pd.Series, place: np.ndarray) -> csr_array:
-    """Orthonormal rows that span each sitting's mean, practice (the place's log) and fatigue."""
-    group, rows = sitting.to_numpy(), list[csr_array]()
-    for curve in np.ones(len(place)), np.log(place), place:
-        left = curve - sum(each.T @ (each @ curve) for each in rows)
-        norm = np.sqrt(np.bincount(group, left**2))[group]
-        rows.append(_by_group(group, left / np.where(norm > 1e-6, norm, np.inf)))
-    return csr_array(vstack(rows))

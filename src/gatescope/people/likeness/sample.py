@@ -1,4 +1,4 @@
-"""How well a network's margins predict the times and errors of people left out of the fit."""
+"""How well a network predicts the times and errors of people left out of the fit."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
@@ -6,16 +6,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from gatescope.errors import GatescopeError, warn
 from gatescope.models import Subject
-from gatescope.people.costs import estimates
-from gatescope.people.costs.contrasts import ADJUSTED, MAIN_COSTS, cells_of
-from gatescope.people.costs.scoring import RATED
+from gatescope.models.population import slowness
 from gatescope.people.likeness import diffusion
-from gatescope.people.likeness.history_variance import SITTING, HistoryVariance, Score
-from gatescope.people.likeness.margins import MOST_TRIALS, margins
-from gatescope.people.likeness.seen import Seen
+from gatescope.people.likeness.history_variance import HistoryVariance, Score
+from gatescope.people.reasons import RATED, left_out
+from gatescope.people.seen import Seen
+from gatescope.people.seen.showing import MOST_TRIALS, Showing
+from gatescope.people.trends import SITTING
 from gatescope.people.words import listed
 from gatescope.settings import check_count, check_flag
 from gatescope.statistics import Estimate
@@ -27,48 +28,71 @@ _NOUNS = {"rt": "reaction times", "errors": "errors"}
 Key = TypeVar("Key", bound=Hashable)
 
 
-class Fit(NamedTuple):
-    """One network on people's trials. `margin` is standardised, and `costs` are in logits."""
+class LeftOut(NamedTuple):
+    """Fits to different people, and by each person's name the one that never saw them."""
+
+    models: Sequence[Subject]
+    turn: Mapping[str, int]
+
+
+class Prediction(NamedTuple):
+    """One network on people's trials, with its curves for each measure.
+
+    `margin` is in log odds. `ease` is in deviations, and a larger one predicts a quicker answer.
+    """
+
+    links: dict[str, np.ndarray]
+    margin: np.ndarray
+    ease: np.ndarray
+    right: np.ndarray
+    in_view: int | None
+
+
+class Scored(NamedTuple):
+    """A network's scores, and what it predicted. One that `is_fitted` gives times of its own."""
 
     scores: dict[str, Score]
     margin: np.ndarray
+    ease: np.ndarray
     accuracy: float
     in_view: int | None
-    costs: np.ndarray
+    is_fitted: bool
 
 
 class Sample:
-    """The trials of `read_people` that have a whole history, and each measure's variance.
+    """People's trials that have a whole history, and each measure's variance.
 
     Networks are shown `window` trials. With `controls`, made-up people will get these trials too.
     """
 
     def __init__(
-        self, trials: pd.DataFrame, history: int, window: int | None = None, controls: bool = False
+        self, seen: Seen, history: int, window: int | None = None, controls: bool = False
     ) -> None:
         check_count("history", history, 2, 6)
         check_flag("controls", controls)
         if window is not None:
             check_count("window", window, 1, MOST_TRIALS)
-        self.window, self.controls = window, controls
-        self.seen = seen = Seen(trials)
+        self.seen, self.window, self.controls = seen, window, controls
         rated = seen.trials["reason"].isin(RATED).to_numpy()
         self.rows = np.flatnonzero(rated & seen.filled & (seen.place >= history - 1))
         if not len(self.rows):
             raise GatescopeError(
-                f"none of the {len(trials):,} trials can be scored: one needs an answer, "
-                f"{history - 1} trials just before it in its block, and an earlier reference trial "
-                "for each register. `behaviour` tells what is left out, and why"
+                f"none of the {len(rated):,} trials can be scored: one needs an answer, "
+                f"{history - 1} trials just before it in its block, and all that was to be "
+                f"remembered. They are {left_out(seen.trials['reason'])}"
             )
-        histories = _histories(seen, self.rows, history)
+        histories = seen.histories(self.rows, history)
         self.trials = seen.trials.iloc[self.rows].assign(history=histories)
         self.variances = self._variances()
         if controls and "rt" not in self.variances:
             raise GatescopeError("the controls are on reaction times, and these cannot be scored")
-        people = trials["participant"]
-        if len(absent := people[~people.isin(self.trials["participant"])]):
+        if len(absent := seen.people[~pd.Index(seen.people).isin(self.trials["participant"])]):
             warn(f"no trial of {listed(absent)} can be scored, so they are left out")
-        cells = _baselines(seen, self.rows)
+        cells = {
+            name: pd.get_dummies(each).to_numpy(dtype=float)
+            for name, each in seen.baselines(self.rows).items()
+        }
+        cells[TOGETHER] = np.hstack(list(cells.values()))
         self.baseline_cells, self._plain = cells[TOGETHER], {}
         self.baselines: dict[str, dict[str, Score]] = {name: {} for name in cells}
         for measure, variance in self.variances.items():
@@ -90,19 +114,36 @@ class Sample:
         together = self.baselines[TOGETHER]
         return found | {m + ADDED: max(found[m] - together[m].value, 0) for m in found}
 
-    def fit(self, model: Subject) -> Fit:
-        """Scores a network's margins, alone and on top of the baselines."""
-        raw, in_view = margins(model, self.seen, self.rows, self.window)
-        margin, alone, added = diffusion.standardised(raw), {}, {}
+    def score(self, model: Subject | LeftOut) -> Scored:
+        """Scores a network's predictions, alone and on top of the baselines."""
+        if isinstance(model, Subject):
+            model = LeftOut([model], dict.fromkeys(self.seen.people, 0))
+        found = [self._predict(each) for each in model.models]
+        turn, alone, added = self.trials["participant"].map(model.turn).to_numpy(int), {}, {}
         for measure, variance in self.variances.items():
-            links = variance.links(margin)
-            alone[measure] = variance.score(None, links)
-            both = variance.score(self._plain[measure], links)
+            links = [variance.columns(each.links[measure]) for each in found]
+            alone[measure] = variance.score_by_turns(None, links, turn)
+            both = variance.score_by_turns(self._plain[measure], links, turn)
             added[measure + ADDED] = both.beyond(self.baselines[TOGETHER][measure])
-        people = pd.Index(self.trials["participant"].unique())
-        costs = estimates.of_people(self.trials, raw, people, ADJUSTED)[1][: len(MAIN_COSTS)]
-        accuracy = (np.sign(raw).mean() + 1) / 2  # a tie is half right
-        return Fit(alone | added, margin.astype(np.float32), accuracy, in_view, costs)
+        by_trial = np.array([(each.margin, each.ease, each.right) for each in found])
+        margin, ease, right = by_trial[turn, :, np.arange(len(turn))].T
+        is_fitted = bool(model.models[0].population)
+        return Scored(alone | added, margin, ease, right.mean(), found[0].in_view, is_fitted)
+
+    def _predict(self, model: Subject) -> Prediction:
+        """A fitted model gives times and odds itself. Of any other, the margin must give both."""
+        showing = Showing(model, self.seen, self.rows, self.window)
+        readout, due = showing.read(), model.task.ids(self.trials["answer"].tolist())
+        margin, answers = readout.margin(due), model.task.answer_ids
+        if model.population:
+            logits = readout.logits[:, answers]
+            right = softmax(logits, 1)[answers == due[:, None]]
+            links = {"rt": slowness(logits)[:, None], "errors": 1 - right[:, None]}
+            ease = diffusion.standardised(-slowness(logits))
+        else:
+            ease, right = diffusion.standardised(margin), (np.sign(margin) + 1) / 2  # a tie is half
+            links = {measure: diffusion.curves(measure, ease) for measure in _NOUNS}
+        return Prediction(links, margin, ease, right, showing.in_view)
 
     def _variances(self) -> dict[str, HistoryVariance]:
         observed = {"rt": self.log_times(), "errors": self.trials["outcome"].ne("correct") * 1.0}
@@ -114,36 +155,6 @@ class Sample:
         for lack in lacks:
             warn(lack)
         return {measure: each for measure, each in found.items() if not each.lack}
-
-
-def _histories(seen: Seen, rows: np.ndarray, length: int) -> np.ndarray:
-    """Each row's history, such as `C= R! > R different`: oldest first, and its own last.
-
-    R is a reference trial and C a comparison. An earlier one showed the same symbol (=) or
-    another (!), and `'` marks one that was about another register.
-    """
-    kind = np.where(seen.is_reference, "R", "C").astype(object)
-    text = "> " + kind[rows] + " " + seen.trials["match"].to_numpy(dtype=object)[rows]
-    for before in (rows - back for back in range(1, length)):
-        symbol = np.where(seen.symbol[before] == seen.symbol[rows], "= ", "! ").astype(object)
-        register = np.where(seen.register[before] == seen.register[rows], "", "'").astype(object)
-        text = kind[before] + register + symbol + text
-    return text
-
-
-def _baselines(seen: Seen, rows: np.ndarray) -> dict[str, np.ndarray]:
-    """What predicts people with no network: for each, trials by its cells, 1 in their own."""
-    trials = seen.trials.iloc[rows]
-    repeats = pd.factorize(trials["response_transition"])[0]
-    for each in seen.symbol, seen.register:
-        repeats = 2 * repeats + (each[rows] == each[rows - 1])
-    cells = {
-        "right answer": seen.is_same[rows],
-        "eight cells": cells_of(trials),
-        "repetitions": repeats,
-    }
-    found = {name: pd.get_dummies(each).to_numpy(dtype=float) for name, each in cells.items()}
-    return found | {TOGETHER: np.hstack(list(found.values()))}
 
 
 def over_seeds(scores: Sequence[Score], comparisons: int = 1) -> Estimate:

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gatescope.people.costs.contrasts import MAIN_COSTS
+from gatescope.people.costs.contrasts import ADJUSTED, MAIN_COSTS
+from gatescope.people.costs.estimates import of_people
 from gatescope.people.likeness.candidates import BASELINE, MODEL, Candidate, baseline_label
-from gatescope.people.likeness.controls import COLUMNS, Margins, controls
+from gatescope.people.likeness.controls import COLUMNS, controls
+from gatescope.people.likeness.diffusion import standardised
 from gatescope.people.likeness.history_variance import Score
-from gatescope.people.likeness.sample import ADDED, Fit, Sample, best, over_seeds
+from gatescope.people.likeness.sample import ADDED, Sample, Scored, best, over_seeds
 from gatescope.people.saving import for_hssm
+from gatescope.people.seen import SeenReferenceBack
 from gatescope.statistics import Estimate
 from gatescope.statistics.seeds import seed_mean
 from gatescope.waiting import Steps
@@ -41,20 +44,17 @@ class Likeness:
         return f"{self.table}\nOf {self.people:,} people, the best model is: {self.best}"
 
 
-Fits = Mapping[str, Mapping[int | None, Fit]]
+Fits = Mapping[str, Mapping[int | None, Scored]]
 
 
 def standings(sample: Sample, candidates: Sequence[Candidate]) -> Likeness:
-    """Fits each candidate's networks to the people, and makes the tables."""
-    fits: dict[str, dict[int | None, Fit]] = {each.label: {} for each in candidates}
+    """Scores each candidate's networks on the people, and makes the tables."""
+    fits: dict[str, dict[int | None, Scored]] = {each.label: {} for each in candidates}
     turns = [(each, seed) for each in candidates for seed in each.networks]
     for candidate, seed in Steps(turns, "Setting models against people"):
-        fits[candidate.label][seed] = sample.fit(candidate.networks[seed]())
-    last = {
-        each.label: {seed: fit.margin for seed, fit in fits[each.label].items()}
-        for each in candidates
-        if each.is_last
-    }
+        fits[candidate.label][seed] = sample.score(candidate.networks[seed]())
+    last = {each.label: fits[each.label] for each in candidates if each.is_last}
+    eases = {label: {seed: fit.ease for seed, fit in own.items()} for label, own in last.items()}
     table = pd.DataFrame(_table(sample, candidates, fits), columns=_TABLE)
     models = pd.DataFrame(_described(each, fits[each.label]) for each in candidates)
     trained, winners = models["model"][models["kind"] == MODEL], {}
@@ -65,9 +65,9 @@ def standings(sample: Sample, candidates: Sequence[Candidate]) -> Likeness:
         table,
         models.astype({"epoch": float, "window": "Int64"}),
         _seeds(fits),
-        pd.DataFrame(_costs(fits), columns=["model", "cost", *Estimate._fields]),
+        pd.DataFrame(_costs(sample, fits), columns=["model", "cost", *Estimate._fields]),
         pd.concat(_histories(sample, fits), ignore_index=True),
-        controls(sample, last) if sample.controls else pd.DataFrame(columns=COLUMNS),
+        controls(sample, eases) if sample.controls else pd.DataFrame(columns=COLUMNS),
         _hssm(sample, last),
         next(iter(winners.values())),
         {m: _verdict(table[table["measure"] == m], label) for m, label in winners.items()},
@@ -87,7 +87,7 @@ def _verdict(rows: pd.DataFrame, winner: str | None) -> str:
     )
 
 
-def _scores(fits: Mapping[int | None, Fit], measure: str) -> list[Score]:
+def _scores(fits: Mapping[int | None, Scored], measure: str) -> list[Score]:
     return [fit.scores[measure] for fit in fits.values()]
 
 
@@ -102,7 +102,7 @@ def _table(sample: Sample, candidates: Sequence[Candidate], fits: Fits) -> Itera
         yield label, measure, *over_seeds(each)[:3], ceilings[measure], per_trial, kind, widened
 
 
-def _described(candidate: Candidate, fits: Mapping[int | None, Fit]) -> dict[str, Any]:
+def _described(candidate: Candidate, fits: Mapping[int | None, Scored]) -> dict[str, Any]:
     return {
         "model": candidate.label,
         "kind": candidate.kind,
@@ -124,10 +124,12 @@ def _seeds(fits: Fits) -> pd.DataFrame:
     return pd.DataFrame(rows).astype({"seed": "Int64"})
 
 
-def _costs(fits: Fits) -> Iterator[tuple]:
-    """Each model's costs, with an interval over people's sequences and over any seeds."""
-    for label, seeds in fits.items():
-        by_cost = np.stack([fit.costs for fit in seeds.values()], axis=1)
+def _costs(sample: Sample, fits: Fits) -> Iterator[tuple]:
+    """Each model's costs of reference-back, with an interval over people's sequences and seeds."""
+    people = pd.Index(sample.trials["participant"].unique())
+    for label, seeds in fits.items() if isinstance(sample.seen, SeenReferenceBack) else ():
+        costs = [of_people(sample.trials, f.margin, people, ADJUSTED)[1] for f in seeds.values()]
+        by_cost = np.stack(costs, axis=1)[: len(MAIN_COSTS)]
         for cost, rows in zip(MAIN_COSTS, by_cost, strict=True):
             if len(rows) == 1 or not np.isfinite(rows[:, 0]).all():
                 yield label, cost, *rows[0, :3], int(rows[0, 3])
@@ -143,20 +145,25 @@ def _histories(sample: Sample, fits: Fits) -> Iterator[pd.DataFrame]:
         observed.insert(0, "measure", measure)
         for label, seeds in fits.items():
             predicted = np.mean([each.by_history for each in _scores(seeds, measure)], axis=0)
-            margin = variance.means(np.mean([fit.margin for fit in seeds.values()], axis=0))
+            is_fitted = any(fit.is_fitted for fit in seeds.values())  # its margin predicts no time
+            margin = np.nan if is_fitted else variance.means(_mean_margin(seeds))
             yield observed.assign(model=label, predicted=predicted, margin=margin)
         for name, scores in sample.baselines.items():
             predicted = scores[measure].by_history
             yield observed.assign(model=baseline_label(name), predicted=predicted, margin=np.nan)
 
 
-def _hssm(sample: Sample, margins: Margins) -> pd.DataFrame:
+def _mean_margin(seeds: Mapping[int | None, Scored]) -> np.ndarray:
+    return np.mean([standardised(fit.margin) for fit in seeds.values()], axis=0)
+
+
+def _hssm(sample: Sample, fits: Fits) -> pd.DataFrame:
     """The trials for HSSM, with each model's margin under a name that does in a formula."""
     columns: dict[str, np.ndarray] = {}
-    for label, seeds in margins.items():
+    for label, seeds in fits.items():
         name = "margin_" + re.sub(r"[^a-z0-9]+", "_", label.lower()).strip("_")
         while name in columns:
             name += "_"
-        columns[name] = np.mean(list(seeds.values()), axis=0)
+        columns[name] = _mean_margin(seeds)
     table = for_hssm(sample.trials).join(pd.DataFrame(columns, sample.trials.index))
     return table.reset_index(drop=True)

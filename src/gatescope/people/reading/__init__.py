@@ -2,7 +2,7 @@
 
 `formats` opens a file as sheets of text. For each sheet, `selection` tells trials from other rows
 and `columns` gives each role its column; `labels`, `answers`, `times` and `order` then read the
-cells. Last, `plausibility` looks over the whole table.
+cells. Once the right answers are known, `plausibility` looks over the whole table.
 """
 
 import os
@@ -20,7 +20,6 @@ from gatescope.files import Location
 from gatescope.people.options import Options
 from gatescope.people.reading import answers, columns, labels, order, selection, times
 from gatescope.people.reading.formats import open_sheets
-from gatescope.people.reading.plausibility import check_plausible
 from gatescope.people.reading.sheet import GROUPS, Sheet, check_size, from_frame
 from gatescope.people.table import COLUMNS, FLAGS
 from gatescope.people.words import printable, quoted
@@ -53,7 +52,6 @@ def read_trials(people: People, options: Options, outputs: Iterable[Path] = ()) 
     table[list(FLAGS)] = table[list(FLAGS)].eq(True)
     table["participant"] = labels.one_spelling(table["participant"], options)
     labels.check_unlabelled(roles, options)
-    check_plausible(table[table["reason"] == ""], options)
     return table
 
 
@@ -106,10 +104,12 @@ def _trials(table: pd.DataFrame, sheet: Sheet, reasons: np.ndarray, name: str) -
     excluded = selection.matching_any(rows, options.exclude)
     table = table.assign(**labels.read(rows, name), excluded=excluded)
     for key, role in options.task.items():
-        read = answers.decoded(rows, key, ~excluded) if role.codes else labels.of(rows, key)
-        table[role.field] = read
+        is_coded = role.codes and key in rows.roles
+        table[role.field] = (
+            answers.decoded(rows, key, ~excluded) if is_coded else labels.of(rows, key)
+        )
     rt = times.milliseconds(rows, table["participant"].to_numpy())
-    table["outcome"] = answers.correctness(rows, table["answer"].to_numpy(), ~np.isnan(rt))
+    table = table.assign(**answers.correctness(rows, table["answer"].to_numpy(), ~np.isnan(rt)))
     table["rt"] = np.where(table["outcome"] == "miss", np.nan, rt)
     table["rt_as_written"] = rows.text("rt")
     return order.in_order(table, rows, np.cumsum(reasons == selection.HEADER)[reasons == ""])

@@ -28,8 +28,9 @@ def decoded(rows: Sheet, role: str, needed: np.ndarray) -> np.ndarray:
     return np.where(unknown, "", meanings)
 
 
-def correctness(rows: Sheet, answer: np.ndarray, answered: np.ndarray) -> np.ndarray:
-    """`correct`, `error`, `miss`, or "" where the file doesn't say."""
+def correctness(rows: Sheet, answer: np.ndarray, answered: np.ndarray) -> dict[str, np.ndarray]:
+    """The `outcome` and the `response`. Each is "" where the file doesn't say."""
+    given = np.full(len(rows), "", dtype=object)
     if "correct" in rows.roles:
         found = decoded(rows, "correct", answered)
         found = np.where(_timed_out(rows, found), "miss", found)
@@ -39,7 +40,8 @@ def correctness(rows: Sheet, answer: np.ndarray, answered: np.ndarray) -> np.nda
         found = np.where(
             (given == "miss") | (given == ""), "miss", np.where(answer == "", "", judged)
         )
-    return np.where(answered, found, "miss").astype(object)
+    found = np.where(answered, found, "miss").astype(object)
+    return {"outcome": found, "response": np.where(found == "miss", "", given)}
 
 
 def _timed_out(rows: Sheet, found: np.ndarray) -> np.ndarray:

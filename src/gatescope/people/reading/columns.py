@@ -72,7 +72,8 @@ def check_present(sheet: Sheet) -> None:
             raise unknown(f"column of {sheet.source}", name, map(printable, sheet.header))
     if roles := lacking(sheet.header, sheet.options):
         others = [place for place in sheet.spare() if [place] not in found.values()]
-        ask(sheet, roles[0], f"no column holds {', '.join(roles)}", others)
+        whose = " of reference-back (`fit` takes other tasks)" * (roles[0] == "trial_type")
+        ask(sheet, roles[0], f"no column holds {', '.join(roles)}{whose}", others)
 
 
 def ask(sheet: Sheet, role: str, problem: str, places: Sequence[int]) -> None:
@@ -108,7 +109,7 @@ def assign(sheet: Sheet, roles: Iterable[str], rows: np.ndarray) -> Sheet:
             is_settled = _are_by_kind_of_trial(among, places)
         if is_settled or len(places) == 1:
             sheet = sheet.with_role(role, places)
-        elif role in options.columns or not options.roles[role].is_free_text:
+        elif role in (*options.columns, *options.needed) or not options.roles[role].is_free_text:
             ask(among, role, f"several columns could hold {role}", places)
     return sheet
 

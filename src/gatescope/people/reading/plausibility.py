@@ -18,8 +18,6 @@ _FEWEST_TO_TELL_A_COPY = 8
 
 def check_plausible(trials: pd.DataFrame, options: Options) -> None:
     """Checks the table's trials. Only times and answers that could be scored are looked at."""
-    if trials.empty:
-        return
     asked = [options.task[role].field for role in options.needed]
     _check_copies(trials, asked, options)
     # Unseen gaps would turn switches into repeats, and hide that people shared a list.

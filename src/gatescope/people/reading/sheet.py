@@ -67,7 +67,10 @@ class Sheet:
         return np.array([meaning(text) for text in texts], dtype=kind)[which]
 
     def absent(self, column: Column) -> np.ndarray:
-        return self.read(column, lambda text: folded(text) in ABSENT, bool)
+        """Whether each cell is empty. A word such as `none` is not, if it is a role's code."""
+        codes = self.options.roles[column].codes if isinstance(column, str) else {}
+        empty = ABSENT - {word for words in codes.values() for word in words.split()}
+        return self.read(column, lambda text: folded(text) in empty, bool)
 
     def groups(self, *roles: str) -> np.ndarray:
         """A number for each row, the same where these roles' cells are."""

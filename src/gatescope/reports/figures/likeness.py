@@ -24,6 +24,7 @@ _TRIALS = {
     "C same": ("comparison, same", style.BLUE, "^"),
     "C different": ("comparison, different", style.VERMILION, "^"),
 }
+_OTHER_TRIALS = [(colour, marker) for marker in "o^sD" for colour in (style.BLUE, style.VERMILION)]
 _LINES = (style.GREEN, "o"), (style.ORANGE, "s"), (style.PINK, "D"), (INK, "^"), (MUTED, "v")
 _ACROSS, _MOST_MODELS = 5, 19
 
@@ -34,6 +35,7 @@ def against_people(table: pd.DataFrame, models: pd.DataFrame, histories: pd.Data
     measures = list(histories["measure"].unique())
     scores = table.merge(models[["model", "setting", "epoch"]], how="left")
     labels = _drawn(scores[scores["measure"] == measures[0] + ADDED])
+    kinds = _kinds(histories["history"])
     across = min(len(labels), _ACROSS)
     down = -(-len(labels) // across) * len(measures)
     trains = scores.groupby("setting")["epoch"].nunique().max() > 1
@@ -52,16 +54,34 @@ def against_people(table: pd.DataFrame, models: pd.DataFrame, histories: pd.Data
         )
         for axes, measure in zip(column, measures, strict=False):
             rows = histories[(histories["model"] == label) & (histories["measure"] == measure)]
-            _by_history(axes, rows, measure, values[label, measure])
+            _by_history(axes, rows, measure, values[label, measure], kinds)
             axes.set_ylabel(_MEASURES[measure][0] * (index % across == 0))
     for axes in grid.flat:
         axes.set_visible(axes.has_data())
-    dots = [Line2D([], [], label=n, ls="", color=c, marker=m) for n, c, m in _TRIALS.values()]
+    looks = dict.fromkeys(kinds.values())
+    dots = [Line2D([], [], label=n, ls="", color=c, marker=m) for n, c, m in looks]
     place: style.Look = {"loc": "outside upper center", "handletextpad": 0, "columnspacing": 1}
     top.legend(handles=dots, ncols=4, title="A dot is a history, larger if it is common", **place)
     for part in bottom:
         _through_training(part, scores, measures)
     return figure
+
+
+def fit_against_people(table: pd.DataFrame, histories: pd.DataFrame) -> Figure:
+    """One fitted model, beside the baselines."""
+    label = table["model"].iloc[:1]
+    models = pd.DataFrame({"model": label, "setting": label, "epoch": np.nan, "seeds": 1})
+    return against_people(table, models, histories)
+
+
+def _kinds(histories: pd.Series) -> dict[str, tuple[str, str, str]]:
+    """A name, a colour and a marker for each kind of present trial. Of very many, one for all."""
+    kinds = sorted(set(histories.str.rpartition("> ")[2]))
+    if set(kinds) <= _TRIALS.keys():
+        return _TRIALS
+    if len(kinds) > len(_OTHER_TRIALS):
+        return dict.fromkeys(kinds, ("any trial", *_OTHER_TRIALS[0]))
+    return {kind: (kind, *look) for kind, look in zip(kinds, _OTHER_TRIALS, strict=False)}
 
 
 def _drawn(scores: pd.DataFrame) -> list[str]:
@@ -76,12 +96,18 @@ def _title(label: str) -> str:
     return textwrap.fill(label.replace("/", "/ "), 22, max_lines=5).replace("/ ", "/")
 
 
-def _by_history(axes: Axes, rows: pd.DataFrame, measure: str, value: float) -> None:
+def _by_history(
+    axes: Axes,
+    rows: pd.DataFrame,
+    measure: str,
+    value: float,
+    kinds: dict[str, tuple[str, str, str]],
+) -> None:
     scaled = (lambda x: 100 * np.expm1(x)) if measure == "rt" else (lambda x: 100 * x)
     has_margin = rows["margin"].notna().all()
     x, y = rows["margin"] if has_margin else scaled(rows["predicted"]), scaled(rows["people"])
     size = 3 + 22 * rows["n"] / rows["n"].max()
-    for trial, (_, colour, marker) in _TRIALS.items():
+    for trial, (_, colour, marker) in kinds.items():
         of = rows["history"].str.endswith(f"> {trial}")
         axes.scatter(x[of], y[of], size[of], colour, marker=marker, alpha=0.6, linewidths=0)
     axes.margins(x=0.08, y=0.14)

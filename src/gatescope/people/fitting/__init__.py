@@ -1,0 +1,1 @@
+"""Models fitted to people's responses and times. `fitted` is the way in."""

@@ -1,0 +1,149 @@
+"""Fits a model to everybody, and scores copies of it on people whom they never saw."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import torch
+
+from gatescope.errors import GatescopeError, warn
+from gatescope.models import Subject, Weights
+from gatescope.models.devices import one_thread, without_denormals
+from gatescope.models.kinds.leaky_gate import PARAMETERS, LeakyGateModel
+from gatescope.models.population import Population
+from gatescope.people.fitting import readable
+from gatescope.people.fitting.descent import Descent, Fitting, descend, first_weights, mean_loss
+from gatescope.people.fitting.individuals import individuals
+from gatescope.people.fitting.lessons import Lessons
+from gatescope.people.likeness.candidates import Candidate
+from gatescope.people.likeness.sample import LeftOut, Sample, over_seeds
+from gatescope.people.likeness.standings import standings
+from gatescope.people.shared_lists import is_shared
+from gatescope.people.words import listed
+from gatescope.waiting import Steps, stages
+
+_PARAMETERS = ["parameter", "value", "low", "high", "unit", "meaning"]
+_REMOVALS = ["parameter", "measure", "value", "low", "high"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    """`model` is fitted to everybody. `likeness`, `loss` and `accuracy` are of people left out.
+
+    `accuracy` is by the model's odds, and `loss` is minus the log likelihood of a trial.
+    Only the leaky gate has `parameters`, and `removals`: the likeness lost without each.
+    """
+
+    model: Subject
+    likeness: pd.DataFrame
+    histories: pd.DataFrame
+    participants: pd.DataFrame
+    parameters: pd.DataFrame
+    removals: pd.DataFrame
+    curves: pd.DataFrame
+    converged: bool
+    loss: float
+    accuracy: float
+    peoples_accuracy: float
+    people: int
+    trials: int
+    weights: int
+
+    def __repr__(self) -> str:
+        return f"{self.likeness}\n{self.model} was fitted to {self.people:,} people"
+
+
+@torch.no_grad()
+@without_denormals()
+def fitted(first: Subject, sample: Sample, fitting: Fitting) -> Fitted:
+    """Fits the model from these `first` weights: without each fold in turn, and then with all."""
+    is_readable = isinstance(first, LeakyGateModel)
+    lessons = Lessons(
+        first.to("cpu").to(torch.float64) if is_readable else first, sample.seen, sample.window
+    )
+    people, turn = _people(lessons, fitting.folds)
+    groups = [people[turn[people] != fold] for fold in range(fitting.folds)]
+    fit: Callable[[pd.Index], Descent] = partial(descend, lessons, fitting=fitting)
+    if is_readable:
+        fit = partial(readable.solve, lessons, first=first_weights(lessons), steps=fitting.steps)
+    with one_thread(quietly=False), stages("Fitting", 1, 5 * is_readable) as stage:
+        *copies, whole = stage(lambda: [fit(each) for each in Steps([*groups, people], "Fitting")])
+        participants, population = individuals(lessons, whole.weights, people)
+
+        def left_out(found: Sequence[Descent]) -> LeftOut:
+            models = [_model(lessons, first, each.weights, population) for each in found]
+            return LeftOut(models, turn.to_dict())
+
+        scored = standings(
+            sample, [Candidate(first.architecture.kind, {None: lambda: left_out(copies)})]
+        )
+        parameters, removals = pd.DataFrame(columns=_PARAMETERS), pd.DataFrame(columns=_REMOVALS)
+        if is_readable:
+            parameters = readable.parameters(lessons, people, whole.weights, population.ms)
+            removals = stage(_removals, sample, lessons, fitting, groups, copies, left_out)
+        tested = [lessons.steady(turn.index[turn == fold]) for fold in range(fitting.folds)]
+        losses = [mean_loss(lessons, c.weights, own) for c, own in zip(copies, tested, strict=True)]
+    named = {f"without fold {n}": each for n, each in enumerate(copies, 1)} | {"everybody": whole}
+    curves = [(name, *point) for name, each in named.items() for point in each.curve.items()]
+    if late := [name for name, each in named.items() if not each.converged]:
+        warn(
+            f"the fit has not converged within {fitting.steps:,} steps ({', '.join(late)}): "
+            "raise --steps"
+        )
+    return Fitted(
+        _model(lessons, first, whole.weights, population),
+        scored.table,
+        scored.histories,
+        participants,
+        parameters,
+        removals,
+        pd.DataFrame(curves, columns=["fit", "step", "loss"]),
+        not late,
+        float(np.average(losses, weights=[sum(len(b.query) for b in own) for own in tested])),
+        float(scored.models["accuracy"].item()),
+        float(sample.trials["outcome"].eq("correct").mean()),
+        scored.people,
+        scored.trials,
+        sum(weight.numel() for weight in first.weights.values()),
+    )
+
+
+def _people(lessons: Lessons, folds: int) -> tuple[pd.Index, pd.Series]:
+    """The people to learn from, and everybody's fold. Their names alone decide it."""
+    people, everybody = lessons.above_chance(), pd.Index(sorted(set(lessons.owners)))
+    if len(people) < max(folds, 4):
+        raise GatescopeError(
+            f"a fit in {folds} folds takes {max(folds, 4)} people who do at least as well as by "
+            f"guessing, and there are {len(people)}"
+        )
+    if len(others := everybody.difference(people)):
+        warn(f"{listed(others)} did worse than by guessing, and are scored but not learnt from")
+    if is_shared(lessons.trials).mean() > 0.5:
+        warn("most trials are of lists that people share, so the fit may do worse on a new list")
+    return people, pd.Series(np.arange(len(everybody)) % folds, people.append(others))
+
+
+def _model(lessons: Lessons, first: Subject, weights: Weights, population: Population) -> Subject:
+    """The model with these weights, on the task that it began with."""
+    own = {name: weights[name].to(like) for name, like in first.weights.items()}
+    return replace(lessons.model, weights=own, population=population).on(first.task)
+
+
+def _removals(
+    sample: Sample,
+    lessons: Lessons,
+    fitting: Fitting,
+    groups: Sequence[pd.Index],
+    copies: Sequence[Descent],
+    left_out: Callable[[Sequence[Descent]], LeftOut],
+) -> pd.DataFrame:
+    """The likeness lost when each of the leaky gate's weights is 0, and the rest are refitted."""
+    whole, rows = sample.score(left_out(copies)).scores, []
+    for name in Steps(list(PARAMETERS), "Removing parameters"):
+        starts = zip(groups, copies, strict=True)
+        again = [readable.solve(lessons, g, c.weights, fitting.steps, name) for g, c in starts]
+        less = sample.score(left_out(again)).scores
+        rows += [(name, m, *over_seeds([whole[m].beyond(less[m])])[:3]) for m in sample.variances]
+    return pd.DataFrame(rows, columns=_REMOVALS)
