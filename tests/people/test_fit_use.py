@@ -13,7 +13,7 @@ from made_up import leaky_gate
 from places import ROOT
 
 import gatescope as gs
-from gatescope.people.fitting import fitted
+from gatescope.people.fitting import fitted, power
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fit has not converged")
 PAGE = ROOT / "docs/guides/fitting.md"
@@ -98,6 +98,8 @@ def test_a_mistake_is_named(call, message):
 @pytest.mark.parametrize("steps", [2, pytest.param(3000, marks=pytest.mark.full)])
 def test_the_guides_examples_run(steps, command, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    if steps == 2:
+        monkeypatch.setattr(power, "_SIMULATED_PEOPLE", 5)
     gs.simulate(leaky_gate(), 8).to_csv("data.csv")
     made_up.doing(gs.NBack()).rename(columns={"symbol": "letter"}).to_csv("n-back.csv")
     for kind, block in re.findall(r"```(sh|python)\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL):
