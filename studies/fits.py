@@ -16,7 +16,7 @@ Predictions:
      through the write gate.
   6. Their opening cost does. Test: in at least 90%, over half of it comes through the write gate.
   7. A person's parameters repeat in their second session, speed best. Test: under the LSTM of 32
-     cells and seed 0, all four rank correlations have intervals above 0, and that of `ms` is largest.
+     cells and seed 0, all four rank correlations are surely above 0, and `ms` has the largest.
   8. Parameters are recovered. Test: of 20 sets of people made from the leaky gate, at least 90% of
      all intervals hold the true value.
   9. Kinds are recovered. Test: of 5 sets made from each of the leaky gate and that LSTM, every one

@@ -2,7 +2,9 @@
 
 import json
 import re
+import runpy
 import shlex
+from functools import partial
 from pathlib import Path
 
 import made_up
@@ -126,3 +128,19 @@ def doers(task, count):
     """People of the guide's task, in the words of its lab."""
     table = made_up.doing(task, count, 10).drop(columns="answer")
     return table.rename(columns={"cue": "frame"}).replace({"keep": "red", "test": "blue"})
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "job", ["leaky-gate 0 0", "ssm 2 0", "from-leaky-gate 0 0", "from-noise 0 0"]
+)
+def test_each_part_of_the_study_runs(job, monkeypatch):
+    study = runpy.run_path(str(ROOT / "studies/fits.py"))
+    monkeypatch.setattr(gs, "fit", partial(gs.fit, steps=10))
+    table = gs.simulate(leaky_gate(trials=30), 8, count=2)
+    names = study["READING"]["columns"]
+    table = table.assign(session=table["block"], phase="test", trial=table.index)
+    table = table.replace({"p001": 23, "p002": 150}).rename(columns=names)
+    table.loc[0, "phase"] = "practice"
+    rows = study["run"](job, study["trials_of"](table))
+    assert rows.set_index("measure")["value"][["rt", "loss"]].notna().all()

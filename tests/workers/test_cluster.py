@@ -138,6 +138,37 @@ def test_a_users_analysis_measure_and_model_are_shipped(pool, tmp_path, monkeypa
     assert all(table.equals(local[name]) for name, table in tables.items())
 
 
+NOISE = """
+import torch
+import gatescope as gs
+
+class Noise(gs.Intervention):
+    def run(self, model, tokens, step):
+        return model.run(tokens, {"L1.k": torch.randn(*tokens.shape, 8)})
+"""
+INTERVENING = """
+[[setting]]
+name = "parent"
+training = { freeze = ["embed"], lesion = ["L0H1"] }
+[[setting]]
+name = "noisy"
+after = "parent"
+fork.step = 1
+training.intervention = "noise.py:Noise"
+"""
+
+
+def test_forks_and_interventions_give_what_they_do_here(pool, tmp_path):
+    (tmp_path / "noise.py").write_text(NOISE)
+    (file := tmp_path / "study.toml").write_text(SMALL + INTERVENING)
+    here, there = (
+        gs.study(file, tmp_path / name, epochs=2, progress=False, **where).tables
+        for name, where in {"here": {"workers": 1}, "there": {"scheduler": pool[0]}}.items()
+    )
+    assert there["runs"]["dev_loss"].nunique() == 6
+    assert all(table.equals(here[name]) for name, table in there.items())
+
+
 class Fatal:
     """It stands for code from another Python, which crashes whatever unpickles it."""
 

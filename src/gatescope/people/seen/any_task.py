@@ -79,8 +79,8 @@ class SeenAnyTask(Seen):
         if (needed := places.max(initial=0) + 1) > len(tokens):
             more = f"--symbols {needed}" if hasattr(self.task, "symbols") else "it more tokens"
             raise GatescopeError(
-                f"{self.where(int(places.argmax()))}: this block has {needed:,} values of {field}, and "
-                f"the task has {len(tokens)}. Give {more}, or check --column {field}=NAME"
+                f"{self.where(int(places.argmax()))}: this block has {needed:,} values of {field}, "
+                f"and the task has {len(tokens)}. Give {more}, or check --column {field}=NAME"
             )
         return tokens[places]
 
