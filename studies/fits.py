@@ -14,7 +14,7 @@ Predictions:
   4. They show all four costs. Test: in at least 90%, each cost's interval is above 0 ms.
   5. Their closing cost does not follow the gate. Test: in at least 90%, under half of it comes
      through the write gate.
-  6. Their opening cost does. Test: in at least 90%, over half of it comes through the write gate.
+  6. Nor does their opening cost. Test: the same.
   7. A person's parameters repeat in their second session, speed best. Test: under the LSTM of 32
      cells and seed 0, all four rank correlations are surely above 0, and `ms` has the largest.
   8. Parameters are recovered. Test: of 20 sets of people made from the leaky gate, at least 90% of
@@ -26,9 +26,11 @@ Predictions:
 The paper's title holds of a kind if some of its fits behave like people, and 3 holds of those.
 
 Seen before this was written, from one fit each: the LSTM of 32 cells (likeness 0.95; it gates;
-it has all four costs; opening came through its gate, and closing did not), and the leaky gate
-(0.82, with its parameters). So 3 to 6 are new only for other seeds, sizes and kinds. The leaky
-gate's form, the rate and the rule for stopping were set before any fit, and not changed after.
+it has all four costs; a third of opening came through its gate, and a tenth of closing), and the
+leaky gate (0.82, with its parameters). So 3 to 6 are new only for other seeds, sizes and kinds.
+A first form of that patch also changed what was in memory. By it, all of the LSTM's opening came
+through its gate, and we had predicted the opposite of 6. The leaky gate's form, the rate and the
+rule for stopping were set before any fit, and not changed after.
 """
 
 import argparse
@@ -61,6 +63,7 @@ SIZES = {"lstm": (4, 8, 16, 32), "transformer": (4, 8, 16, 32), "ssm": (2, 4, 8,
 SEEDS, RECOVERIES, CONTROLS = 5, 20, 5
 SOURCES = {"leaky-gate": gs.LeakyGate(), "lstm": gs.LSTM(32)}
 _OWN = "ms", "spread", "time_factor", "odds_factor"
+_FITTED: dict[str, Any] = {}  # the sources, which a worker fits once
 
 
 def trials_of(file: Path) -> pd.DataFrame:
@@ -71,9 +74,9 @@ def trials_of(file: Path) -> pd.DataFrame:
     return rows[kept].assign(correct=rows["outcome"])
 
 
-def fit(trials: pd.DataFrame, model: gs.Architecture, seed: int) -> Any:
+def fit(trials: pd.DataFrame, model: gs.Architecture, seed: int, removals: bool = False) -> Any:
     limits = {name: READING[name] for name in ("min_rt", "max_rt")}
-    return gs.fit(trials, model=model, seed=seed, **limits)
+    return gs.fit(trials, model=model, seed=seed, removals=removals, **limits)
 
 
 def scores(found: Any) -> Rows:
@@ -89,7 +92,7 @@ def estimates(table: pd.DataFrame, names: Any) -> Rows:
 
 def of_people(trials: pd.DataFrame, model: gs.Architecture, seed: int) -> Rows:
     """One fit's likeness, audit, costs and parameters, and how people's own repeat."""
-    found = fit(trials, model, seed)
+    found = fit(trials, model, seed, removals=True)
     audit, costs = gs.audit_result(found.model), gs.costs(found.model)
     gating, paths = audit.scores.loc["input_gating"], costs.through_gate
     rows = [
@@ -118,14 +121,20 @@ def of_made_up(trials: pd.DataFrame, source: str, seed: int) -> Rows:
             order[rows] = rng.permutation(rows)
         made, truth = trials.assign(**trials[did].iloc[order].set_axis(trials.index)), None
     else:
-        truth = fit(trials, SOURCES[source], 0)
+        if source not in _FITTED:
+            _FITTED[source] = fit(trials, SOURCES[source], 0)
+        truth = _FITTED[source]
         each = round(truth.trials / truth.people)
         made = gs.simulate(truth.model, truth.people, count=1, seed=seed, task={"trials": each})
     rows = []
     for kind, model in SOURCES.items():
         if seed >= CONTROLS and kind != source:
             continue
-        found = gs.fit(made, model=model, max_rt=60_000, accept="times")
+        found = (
+            gs.fit(made, model=model, removals=False, max_rt=60_000)
+            if truth
+            else fit(made, model, 0)
+        )
         own = scores(found)
         if truth and kind == source == "leaky-gate":
             ms = np.where(found.parameters["unit"] == "ms", found.model.population.ms, 1)

@@ -77,6 +77,11 @@ def test_a_cost_that_comes_of_priming_does_not_follow_the_gate():
     assert paths["whole"] > 25 and paths["through the gate"] < 1
 
 
+def test_a_time_that_goes_with_the_answer_is_no_cost_of_the_gate():
+    found = gs.costs(leaky_gate({"confidence": 3, "different": 0.2}, symbols=6), count=50)
+    assert found.through_gate["value"].abs().max() < 1e-3 < found.through_gate["n"].min()
+
+
 def test_it_is_for_reference_back_alone():
     with pytest.raises(gs.GatescopeError, match="for n-back, choose a network"):
         gs.train(gs.NBack(), model="leaky-gate")

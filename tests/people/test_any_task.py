@@ -8,7 +8,9 @@ import pytest
 from made_up import doing, seen_by
 
 import gatescope as gs
+from gatescope.people.fitting.lessons import Lessons
 from gatescope.people.seen.showing import Showing
+from gatescope.tasks.machine import outcomes
 from gatescope.tasks.registry import is_built_in
 from gatescope.tasks.symmetry import interchangeable, reads_last_field, without_answers
 
@@ -105,8 +107,58 @@ def test_the_histories_of_n_back():
 
 def test_after_a_missing_trial_only_what_was_seen_since_counts():
     table = N_BACK[(N_BACK["participant"] == 0) & (N_BACK["block"] == 0)]
-    seen = seen_by(table.drop(index=5), TASKS[0])
+    with pytest.warns(gs.GatescopeWarning, match="Of 8 trials that do so in their block, 6 have"):
+        seen = seen_by(table.drop(index=5), TASKS[0])
     assert list(seen.trials["trial"][~seen.filled]) == [1, 2, 7, 8]
+
+
+@dataclass(frozen=True)
+class Flanker(gs.Task):
+    name, length = "flanker", 20
+    fields = dict.fromkeys(("flank", "target", "answer"), ("left", "right"))
+
+    def start(self):
+        return None
+
+    def step(self, state, trial):
+        return None, gs.Outcome(trial[1])
+
+
+@pytest.mark.filterwarnings("ignore::gatescope.GatescopeWarning")
+def test_a_field_that_no_answer_depends_on_still_matters_to_people():
+    table = doing(Flanker(), 6, 6).drop(index=1)
+    table["rt"] *= np.where(table["flank"] == table["target"], 1, 1.4)
+    assert seen_by(table, Flanker()).filled.all()
+    found = gs.fit(table, Flanker(), gs.LSTM(6), steps=100, history=2)
+    assert found.likeness["value"][0] > 0.7
+
+
+@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
+def test_a_step_asks_for_the_answers_that_its_own_tokens_call_for(task):
+    lessons = Lessons(network(task), seen_by(doing(task).assign(correct=1), task), None)
+    batch = next(lessons.shuffled(pd.Index(lessons.owners), np.random.default_rng(0)))
+    answers = outcomes(lessons.model.task, batch.tokens.numpy()).answers
+    due = answers[batch.sequence, batch.query // task.width]
+    assert list(task.answer_ids[batch.responses.possible.int().argmax(1)]) == list(due)
+
+
+@pytest.mark.parametrize("column", ["correct", "response"])
+def test_a_key_that_is_withheld_is_a_response(column):
+    pressed = (N_BACK["answer"] == "same") == (N_BACK["correct"] == 1)
+    table = N_BACK.assign(rt=N_BACK["rt"].where(pressed), response=np.where(pressed, "space", ""))
+    table = table.drop(columns={"correct", "response"} - {column})
+    trials = seen_by(table, TASKS[0], codes={"same": "space", "diff": ""}).trials.query(
+        "answer != ''"
+    )
+    assert set(trials["reason"]) == {"", "error", "withheld"}
+    assert list(trials["outcome"] == "correct") == list(N_BACK["correct"][trials.index] == 1)
+
+
+def test_a_block_whose_first_trial_is_blank_is_still_a_block():
+    table = doing(Cued()).drop(columns="answer")
+    with pytest.warns(gs.GatescopeWarning) as warned:
+        seen = seen_by(table.assign(probe=table["probe"].mask(table["trial"] == 1)), Cued())
+    assert "line 2 has no probe" in str(warned[0].message) and seen.trials["first"].sum() == 24
 
 
 LETTERS = dict(zip(TASKS[0].fields["symbol"], "BdGtV", strict=True))

@@ -12,7 +12,8 @@ from scipy import special, stats
 
 import gatescope as gs
 from gatescope.people.fitting import fitted
-from gatescope.people.fitting.lessons import Lessons
+from gatescope.people.fitting.folds import dealt
+from gatescope.people.fitting.lessons import DEVIATIONS, Lessons
 from gatescope.people.fitting.likelihood import FACTORS, Responses
 from gatescope.people.fitting.power import people_for
 from gatescope.people.likeness.sample import LeftOut, Sample
@@ -23,11 +24,6 @@ TIMES = "opening", "closing", "updating", "substitution", "doubt"
 
 def likeness_of(found, measure="rt"):
     return found.likeness[found.likeness["measure"] == measure].iloc[0]
-
-
-@pytest.fixture
-def no_removals(monkeypatch):
-    monkeypatch.setattr(fitted, "PARAMETERS", [])
 
 
 @pytest.mark.parametrize("has_responses", [True, False])
@@ -96,8 +92,13 @@ def test_simulated_people_are_those_of_the_population():
     assert table.equals(gs.simulate(model, 150, count=2))
 
 
-def test_the_leaky_gates_parameters_are_recovered(no_removals):
-    found = gs.fit(gs.simulate(leaky_gate(trials=50), 40, count=5), model="leaky-gate", max_rt=9000)
+def test_the_leaky_gates_parameters_are_recovered():
+    found = gs.fit(
+        gs.simulate(leaky_gate(trials=50), 40, count=5),
+        model="leaky-gate",
+        removals=False,
+        max_rt=9000,
+    )
     group, table = found.model.population, found.parameters.set_index("parameter")
     truth = pd.Series(TRUTH).reindex(table.index, fill_value=0)
     truth[list(TIMES)] *= group.ms
@@ -119,8 +120,8 @@ def test_removing_a_parameter_loses_what_it_explained(monkeypatch):
     assert lost["low"].iloc[0] > 0.1 and abs(lost["value"].iloc[1]) < 0.02
 
 
-def test_people_made_of_noise_give_nothing(no_removals):
-    found = gs.fit(made_up.people(12, 2, 60), model="leaky-gate")
+def test_people_made_of_noise_give_nothing():
+    found = gs.fit(made_up.people(12, 2, 60), model="leaky-gate", removals=False)
     assert likeness_of(found)["low"] < 0.02 and likeness_of(found, "errors")["low"] < 0.02
     times = found.parameters.query("unit == 'ms'")
     assert ((times["low"] < 0) & (times["high"] > 0)).sum() >= len(times) - 1
@@ -139,6 +140,24 @@ def test_nobody_is_scored_by_a_model_that_saw_them(monkeypatch):
     assert len(turns[0]) == 8 and not any(name in groups[turn] for name, turn in turns[0].items())
     assert list(found.participants["fitted"]) == [name != 2 for name in range(8)]
     assert "p02" not in groups[-1] and len(groups[-1]) == 7 and not found.converged
+
+
+def test_people_who_share_a_list_are_left_out_together():
+    trials, names = (
+        seen_by(made_up.sharing(12, 6)).trials,
+        pd.Index([f"p{n:02}" for n in range(12)]),
+    )
+    fold = dealt(trials, names, 3).to_numpy()
+    assert list(fold[:6]) == list(fold[6:]) and list(np.bincount(fold)) == [4, 4, 4]
+    with pytest.warns(gs.GatescopeWarning, match="may do worse on a new list"):
+        assert dealt(seen_by(made_up.sharing(12)).trials, names, 2).sum() == 6
+
+
+def test_the_loss_does_not_depend_on_where_windows_are_cut():
+    model = leaky_gate({"confidence": 3, "opening": 0.2, "closing": 0.2}, trials=40)
+    seen, own = seen_by(gs.simulate(model, 4, count=2)), {DEVIATIONS: torch.zeros(2)}
+    whole, cut = (Lessons(model, seen, window).scored(model, own) for window in (None, 5))
+    assert cut.numpy() == pytest.approx(whole.numpy(), 1e-5)
 
 
 def test_models_that_take_turns_are_scored_on_their_own_people_alone():

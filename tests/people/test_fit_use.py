@@ -15,7 +15,7 @@ from made_up import leaky_gate
 from places import ROOT
 
 import gatescope as gs
-from gatescope.people.fitting import fitted, power
+from gatescope.people.fitting import power
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fit has not converged")
 PAGE = ROOT / "docs/guides/fitting.md"
@@ -54,13 +54,19 @@ def test_a_fit_repeats_whatever_the_order_or_spelling_of_the_file():
     assert fits[0].loss == pytest.approx(fits[1].loss, 1e-5) != fits[2].loss
 
 
+@pytest.mark.parametrize("window", [3, 14])
+def test_a_window_sets_a_transformers_length(window):
+    found = gs.fit(PEOPLE, model=gs.Transformer(d_model=4), steps=1, window=window)
+    assert found.model.task.trials == window
+    assert 100 < found.weights < sum(each.numel() for each in found.model.weights.values())
+
+
 def test_the_commands(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(fitted, "PARAMETERS", [])
     gs.save(leaky_gate(), "truth.safetensors")
     assert command("simulate", "truth.safetensors", "--people", 6, "--out", "a.csv").code == 0
     Path("a.csv").write_text(Path("a.csv").read_text().replace("p001", "=1+1"))
-    line = "fit", "a.csv", "--model", "leaky-gate", "--out", "out"
+    line = "fit", "a.csv", "--model", "leaky-gate", "--no-removals", "--out", "out"
     found = json.loads(command(*line, "--plot", "a.svg", "--json").out)
     assert list(found["likeness"][0])[:6] == ["model", "measure", "value", "low", "high", "ceiling"]
     assert (found["people"], found["weights"], found["converged"]) == (6, 16, True)

@@ -14,6 +14,7 @@ from gatescope.errors import GatescopeError
 from gatescope.files import Location
 from gatescope.models import Subject
 from gatescope.models.devices import check_device
+from gatescope.models.kinds.leaky_gate import LeakyGate
 from gatescope.models.kinds.lstm import LSTM
 from gatescope.people import saving
 from gatescope.people.costs.scoring import Behaviour, people_or_none
@@ -24,6 +25,7 @@ from gatescope.people.fitting.simulation import simulated
 from gatescope.people.likeness.sample import Sample
 from gatescope.people.reading import People
 from gatescope.people.seen import SeenReferenceBack, read_seen
+from gatescope.people.seen.showing import of_length
 from gatescope.reports.figures.likeness import fit_against_people
 from gatescope.store.model_file import save
 from gatescope.store.opening import Model, load
@@ -42,6 +44,7 @@ def fit(
     folds: int = Fitting.folds,
     steps: int = Fitting.steps,
     lr: float = Fitting.lr,
+    removals: bool = True,
     history: int = 4,
     window: int | None = None,
     plot: Location | None = None,
@@ -54,10 +57,14 @@ def fit(
     `model` is "lstm" (the default), "transformer", "ssm", "leaky-gate", an architecture or
     FILE.py:CLASS. The settings of reference-back that `task` leaves out are found from the trials.
     It is scored on each of so many `folds` of the people, by a copy that was fitted to the others.
+    Without `removals`, the leaky gate is not fitted again without each of its parameters.
     `history` and `window` are as in `likeness`.
     """
     draw, outputs = plotter(plot), saving.paths(saving.OF_FIT, out)
-    fitting, architecture = Fitting(seed, folds, steps, lr), architecture_of(model, LSTM.kind)
+    fitting, architecture = (
+        Fitting(seed, folds, steps, lr, removals),
+        architecture_of(model, LSTM.kind),
+    )
     check_device(device)
     if architecture.learns_from_reward:
         raise GatescopeError(f"{architecture.kind} learns from reward, and a fit needs gradients")
@@ -69,6 +76,10 @@ def fit(
     sample = Sample(seen, history, window)
     if isinstance(seen, SeenReferenceBack) and isinstance(task, Mapping):
         done = changed_task(done, {k: v for k, v in seen.settings().items() if k not in task})
+    if window is not None:
+        if isinstance(architecture, LeakyGate):
+            raise GatescopeError(f"{architecture.kind} takes whole blocks: leave out the window")
+        done = of_length(done, window + int(seen.openings(done).max()))
     architecture.check_fits(done)
     seen.check_can_see(done)
     weights = architecture.initial_weights(done, np.random.default_rng([seed, 0]))

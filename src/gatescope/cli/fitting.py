@@ -10,7 +10,7 @@ from gatescope.cli import options
 from gatescope.cli.lab_flags import NO_LAB, Files, Lab, People
 from gatescope.cli.likeness import MEASURES, History, Window, print_likeness, print_meaning
 from gatescope.cli.options import FromFlags, decimal, given, whole
-from gatescope.cli.printing import Json, Output, print_frame
+from gatescope.cli.printing import Json, Output, print_frame, print_table
 from gatescope.cli.training import ModelSet, Width, with_settings
 
 
@@ -34,6 +34,9 @@ def _fitting_settings(
     folds: Annotated[int | None, whole("Groups of people, each left out in turn (2).")] = None,
     steps: Annotated[int | None, whole("The most steps that one fit may take (3,000).")] = None,
     lr: Annotated[float | None, decimal("The learning rate (0.02).")] = None,
+    removals: Annotated[
+        bool, typer.Option(help="Also fit the leaky gate without each of its parameters.")
+    ] = True,
     window: Window = None,
     plot: options.Plot = None,
     device: options.Device = "cpu",
@@ -60,11 +63,13 @@ def fit(
     for measure in filter(set(found.likeness["measure"]).__contains__, MEASURES):
         print_likeness(found.likeness, measure)
         print()
+    print_table(["left out", "trials"], ([why, f"{n:,}"] for why, n in found.left_out.items()))
+    print()
     print_meaning(found, history)
     print(
         f"By its odds the model is right on {found.accuracy:.1%} of them, and the people on "
         f"{found.peoples_accuracy:.1%}.\nThe fit has {'' if found.converged else 'not '}converged. "
-        f"The model has {found.weights:,} weights, and is in {file}"
+        f"The model has {found.weights:,} weights in use, and is in {file}"
     )
 
 
@@ -76,7 +81,8 @@ def _print_parameters(parameters: Any, removals: Any) -> None:
     for measure, rows in removals.groupby("measure", sort=False):
         table[f"lost on {MEASURES[measure]}"] = rows["value"].map("{:z.3f}".format).to_numpy()
     print_frame(table)
-    print("Lost is the likeness that goes when the model is fitted without that parameter.\n")
+    lost = "Lost is the likeness that goes when the model is fitted without that parameter.\n"
+    print(lost if len(removals) else "")
 
 
 def simulate(

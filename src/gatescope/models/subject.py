@@ -173,7 +173,7 @@ class Subject(ABC):
             return None
         rng = np.random.default_rng(0)
         fresh, shaken = self.architecture.initial_weights(self.task, rng), dict(self.weights)
-        control = replace(self, weights=fresh).to(self.device)
+        control = replace(self, weights=fresh, population=None).to(self.device)
         if not self.unlike_plain():
             return control
         # A `run` that ignores `weights` would pass the trained model off as its own control.

@@ -8,7 +8,7 @@ from gatescope.errors import GatescopeError
 from gatescope.people.options import Options
 
 # The reasons of the trials that count in error rates. Only the first give reaction times too.
-RATED = "", "error", "miss counted as error", "outlier", "outlying error"
+RATED = "", "error", "miss counted as error", "outlier", "outlying error", "withheld"
 _HINTS = {
     "first of its block": "Does the block column count trials? See --column block=NAME",
     "after a missing trial": "If the trials' numbers skip on purpose, use --column order=NAME",
@@ -44,6 +44,7 @@ def reasons(trials: pd.DataFrame, options: Options, cells: ArrayLike) -> pd.Seri
         "after an error": after_error & options.drop_after_error,
         "miss counted as error": missed,
         "error": outcome == "error",
+        "withheld": rt.isna(),
     }
     found = pd.Series(np.select(list(tests.values()), list(tests), ""), trials.index, dtype=object)
     if options.trim_sd is not None:

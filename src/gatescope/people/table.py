@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from gatescope.tasks import Trials
+from gatescope.tasks.machine import NOTHING
 from gatescope.tasks.symmetry import reads_last_field
 
 MOST_ROWS = 2_000_000
@@ -25,9 +26,9 @@ COLUMNS = (
     "session",  # a label, like the next; empty if the file has none
     "block",
     "trial",  # the file's own count, or NaN
-    "response",  # the answer given, where the file has that in place of correctness
+    "response",  # the answer given, where the file has that
     "outcome",  # correct, error, miss or empty
-    "rt",  # in milliseconds; NaN for a miss
+    "rt",  # in milliseconds; NaN for a miss, and for an answer that is given by pressing no key
     "rt_as_written",
 )
 # A trial is `first` of its block, `follows` directly on the row above, or is `excluded` by option.
@@ -42,6 +43,7 @@ class Role(NamedTuple):
     codes: Mapping[str, str] = {}  # by `--code` name: what the table holds, then other spellings
     is_needed: bool = False  # a row that has none of the needed fields is not a trial
     is_free_text: bool = False  # it may hold anything, and unless needed is left empty if in doubt
+    may_be_withheld: bool = False  # this answer may be given by pressing no key, as in go/no-go
 
 
 def of_sequences(trials: Trials) -> pd.DataFrame:
@@ -54,4 +56,7 @@ def of_sequences(trials: Trials) -> pd.DataFrame:
     shown = dict(zip(task.fields, words.T, strict=True))
     if not reads_last_field(task):
         shown.popitem()
+    elif "answer" in shown:
+        unscored = trials.outcomes.answers == NOTHING
+        answers[unscored] = shown["answer"].reshape(answers.shape)[unscored]
     return pd.DataFrame({"block": block, "trial": trial, **shown, "answer": answers.ravel()})

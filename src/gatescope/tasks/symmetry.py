@@ -1,5 +1,6 @@
 """Which of a task's tokens its answers depend on, found by trying its rules."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -15,17 +16,30 @@ _SAMPLED_TRIALS = 2000
 
 @lru_cache(maxsize=16)
 def interchangeable(task: Task) -> tuple[str, ...]:
-    """The fields whose tokens are mere names: to shuffle them only renames the answers alike."""
+    """The fields whose tokens are mere names: to shuffle them only renames the answers alike.
+
+    A field that no answer depends on is not one, since a flanker or a colour may matter to people.
+    Nor is one that shares its tokens with such a field.
+    """
     tokens, answers = _sample(task)
     found = []
-    for field in (field for field, own in task.fields.items() if len(own) > 1):
+    for field in (field for field in task.fields if _matters(task, field)):
         names = renamings(task, [field], len(tokens), np.random.default_rng(0))
         moved = np.take_along_axis(names, tokens, 1)
         due = np.where(answers == NOTHING, NOTHING, np.take_along_axis(names, answers, 1))
         is_possible = task.allowed[np.arange(task.context), moved].all()
         if is_possible and np.array_equal(outcomes(task, moved).answers, due):
             found.append(field)
-    return tuple(found)
+    named = {token for field, own in task.fields.items() if field not in found for token in own}
+    return tuple(field for field in found if named.isdisjoint(task.fields[field]))
+
+
+def mere_labels(task: Task) -> list[str]:
+    """The interchangeable fields that can be renamed alone: no answer or other field has theirs."""
+    shown = (token for tokens in list(task.fields.values())[:-1] for token in tokens)
+    uses = Counter([*task.answers, *shown])
+    alone = (field for field in list(task.fields)[:-1] if field in interchangeable(task))
+    return [field for field in alone if all(uses[token] == 1 for token in task.fields[field])]
 
 
 def renamings(
@@ -38,11 +52,16 @@ def renamings(
     return names
 
 
-@lru_cache(maxsize=16)
 def reads_last_field(task: Task) -> bool:
     """Whether the answer's place shows something that matters on a trial that is not scored."""
+    return _matters(task, list(task.fields)[-1])
+
+
+@lru_cache(maxsize=64)
+def _matters(task: Task, field: str) -> bool:
+    """Whether any answer changes if this field always shows its first token."""
     tokens, answers = _sample(task)
-    tokens[:, task.width - 1 :: task.width] = task.ids(list(task.fields.values())[-1][:1])
+    tokens[:, list(task.fields).index(field) :: task.width] = task.ids(task.fields[field][:1])
     return not np.array_equal(outcomes(task, tokens).answers, answers)
 
 

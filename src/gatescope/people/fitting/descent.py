@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,7 @@ class Fitting(Checked):
     folds: Annotated[int, Within(2, 100)] = 2
     steps: Annotated[int, Within(1, 10**7)] = 3000
     lr: Annotated[float, Within(0, above=True)] = 0.02
+    removals: bool = True  # whether the leaky gate is also fitted without each parameter
 
 
 class Descent(NamedTuple):
@@ -50,14 +51,26 @@ def mean_loss(lessons: Lessons, weights: Weights, batches: list[Batch]) -> torch
     return -total / sum(len(batch.query) for batch in batches)
 
 
+def weights_in_use(lessons: Lessons, weights: Weights, people: pd.Index) -> int:
+    """How many of the model's weights are fitted, and have any effect on what it predicts."""
+    leaves = {name: weights[name].clone().requires_grad_() for name in _free(lessons)}
+    with torch.enable_grad():
+        mean_loss(lessons, weights | leaves, lessons.steady(people)[:1]).backward()
+    return sum(int(each.grad.count_nonzero()) for each in leaves.values() if each.grad is not None)
+
+
+def _free(lessons: Lessons) -> list[str]:
+    frozen = cast(Architecture, lessons.model.architecture).frozen()
+    return [name for name in lessons.model.weights if name not in frozen]
+
+
 def descend(lessons: Lessons, people: pd.Index, fitting: Fitting) -> Descent:
     """AdamW on most of the people. The others say when to stop, and which weights to keep."""
-    rng, architecture = np.random.default_rng([fitting.seed, 1]), lessons.model.architecture
+    rng = np.random.default_rng([fitting.seed, 1])
     aside = people[rng.permutation(len(people))[::_SET_ASIDE]]
     checked, batches = lessons.steady(aside), lessons.shuffled(people.difference(aside), rng)
     best, mean = first_weights(lessons), first_weights(lessons)
-    frozen = architecture.frozen() if isinstance(architecture, Architecture) else ()
-    free = {name: mean[name].clone().requires_grad_() for name in mean if name not in frozen}
+    free = {name: mean[name].clone().requires_grad_() for name in (*_free(lessons), DEVIATIONS)}
     optimiser = torch.optim.AdamW(free.values(), fitting.lr, weight_decay=_WEIGHT_DECAY)
     curve, gained = {0: mean_loss(lessons, mean, checked).item()}, 0
     with counting("Fitting", 1) as begin:

@@ -8,20 +8,26 @@ import numpy as np
 import pandas as pd
 import torch
 
-from gatescope.errors import GatescopeError, warn
+from gatescope.errors import warn
 from gatescope.models import Subject, Weights
 from gatescope.models.devices import one_thread, without_denormals
 from gatescope.models.kinds.leaky_gate import PARAMETERS, LeakyGateModel
 from gatescope.models.population import Population
 from gatescope.people.fitting import readable
-from gatescope.people.fitting.descent import Descent, Fitting, descend, first_weights, mean_loss
+from gatescope.people.fitting.descent import (
+    Descent,
+    Fitting,
+    descend,
+    first_weights,
+    weights_in_use,
+)
+from gatescope.people.fitting.folds import above_chance, dealt
 from gatescope.people.fitting.individuals import individuals
 from gatescope.people.fitting.lessons import Lessons
 from gatescope.people.likeness.candidates import Candidate
 from gatescope.people.likeness.sample import LeftOut, Sample, over_seeds
 from gatescope.people.likeness.standings import standings
-from gatescope.people.shared_lists import is_shared
-from gatescope.people.words import listed
+from gatescope.people.reasons import RATED
 from gatescope.waiting import Steps, stages
 
 _PARAMETERS = ["parameter", "value", "low", "high", "unit", "meaning"]
@@ -33,6 +39,7 @@ class Fitted:
     """`model` is fitted to everybody. `likeness`, `loss` and `accuracy` are of people left out.
 
     `accuracy` is by the model's odds, and `loss` is minus the log likelihood of a trial.
+    `weights` counts those in use, and `left_out` the trials that were not, by reason.
     Only the leaky gate has `parameters`, and `removals`: the likeness lost without each.
     """
 
@@ -50,6 +57,7 @@ class Fitted:
     people: int
     trials: int
     weights: int
+    left_out: dict[str, int]
 
     def __repr__(self) -> str:
         return f"{self.likeness}\n{self.model} was fitted to {self.people:,} people"
@@ -63,12 +71,16 @@ def fitted(first: Subject, sample: Sample, fitting: Fitting) -> Fitted:
     lessons = Lessons(
         first.to("cpu").to(torch.float64) if is_readable else first, sample.seen, sample.window
     )
-    people, turn = _people(lessons, fitting.folds)
+    people = above_chance(lessons.trials, len(first.task.answers), fitting.folds)
+    turn = dealt(lessons.trials, people, fitting.folds)
     groups = [people[turn[people] != fold] for fold in range(fitting.folds)]
     fit: Callable[[pd.Index], Descent] = partial(descend, lessons, fitting=fitting)
     if is_readable:
         fit = partial(readable.solve, lessons, first=first_weights(lessons), steps=fitting.steps)
-    with one_thread(quietly=False), stages("Fitting", 1, 5 * is_readable) as stage:
+    with (
+        one_thread(quietly=False),
+        stages("Fitting", 1, 5 * is_readable * fitting.removals) as stage,
+    ):
         *copies, whole = stage(lambda: [fit(each) for each in Steps([*groups, people], "Fitting")])
         participants, population = individuals(lessons, whole.weights, people)
 
@@ -82,9 +94,12 @@ def fitted(first: Subject, sample: Sample, fitting: Fitting) -> Fitted:
         parameters, removals = pd.DataFrame(columns=_PARAMETERS), pd.DataFrame(columns=_REMOVALS)
         if is_readable:
             parameters = readable.parameters(lessons, people, whole.weights, population.ms)
+        if is_readable and fitting.removals:
             removals = stage(_removals, sample, lessons, fitting, groups, copies, left_out)
-        tested = [lessons.steady(turn.index[turn == fold]) for fold in range(fitting.folds)]
-        losses = [mean_loss(lessons, c.weights, own) for c, own in zip(copies, tested, strict=True)]
+        each_fold = zip(left_out(copies).models, copies, strict=True)
+        likelihoods = np.array([lessons.scored(model, own.weights) for model, own in each_fold])
+        total = likelihoods[turn[lessons.owners], np.arange(len(lessons.owners))].sum()
+        in_use = weights_in_use(lessons, whole.weights, people)
     named = {f"without fold {n}": each for n, each in enumerate(copies, 1)} | {"everybody": whole}
     curves = [(name, *point) for name, each in named.items() for point in each.curve.items()]
     if late := [name for name, each in named.items() if not each.converged]:
@@ -101,28 +116,14 @@ def fitted(first: Subject, sample: Sample, fitting: Fitting) -> Fitted:
         removals,
         pd.DataFrame(curves, columns=["fit", "step", "loss"]),
         not late,
-        float(np.average(losses, weights=[sum(len(b.query) for b in own) for own in tested])),
+        float(-total / len(lessons.rows)),
         float(scored.models["accuracy"].item()),
         float(sample.trials["outcome"].eq("correct").mean()),
         scored.people,
         scored.trials,
-        sum(weight.numel() for weight in first.weights.values()),
+        in_use,
+        sample.seen.trials["reason"].value_counts().drop(list(RATED), errors="ignore").to_dict(),
     )
-
-
-def _people(lessons: Lessons, folds: int) -> tuple[pd.Index, pd.Series]:
-    """The people to learn from, and everybody's fold. Their names alone decide it."""
-    people, everybody = lessons.above_chance(), pd.Index(sorted(set(lessons.owners)))
-    if len(people) < max(folds, 4):
-        raise GatescopeError(
-            f"a fit in {folds} folds takes {max(folds, 4)} people who do at least as well as by "
-            f"guessing, and there are {len(people)}"
-        )
-    if len(others := everybody.difference(people)):
-        warn(f"{listed(others)} did worse than by guessing, and are scored but not learnt from")
-    if is_shared(lessons.trials).mean() > 0.5:
-        warn("most trials are of lists that people share, so the fit may do worse on a new list")
-    return people, pd.Series(np.arange(len(everybody)) % folds, people.append(others))
 
 
 def _model(lessons: Lessons, first: Subject, weights: Weights, population: Population) -> Subject:

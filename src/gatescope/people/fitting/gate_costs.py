@@ -21,7 +21,8 @@ _COLUMNS = ["cost", "path", *Estimate._fields]
 def through_gate(model: Subject, trials: Trials) -> pd.DataFrame:
     """The two costs in ms, from making the trial before a repeat one of the other type.
 
-    The whole model sees that change, or else only its write gate does, on that trial.
+    The whole model sees that change, or else only its write gate does, on that trial. Its symbol is
+    one that was held already, so that the memory and the right answer stay as they are.
     """
     route = with_embedding(model)[best_receiver(model)]["write"]
     path, rows = Path(route.senders, route.receivers, "previous"), []
@@ -37,7 +38,11 @@ def through_gate(model: Subject, trials: Trials) -> pd.DataFrame:
 def _sums(model: Subject, trials: Trials, instruction: str, path: Path) -> np.ndarray:
     """For each sequence: its repeats of this type, and the time that each change adds to them."""
     types = np.array([trials.token(f"{role}.instruction") for role in ("target", "previous")])
-    repeats = (types == model.task.ids([instruction])).all(0) & trials.scored("previous")
+    repeats = (types == model.task.ids([instruction])).all(0)
+    was_held = trials.outcomes.answers[trials.sequence, trials.trial - 1] == model.task.ids(
+        ["same"]
+    )
+    repeats &= was_held & (trials.trial > 0)
     repeats &= trials.trial >= model.task.length - _LAST_TRIALS
     pairs = as_seen(trials).select(repeats).edit("previous.instruction")
     sums = np.zeros((len(trials.tokens), 3))

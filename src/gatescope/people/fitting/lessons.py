@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
@@ -16,7 +17,7 @@ from gatescope.people.fitting.likelihood import Responses
 from gatescope.people.reasons import RATED
 from gatescope.people.seen import Seen
 from gatescope.people.seen.showing import Showing
-from gatescope.tasks.symmetry import interchangeable, renamings, without_answers
+from gatescope.tasks.symmetry import mere_labels, renamings, without_answers
 
 # It stands among the weights while they are fitted: the log deviations of people's two factors.
 DEVIATIONS = "people.log_deviations"
@@ -39,7 +40,7 @@ class Lessons:
         self.rows = np.flatnonzero(seen.trials["reason"].isin(RATED) & seen.filled)
         self.trials = seen.trials.iloc[self.rows]
         self.showing = Showing(model, seen, self.rows, window)
-        self.model = self.showing.model
+        self.model, self._window = self.showing.model, window
         self.responses = Responses.of(self.trials, model.task)
         self._sittings = (
             pd.Series(np.arange(len(self.rows))).groupby(self.responses.sitting.numpy()).indices
@@ -47,11 +48,6 @@ class Lessons:
         self.owners = (
             self.trials["participant"].iloc[[own[0] for own in self._sittings.values()]].to_numpy()
         )
-
-    def above_chance(self) -> pd.Index:
-        """The people who are right at least as often as by guessing. Only they are learnt from."""
-        right = self.trials["outcome"].eq("correct").groupby(self.trials["participant"]).mean()
-        return right.index[right >= 1 / len(self.model.task.answers)]
 
     def steady(self, people: pd.Index) -> list[Batch]:
         """All of these people's trials, the same every time. Their sittings keep their order."""
@@ -76,6 +72,12 @@ class Lessons:
             raise GatescopeError("the fit diverged: lower the learning rate, lr")
         return found
 
+    def scored(self, model: Subject, weights: Weights) -> Float[Tensor, " sitting"]:
+        """Every sitting's log likelihood under a fitted model, shown as `likeness` shows it."""
+        logits = Showing(model, self.showing.seen, self.rows, self._window).read().logits
+        logits = logits[:, self.model.task.answer_ids]
+        return self.responses.log_likelihood(torch.tensor(logits), weights[DEVIATIONS])
+
     def _in_parts(self, sittings: np.ndarray, size: int) -> list[np.ndarray]:
         """The sittings' trials, in parts of about so many."""
         rows = [self._sittings[each] for each in sittings]
@@ -92,7 +94,7 @@ class Lessons:
         tokens, sequence, trial = showing.sequences(rows, start)
         tokens = without_answers(task, tokens[:, : (trial.max() + 1) * task.width], rng)
         if rng:
-            names = renamings(task, interchangeable(task), len(tokens), rng)
+            names = renamings(task, mere_labels(task), len(tokens), rng)
             tokens = np.take_along_axis(names, tokens, 1)
         places = tokens, sequence, (trial + 1) * task.width - 2
         return Batch(self.responses[chosen], *(as_ids(each, self.model.device) for each in places))

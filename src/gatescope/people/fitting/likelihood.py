@@ -50,7 +50,7 @@ class Responses:
             trials[[n]].to_numpy() == np.array(task.answers) for n in ("answer", "response")
         )
         by_outcome = due == trials[["outcome"]].eq("correct").to_numpy()
-        possible = np.where(given.any(1, keepdims=True), given, by_outcome)
+        possible = np.where((given & by_outcome).any(1, keepdims=True), given, by_outcome)
         variance = max((log_time**2).sum() / max(timed.sum(), 1), _LEAST_VARIANCE)
         values = sitting, possible, timed * 1.0, log_time, curves
         return cls(variance, *map(torch.tensor, values))

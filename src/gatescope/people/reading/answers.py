@@ -9,6 +9,7 @@ from gatescope.people.reading.sheet import Sheet
 from gatescope.people.words import ABSENT, bare, folded, option, quoted
 
 _MOST_SILENT_WHEN_RIGHT = 0.02
+_FEWEST_WITHHELD = 0.1  # of the trials: with more answers that have no time, the task is go/no-go
 
 
 def decoded(rows: Sheet, role: str, needed: np.ndarray) -> np.ndarray:
@@ -30,8 +31,9 @@ def decoded(rows: Sheet, role: str, needed: np.ndarray) -> np.ndarray:
 
 def correctness(rows: Sheet, answer: np.ndarray, answered: np.ndarray) -> dict[str, np.ndarray]:
     """The `outcome` and the `response`. Each is "" where the file doesn't say."""
-    given = np.full(len(rows), "", dtype=object)
     if "correct" in rows.roles:
+        codes = codes_of("response", "", rows.options)
+        given = rows.read("response", lambda text: codes.get(folded(text), ""), object)
         found = decoded(rows, "correct", answered)
         found = np.where(_timed_out(rows, found), "miss", found)
     else:
@@ -40,7 +42,10 @@ def correctness(rows: Sheet, answer: np.ndarray, answered: np.ndarray) -> dict[s
         found = np.where(
             (given == "miss") | (given == ""), "miss", np.where(answer == "", "", judged)
         )
-    found = np.where(answered, found, "miss").astype(object)
+    withheld = ~answered & ((found == "correct") | ((given != "") & (given != "miss")))
+    can_withhold = any(role.may_be_withheld for role in rows.options.task.values())
+    is_go_no_go = can_withhold and withheld.mean() > _FEWEST_WITHHELD
+    found = np.where(answered | is_go_no_go, found, "miss").astype(object)
     return {"outcome": found, "response": np.where(found == "miss", "", given)}
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gatescope.errors import GatescopeError
+from gatescope.errors import GatescopeError, warn
+from gatescope.own_code import is_own
 from gatescope.people.options import Options
 from gatescope.people.reading import People, read_trials
 from gatescope.people.reading.plausibility import check_plausible
@@ -18,6 +19,7 @@ from gatescope.people.seen.field_roles import column_of, roles_of
 from gatescope.people.shared_lists import items_of
 from gatescope.people.words import folded
 from gatescope.tasks import Task
+from gatescope.tasks.checker import check_task
 from gatescope.tasks.symmetry import interchangeable, reads_last_field
 
 _MOST_REPLAYED = 32  # of the trials just before a state, which may be enough to bring it about
@@ -27,6 +29,8 @@ def read_any_task(
     task: Task, people: People, keywords: Mapping[str, Any], outputs: Iterable[Path]
 ) -> Seen:
     """Reads the files, and says which trials count once the rules have given their answers."""
+    if is_own(task):
+        check_task(task)
     options = Options.of(roles_of(task), keywords)
     rows = read_trials(people, options, outputs)
     check_some(rows)
@@ -47,11 +51,9 @@ class SeenAnyTask(Seen):
     def __init__(self, trials: pd.DataFrame, task: Task, options: Options) -> None:
         shown = {role.field: name for name, role in options.task.items() if role.field != "answer"}
         known = (trials[list(shown)] != "").all(axis=1)
-        warn_of_blanks(
-            trials.loc[~known, ["file", "line", *shown]].rename(columns=shown),
-            [*shown.values()],
-            len(trials),
-        )
+        warn_of_blanks(trials[~known], shown, len(trials))
+        if not known.any():
+            raise GatescopeError(f"no trial has all of {', '.join(shown.values())}: fill them in")
         super().__init__(trials, known)
         self.task = task
         self.words = np.column_stack([self._shown(field) for field in task.fields])
@@ -63,7 +65,8 @@ class SeenAnyTask(Seen):
         judged = np.where(responses == answers, "correct", "error")
         self.trials = self.trials.assign(
             answer=answers,
-            outcome=outcomes.mask((responses != "") & self.filled, judged),
+            outcome=outcomes.mask((outcomes == "") & (responses != "") & self.filled, judged),
+            first=trials["first"].cumsum()[known].diff() != 0,
             follows=self.place > 0,
         )
 
@@ -87,26 +90,34 @@ class SeenAnyTask(Seen):
     def _played(self) -> tuple[list[Hashable], np.ndarray, np.ndarray]:
         """Each trial's state as it begins, its right answer or "", and whether it has one.
 
-        After a missing trial, an answer counts only if its slot has been written since.
+        After a missing trial the task begins afresh. If it has a memory, an answer then counts
+        only if its slot has been written since.
         """
-        step, states, answers = cache(self.task.step), [], []
+        step, start, played = cache(self.task.step), self.task.start(), []
         lacks = (self.trials["answer"] == "") & reads_last_field(self.task)
-        rows = zip(self.words.tolist(), self.place, self.trials["first"], lacks, strict=True)
-        for row, (words, place, is_first, is_blank) in enumerate(rows):
+        rows = zip(self.words.tolist(), self.place, lacks, strict=True)
+        for row, (words, place, is_blank) in enumerate(rows):
             if place == 0:
-                state, written, is_whole = self.task.start(), set[Hashable](), is_first
-            states.append(state)
-            state, outcome = step(state, tuple(words))
-            if is_blank and (
-                outcome.by_chance or (outcome.writes is not None and not outcome.answer)
-            ):
+                state, written = start, set[Hashable]()
+            after, outcome = step(state, tuple(words))
+            stores = outcome.writes is not None and outcome.answer is None
+            if is_blank and (stores or outcome.by_chance):
                 field = list(self.task.fields)[-1]
                 raise GatescopeError(f"{self.where(row)} has no {field}, which this trial shows")
-            is_settled = (is_whole or outcome.reads in written) and not outcome.by_chance
-            answers.append(outcome.answer if is_settled and outcome.answer else "")
-            written |= {outcome.writes} - {None}
-        found = np.array(answers, object)
-        return states, found, found != ""
+            answer = "" if outcome.by_chance else outcome.answer or ""
+            played.append((state, answer, outcome.reads in written))
+            state, written = after, written | {outcome.writes} - {None}
+        states, answers, is_written = zip(*played, strict=True)
+        is_whole = self.trials["first"].groupby(self.stretch).transform("first").to_numpy()
+        found = np.where(is_whole | is_written | (set(states) == {start}), answers, "").astype(
+            object
+        )
+        for row in np.flatnonzero(~is_whole)[:1]:
+            warn(
+                f"{self.where(row)} comes after a missing trial. Of {(~is_whole).sum():,} trials "
+                f"that do so in their block, {(found != '')[~is_whole].sum():,} have a known answer"
+            )
+        return list(states), found, found != ""
 
     def _check_answers(self, answers: np.ndarray, role: str) -> None:
         """Stops where the file's right answer is not the task's."""
@@ -125,11 +136,10 @@ class SeenAnyTask(Seen):
     def _facts(self) -> tuple[np.ndarray, np.ndarray]:
         """Trials by the tokens that count by their names, and by those that count by repeating."""
         task, answers = self.task, self.trials["answer"].to_numpy(object)
-        *shown, last = (field in interchangeable(task) for field in task.fields)
         final = np.where(self.filled, answers, self.words[:, -1] if reads_last_field(task) else "-")
         facts = np.column_stack([self.words[:, :-1], final])
         varies = [*(len(tokens) > 1 for tokens in list(task.fields.values())[:-1]), True]
-        is_name = np.array([*shown, last and reads_last_field(task)])
+        is_name = np.isin(list(task.fields), interchangeable(task))
         return facts[:, varies & ~is_name], facts[:, is_name]
 
     def histories(self, rows: np.ndarray, length: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """People's trials as unbroken stretches, and what each kind of task must say of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -63,11 +63,12 @@ class Seen(ABC):
         """A whole sequence of the task from each of the `starts`, after its opening."""
 
 
-def warn_of_blanks(lost: pd.DataFrame, roles: Sequence[str], trials: int) -> None:
-    """Says that the `lost` trials are left out. Each lacks a column that is named in `roles`."""
+def warn_of_blanks(lost: pd.DataFrame, roles: Mapping[str, str], trials: int) -> None:
+    """Says that the `lost` trials are left out. `roles` name the columns that they may lack."""
     for _, row in lost.head(1).iterrows():
+        lacking = next(role for column, role in roles.items() if not row[column])
         warn(
-            f"{row.file}, line {row.line} has no {next(r for r in roles if not row[r])}, so it "
+            f"{row.file}, line {row.line} has no {lacking}, so it "
             f"is left out and ends a sequence ({len(lost):,} such in {trials:,} trials). A "
             "cell such as NA, none or null counts as empty: if it is a name, change it"
         )

@@ -1,13 +1,11 @@
 """How a lab's columns fill the fields of any task."""
 
-from collections import Counter
-
 from gatescope.errors import GatescopeError
 from gatescope.people.options import SHARED_ROLES
 from gatescope.people.table import Role
 from gatescope.people.words import folded
 from gatescope.tasks import Task
-from gatescope.tasks.symmetry import interchangeable
+from gatescope.tasks.symmetry import mere_labels
 
 _ALSO_FOUND_AS = {"symbol": "letter stimulus stim"}
 
@@ -18,18 +16,17 @@ def roles_of(task: Task) -> dict[str, Role]:
     A field whose tokens are mere names, and its own, may hold any labels. The others have codes.
     """
     *shown, last = task.fields
-    uses = Counter([*task.answers, *(token for field in shown for token in task.fields[field])])
     roles = {}
     for field in (field for field in shown if len(task.fields[field]) > 1):
         if field in (*SHARED_ROLES, "answer"):
             raise GatescopeError(f"{field} is a column of every task's trials: rename that field")
-        tokens = task.fields[field]
-        is_free = field in interchangeable(task) and all(uses[token] == 1 for token in tokens)
-        codes = {} if is_free else _codes(task, tokens)
+        is_free = field in mere_labels(task)
+        codes = {} if is_free else _codes(task, task.fields[field])
         headers = _ALSO_FOUND_AS.get(field, "")
         roles[field] = Role(headers, column_of(task, field), codes, True, is_free)
     answers = _codes(task, tuple(dict.fromkeys([*task.answers, *task.fields[last]])))
-    return roles | {"answer" if last in SHARED_ROLES else last: Role("", "answer", answers)}
+    answer = Role("", "answer", answers, may_be_withheld=True)
+    return roles | {"answer" if last in SHARED_ROLES else last: answer}
 
 
 def column_of(task: Task, field: str) -> str:

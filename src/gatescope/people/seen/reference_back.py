@@ -173,5 +173,5 @@ def _known(trials: pd.DataFrame) -> pd.Series:
     known = (trials["trial_type"] != "") & (trials["symbol"] != "")
     known &= (trials["register"] != "") | ~named
     lost = trials[~known & (trials["trial_type"] != "") & (trials["match"] != "")]
-    warn_of_blanks(lost, ["symbol", "register"], len(trials))
+    warn_of_blanks(lost, {"symbol": "symbol", "register": "register"}, len(trials))
     return known

@@ -12,6 +12,7 @@ from gatescope.patching import Readout
 from gatescope.people.seen.base import Seen
 from gatescope.people.words import listed
 from gatescope.tasks import Task, Trials, machine
+from gatescope.tasks.registry import changed_task
 from gatescope.tasks.symmetry import as_seen
 from gatescope.waiting import Steps
 
@@ -30,16 +31,16 @@ class Showing:
         self.seen, self.rows, self.first = seen, rows, seen.beginnings(rows)
         self.openings = seen.openings(model.task)
         whole = int((rows - self.first + self.openings[self.first]).max()) + 1
-        opening = int(self.openings[rows].max())
+        opening = int(self.openings.max())
         self.model, self.is_whole = model, False
         if window is not None:
-            self.model = _taking(model, window + opening)
+            self.model = model.on(of_length(model.task, window + opening))
         elif not model.heads():
             with suppress(GatescopeError):
-                self.model, self.is_whole = _taking(model, whole), True
+                self.model, self.is_whole = model.on(of_length(model.task, whole)), True
         length = self.model.task.length
         self.is_cut = whole > length
-        self.size = length - (int(self.openings.max()) if self.is_cut else 0)
+        self.size = length - (opening if self.is_cut else 0)
         if self.size < 1:
             raise GatescopeError(
                 f"the model takes {length} trials, and it needs more to be shown what people had "
@@ -78,11 +79,11 @@ class Showing:
         return Readout(task, np.concatenate(logits).astype(float), np.empty(0))
 
 
-def _taking(model: Subject, length: int) -> Subject:
-    """The model on sequences of so many trials in all, or of as many as a task can have."""
-    if not isinstance(trials := model.task.describe().get("trials"), int):
-        raise GatescopeError(f"{model.task.name} has no setting `trials` to change its length")
-    return model.on({"trials": min(max(trials + length - model.task.length, 1), MOST_TRIALS)})
+def of_length(task: Task, length: int) -> Task:
+    """The task with sequences of so many trials in all, or of as many as it can have."""
+    if not isinstance(trials := task.describe().get("trials"), int):
+        raise GatescopeError(f"{task.name} has no setting `trials` to change its length")
+    return changed_task(task, {"trials": min(max(trials + length - task.length, 1), MOST_TRIALS)})
 
 
 def check_tasks(tasks: Mapping[str, Sequence[Task]], seen: Seen) -> None:
