@@ -3,7 +3,8 @@
     python studies/fits.py data_RB.RData
 
 It adds a row for each fit to results/fits, and goes on from those that are there. Each kind of
-network has four sizes and five seeds. The leaky gate has one optimum, and so one fit.
+network has four sizes. The LSTM has five seeds, and the slower kinds three. The leaky gate has one
+optimum, and so one fit.
 A size *reaches the ceiling* if its seeds' mean likeness to times is at least 95% of it.
 A fit *behaves like people* if its own likeness to times is at least 0.85.
 
@@ -60,7 +61,8 @@ READING: dict[str, Any] = {
     "max_rt": 2200,
 }
 SIZES = {"lstm": (4, 8, 16, 32), "transformer": (4, 8, 16, 32), "ssm": (2, 4, 8, 16)}
-SEEDS, RECOVERIES, CONTROLS = 5, 20, 5
+SEEDS = {"lstm": 5, "transformer": 3, "ssm": 3}
+RECOVERIES, CONTROLS = 20, 5
 SOURCES = {"leaky-gate": gs.LeakyGate(), "lstm": gs.LSTM(32)}
 _OWN = "ms", "spread", "time_factor", "odds_factor"
 _FITTED: dict[str, Any] = {}  # the sources, which a worker fits once
@@ -149,8 +151,8 @@ def jobs() -> dict[str, tuple[Any, Any, int]]:
     """Each piece of work, by the name under which its rows are kept."""
     found: dict[str, tuple[Any, Any, int]] = {"leaky-gate 0 0": (of_people, gs.LeakyGate(), 0)}
     kinds = {"lstm": gs.LSTM, "transformer": gs.Transformer, "ssm": gs.SSM}
-    for kind, seed in product(SIZES, range(SEEDS)):
-        for size in SIZES[kind]:
+    for kind in SIZES:
+        for seed, size in product(range(SEEDS[kind]), SIZES[kind]):
             found[f"{kind} {size} {seed}"] = of_people, kinds[kind](d_model=size), seed
     for source in *SOURCES, "noise":
         for seed in range(RECOVERIES if source == "leaky-gate" else CONTROLS):
