@@ -49,6 +49,8 @@ _OF_LIKENESS = {
     "people": ("likeness", "models", "seeds", "margin-costs", "histories", "controls"),
     "people-gating": ("likeness", "seeds"),
 }
+# The default fits of the public files. Their models and people's own parameters are not kept.
+FITS = "fit-reference-back", "fit-n-back"
 
 
 def study_files() -> dict[str, Path]:
@@ -69,7 +71,13 @@ def _collect_likeness(name: str, folder: Path) -> None:
 
 
 def collect(name: str, folder: Path) -> None:
-    """`folder` is the --out of `study`, `replicate` or `likeness`."""
+    """`folder` is the --out of `study`, `replicate`, `likeness` or `fit`."""
+    if name in FITS:
+        (RESULTS / "fits").mkdir(parents=True, exist_ok=True)
+        for each in "likeness", "histories":
+            table = pd.read_csv(folder / f"{each}.csv").round(5)
+            table.to_parquet(RESULTS / f"fits/{name}-{each}.parquet", compression="zstd")
+        return
     if (folder / "likeness.csv").exists():
         _collect_likeness(name, folder)
         return

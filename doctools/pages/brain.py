@@ -46,12 +46,12 @@ def drawn() -> dict[Path, str]:
         "decoding": decoding(main.tables["decode"]),
     }
     return {PAGE: markdown.fill(PAGE.read_text("utf-8"), texts.__getitem__)} | {
-        ROOT / f"docs/figures/brain-{name}.svg": _compact(to_svg(each))
+        ROOT / f"docs/figures/brain-{name}.svg": compact(to_svg(each))
         for name, each in figures.items()
     }
 
 
-def _compact(svg: str) -> str:
+def compact(svg: str) -> str:
     """Without indents, and with its shapes to a hundredth of a point."""
     return re.sub(r"(?<=\.\d\d)\d{3,}| +(?=\n)|(?<=\n) +", "", svg)
 

@@ -27,6 +27,7 @@ RUN_IN = {
     "brain": "test_brain_page",
     "clusters": "test_cluster",
     "explorer": "test_explorer",
+    "fits": "test_fit_use",
     "fitting": "test_fit_use",
     "interventions": "test_interventions",
     "language-models": "test_pretrained",

@@ -13,8 +13,11 @@ import pytest
 from gated_cell import GatedCell
 from made_up import leaky_gate
 from places import ROOT
+from running_examples import blocks, lines, run_line
 
 import gatescope as gs
+from doctools import collect
+from doctools.fits import by_fit
 from gatescope.people.fitting import power
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fit has not converged")
@@ -128,6 +131,32 @@ def test_the_guides_examples_run(steps, command, tmp_path, monkeypatch, capsys):
             }
             done = command(name, *arguments, *smaller.get(name, []))
             assert done.code == 0, done.err
+
+
+@pytest.mark.filterwarnings("ignore::gatescope.GatescopeWarning")
+def test_the_findings_commands_run_on_files_of_those_layouts(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"participant": "subjectNumber", "trial_type": "type", "match": "correctRName"}
+    table = PEOPLE.rename(columns=names).assign(SessionNr=1, phase="test")
+    others = [table.assign(phase="practice"), *(table.assign(subjectNumber=n) for n in (23, 150))]
+    pd.concat([table, *others]).to_csv("data_RB.RData")
+    table = made_up.doing(gs.NBack()).rename(columns={"participant": "worker_id", "symbol": "stim"})
+    table.assign(exp_stage="adaptive", load=2, stimulus="<p>").to_csv("adaptive_n_back.csv.gz")
+    ((_, block),) = blocks(ROOT / "docs/findings/fits.md")
+    monkeypatch.setattr(collect, "RESULTS", tmp_path / "kept")
+    for words, name in zip(lines(block), collect.FITS, strict=True):
+        run_line(words, {"fit": ["--steps", 1]}, command, monkeypatch)
+        collect.collect(name, Path(words[words.index("--out") + 1]))
+    kept = [pd.read_parquet(path) for path in Path("kept/fits").iterdir()]
+    assert len(kept) == 4 and not any("participant" in each for each in kept)
+
+
+def test_the_words_about_fits_quote_the_results():
+    each = by_fit(pd.read_parquet(collect.RESULTS / "fits/fits.parquet")).query("kind == 'lstm'")
+    for page in ROOT / "README.md", ROOT / "docs/findings/fits.md":
+        text = page.read_text("utf-8")
+        assert f"only {each['gates'].sum()} of {len(each)} " in text
+        assert f"predicts {each['rt'][each['size'] == 8].mean():.0%} of" in text
 
 
 def doers(task, count):

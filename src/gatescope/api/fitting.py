@@ -61,10 +61,8 @@ def fit(
     `history` and `window` are as in `likeness`.
     """
     draw, outputs = plotter(plot), saving.paths(saving.OF_FIT, out)
-    fitting, architecture = (
-        Fitting(seed, folds, steps, lr, removals),
-        architecture_of(model, LSTM.kind),
-    )
+    fitting = Fitting(seed, folds, steps, lr, removals)
+    architecture = architecture_of(model, LSTM.kind)
     check_device(device)
     if architecture.learns_from_reward:
         raise GatescopeError(f"{architecture.kind} learns from reward, and a fit needs gradients")

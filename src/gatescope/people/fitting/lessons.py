@@ -34,7 +34,10 @@ class Batch(NamedTuple):
 
 
 class Lessons:
-    """Every answered trial. `model` is the one given, made to take people's sequences."""
+    """Every answered trial. `model` is the one given, made to take people's sequences.
+
+    `owners` has each sitting's person.
+    """
 
     def __init__(self, model: Subject, seen: Seen, window: int | None) -> None:
         self.rows = np.flatnonzero(seen.trials["reason"].isin(RATED) & seen.filled)
@@ -42,12 +45,8 @@ class Lessons:
         self.showing = Showing(model, seen, self.rows, window)
         self.model, self._window = self.showing.model, window
         self.responses = Responses.of(self.trials, model.task)
-        self._sittings = (
-            pd.Series(np.arange(len(self.rows))).groupby(self.responses.sitting.numpy()).indices
-        )
-        self.owners = (
-            self.trials["participant"].iloc[[own[0] for own in self._sittings.values()]].to_numpy()
-        )
+        sittings = self.trials["participant"].groupby(self.responses.sitting.numpy())
+        self._sittings, self.owners = sittings.indices, sittings.first().to_numpy()
 
     def steady(self, people: pd.Index) -> list[Batch]:
         """All of these people's trials, the same every time. Their sittings keep their order."""
