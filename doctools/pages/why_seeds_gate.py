@@ -1,6 +1,5 @@
 """The atlas, and the experiments on position codes, forks, clamps and grafts."""
 
-import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from doctools import causes, markdown, predictions
-from doctools.collect import RESULTS, ROOT, study_files
+from doctools.collect import RESULTS, ROOT
 from doctools.markdown import interval, percents
 from doctools.predictions import LEVEL, Test, counted
 from doctools.seeds import by_seed
@@ -19,7 +18,6 @@ from gatescope.reports.figures.export import to_svg
 from gatescope.reports.figures.scores import shares_by_choice
 from gatescope.reports.figures.style import BAND, BLUE, CHANCE, MUTED, styled
 from gatescope.reports.sections.atlas import shown_shares
-from gatescope.settings import parse_seeds
 from gatescope.statistics.seeds import seed_share
 from gatescope.store.results import read_results
 
@@ -66,8 +64,6 @@ def drawn() -> dict[Path, str]:
         "clamps": causes.of_clamps(clamps),
         "grafts": causes.of_grafts(grafts),
     }
-    if len(seeds) < _planned():  # its tests are of all its seeds
-        del tests["atlas"]
     earlier = {
         "paper-pool": predictions.of_the_pool(pooled, fixed),
         "dose": predictions.of_the_dose(dose),
@@ -90,11 +86,6 @@ def drawn() -> dict[Path, str]:
     }
 
 
-def _planned() -> int:
-    """How many seeds the atlas's study file names."""
-    return len(parse_seeds(tomllib.loads(study_files()["atlas"].read_text("utf-8"))["seeds"]))
-
-
 def _of_studies(tests: Mapping[str, Iterator[Test]]) -> str:
     return predictions.tabled(
         test._replace(predicted=f"`{name}`: {test.predicted}")
@@ -108,7 +99,7 @@ def _seeds(seeds: pd.DataFrame) -> str:
     perfect = (seeds["accuracy"] == 1).sum()
     learnt = ", ".join(f"{kind} {kinds.get(kind, 0)}" for kind in KINDS if kind != "unlearnt")
     return (
-        f"These results are of {len(seeds):,} of its {_planned():,} seeds. Of those, "
+        f"Of its {len(seeds):,} seeds, "
         f"{status['reached criterion']} reached the criterion, and {perfect} are perfect. "
         f"{(seeds['kind'] != 'unlearnt').sum()} learnt the task, and their kinds are: {learnt}."
     )

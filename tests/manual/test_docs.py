@@ -215,7 +215,7 @@ def test_the_atlas_has_the_seeds_and_settings_that_its_study_file_draws():
         read_study(study_files()["atlas"]).draws,
     )
     columns = ["seed", "setting"]
-    assert seeds[columns].values.tolist() == draws[columns][: len(seeds)].values.tolist()
+    assert seeds[columns].values.tolist() == draws[columns].values.tolist()
     assert not seeds["failure"].any()
 
 
