@@ -1,6 +1,5 @@
 """The tables and figures of docs/findings/brain.md, from the committed results."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -46,14 +45,8 @@ def drawn() -> dict[Path, str]:
         "decoding": decoding(main.tables["decode"]),
     }
     return {PAGE: markdown.fill(PAGE.read_text("utf-8"), texts.__getitem__)} | {
-        ROOT / f"docs/figures/brain-{name}.svg": compact(to_svg(each))
-        for name, each in figures.items()
+        ROOT / f"docs/figures/brain-{name}.svg": to_svg(each) for name, each in figures.items()
     }
-
-
-def compact(svg: str) -> str:
-    """Without indents, and with its shapes to a hundredth of a point."""
-    return re.sub(r"(?<=\.\d\d)\d{3,}| +(?=\n)|(?<=\n) +", "", svg)
 
 
 def _interval(found: Any, show: Callable[[float], str]) -> str:

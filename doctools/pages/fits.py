@@ -7,7 +7,6 @@ import pandas as pd
 from doctools import fits, markdown
 from doctools.collect import FITS, RESULTS, ROOT
 from doctools.markdown import interval
-from doctools.pages.brain import compact
 from doctools.predictions import counted, tabled
 from gatescope.models.kinds.leaky_gate import LOG_TIME, PARAMETERS
 from gatescope.people.costs.contrasts import MAIN_COSTS
@@ -36,7 +35,7 @@ def drawn() -> dict[Path, str]:
     }
     figure = fit_against_people(*(_kept(FITS[0], name) for name in ("likeness", "histories")))
     page = markdown.fill(PAGE.read_text("utf-8"), texts.__getitem__)
-    return {PAGE: page, FIGURE: compact(to_svg(figure))}
+    return {PAGE: page, FIGURE: to_svg(figure)}
 
 
 def _kept(fit: str, table: str) -> pd.DataFrame:
