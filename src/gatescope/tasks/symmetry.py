@@ -24,7 +24,7 @@ def interchangeable(task: Task) -> tuple[str, ...]:
     tokens, answers = _sample(task)
     found = []
     for field in (field for field in task.fields if _matters(task, field)):
-        names = renamings(task, [field], len(tokens), np.random.default_rng(0))
+        names = shuffled_ids(task, [field], len(tokens), np.random.default_rng(0))
         moved = np.take_along_axis(names, tokens, 1)
         due = np.where(answers == NOTHING, NOTHING, np.take_along_axis(names, answers, 1))
         is_possible = task.allowed[np.arange(task.context), moved].all()
@@ -42,7 +42,7 @@ def mere_labels(task: Task) -> list[str]:
     return [field for field in alone if all(uses[token] == 1 for token in task.fields[field])]
 
 
-def renamings(
+def shuffled_ids(
     task: Task, fields: Sequence[str], count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """For each of so many sequences, every token's new id. Each field's are shuffled."""

@@ -31,12 +31,15 @@ def individuals(
     later = trials["log_time"] - sittings["log_time"].transform("mean")
     later = later[(trials["reason"] == "error") & trials["participant"].isin(people)]
     group = table[table["fitted"]]
-    values = (
-        group["ms"].mean(),
-        torch.cat(slow).exp().mean().log().item(),
-        group["spread"].mean(),
-        np.nan_to_num(later.mean()),
-        np.nan_to_num(np.log(group["ms"]).std()),
-        *(priors.exp() @ (FACTORS - 1) ** 2).sqrt().tolist(),
+    time_factor_sd, odds_factor_sd = (priors.exp() @ (FACTORS - 1) ** 2).sqrt().tolist()
+    return table, Population(
+        people=len(people),
+        trials=int(group["trials"].sum()),
+        ms=float(group["ms"].mean()),
+        usual_slowness=torch.cat(slow).exp().mean().log().item(),
+        spread=float(group["spread"].mean()),
+        error_shift=float(np.nan_to_num(later.mean())),
+        speed_sd=float(np.nan_to_num(np.log(group["ms"]).std())),
+        time_factor_sd=time_factor_sd,
+        odds_factor_sd=odds_factor_sd,
     )
-    return table, Population(len(people), int(group["trials"].sum()), *map(float, values))

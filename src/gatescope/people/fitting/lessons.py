@@ -17,7 +17,7 @@ from gatescope.people.fitting.likelihood import Responses
 from gatescope.people.reasons import RATED
 from gatescope.people.seen import Seen
 from gatescope.people.seen.showing import Showing
-from gatescope.tasks.symmetry import mere_labels, renamings, without_answers
+from gatescope.tasks.symmetry import mere_labels, shuffled_ids, without_answers
 
 # It stands among the weights while they are fitted: the log deviations of people's two factors.
 DEVIATIONS = "people.log_deviations"
@@ -93,7 +93,7 @@ class Lessons:
         tokens, sequence, trial = showing.sequences(rows, start)
         tokens = without_answers(task, tokens[:, : (trial.max() + 1) * task.width], rng)
         if rng:
-            names = renamings(task, mere_labels(task), len(tokens), rng)
+            names = shuffled_ids(task, mere_labels(task), len(tokens), rng)
             tokens = np.take_along_axis(names, tokens, 1)
         places = tokens, sequence, (trial + 1) * task.width - 2
         return Batch(self.responses[chosen], *(as_ids(each, self.model.device) for each in places))
