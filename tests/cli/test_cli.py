@@ -170,7 +170,13 @@ def test_audit(command):
         assert found[measure]["low"] <= found[measure]["value"] <= found[measure]["high"]
         assert found[measure]["low"] < 1
         assert found[measure]["n"] > 1000
-    assert f"Verdict: {found['verdict']}" in command("audit", "reference").out
+    first, _, detail = command("audit", "reference").out.partition(f"Verdict: {found['verdict']}")
+    keys = found["input_gating"]
+    assert keys["value"] < 0.5 < keys["whole"]
+    (line,) = (each.split() for each in first.splitlines() if each.startswith("input_gating"))
+    interval = f"{keys['whole_low']:.4f}-{keys['whole_high']:.4f}"
+    assert line[1:] == [f"{keys['whole']:.4f}", interval, "0.5000"]
+    assert f"{keys['value']:.4f}" in detail
 
 
 def test_one_register_has_one_marker_and_says_so(command, tmp_path):

@@ -96,7 +96,8 @@ def test_an_audit_draws_its_bars(reference):
     table = gs.audit(reference, count=20)
     assert f"Verdict: {table['verdict'].iloc[0]}" in in_notebook(table)
     widths = re.findall(r"width:([\d.]+)%;background", in_notebook(table))
-    assert list(map(float, widths)) == pytest.approx(list(100 * table["value"]), abs=0.06)
+    better = table[["value", "whole"]].max(axis=1)
+    assert list(map(float, widths)) == pytest.approx(list(100 * better), abs=0.06)
 
 
 def test_training_draws_its_curves():

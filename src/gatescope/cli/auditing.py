@@ -26,33 +26,30 @@ def audit(
     scores = found.scores.to_dict("index") | dict.fromkeys(absent)
     yield Json(scores | found.summary() | found.details() | opening.other_task(model))
     opening.say_other_task(model)
-    header = ["measure", "value", "95% interval", "n", "logit diff", "constant", "untrained"]
-    print_table(header, map(_narrow_cells, found.scores.itertuples()))
-    if len(scored := found.scores.dropna(subset="whole")):
-        print()
-        header = ["marker", "whole gate", "95% interval", "its weakest direction"]
-        print_table(header, (_whole_cells(row, found.directions) for row in scored.itertuples()))
+    rows = ([x.Index, x.value, _interval(x), x.constant] for x in found.headline.itertuples())
+    print_table(["measure", "score", "95% interval", "chance"], rows)
     if absent and len(found.scores) > 1:
         print(f"\nThis task defines no {' or '.join(absent)}.")
+    where = f" (receiver {found.receiver})" if found.receiver and model.heads() else ""
+    print(f"\nVerdict: {found.verdict}{where}\n{found.conclusion}")
+    if len(patched := found.scores.iloc[1:].query("n > 0")):
+        print("\nA marker's score is the better of two patches, at its own tokens and at all:")
+        header = ["marker", "narrow patch", "whole gate", "untrained", "pairs", "weakest direction"]
+        print_table(header, (_detail(row, found.directions) for row in patched.itertuples()))
     if found.heads:
         print("\nAttention to the stored trial:")
         print_table(["head", "dev", "test"], map(itemgetter("head", "dev", "value"), found.heads))
-    where = f" (receiver {found.receiver})" if found.receiver and model.heads() else ""
-    print(f"\nVerdict: {found.verdict}{where}\n{found.conclusion}")
 
 
-def _narrow_cells(row: Any) -> list[Any]:
-    interval = f"{cell(row.low)}-{cell(row.high)}" if cell(row.value) else ""
-    logits = " > ".join(f"{x:.1f}" for x in (row.logit_diff, row.patched_logit_diff) if cell(x))
-    controls = [f"{x:.2f}" if cell(x) else "" for x in (row.constant, row.untrained)]
-    return [row.Index, row.value, interval, row.n, logits, *controls]
+def _interval(row: Any) -> str:
+    return f"{cell(row.low)}-{cell(row.high)}" if cell(row.value) else ""
 
 
-def _whole_cells(row: Any, directions: list[dict[str, Any]]) -> list[Any]:
+def _detail(row: Any, directions: list[dict[str, Any]]) -> list[Any]:
     own = [each for each in directions if each["measure"] == row.Index]
     worst = min(own, key=itemgetter("whole"))
     weakest = f"to {worst['answer']}: {cell(worst['whole'])} of {worst['n']:,} pairs"
-    return [row.Index, row.whole, f"{cell(row.whole_low)}-{cell(row.whole_high)}", weakest]
+    return [row.Index, row.value, row.whole, row.untrained, row.n, weakest]
 
 
 def generalise(

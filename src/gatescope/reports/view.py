@@ -89,12 +89,12 @@ class View:
 
     @property
     def featured_as(self) -> str:
-        return "analysed" if self.typical is None else "typical"
+        return "best on dev" if self.typical is None else "typical"
 
     @property
     def why_featured(self) -> str:
         if self.typical is None:
-            return f"Seed {self.analysed} did best on dev, and is the analysed one."
+            return f"Seed {self.analysed} did best on dev."
         return how_typical(self.tables["seeds"])
 
     def of_featured(self, name: str) -> pd.DataFrame:

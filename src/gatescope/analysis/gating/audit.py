@@ -53,6 +53,11 @@ class AuditResult(NamedTuple):
         names = "verdict", "receiver", "narrow_verdict", "conclusion"
         return {name: getattr(self, name) for name in names}
 
+    @property
+    def headline(self) -> pd.DataFrame:
+        """Accuracy and one score for each marker: the better of its two patches."""
+        return conclusion.headline_scores(self.scores)[[*Estimate._fields, "constant"]]
+
     def table(self) -> pd.DataFrame:
         """The scores, with the summary beside every row."""
         return self.scores.assign(**self.summary())

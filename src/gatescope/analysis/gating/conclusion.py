@@ -68,6 +68,16 @@ def scores(markers: pd.DataFrame) -> pd.Series:
     return markers[["balanced", "whole"]].max(axis=1, skipna=False)
 
 
+def headline_scores(table: pd.DataFrame) -> pd.DataFrame:
+    """An audit's rows, with `value`, `low` and `high` of the score that the verdict judges."""
+    if "whole" not in table:
+        return table
+    value = scores(table).where(table.get("measure", table.index) != "accuracy", table["value"])
+    is_whole, is_narrow = value == table["whole"], value == table["value"]
+    ends = {x: table[f"whole_{x}"].where(is_whole, table[x][is_narrow]) for x in ("low", "high")}
+    return table.assign(value=value, **ends)
+
+
 def not_learnt(accuracy: float, baselines: pd.Series) -> str:
     return (
         f"The model cannot do the task: it scores {accuracy:.3f}, the {baselines.idxmax()} baseline"

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from gatescope.analysis.gating.conclusion import headline_scores
 from gatescope.findings.results import Results
 from gatescope.models import Subject
 from gatescope.patching import Job
@@ -45,7 +46,7 @@ def shaded(table: pd.DataFrame, model: Subject, jobs: Mapping[str, Job]) -> pd.D
 def drawn_audit(table: pd.DataFrame, verdict: str, conclusion: str) -> pd.DataFrame:
     def picture() -> str:
         key = "Bars run from 0 to 1; a tick marks what one constant answer scores."
-        bars = "".join(_bar(row) for row in table.itertuples())
+        bars = "".join(_bar(row) for row in headline_scores(table).itertuples())
         return f"<b>Verdict: {escape(verdict)}</b><p>{escape(conclusion)}</p>{bars}{_note(key)}"
 
     return drawn(table, picture)
@@ -89,7 +90,6 @@ def _bar(row: Any) -> str:
     name, marks, text = escape(str(row.Index).replace("_", " ")), "", "no score"
     if pd.notna(row.value):
         text = f"{row.value:.3f} [{row.low:.3f}, {row.high:.3f}]"
-        text += f", whole gate {row.whole:.3f}" if pd.notna(row.whole) else ""
         place = "position:absolute;height:100%"
         bar, tick = (f"{100 * each:.1f}%" for each in (row.value, row.constant))  # CSS lengths
         marks = f"<span style='{place};width:{bar};background:#56b4e9'></span>"

@@ -42,8 +42,8 @@ def figure1(table: pd.DataFrame, width: float = WIDTH) -> Figure:
     figure, axes = canvas((right - left, 3.65), (left, right), (0, 3.65))
     rows = {
         _TOKENS: "edited\ntrial",
-        _SENDERS: "sender",
-        _RECEIVERS: "receiver",
+        _SENDERS: "from",
+        _RECEIVERS: "into",
         _ANSWER: "target's\nanswer",
     }
     for y, label in rows.items() if not left else ():

@@ -60,4 +60,6 @@ PER_SETTING: Plan = {
         claims.readings,
     ],
 }
-CLOSING: Plan = {"How this was made": [method.unmeasured, method.search, method.method]}
+CLOSING: Plan = {
+    "How this was made": [method.unmeasured, method.search, method.paragraph, method.method],
+}

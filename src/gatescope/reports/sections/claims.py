@@ -22,6 +22,10 @@ _LEAD = (
     "The paper describes one model, and ours differ from seed to seed. So a claim about one model "
     f"replicates if it holds in most perfect seeds, and needs {FEWEST_SEEDS} that can test it."
 )
+_POSITIONS = (
+    " A model is told where each token stands by fixed waves (sinusoidal), or by a code that it "
+    "learns (learned)."
+)
 _OF_PERFECT = " Our numbers are the medians of those seeds, above their range."
 _OF_ALL = " No seed is perfect, so our numbers are the medians of all seeds, above their range."
 
@@ -39,7 +43,9 @@ def verdicts(view: View) -> Iterator[Block]:
         (_MEASURED, main),
         ("Verdict", [badge(each["verdict"], each["reason"]) for each in claims]),
         note="Where a claim shows several numbers, its rule says which count. Elsewhere on this "
-        "page, a marker's score is the share in which the answer flips, whatever attention does.",
+        "page, a marker's score is the share in which the answer flips, whatever attention does. "
+        "The opening is the unscored stores that begin a sequence. The store heuristic says same "
+        "if the register ever held the symbol.",
         style="cards claims",
     )
     yield Table.of(
@@ -93,7 +99,8 @@ def _audited(view: View) -> Iterator[Block]:
 def by_setting(results: Results) -> Iterator[Block]:
     judged = [view for view in views(results) if view.claims]
     if 2 <= len(judged) <= MOST_AT_A_GLANCE:
-        yield Text(_LEAD)
+        codes = {view.described["model"].get("positions") for view in judged}
+        yield Text(_LEAD + _POSITIONS * (codes == {"sinusoidal", "learned"}))
         badges = [[badge(c["verdict"], wording.support(c)) for c in view.claims] for view in judged]
         yield Table.of(
             ("Claim", [claim["claim"] for claim in judged[0].claims]),

@@ -14,17 +14,18 @@ from gatescope.reports.phrases import count, estimates, fixed, heading, percent
 from gatescope.reports.view import View
 
 _MAP_KEY = (
-    "A cell is one path patch: its percentage of the change in logit difference that the edit "
-    "makes. A trial with several roles counts under the leftmost. Rows and columns with no path "
-    f"of {NOTABLE:.0%} are left out. Paths interact, so an edit's cells need not add up to 100."
+    "A cell is one path patch: its percentage of the change that the edit makes in the answer's "
+    "log odds. stored.register is the stored trial's register, and so on. A trial with several "
+    f"roles counts under the leftmost. Rows and columns with no path of {NOTABLE:.0%} are left "
+    "out. Paths interact, so an edit's cells need not add up to 100."
 )
 _GRAPH_KEY = (
-    "The circuit was pruned on dev. An edge is one sender and receiver at one kind of token; the "
-    "lines join those, and are thicker where resampling them costs more."
+    "The circuit was pruned on dev. An edge joins two parts at one kind of token, and is resampled "
+    "by taking it from an unrelated sequence. Lines are thicker where that costs more."
 )
 _LEADS_KEY = (
-    "The reading layer's score for the stored trial's best token, minus that for a rival's. A "
-    "head's bars sum to its lead exactly; the table splits each by the part of the query too."
+    "A head's score for the stored trial's best token, minus that for a rival's. Its bars sum to "
+    "its lead exactly; the table splits each by the part of the query too."
 )
 _RECENCY_KEY = (
     "Only targets whose answer hangs on the latest store count. Bands are 95% intervals, and "
@@ -54,11 +55,11 @@ def _senders(view: View) -> Table:
     for sender, own in lost.groupby("sender", sort=False):
         shares = patched.loc[patched["sender"] == sender, "value"]
         rows.append(Row([sender, *estimates(own, fixed), *map(fixed, shares)]))
-    columns = ["Sender", "Mean ablation", "Resample ablation", *patched["edit"].unique()]
+    columns = ["Part", "Lost with its mean", "Lost if resampled", *patched["edit"].unique()]
     note = (
-        "The accuracy lost when a sender's output is replaced by its mean at each position, or by "
+        "The accuracy lost when a part's output is replaced by its mean at each position, or by "
         "that for another sequence. Then activation patches: its share of each edit's effect. "
-        "One sender acts through another, so a column may add up to more than 1."
+        "One part acts through another, so a column may add up to more than 1."
     )
     return Table(columns, rows, note)
 
@@ -72,15 +73,16 @@ def mechanism(view: View, strategy: pd.DataFrame) -> Iterator[Block]:
         ("Carries", [edits or "nothing" for edits in heads["carries"]]),
         ("Attends to", [place or "" for place in heads["reads"]]),
         ("Accuracy lost if resampled", estimates(heads, fixed)),
-        note="A head carries an edit if patching its output gives a quarter of that edit's effect.",
+        note="A head carries an edit if patching its output gives a quarter of that edit's effect. "
+        "It is resampled by taking its output from an unrelated sequence.",
         style="text",
     )
     if len(routes := view.of_featured("mechanism_routes")):
         shares = map(fixed, routes["value"])
         yield Table.of(
             *crossed("Edit", routes["edit"], map(heading, routes["route"]), shares),
-            note="Each edit's share of effect by its route into the reading layer, from all "
-            "earlier senders. The routes overlap, so a row may add up to more than 1.",
+            note="Each edit's share of effect by its route into the layer that reads the store, "
+            "from all earlier parts. The routes overlap, so a row may add up to more than 1.",
         )
     if len(leads := view.of_featured("mechanism_leads")):
         said = " ".join(explanations.leads(leads[leads["rival"] == "overwritten"]))
@@ -100,7 +102,7 @@ def strategies(view: View, table: pd.DataFrame) -> Iterator[Block]:
         ("Its content acts through", kinds["content_by"]),
         ("Heads needed", map("{} + {}".format, kinds["other_heads"], kinds["reading_heads"])),
         ("Seeds", [", ".join(map(str, seeds)) for seeds in kinds["seeds"]]),
-        note="A head is needed if resampling it costs accuracy: others, plus the reading layer's.",
+        note="A head is needed if losing it costs accuracy: others, plus those that read.",
         style="text",
     )
     if "mechanism_instead" in view.tables:

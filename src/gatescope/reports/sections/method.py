@@ -8,15 +8,16 @@ import pandas as pd
 from gatescope.findings.results import Results
 from gatescope.reports.blocks import Block, Cell, Plot, Row, Table, Text, badge, section
 from gatescope.reports.figures.scores import accuracy_by_setting
+from gatescope.reports.methods import methods
 from gatescope.reports.phrases import count, fixed, heading, percent, sentence
 from gatescope.settings import flatten, seeds_text
 from gatescope.statistics import number
 
 _CHOICE = (
     "The seed that is shown up close is the typical one: of the perfect seeds' commonest kind, it "
-    "agrees with them on most claims. With no claims or no perfect seed it is the analysed one, "
-    "with the best dev accuracy, ties going to the lowest dev loss. Intervals are 95%. Those for "
-    "one model resample whole test sequences, and those over seeds treat each as one observation."
+    "agrees with them on most claims. With no claims or no perfect seed it is the one with the "
+    "best dev accuracy, ties going to the lowest dev loss. Intervals for one model resample whole "
+    "test sequences, and those over seeds treat each as one observation."
 )
 _RULES = (
     "Each verdict is computed by its rule. The thresholds were drawn up on pilot models from "
@@ -67,6 +68,13 @@ def search(_: Results, table: pd.DataFrame) -> Iterator[Block]:
         ("Mean epochs", [fixed(epochs, 1) for epochs in settings["epochs"].mean()]),
         marked=won,
     )
+
+
+@section("paragraph", "A methods paragraph", needs="runs")
+def paragraph(results: Results, _: pd.DataFrame) -> Iterator[Block]:
+    text, references = methods(results)
+    yield Text("This is written from the study's own settings, for you to adapt for a paper.")
+    yield from map(Text, (text, *references))
 
 
 @section("method", "Method")

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from gatescope.analysis.gating.conclusion import GATES_FROM, PARTLY_FROM
+from gatescope.analysis.gating.conclusion import GATES_FROM, PARTLY_FROM, headline_scores
 from gatescope.reports.blocks import Block, Cell, Plot, Table, Text, badge, crossed, section
 from gatescope.reports.explorer.packing import explorer, packed_size
 from gatescope.reports.explorer.rules import BYTES_PER_CELL, MOST_CELLS
@@ -144,30 +144,31 @@ def audit(view: View, table: pd.DataFrame) -> Iterator[Block]:
     if pd.isna(conclusion := first.get("conclusion")):
         conclusion = f"The verdict is “{first.verdict}”: {RULES[first.verdict]}. {NARROW_ONLY}"
     yield Text(f"This is seed {view.featured}, over the whole test split. {conclusion}")
-    receiver = first["receiver"] if view.is_transformer else "one gate"
-    patched = table["patched_logit_diff"].map(fixed).where(table["measure"] != "accuracy", "")
+    scored = headline_scores(table)
     yield Table.of(
         ("Measure", map(heading, table["measure"])),
-        ("Score", estimates(table, marker)),
+        ("Score", estimates(scored, marker)),
         ("Chance", map(number, table["constant"])),
-        ("Untrained model", map(number, table["untrained"])),
         ("Trials or pairs", table["n"]),
-        ("Logit difference", map(fixed, table["logit_diff"])),
-        ("After the patch", patched),
-        note=f"A marker is the share of minimal pairs in which a patch into {receiver} brings the "
-        "edited sequence's answer; its logit differences are signed toward that answer. The "
-        "controls are one fixed answer (chance), and the same architecture with fresh weights.",
+        note="In input gating, a trial that stored no longer does. In role addressing, a store "
+        "goes to another slot. In output gating, the target asks for another slot. Changes to each "
+        "answer count equally, and chance is what one fixed answer scores.",
     )
-    if "whole" in table and len(markers := table.dropna(subset="whole")):
-        whole = markers.assign(value=markers.whole, low=markers.whole_low, high=markers.whole_high)
-        yield Table.of(
-            ("Marker", map(heading, markers["measure"])),
-            ("Narrow patch", map(marker, markers["balanced"])),
-            ("Whole gate", estimates(whole, marker)),
-            note="The narrow patch is made at the marker's own tokens, and the whole gate's at "
-            "every token. Each direction of flip counts equally, so a constant answer scores 0.5 "
-            "at most. The verdict takes the better of the two.",
-        )
+    receiver = first["receiver"] if view.is_transformer else "one gate"
+    patched = table["patched_logit_diff"].map(fixed).where(table["measure"] != "accuracy", "")
+    whole = [("Whole gate", map(marker, table["whole"]))] if "whole" in table else []
+    yield Table.of(
+        ("Measure", map(heading, table["measure"])),
+        ("Narrow patch", estimates(table, marker)),
+        *whole,
+        ("Untrained model", map(number, table["untrained"])),
+        ("Log odds", map(fixed, table["logit_diff"])),
+        ("After the narrow patch", patched),
+        note=f"The narrow patch goes into {receiver} at the marker's own tokens, and the whole "
+        "gate's at every token. The score is the better of the two. The log odds are of the wanted "
+        "answer, and the untrained model has the same architecture with fresh weights.",
+        fold="The patches behind each score",
+    )
 
 
 @section("calibration", "Can the audit be trusted?", needs="calibration")
@@ -189,4 +190,4 @@ def calibration(_: View, table: pd.DataFrame) -> Iterator[Block]:
 
 def _scores(row: Any) -> Cell:
     whole = getattr(row, "whole", math.nan)
-    return Cell(marker(row.value), "" if math.isnan(whole) else f"whole gate {marker(whole)}")
+    return Cell(marker(row.value), "" if math.isnan(whole) else f"at every token {marker(whole)}")

@@ -11,7 +11,17 @@ from gatescope.reports.blocks import NARROW, Block, Cell, Plot, Row, Table, Text
 from gatescope.reports.figures import grids
 from gatescope.reports.figures.scores import accuracy_against_gating
 from gatescope.reports.measures import by_gating, chance, gating_table, marker_chance, marker_scores
-from gatescope.reports.phrases import count, estimates, fixed, heading, marker, percent, span
+from gatescope.reports.phrases import (
+    count,
+    estimates,
+    fixed,
+    heading,
+    listing,
+    marker,
+    percent,
+    span,
+    words,
+)
 from gatescope.reports.view import View
 from gatescope.statistics import Tables, number
 from gatescope.statistics.seeds import rank_correlation
@@ -20,9 +30,6 @@ _LEAST_SEEDS = 5  # with fewer, no ordering at all reaches p < 0.05
 _SCORES: dict[str, tuple[str, Callable[[float], str]]] = {
     "dev_accuracy": ("Dev accuracy", percent),
     "accuracy": ("Test accuracy", percent),
-    "precision": ("Precision", number),
-    "recall": ("Recall", number),
-    "logit_diff": ("Logit difference", fixed),
 }
 
 # The saved words, "reached criterion" and "censored", have other meanings in other analyses.
@@ -63,6 +70,8 @@ def gating_plot(table: pd.DataFrame, tables: Tables, key: str, width: float) -> 
             f"and {number(rest.mean())} in {count(len(rest), 'imperfect seed')}."
         )
     draw = partial(accuracy_against_gating, chance=marker_chance(tables))
+    means = listing(map(words, table["markers"].iloc[0].split(" and ")))
+    key += f" Gating is the mean score in {means}, patched at each marker's own tokens alone."
     return Plot("gating", draw, table, finding, key, width)
 
 
@@ -119,19 +128,11 @@ def _every_seed(view: View) -> Table:
 
 
 def _notes(view: View) -> Iterator[str]:
-    yield (
-        "Precision and recall are macro averages, and the logit difference is signed toward the "
-        "right answer. All but dev accuracy are measured on test."
-    )
+    yield "All but dev accuracy are measured on test."
     if (view.runs["status"] == "reached criterion").any():
         yield "Training stopped early if dev accuracy stayed at the study's stop_at."
     if (view.runs["status"] == "collapsed").any():
         yield "A collapsed run ended far below its best dev accuracy. Its scores are of that end."
-    if "whole" in view.tables.get("audit", ()):
-        yield (
-            "A marker's score is the better of its whole gate's and its narrow patch's, which "
-            "stands below it in parentheses."
-        )
     if view.audit_verdicts:
         yield (
             f"A seed that has learnt the task gates if every marker is {GATES_FROM} or more, and "
@@ -147,8 +148,7 @@ def _markers(view: View) -> dict[str, dict[int, Cell]]:
         return {name: narrow[name].map(lambda x: Cell(marker(x))).to_dict() for name in narrow}
     rows, cells = audit.query("measure != 'accuracy'"), dict[str, dict[int, Cell]]()
     for row, score in zip(rows.itertuples(), scores(rows), strict=True):
-        cell = Cell(marker(score), f"({marker(row.balanced)})")
-        cells.setdefault(row.measure, {})[row.seed] = cell
+        cells.setdefault(row.measure, {})[row.seed] = Cell(marker(score))
     return cells
 
 

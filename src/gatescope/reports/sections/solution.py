@@ -26,14 +26,14 @@ _PATCHES = {
     },
     "The target changes register": {
         "output_gating": "into its query (the paper)",
-        "output_gating_whole_trial": "into all of its trial, with embed",
+        "output_gating_whole_trial": "into all of its trial, with the embedding",
     },
     "A new symbol is read out (row f)": {
         "row_f_keys_layer0": "into its trial's keys (the paper)",
-        "row_f_keys_both": "into those keys, with embed",
-        "row_f_values_both": "into its values, with embed",
-        "row_f_keys_and_values": "into its keys and values, with embed",
-        "row_f_everywhere": "into all keys and values, with embed",
+        "row_f_keys_both": "into those keys, with the embedding",
+        "row_f_values_both": "into its values, with the embedding",
+        "row_f_keys_and_values": "into its keys and values, with the embedding",
+        "row_f_everywhere": "into all keys and values, with the embedding",
     },
 }
 _OTHERS = {
@@ -51,7 +51,7 @@ _OTHERS = {
     "output_gating_before_last": "… on earlier trials",
     "instruction_stays": "The answer stays when the query gets another instruction",
     "symbol_flips_layer0": "It flips when the query gets another symbol from layer 0",
-    "symbol_flips_both": "… from embed too",
+    "symbol_flips_both": "… from the embedding too",
     "errors_on_last_trial": "Errors that fall on the last trial",
 }
 LABELS = {
@@ -71,7 +71,7 @@ _WITH_MLPS = {"symbol_transformed": "share of the stored symbol's effect that go
 @section("alternatives", "Wider patches", needs="alternatives")
 def alternatives(view: View, table: pd.DataFrame) -> Iterator[Block]:
     yield Text(
-        "A narrow patch can fail in a model that does gate, if the gate is spread more widely. "
+        "A patch of one trial can fail in a model that does gate, if the gate reaches further. "
         "These wider patches were designed after seeing which claims fail: they explain the "
         "verdicts, and don't test the paper."
     )
@@ -87,8 +87,8 @@ def alternatives(view: View, table: pd.DataFrame) -> Iterator[Block]:
         axis = "how often the answer follows the edit"
         draw = partial(scores_by_seed, featured=view.featured, axis=axis, chance=view.marker_chance)
         key = (
-            "Each point is a seed, measured on test. Layer 0 sends every patch, and layer 1 "
-            "receives it; “with embed”, the embedding sends too."
+            "Each point is a seed, measured on test. Every patch goes from layer 0 into layer 1. "
+            "The embedding is the tokens as they enter the model, before any layer."
         )
         yield Plot("alternatives", draw, patches, _finding(patches), key)
     rows = []

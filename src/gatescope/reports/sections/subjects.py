@@ -33,10 +33,10 @@ def subjects(results: Results) -> Iterator[Block]:
     if "learning" in tables:
         yield from _learning(side_by_side(tables))
     elif "lures" in tables:
-        yield Text("Lures: how often each setting's models err on them.")
+        yield Text("How often each setting's models err on lures, which suggest a wrong answer.")
         yield _means(tables["lures"], "measure", "Mean error rate")
     if "traffic" in tables and len(rows := analysed_traffic(results)):
-        key = "One test sequence, with the task at the top, and then each setting's analysed model."
+        key = "One test sequence, with the task at the top, and then each setting's best on dev."
         if (shown := rows["subject"].nunique() - 1) < len(results.analysed):
             key += f" Only {shown} of the settings are drawn."
         yield Plot("traffic", traffic, rows, _writing(rows), key)

@@ -12,6 +12,10 @@ from gatescope.reports.phrases import listing, percent, words
 from gatescope.reports.view import View
 
 _MOST_SENDERS = 4
+_STRATEGIES = {
+    "majority": "chance (the commonest answer)",
+    "store heuristic": "the store heuristic (same, if the register ever held the symbol)",
+}
 
 
 @section("task", "The task", in_paper="Fig. 2")
@@ -41,8 +45,7 @@ def _scores(view: View) -> str:
     if (table := view.tables.get("baselines")) is not None:
         for row in table[table["measure"].str.endswith("_accuracy")].itertuples():
             name = row.measure.removesuffix("_accuracy").replace("-", " ")
-            who = "chance (the commonest answer)" if name == "majority" else f"the {name}"
-            scores[who] = percent(row.value)
+            scores[_STRATEGIES.get(name, f"the {name}")] = percent(row.value)
     if len(view.accuracy):
         scores["the best seed"] = percent(view.accuracy.max())
     if not scores:
@@ -83,7 +86,7 @@ def patching(view: View) -> Iterator[Block]:
     key = (
         "The tokens and answers are one pair's. Only the thick arrows bring anything from "
         f"the corrupt run, and only at the positions of the role “{marker.at}”. All that comes "
-        "after the receiver is computed again. Each direction of flip counts equally."
+        "after them is computed again. Changes to each answer count equally."
     )
     yield Text(
         "To test whether one path carries a decision, run the model on a clean sequence and on a "
@@ -97,7 +100,7 @@ def _sites(view: View, gate: str) -> tuple[list[str], str]:
     audit = view.of_featured("audit")
     receiver = "L1" if audit.empty else audit["receiver"].iloc[0]
     if not view.is_transformer:
-        return ["the sender"], f"{gate} gate"
+        return ["its input"], f"{gate} gate"
     layer, heads = int(receiver[1:]), view.described["model"]["heads"]
     senders = [f"L{earlier}H{head}" for earlier in range(layer) for head in range(heads)]
     mlps = [f"MLP{earlier}" for earlier in range(layer) if view.described["model"].get("d_mlp")]

@@ -61,7 +61,7 @@ def _drops(view: View) -> str:
         return f"The training loss ends at {span(last)}."
     epochs = view.tables["transitions"].query("curve == 'loss'")["epoch"]
     if epochs.isna().all():
-        return "No seed shows a sharp drop in its loss after a plateau."
+        return "No seed shows a sharp drop in its loss after a flat stretch."
     return (
         f"The loss drops sharply in {epochs.count()} of {count(len(epochs), 'seed')}, "
         f"at epoch{'s' if epochs.nunique() > 1 else ''} {span(epochs, partial(fixed, digits=1))}."
@@ -100,8 +100,9 @@ def plateaus(_: Results, table: pd.DataFrame) -> Iterator[Block]:
         if never := list(medians.loc[medians["value"].isna(), "setting"]):
             finding += f" Half of the runs or more never left it in {listing(never)}."
     key = (
-        "The plateau ends when the training loss first falls below a fifth of that of knowing only "
-        "the answers' base rates. A run that stopped before then counts as the latest."
+        "The plateau is the early stretch in which the loss hardly falls. It ends when the loss is "
+        "below a fifth of that of knowing only the answers' base rates. A run that stopped before "
+        "then counts as the latest."
     )
     yield Plot("plateaus", plateau_ends, table, finding, key)
     yield Table.of(

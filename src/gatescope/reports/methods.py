@@ -1,0 +1,182 @@
+"""A methods paragraph for a paper, written from a study's own settings, and its references."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from string import Formatter
+from typing import Any
+
+import pandas as pd
+
+from gatescope.analysis.gating.conclusion import GATES_FROM
+from gatescope.findings.results import Results
+from gatescope.models.registry import ARCHITECTURES
+from gatescope.paper.verdicts import FEWEST_SEEDS
+from gatescope.reports.phrases import count, listing, span
+from gatescope.reports.view import views
+from gatescope.settings import defaults
+from gatescope.store.setting import Ending
+from gatescope.tasks.identity import RULES
+from gatescope.tasks.registry import TASKS, is_built_in
+from gatescope.tasks.splits import HELD_OUT_SEQUENCES
+from gatescope.training import Training
+
+Values = Mapping[str, Any]
+
+_REFERENCES = {
+    "Goldowsky-Dill et al., 2023": "Localizing model behavior with path patching. arXiv:2304.05969",
+    "Gu and Dao, 2023": "Mamba: Linear-time sequence modeling with selective state spaces. "
+    "arXiv:2312.00752",
+    "Liu et al., 2023": "Exposing attention glitches with flip-flop language modeling. "
+    "arXiv:2306.00946",
+    "Loshchilov and Hutter, 2019": "Decoupled weight decay regularization. arXiv:1711.05101",
+    "O'Reilly and Frank, 2006": "Making working memory work: A computational model of learning in "
+    "the prefrontal cortex and basal ganglia. Neural Computation, 18(2), 283-328",
+    "Rac-Lubashevsky and Frank, 2021": "Analogous computations in working memory input, output and "
+    "motor gating. PLoS Computational Biology, 17(6), e1008971",
+    "Traylor et al., 2024": "Transformer mechanisms mimic frontostriatal gating operations when "
+    "trained on human working memory tasks. arXiv:2402.08211",
+    "Vaswani et al., 2017": "Attention is all you need. NeurIPS 30",
+}
+# Any setting that a phrase leaves out is added to it, unless it has its default.
+_PHRASES = {
+    "reference-back": "reference-back (Rac-Lubashevsky and Frank, 2021), written as text (Traylor "
+    "et al., 2024), with {registers} register(s), {symbols} symbols and {trials} scored trials in "
+    "a sequence",
+    "sir-2": "store, ignore, recall (O'Reilly and Frank, 2006), with {registers} register(s), "
+    "{symbols} symbols and {trials} trials in a sequence",
+    "flip-flop": "flip-flop (Liu et al., 2023), with {trials} trials in a sequence",
+    "n-back": "n-back, with n = {n}, {symbols} symbols and {trials} scored trials in a sequence",
+    "transformer": "a causal Transformer (Vaswani et al., 2017) of width {d_model}, with {layers} "
+    "layer(s) of {heads} attention head(s) of width {d_head}, {positions} position code, {d_mlp} "
+    "MLP units, {layer_norm} layer norm, and first weights of deviation {init_scale} / √width",
+    "lstm": "a one-layer LSTM of {d_model} cells",
+    "ssm": "a selective state-space model (Gu and Dao, 2023) of {layers} layer(s) and width "
+    "{d_model}",
+    "pbwm-like": "a reduced model of prefrontal and basal-ganglia gating (O'Reilly and Frank, "
+    "2006) with {stripes} stripe(s)",
+}
+_WORDS: dict[str, dict[Any, str]] = {
+    "positions": {"learned": "a learned", "sinusoidal": "a sinusoidal", "rotary": "a rotary"}
+    | {"none": "no"},
+    "d_mlp": {0: "no"},
+    "layer_norm": {False: "no", True: "a"},
+}
+_ASIDES = {"pool": "each sequence drew its symbols from a pool of"}
+_BY_GRADIENTS = (
+    "minimised the cross-entropy of the scored answers by AdamW (Loshchilov and Hutter, 2019), "
+    "with a first learning rate of {lr}, a weight decay of {weight_decay}, and {sequences} "
+    "sequences to an epoch in batches of {batch_size}"
+)
+_BY_REWARD = "learnt from reward on each trial, with {sequences} sequences to an epoch"
+_HISTORIES = {
+    "start": "began with all or part of a trained model",
+    "after": "went on from their own model of an earlier stage",
+    "fork": "were forked from another run during its training",
+    "mix": "were also trained on smaller versions of the task",
+}
+_ENDINGS = {
+    "reached criterion": "met the criterion for stopping",
+    "censored": "reached the last epoch without meeting the criterion",
+    "collapsed": "learnt the task and lost it again",
+    "failed": "failed",
+}
+_OF_TABLES = {
+    "search": "The settings were chosen by a search on the validation accuracy of other seeds.",
+    "audit": "Gating was tested by path patching (Goldowsky-Dill et al., 2023): a cue was edited "
+    "so that the right answer changed, and the edit was passed to one gate alone. A test's score "
+    "was the share of answers that followed the edit, averaged over the directions of change. A "
+    "network that had learnt the task counted as gating if every test scored at least "
+    f"{GATES_FROM:.0%}, with the patch made either at the test's own tokens or at all tokens.",
+    "verdicts": "A claim of the original study (Traylor et al., 2024) about one network counted as "
+    "replicated if it held in most of the networks that made no error on test, of which "
+    f"{FEWEST_SEEDS} were required.",
+    "comparisons": "Settings were compared by two-sided permutation tests over seeds, with Holm's "
+    "correction.",
+}
+
+
+def methods(results: Results) -> tuple[str, list[str]]:
+    """The paragraph, and an entry for each work that it cites."""
+    text = " ".join(_sentences(results))
+    text = re.sub(r"(?<![\d,.])(1 [a-z ]+)\(s\)", r"\1", text).replace("(s)", "s")
+    return text, [f"{name}. {work}." for name, work in _REFERENCES.items() if name in text]
+
+
+def _sentences(results: Results) -> Iterator[str]:
+    settings, runs = [view.described for view in views(results)], results.tables["runs"]
+    drawn = " that were drawn at random" * results.is_drawn
+    among = f", in {len(settings)} settings{drawn}," * (len(settings) > 1)
+    version = results.versions["gatescope"]
+    yield f"We trained {count(len(runs), 'network')}{among} with gatescope {version}."
+    for part, key, known in ("task", "name", TASKS), ("model", "kind", ARCHITECTURES):
+        kinds = _kinds([each[part] for each in settings], key, known)
+        yield f"The {part} was {'; or '.join(kinds)}."
+    yield from _training([each["training"] for each in settings])
+    for key, history in _HISTORIES.items():
+        if number := sum(key in each for each in settings):
+            where = "All runs" if number == len(settings) else f"Runs of {count(number, 'setting')}"
+            yield f"{where} {history}."
+    yield from _endings(runs, results.study or {})
+    yield (
+        f"Validation and test sets had {HELD_OUT_SEQUENCES:,} sequences each, which never occurred "
+        "in training. Scores are those of each run's last epoch, with 95% intervals."
+    )
+    yield from (said for table, said in _OF_TABLES.items() if table in results.tables)
+
+
+def _kinds(parts: Sequence[Values], key: str, known: Mapping[str, type]) -> Iterator[str]:
+    """A phrase for each task, or each kind of model."""
+    for name in dict.fromkeys(each[key] for each in parts):
+        own = [each for each in parts if each[key] == name]
+        if name in known and name in _PHRASES and (known is not TASKS or is_built_in(own[0])):
+            yield _filled(_PHRASES[name], own, defaults(known[name]) | {key: name})
+        else:
+            yield f"“{name}”" + _filled("", own, {key: name})
+
+
+def _training(parts: Sequence[Values]) -> Iterator[str]:
+    if taught := [dict(each) for each in parts if "lr" in each]:
+        halving = [each.pop("halving_epochs") for each in taught]
+        yield f"Training {_filled(_BY_GRADIENTS, taught, defaults(Training))}."
+        decays = (f"divided by 1 + epoch / {each:g}" if each else "constant" for each in halving)
+        yield f"The rate was {_either(decays)}."
+    if rewarded := [each for each in parts if "lr" not in each]:
+        yield f"The basal-ganglia model {_filled(_BY_REWARD, rewarded, defaults(Training))}."
+
+
+def _endings(runs: pd.DataFrame, study: Values) -> Iterator[str]:
+    yield f"Runs lasted {span(runs['epochs'], str)} epoch(s)."
+    rules = [{"patience": Ending.patience, **study, **each} for each in study.get("setting", [{}])]
+    if bars := _either(
+        f"{100 * each['stop_at']:g}% for {each['patience']} epoch(s)"
+        for each in rules
+        if each.get("stop_at") is not None
+    ):
+        yield f"A run was to stop once its validation accuracy had been {bars}."
+    ended = runs["status"].value_counts()
+    if said := [f"{ended[name]:,} {did}" for name, did in _ENDINGS.items() if name in ended]:
+        yield f"Of the runs, {listing(said)}."
+
+
+def _filled(phrase: str, parts: Sequence[Values], usual: Values) -> str:
+    """The phrase with the values that the settings have, and then their other unusual ones."""
+    table = pd.DataFrame([{**usual, **each} for each in parts], dtype=object)
+    table = table.drop(columns=RULES, errors="ignore").where(table.notna(), None)
+    named = {key for _, key, _, _ in Formatter().parse(phrase) if key}
+    values = {key: _either(_WORDS.get(key, {}).get(x, x) for x in table[key]) for key in named}
+    others = "; ".join(
+        f"{_ASIDES.get(key, f'{key} =')} {_either(table[key])}"
+        for key in table
+        if key not in named and any(x != usual.get(key) for x in table[key])
+    )
+    return phrase.format_map(values) + f" ({others})" * bool(others)
+
+
+def _either(values: Iterable[Any]) -> str:
+    return " or ".join(dict.fromkeys(map(_written, values)))
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return "none" if value in (None, "", ()) else str(value)
+    return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
