@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from doctools.collect import FITS, collect, study_files
-from doctools.pages import drawn
-from doctools.pages.replication import PRESETS
+from doctools.topics import drawn
+from doctools.topics.replication import PRESETS
 from gatescope.files import write_atomically
 
 parser = argparse.ArgumentParser(prog="python -m doctools", description=__doc__)

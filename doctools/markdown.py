@@ -15,6 +15,13 @@ def fill(page: str, text_of: Callable[[str], str]) -> str:
     return _GENERATED.sub(lambda found: f"{found[1]}{text_of(found[2])}\n{found[3]}", page)
 
 
+def escaped(text: str) -> str:
+    """A docstring or a help text as Markdown that shows it as it is, with its `code`."""
+    parts = re.split(r"(`[^`]*`)", text)
+    parts[::2] = (re.sub(r"([*<|\[\\])", r"\\\1", each) for each in parts[::2])
+    return "".join(parts)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)

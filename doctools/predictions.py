@@ -116,19 +116,27 @@ def of_the_dose(seeds: pd.DataFrame) -> Iterator[Test]:
     yield every("at 50, every perfect seed passes the narrow patches", gates)
 
 
-def of_creeping(studies: Mapping[str, pd.DataFrame]) -> Iterator[Test]:
-    for name, seeds in studies.items():
-        learnt = seeds[seeds["learnt"]]
-        accuracy, lost = learnt["accuracy"], learnt["accuracy"] - learnt["accuracy_without_answers"]
-        yield trend(f"`{name}`: better seeds search less", accuracy, learnt["symbol_searched"], -1)
-        yield trend(f"`{name}`: they lose less to shuffled answers", accuracy, lost, -1)
-        searched = seeds.loc[seeds["perfect"], "symbol_searched"]
-        yield every(f"`{name}`: perfect seeds don't search", searched < SEARCHES_FROM)
+def of_creeping(seeds: pd.DataFrame) -> Iterator[Test]:
+    learnt = seeds[seeds["learnt"]]
+    accuracy, lost = learnt["accuracy"], learnt["accuracy"] - learnt["accuracy_without_answers"]
+    yield trend("better seeds search less", accuracy, learnt["symbol_searched"], -1)
+    yield trend("they lose less to shuffled answers", accuracy, lost, -1)
+    searched = seeds.loc[seeds["perfect"], "symbol_searched"]
+    yield every("perfect seeds don't search", searched < SEARCHES_FROM)
 
 
 def of_hidden_answers(hidden: pd.DataFrame, dose: pd.DataFrame) -> Iterator[Test]:
     shown = dose[dose["pool"].isin(hidden["pool"])]
     yield difference("fewer of the seeds that learn search", searches(hidden), searches(shown), -1)
+
+
+def of_studies(tests: Mapping[str, Iterable[Test]]) -> str:
+    """One table of several studies' tests, each under its study's name."""
+    return tabled(
+        test._replace(predicted=f"`{name}`: {test.predicted}")
+        for name, own in tests.items()
+        for test in own
+    )
 
 
 def tabled(tests: Iterable[Test]) -> str:

@@ -1,20 +1,17 @@
 """The docs' tables about seeds: how they did, what they do instead, and when they changed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import starmap
 
 import numpy as np
 import pandas as pd
 
 from doctools.claim_tables import Studies
-from doctools.collect import RESULTS
-from doctools.markdown import interval, percent, percents, table
+from doctools.markdown import interval, percent, table
 from doctools.predictions import counted
-from doctools.seeds import GATES, by_seed, instructive_seeds
+from doctools.seeds import GATES, by_seed
 from gatescope.findings.results import Results
-from gatescope.paper.readings import DEFAULT
 from gatescope.paper.seeds import KINDS
-from gatescope.paper.solution import solution_mean
 from gatescope.reports.phrases import span
 
 _TRANSITIONS = {
@@ -98,44 +95,6 @@ def settings(studies: Studies) -> str:
     return table([*header, "learning rate", "weight decay"], starmap(row, studies.items()))
 
 
-def search(results: Results) -> str:
-    return table(
-        ["setting", "dev accuracy of each seed", "mean", "standard deviation"],
-        (
-            [
-                f"`{label}`" + (" (**chosen**)" if runs["chosen"].any() else ""),
-                ", ".join(percent(value, 1) for value in runs["dev_accuracy"]),
-                percent(runs["dev_accuracy"].mean(), 1),
-                percent(runs["dev_accuracy"].std(), 1),
-            ]
-            for label, runs in results.tables["search"].groupby("setting", sort=False)
-        ),
-    )
-
-
-def follow_up(studies: Studies, measures: Mapping[str, str]) -> str:
-    """Each measure in a study's analysed model, and as a mean over each kind of its seeds."""
-    columns = {}
-    for name, results in studies.items():
-        evidence = results.tables["evidence"].loc[lambda rows: rows["reading"] == DEFAULT]
-        found = pd.concat([evidence, results.tables["alternatives"]])
-        values = found.pivot(index="seed", columns="measure", values="value")[list(measures)]
-        (analysed,) = results.analysed.values()
-        columns[f"`{name}`: analysed"] = list(map(percent, values.loc[analysed]))
-        for kind, seeds in by_seed(results).query("perfect").groupby("kind", observed=True):
-            heading = f"`{name}`: {kind} ({len(seeds)})"
-            columns[heading] = [averaged(values.loc[seeds["seed"], each]) for each in measures]
-    return table(["", *columns], zip(measures.values(), *columns.values(), strict=True))
-
-
-def averaged(values: pd.Series) -> str:
-    """The mean over the seeds in which it is defined, with its interval."""
-    mean = solution_mean(values)
-    if values.name in ("spill_reach", "symbol_split"):
-        return interval(mean, 2, "n/a")
-    return percents(mean)
-
-
 def transitions(studies: Studies) -> str:
     def cell(results: Results, key: tuple[str, str]) -> str:
         row = results.tables["lags"].set_index(["measure", "curve"]).loc[key]
@@ -148,15 +107,3 @@ def transitions(studies: Studies) -> str:
             for key, says in _TRANSITIONS.items()
         ),
     )
-
-
-def models(studies: Studies) -> str:
-    rows = []
-    for name, results in studies.items():
-        audit = results.tables["audit"]
-        for seed, reason in instructive_seeds(results).items():
-            values = (percent(value, 1) for value in audit.loc[audit["seed"] == seed, "value"])
-            if (RESULTS / name / f"models/seed-{seed}.safetensors").exists():
-                rows.append([f"`{name}/models/seed-{seed}`", reason, *values])
-    header = ["accuracy", "input gating", "role addressing", "output gating"]
-    return table(["file in `results/`", "is", *header], rows)

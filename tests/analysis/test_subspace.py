@@ -1,9 +1,7 @@
-"""The search finds planted subspaces, and no others. It also runs docs/findings/subspace.md."""
+"""The search finds planted subspaces, and no others."""
 
 import gzip
 import json
-import re
-import shlex
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +11,7 @@ import torch
 from scipy.linalg import subspace_angles
 
 import gatescope as gs
-from doctools.collect import RESULTS, ROOT
+from doctools.collect import RESULTS
 from gatescope.analysis.subspace import account
 from gatescope.analysis.subspace.interchange import batches, successes
 from gatescope.analysis.subspace.places import choose_places
@@ -212,17 +210,6 @@ def test_the_command_repeats_itself_and_says_what_the_task_lacks(command):
 def test_bad_input_is_refused(command, arguments, cause):
     done = command("subspace", *arguments.split())
     assert done.code == 2 and cause in done.err
-
-
-def test_the_pages_examples_run(command, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs/findings/subspace.md").read_text("utf-8")
-    (line,), (code,) = (re.findall(rf"```{x}\n(.*?)```", page, re.DOTALL) for x in ("sh", "python"))
-    done = command(*shlex.split(line)[1:], "--count", 12, "--steps", 0, "--dimensions", 1)
-    assert done.code == 0 and "principal angle" in done.out
-    assert "input to the keys" in (tmp_path / "subspace.svg").read_text("utf-8")
-    exec(code.replace("subspace(model", "subspace(model, count=12, steps=0"), {})
-    assert float(capsys.readouterr().out) > 0.8
 
 
 @pytest.mark.full

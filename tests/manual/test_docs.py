@@ -10,10 +10,10 @@ import pytest
 from plain import assert_same_tensors
 
 import gatescope as gs
-from doctools import pages
+from doctools import topics
 from doctools.collect import RESULTS, ROOT, SHIPPED, atlas_effects, study_files
-from doctools.pages.replication import PRESETS, STUDIES
 from doctools.seeds import CITED, GATES, apart, claims_met_on_dev
+from doctools.topics.replication import PRESETS, STUDIES
 from gatescope.findings.analyses import ANALYSES
 from gatescope.paper import evidence as experiments
 from gatescope.paper.evidence import evidence
@@ -56,8 +56,8 @@ def assert_same_settings(results, study):
         assert ours == theirs
 
 
-def test_the_tables_and_figures_are_those_of_the_results():
-    stale = [path.name for path, text in pages.drawn().items() if path.read_text("utf-8") != text]
+def test_the_drawn_parts_are_those_of_the_results_and_the_code():
+    stale = [path.name for path, text in topics.drawn().items() if path.read_text("utf-8") != text]
     assert not stale, "run `make docs`"
 
 
@@ -74,20 +74,23 @@ def test_the_opening_answer_quotes_the_results():
     page, readme = opening("docs/findings/replication.md", "<!--"), opening("README.md", "\n## ")
     for text in page, readme:
         assert f"only {full[0].perfect} of {len(full[0].runs)} " in text
-        assert f"All {full[0].perfect} " in text and f"needs {FEWEST_SEEDS}," in text
-        assert re.search(rf"so {cited[UNTESTABLE]} of [\w' ]+ 18 claims are untestable", text)
+        assert f"All {full[0].perfect} " in text and f"a verdict needs {FEWEST_SEEDS}" in text
         assert f"positions, {full[1].perfect} of {len(full[1].runs)} " in text
         assert f"{control[REPLICATED]} of the 18 claims replicate" in text
+    assert f"so {cited[UNTESTABLE]} of the paper's 18 claims are untestable" in page
     assert full[0].tables["seeds"].query("perfect")[GATES].all(axis=None)
     assert {claim(full[1], id)["verdict"] for id in GATES} == {REPLICATED}
     assert f"untestable; {cited[REPLICATED]} replicate" in page
     shares = (holds_in(claim(view, "input-gating"))[0] for view in short)
-    assert "holds in {} perfect seeds, against {}".format(*shares) in page
-    keys, query = (
-        claim(full[1], f"{gate}-gating")["measured"][f"{gate}_gating_both"]["value"]
-        for gate in ("input", "output")
-    )
-    assert f"keys works {keys:.1%} of" in readme and f"with the query {query:.0%};" in readme
+    whole = opening("docs/findings/replication.md", "## What came")
+    assert "holds in {} perfect seeds, against {}".format(*shares) in whole
+
+
+def test_the_manual_is_short():
+    """Prose is all but code blocks and what is drawn from the results or the code."""
+    texts = [page.read_text("utf-8") for page in DOCS]
+    prose = (re.sub(r"(?s)```.*?```|<!-- figures.*?<!-- end -->", "", text) for text in texts)
+    assert len(texts[0].split()) < 900 and sum(len(each.split()) for each in prose) < 24_000
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -207,6 +210,20 @@ def test_the_index_lists_every_page():
     index = ROOT / "docs/index.md"
     listed = re.findall(r"\]\(([^)#]*\.md)", index.read_text("utf-8"))
     assert {(index.parent / page).resolve() for page in listed} == {*DOCS[1:]} - {index}
+
+
+def test_the_lstms_rate_is_the_one_that_dev_chose():
+    rates, main = (read_results(RESULTS / name) for name in ("brain-rates", "brain"))
+    best = rates.tables["runs"].groupby("setting")["dev_accuracy"].mean().idxmax()
+    assert rates.settings[best]["training"] == main.settings["LSTM"]["training"]
+
+
+def test_a_committed_run_of_the_pbwm_like_model_repeats():
+    saved = read_results(RESULTS / "brain").of_setting("PBWM-like")["curves"].query("seed == 0")
+    again = gs.train(model="pbwm-like", sequences=250, epochs=3, progress=False).curves
+    both = again.dropna(subset="dev_accuracy").merge(saved, on="step")
+    assert len(both) == 4
+    assert list(both["dev_accuracy_x"]) == pytest.approx(list(both["dev_accuracy_y"]), abs=1e-3)
 
 
 def test_the_atlas_has_the_seeds_and_settings_that_its_study_file_draws():

@@ -1,8 +1,6 @@
 """The manual's examples run, with less training. Pages with a test of their own are run there."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import nbclient
@@ -24,10 +22,7 @@ STUDY_FILES = [
 ]
 RUN_IN = {
     "behaviour": "test_behaviour",
-    "brain": "test_brain_page",
     "clusters": "test_cluster",
-    "explorer": "test_explorer",
-    "fits": "test_fit_use",
     "fitting": "test_fit_use",
     "interventions": "test_interventions",
     "language-models": "test_pretrained",
@@ -35,15 +30,15 @@ RUN_IN = {
     "own-analysis": "test_own_analysis",
     "own-model": "test_wrap_page",
     "own-task": "test_own_task",
+    "people": "test_people_page",
     "performance": "test_benchmarks",
-    "report": "test_explorer",
-    "results": "test_results",
-    "subspace": "test_subspace",
+    "README": "test_readme",
+    "recording": "test_recording_page",
+    "studies": "test_results",
     "transformer-lens": "test_exchange",
 }
 # Slow, and test_studies.py and the page `studies` run their commands too.
-ONLY_STUDIES = "earlier-readings", "generalisation", "replication", "solutions", "survival"
-ONLY_STUDIES += ("why-seeds-gate",)
+ONLY_STUDIES = "other-networks", "replication", "why-seeds-gate"
 SMALLER = {
     "train": ["--seeds", 0, "--epochs", 1, "--sequences", 64, "--trials", 3],
     "replicate": ["--workers", 1],
@@ -73,8 +68,7 @@ def test_a_pages_examples_run(page, command, tmp_path, monkeypatch, capsys):
             assert capsys.readouterr().out
         elif kind == "toml":
             text = block.replace("0-7", "0").replace("epochs = 30", "epochs = 1")
-            text = text.replace("[16, 32]", "[16]") + "[training]\nsequences = 64"
-            Path({"studies": "width.toml", "curricula": "curriculum.toml"}[page]).write_text(text)
+            Path("curriculum.toml").write_text(text + "[training]\nsequences = 64")
         else:
             for words in lines(block):
                 if words[1] == "replicate" or any(word.startswith("studies/") for word in words):
@@ -84,12 +78,9 @@ def test_a_pages_examples_run(page, command, tmp_path, monkeypatch, capsys):
                     collect_studies(" ".join(words), monkeypatch)
                 else:
                     run_line(words, SMALLER, command, monkeypatch)
-    if page == "curricula":
+    if page == "training":
         runs = gs.results("runs/curriculum").tables["runs"]
         assert runs["setting"].tolist() == ["two", "more,registers=3", "more,registers=4"]
-    if page == "studies":
-        tables = gs.results("runs/width").tables
-        assert all(tables[name]["setting"].nunique() == 2 for name in ("audit", "transitions"))
 
 
 def collect_studies(line, monkeypatch):
@@ -151,14 +142,3 @@ def test_the_tutorial_runs_and_draws(whole, tmp_path):
     )
     assert ("inconclusive" not in transformer) == ("gru.update_gate" in gru) == whole
     assert "accuracy, delay 7" in shown[-1]["text/plain"]
-
-
-@pytest.mark.full
-def test_the_readmes_picture_is_drawn_by_its_command(tmp_path):
-    readme = PAGES["README"].read_text("utf-8")
-    (script,) = re.findall(r"Drawn by `python (\S+)`", readme)
-    subprocess.run([sys.executable, ROOT / script], cwd=tmp_path, check=True)
-    drawn = re.findall(r"<!-- (\d+%|same|diff) -->", (tmp_path / "gates.svg").read_text("utf-8"))
-    committed = (ROOT / "docs/figures/gates.svg").read_text("utf-8")
-    assert drawn == re.findall(r">(\d+%|same|diff)</text>", committed)
-    assert drawn[-3:] == ["same", "diff", "diff"]

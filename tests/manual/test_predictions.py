@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from doctools import causes, predictions, transfer_predictions
-from doctools.pages import survival
+from doctools import cause_predictions as causes
+from doctools import predictions, transfer_predictions
+from doctools.topics import survival
 
 
 def flags(yes, of):
@@ -53,7 +54,7 @@ def test_no_perfect_seed_is_no_support():
     seeds = pd.DataFrame({"pool": [3, 50], "perfect": False, "passes": False, "learnt": True})
     measures = "spill", "symbol_split", "symbol_copied", "symbol_searched", "accuracy"
     seeds = seeds.assign(**dict.fromkeys([*measures, "accuracy_without_answers"], 0.9))
-    tests = [*predictions.of_the_dose(seeds), *predictions.of_creeping({"dose": seeds})]
+    tests = [*predictions.of_the_dose(seeds), *predictions.of_creeping(seeds)]
     assert len(tests) == 9 and not any(test.held for test in tests)
 
 

@@ -1,4 +1,4 @@
-"""The PBWM-like model against plain loops that follow docs/findings/brain.md."""
+"""The PBWM-like model against plain loops that follow docs/reference/models.md."""
 
 from dataclasses import dataclass
 

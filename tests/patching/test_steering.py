@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from places import ROOT
 from plain import FIGURE3, forward, random_model
 
 import gatescope as gs
@@ -223,11 +222,3 @@ def test_a_subject_whose_senders_differ_in_width_is_steered_at_its_gates_alone()
 def test_a_vector_that_cannot_reach_the_answer_warns():
     with pytest.warns(gs.GatescopeWarning, match="cannot reach the answer"):
         gs.steer(MODEL, TRIALS, np.ones(8), "logits", "stored")
-
-
-def test_the_manual_quotes_what_its_example_prints(capsys):
-    page = (ROOT / "docs/guides/recording.md").read_text("utf-8")
-    example, finding = re.search(r"```python\n(.*?)```(.*?)##", page, re.DOTALL).groups()
-    exec(example, {})
-    printed, quoted = (re.findall(r"(\d+)%", each) for each in (capsys.readouterr().out, finding))
-    assert list(map(int, printed)) == pytest.approx(list(map(int, quoted)), abs=1)

@@ -223,12 +223,12 @@ def test_the_commands_on_the_page_run(command, tmp_path, monkeypatch):
     assert [each.code for each in done] == [0] * 4
     logged = pd.DataFrame(NOISY)[HEADER]
     expected = scored(logged, min_rt=150, trim_sd=2.5).costs.loc["rt", "opening"]["value"]
-    assert re.search(rf"opening +{expected:.1f} ", done[2].out)
+    assert re.search(rf"opening +{expected:.1f} ", done[1].out)
     rows = re.findall(r"^\| (\w+) \| (\S+) / (\S+) \| (\S+) / (\S+) \|$", PAGE, re.MULTILINE)
     assert len(rows) == 4
     for cost, *numbers in rows:
         for sample, (rt, errors) in ("Trutti", numbers[:2]), ("Stevenson", numbers[2:]):
-            assert re.search(rf"^{cost} +{sample}.* {rt} .* {errors} ", done[3].out, re.MULTILINE)
+            assert re.search(rf"^{cost} +{sample}.* {rt} .* {errors} ", done[2].out, re.MULTILINE)
 
 
 def test_the_python_on_the_page_draws_its_figure(tmp_path, monkeypatch):

@@ -142,7 +142,7 @@ def test_the_findings_commands_run_on_files_of_those_layouts(command, tmp_path, 
     pd.concat([table, *others]).to_csv("data_RB.RData")
     table = made_up.doing(gs.NBack()).rename(columns={"participant": "worker_id", "symbol": "stim"})
     table.assign(exp_stage="adaptive", load=2, stimulus="<p>").to_csv("adaptive_n_back.csv.gz")
-    ((_, block),) = blocks(ROOT / "docs/findings/fits.md")
+    _, (_, block) = blocks(ROOT / "docs/findings/people.md")
     monkeypatch.setattr(collect, "RESULTS", tmp_path / "kept")
     for words, name in zip(lines(block), collect.FITS, strict=True):
         run_line(words, {"fit": ["--steps", 1]}, command, monkeypatch)
@@ -153,7 +153,7 @@ def test_the_findings_commands_run_on_files_of_those_layouts(command, tmp_path, 
 
 def test_the_words_about_fits_quote_the_results():
     each = by_fit(pd.read_parquet(collect.RESULTS / "fits/fits.parquet")).query("kind == 'lstm'")
-    for page in ROOT / "README.md", ROOT / "docs/findings/fits.md":
+    for page in ROOT / "README.md", ROOT / "docs/findings/people.md":
         text = page.read_text("utf-8")
         assert f"only {each['gates'].sum()} of {len(each)} " in text
         assert f"predicts {each['rt'][each['size'] == 8].mean():.0%} of" in text

@@ -376,20 +376,6 @@ def test_what_cannot_be_explored_is_refused(command, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_manuals_examples_run(command, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "results").symlink_to(DOCS.parent / "results")
-    text = "".join(
-        (DOCS / "guides" / page).read_text("utf-8") for page in ("report.md", "explorer.md")
-    )
-    for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
-        for line in block.replace("\\\n", "").splitlines():
-            assert command(*shlex.split(line, comments=True)[1:]).code == 0, line
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(block, {})
-    assert (tmp_path / "explorer.html").exists()
-
-
 def test_a_report_needs_a_users_task_named_again(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     own_task(tmp_path)

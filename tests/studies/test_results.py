@@ -1,7 +1,6 @@
 """Opening a finished folder, replaying its steps, and keeping fewer checkpoints."""
 
 import random
-import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 from places import ROOT
 from plain import assert_same_tensors
+from running_examples import blocks, lines, replaced, run_line
 
 import gatescope as gs
 from gatescope.store.checkpoints import kept_epochs
@@ -37,16 +37,17 @@ def files(folder):
 
 def test_the_page_runs_on_the_study_that_it_names(tmp_path, monkeypatch, command, capsys):
     monkeypatch.chdir(tmp_path)
-    study = re.search(
-        r"```toml\n(.*?)```", (ROOT / "docs/reference/studies.md").read_text("utf-8"), re.S
-    )[1]
-    study = study.replace("0-7", "0-1").replace("= 30", "= 2").replace("[3, 6]", "[3]\ntrials = 3")
+    Path("results").symlink_to(ROOT / "results")
+    study, run, code, *commands = (text for _, text in blocks(ROOT / "docs/guides/studies.md"))
+    study = replaced(study, {"0-7": "0-1", "= 30": "= 2", "[3, 6]": "[3]\ntrials = 3"})
     Path("width.toml").write_text(f"{study}[training]\nsequences = 512")
-    gs.study("width.toml", "runs/width", workers=1, progress=False)
-    before, page = files(Path("runs")), (ROOT / "docs/guides/results.md").read_text("utf-8")
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
+    for words in lines(run):
+        run_line(words, {"study": ["--workers", 1]}, command, monkeypatch)
+    before = files(Path("runs"))
+    exec(code, names := {})
     assert "p_holm" in capsys.readouterr().out and Path("training.pdf").stat().st_size
-    assert "Verdict" in command(*re.search(r"```sh\n(.*?)```", page, re.S)[1].split()[1:]).out
+    for words in lines("".join(commands)):
+        run_line(words, {}, command, monkeypatch)
     assert files(Path("runs")) == before
 
     found, wide, narrow = (names[name] for name in ("found", "wide", "narrow"))

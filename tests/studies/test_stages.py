@@ -12,7 +12,7 @@ import gatescope as gs
 from gatescope.api import studies
 from gatescope.studies.study_file import read_study
 
-PAGE = (ROOT / "docs/guides/curricula.md").read_text("utf-8")
+PAGE = (ROOT / "docs/guides/training.md").read_text("utf-8")
 HEAD = """analyses = []
 task.trials = 3
 model.d_model = 8

@@ -22,6 +22,7 @@ class FinishedRun:
 
     @property
     def test(self) -> Trials:
+        """The trials of the model's test split."""
         return self.model.split("test")
 
     @property

@@ -77,6 +77,11 @@ def _name(command: Command) -> str:
     return command.__name__.strip("_").replace("_", "-")
 
 
+def grouped_names() -> dict[str, list[str]]:
+    """The commands' names under their headings."""
+    return {heading: list(map(_name, commands)) for heading, commands in _GROUPS.items()}
+
+
 class _Grouped(TyperGroup):
     """Typer groups commands only in its rich help, which is slow to start."""
 

@@ -43,6 +43,8 @@ class Site:
 
 @dataclass(frozen=True)
 class Route:
+    """The paths from each of `senders` to each of `receivers`, which test one gate."""
+
     senders: tuple[str, ...]
     receivers: tuple[str, ...]
 
@@ -94,10 +96,12 @@ class Architecture(Structure, ABC):
     training_defaults: ClassVar[Mapping[str, float]] = {}
 
     @abstractmethod
-    def initial_weights(self, task: Task, rng: np.random.Generator) -> Weights: ...
+    def initial_weights(self, task: Task, rng: np.random.Generator) -> Weights:
+        """Fresh weights by name, drawn with `rng` alone."""
 
     @abstractmethod
-    def build(self, task: Task, weights: Weights) -> Subject: ...
+    def build(self, task: Task, weights: Weights) -> Subject:
+        """The subject that has these weights."""
 
     def shapes(self, task: Task) -> dict[str, tuple[int, ...]]:
         weights = self.initial_weights(task, np.random.default_rng(0))
@@ -145,10 +149,12 @@ class Subject(ABC):
     top_heads: ClassVar[int | None] = None
 
     @abstractmethod
-    def senders(self) -> Mapping[str, Site]: ...
+    def senders(self) -> Mapping[str, Site]:
+        """The sites that a patch can come from, by name."""
 
     @abstractmethod
-    def receivers(self) -> Mapping[str, Site]: ...
+    def receivers(self) -> Mapping[str, Site]:
+        """The sites that a patch can go to, by name."""
 
     @abstractmethod
     def gates(self) -> Mapping[str, Mapping[Gate, Route]]:

@@ -17,6 +17,8 @@ RIVALS = {
 
 
 class ExplainedCircuit(Circuit):
+    """A circuit's tables, which `explanation` sums up in words."""
+
     @property
     def explanation(self) -> str:
         """How large the circuit is, and how much of the behaviour survives in it."""
@@ -24,6 +26,8 @@ class ExplainedCircuit(Circuit):
 
 
 class ExplainedMechanism(Mechanism):
+    """A mechanism's tables, which `explanation` sums up in words."""
+
     @property
     def explanation(self) -> str:
         """The tables in sentences, under headings."""

@@ -135,10 +135,12 @@ class Task(ABC):
 
     @property
     def answers(self) -> tuple[str, ...]:
+        """The tokens that can be an answer: by default, those of the last field."""
         return list(self.fields.values())[-1]
 
     @cached_property
     def vocabulary(self) -> tuple[str, ...]:
+        """All its tokens, in the order of their ids."""
         shown = [token for tokens in self.fields.values() for token in tokens]
         return tuple(dict.fromkeys([*shown, *self.answers]))
 

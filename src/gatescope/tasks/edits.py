@@ -63,6 +63,7 @@ class Pairs:
         return f"<Pairs: {len(self):,}; dropped {dict(self.dropped)}>"
 
     def select(self, keep: np.ndarray | slice, reason: str = "not selected") -> Pairs:
+        """Some of the pairs."""
         clean, corrupt = self.clean.select(keep), self.corrupt.select(keep)
         dropped = dict(self.dropped)
         if len(clean) < len(self):

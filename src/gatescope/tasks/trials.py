@@ -86,6 +86,7 @@ class Trials:
         return self.tokens.astype(np.int64), self.labels().astype(np.int64)
 
     def text(self) -> list[str]:
+        """Each sequence as a string."""
         return [" ".join(words) for words in self.task.words(self.tokens)]
 
     def select(self, keep: np.ndarray | slice) -> Trials:

@@ -1,24 +1,20 @@
-"""The tables and the figure of docs/findings/fits.md, from the committed results."""
-
-from pathlib import Path
+"""The tables and the figure of the fits to people, from the committed results."""
 
 import pandas as pd
 
 from doctools import fits, markdown
-from doctools.collect import FITS, RESULTS, ROOT
+from doctools.collect import FITS, RESULTS
 from doctools.markdown import interval
 from doctools.predictions import counted, tabled
+from doctools.topics import Drawn
 from gatescope.models.kinds.leaky_gate import LOG_TIME, PARAMETERS
 from gatescope.people.costs.contrasts import MAIN_COSTS
 from gatescope.people.likeness.candidates import baseline_label
 from gatescope.people.likeness.sample import TOGETHER
-from gatescope.reports.figures.export import to_svg
 from gatescope.reports.figures.likeness import fit_against_people
 
-PAGE, FIGURE = ROOT / "docs/findings/fits.md", ROOT / "docs/figures/fit.svg"
 
-
-def drawn() -> dict[Path, str]:
+def drawn() -> Drawn:
     rows = pd.read_parquet(RESULTS / "fits/fits.parquet")
     each = fits.by_fit(rows)
     tests = [*fits.of_sessions(rows)]
@@ -26,16 +22,14 @@ def drawn() -> dict[Path, str]:
         tests += fits.of_controls(rows)
     if set(each["kind"]) == fits.KINDS.keys():  # these tests are of all the kinds
         tests = [*fits.of_kinds(each), *tests]
-    texts = {
+    return {
         "defaults": _defaults(),
         "sizes": _sizes(each),
         "costs": _costs(each),
         "parameters": _parameters(fits.of_job(rows, fits.READABLE)),
         "predictions": tabled(tests),
+        "fit": fit_against_people(*(_kept(FITS[0], name) for name in ("likeness", "histories"))),
     }
-    figure = fit_against_people(*(_kept(FITS[0], name) for name in ("likeness", "histories")))
-    page = markdown.fill(PAGE.read_text("utf-8"), texts.__getitem__)
-    return {PAGE: page, FIGURE: to_svg(figure)}
 
 
 def _kept(fit: str, table: str) -> pd.DataFrame:

@@ -1,27 +1,22 @@
-"""The tables and figures of docs/findings/brain.md, from the committed results."""
+"""A Transformer beside an LSTM and the PBWM-like model, from the committed results."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from doctools import likeness, markdown
-from doctools.collect import RESULTS, ROOT, likeness_tables
+from doctools import markdown
+from doctools.collect import RESULTS
 from doctools.seeds import MARKERS
+from doctools.topics import Drawn
 from gatescope.analysis.dynamics.learning import side_by_side
 from gatescope.findings.results import Results
-from gatescope.reports.figures.export import to_svg
-from gatescope.reports.figures.grids import decoding
-from gatescope.reports.figures.likeness import against_people
 from gatescope.reports.figures.traffic import traffic
 from gatescope.reports.phrases import percent, span
 from gatescope.reports.sections.subjects import analysed_traffic, formatter, title
 from gatescope.statistics.seeds import UNIT, seed_mean
 from gatescope.store.results import read_results
 
-PAGE = ROOT / "docs/findings/brain.md"
-STUDIES = "brain", "brain-capacity", "brain-lesions", "brain-rates"
 _LOADED = {
     "Transformer": "Transformer",
     "LSTM": "LSTM",
@@ -29,23 +24,15 @@ _LOADED = {
 }
 
 
-def drawn() -> dict[Path, str]:
-    main, capacity, lesions, rates = (read_results(RESULTS / name) for name in STUDIES)
-    people = likeness_tables("people")
-    texts = likeness.texts() | {
+def drawn() -> Drawn:
+    names = "brain", "brain-capacity", "brain-lesions"
+    main, capacity, lesions = (read_results(RESULTS / name) for name in names)
+    return {
         "comparison": _comparison(main, capacity),
         "stripes": _stripes(capacity),
         "learning_lesions": _learning_lesions(lesions),
         "stripe_lesions": _stripe_lesions(main),
-        "rates": _rates(rates),
-    }
-    figures = {
-        "people": against_people(people["likeness"], people["models"], people["histories"]),
-        "traffic": traffic(analysed_traffic(main)),
-        "decoding": decoding(main.tables["decode"]),
-    }
-    return {PAGE: markdown.fill(PAGE.read_text("utf-8"), texts.__getitem__)} | {
-        ROOT / f"docs/figures/brain-{name}.svg": to_svg(each) for name, each in figures.items()
+        "brain-traffic": traffic(analysed_traffic(main)),
     }
 
 
@@ -113,7 +100,8 @@ def _learning_lesions(lesions: Results) -> str:
             f"{reached}; {span(runs['accuracy'], percent)}"
         )
     return markdown.table(
-        ["", *cells["intact"]], ([name, *row.values()] for name, row in cells.items())
+        ["lesion before learning", *cells["intact"]],
+        ([name, *row.values()] for name, row in cells.items()),
     )
 
 
@@ -134,11 +122,3 @@ def _stripe_lesions(main: Results) -> str:
     return markdown.table(
         ["lesion", "seeds", *(f"accuracy on {r}" for r in table["register"].unique())], rows
     )
-
-
-def _rates(rates: Results) -> str:
-    rows = [
-        [rates.settings[label]["training"]["lr"], ", ".join(map(percent, runs["dev_accuracy"]))]
-        for label, runs in rates.tables["runs"].groupby("setting", sort=False)
-    ]
-    return markdown.table(["rate", "each seed's last dev accuracy"], rows)

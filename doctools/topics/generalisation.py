@@ -1,23 +1,21 @@
-"""Whether gating buys capacity and generalisation: docs/findings/generalisation.md's tables."""
+"""Whether gating buys capacity and generalisation."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 import pandas as pd
 
 from doctools import markdown
 from doctools import transfer_predictions as predicted
-from doctools.collect import RESULTS, ROOT
+from doctools.collect import RESULTS
 from doctools.fixed_generalisation import accuracy_under, majority, predictors_table
 from doctools.markdown import interval, percent, percents
 from doctools.predictions import counted
-from doctools.seeds import MARKERS
+from doctools.topics import Drawn
 from doctools.transfer_predictions import HELD_OUT, LOADS, Prediction, seeds_of
 from gatescope.findings.results import Results
 from gatescope.statistics.seeds import POSITIVE, UNIT, seed_mean
 from gatescope.store.results import read_results
 
-PAGE = ROOT / "docs/findings/generalisation.md"
 _CLAIMS = {
     "demand": (
         "1. Gates emerge when the task demands them",
@@ -76,7 +74,7 @@ _LONGER = {
 }
 
 
-def drawn() -> dict[Path, str]:
+def drawn() -> Drawn:
     def load(name: str) -> Results:
         return read_results(RESULTS / name)
 
@@ -86,7 +84,7 @@ def drawn() -> dict[Path, str]:
     constant = pooled.tables["transfer"].groupby("condition")["majority"].mean()
     found = predicted.of_curricula(staged) | predicted.of_lengths(longer)
     found |= predicted.of_held_out(seeds_of(pooled), constant["held-out pairs"])
-    again = predicted.of_capacity(more := seeds_of(load("capacity-again")))
+    again = predicted.of_capacity(seeds_of(load("capacity-again")))
     again |= predicted.of_generalising(seeds_of(load("held-out-again")))
     found |= {
         f"{name} {side}": again[name]._replace(sign=sign, limit=limit)
@@ -94,14 +92,12 @@ def drawn() -> dict[Path, str]:
     }
     flip_flop = load("flip-flop")
     studies = {f"held-out {kind}": fixed.of_setting(kind) for kind in fixed.settings}
-    texts = {
+    return {
         "claims": markdown.table(
             ["claim", "our test", "found", "seeds", "verdict"],
             ([*words, *_judged(name, (found | again)[name])] for name, words in _CLAIMS.items()),
         ),
         "capacity": _capacity(staged, curricula),
-        "practice": _practice(more),
-        "demand": _demand(staged),
         "held_out": markdown.table(
             ["held out", "symbols", "seeds", "accuracy", "worst to best seed", "always `diff`"],
             _held_out(seeds_of(pooled), constant, fixed),
@@ -117,7 +113,6 @@ def drawn() -> dict[Path, str]:
             ([words, *_judged(name, found[name])] for name, words in _OTHERS.items()),
         ),
     }
-    return {PAGE: markdown.fill(PAGE.read_text("utf-8"), texts.__getitem__)}
 
 
 def _judged(name: str, each: Prediction) -> list[str]:
@@ -150,28 +145,6 @@ def _capacity(seeds: pd.DataFrame, results: Results) -> str:
         rows.append([load, heuristic[labels[0]], *map(cell, labels)])
     header = ["registers", "store heuristic", "4 epochs from scratch", "7 epochs from scratch"]
     return markdown.table([*header, "3 epochs, after 4 on two registers"], rows)
-
-
-def _practice(seeds: pd.DataFrame) -> str:
-    gated, practised = predicted.pretrained_groups(seeds)
-    before = seeds.loc["two", "accuracy"]
-    groups = {"gated": gated, "learnt, without gating": practised}
-    rows = [
-        [name, len(later), _mean(before[later.index]), *(_mean(later[n]) for n in LOADS)]
-        for name, later in groups.items()
-    ]
-    header = ["with 2 registers it had", "seeds", "accuracy with 2"]
-    return markdown.table([*header, *(f"then with {n}" for n in LOADS)], rows)
-
-
-def _demand(seeds: pd.DataFrame) -> str:
-    def row(label: str) -> list[str]:
-        learnt = seeds.loc[label].query("learnt")
-        scores = (_mean(learnt[marker], 0) for marker in MARKERS)
-        return [counted(seeds.loc[label, "learnt"]), _mean(learnt["accuracy"]), *scores]
-
-    header = ["symbols", "seeds that learn", "accuracy", *(x.replace("_", " ") for x in MARKERS)]
-    return markdown.table(header, [["shared", *row("two")], ["separate", *row("separate")]])
 
 
 def _held_out(

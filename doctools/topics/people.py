@@ -7,6 +7,7 @@ import pandas as pd
 from doctools import markdown
 from doctools.collect import RESULTS, likeness_tables
 from doctools.predictions import LEVEL, Test, counted, tabled
+from doctools.topics import Drawn
 from gatescope.analysis.gating.conclusion import scores
 from gatescope.people.costs.contrasts import MAIN_COSTS
 from gatescope.people.likeness.candidates import BASELINE, MODEL, UNTRAINED, baseline_label
@@ -26,13 +27,12 @@ _MEASURES = {
 _MOST_ADDED, _SOLVED_FROM = 0.02, 0.99
 
 
-def texts() -> dict[str, str]:
+def drawn() -> Drawn:
     tables, more = likeness_tables("people"), likeness_tables("people-gating")
     return {
         "likeness": _likeness(tables, more),
-        "people_predictions": tabled([*_predictions(tables), _gating(more)]),
-        "margin_costs": _costs(tables),
-        "people_controls": _controls(tables["controls"]),
+        "predictions": tabled([*_predictions(tables), _gating(more)]),
+        "controls": _controls(tables["controls"]),
     }
 
 
@@ -129,16 +129,6 @@ def _gating(more: Tables) -> Test:
         f"{markdown.interval(gap, 2)}; rank correlation with gating {markdown.interval(rho, 2)}"
     )
     return Test("a Transformer with an input gate is no more like people", found, p, p >= LEVEL)
-
-
-def _costs(tables: Tables) -> str:
-    def cell(row: pd.Series) -> str:
-        return f"**{row.value:z.2f}**" if row.high < 0 else f"{row.value:z.2f}"
-
-    costs, shown = tables["margin-costs"].set_index(["model", "cost"]), _shown(tables)
-    names = shown.loc[shown["kind"] == MODEL, "model"]
-    rows = ([name, *(cell(costs.loc[name, cost]) for cost in MAIN_COSTS)] for name in names)
-    return markdown.table(["change in margin, in log odds", *MAIN_COSTS], rows)
 
 
 def _controls(controls: pd.DataFrame) -> str:

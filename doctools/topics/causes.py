@@ -1,27 +1,26 @@
 """The atlas, and the experiments on position codes, forks, clamps and grafts."""
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from doctools import causes, markdown, predictions
-from doctools.collect import RESULTS, ROOT
+from doctools import cause_predictions as causes
+from doctools import markdown, predictions
+from doctools.collect import RESULTS
 from doctools.markdown import interval, percents
-from doctools.predictions import LEVEL, Test, counted
-from doctools.seeds import by_seed
+from doctools.predictions import LEVEL, counted
+from doctools.seeds import by_seed, searches
+from doctools.topics import Drawn
 from gatescope.paper.seeds import KINDS
-from gatescope.reports.figures.export import to_svg
 from gatescope.reports.figures.scores import shares_by_choice
 from gatescope.reports.figures.style import BAND, BLUE, CHANCE, MUTED, styled
 from gatescope.reports.sections.atlas import shown_shares
 from gatescope.statistics.seeds import seed_share
 from gatescope.store.results import read_results
 
-PAGE, FIGURES = ROOT / "docs/findings/why-seeds-gate.md", ROOT / "docs/figures"
 _CODES = {
     "sinusoidal": "fixed waves",
     "waves-learnt": "waves at first, and then learnt",
@@ -49,48 +48,51 @@ _GRAFTS = {
 }
 
 
-def drawn() -> dict[Path, str]:
+def drawn() -> Drawn:
     seeds, effects = (pd.read_parquet(RESULTS / f"atlas/{n}.parquet") for n in ("seeds", "effects"))
-    names = "positions", "forks", "clamps", "grafts", "dose", "paper-pool", "paper"
+    names = "positions", "forks", "clamps", "grafts", "dose", "no-answers", "pool", "paper-pool"
     studies = {name: read_results(RESULTS / name) for name in names}
     codes, forks = studies["positions"].tables["solution_kind"], studies["forks"]
     ends = causes.endings(forks, forks.tables["solution_kind"]["kind"])
     clamps, grafts = (causes.plateaus(studies[name]) for name in ("clamps", "grafts"))
-    pooled, fixed, dose = (by_seed(studies[name]) for name in ("paper-pool", "paper", "dose"))
+    pool, pooled, dose, hidden = (
+        by_seed(studies[name]) for name in ("pool", "paper-pool", "dose", "no-answers")
+    )
+    fixed = by_seed(read_results(RESULTS / "paper"))
     tests = {
         "atlas": causes.of_the_atlas(effects),
         "positions": causes.of_positions(codes),
         "forks": causes.of_forks(ends),
         "clamps": causes.of_clamps(clamps),
         "grafts": causes.of_grafts(grafts),
-    }
-    earlier = {
-        "paper-pool": predictions.of_the_pool(pooled, fixed),
-        "dose": predictions.of_the_dose(dose),
-    }
-    texts = {
-        "seeds": _seeds(seeds),
-        "effects": _effects(effects),
-        "positions": _positions(codes),
-        "forks": _forks(ends),
-        "clamps": _plateaus("clamp", clamps, _CLAMPS),
-        "grafts": _plateaus("graft", grafts, _GRAFTS),
-        "predictions": _of_studies(tests),
-        "earlier": _of_studies(earlier),
+        "pool": predictions.of_creeping(pool),
+        "paper-pool": [*predictions.of_the_pool(pooled, fixed), *predictions.of_creeping(pooled)],
+        "dose": [*predictions.of_the_dose(dose), *predictions.of_creeping(dose)],
+        "no-answers": predictions.of_hidden_answers(hidden, dose),
     }
     drops = causes.plateaus(forks)[forks.tables["plateau"]["setting"] == "parent"]["step"]
     return {
-        PAGE: markdown.fill(PAGE.read_text("utf-8"), texts.__getitem__),
-        FIGURES / "atlas.svg": to_svg(shares_by_choice(shown_shares(effects))),
-        FIGURES / "forks.svg": to_svg(_forks_figure(ends, drops)),
+        "dose": _dose(dose[dose["perfect"]]),
+        "seeds": _seeds(seeds),
+        "effects": _effects(effects),
+        "positions": _positions(codes),
+        "agreement": _forks(ends),
+        "clamps": _plateaus("clamp", clamps, _CLAMPS),
+        "grafts": _plateaus("graft", grafts, _GRAFTS),
+        "predictions": predictions.of_studies(tests),
+        "atlas": shares_by_choice(shown_shares(effects)),
+        "forks": _forks_figure(ends, drops),
     }
 
 
-def _of_studies(tests: Mapping[str, Iterator[Test]]) -> str:
-    return predictions.tabled(
-        test._replace(predicted=f"`{name}`: {test.predicted}")
-        for name, own in tests.items()
-        for test in own
+def _dose(perfect: pd.DataFrame) -> str:
+    groups = [*perfect.groupby("pool"), ("all", perfect)]
+    return markdown.table(
+        ["perfect seeds, by pool", "pass the narrow patches", "gate", "search"],
+        (
+            [pool, *map(counted, (own["passes"], own["verdict"] == "gates", searches(own)))]
+            for pool, own in groups
+        ),
     )
 
 
