@@ -31,7 +31,9 @@ it has all four costs; a third of opening came through its gate, and a tenth of 
 leaky gate (0.82, with its parameters). So 3 to 6 are new only for other seeds, sizes and kinds.
 A first form of that patch also changed what was in memory. By it, all of the LSTM's opening came
 through its gate, and we had predicted the opposite of 6. The leaky gate's form, the rate and the
-rule for stopping were set before any fit, and not changed after.
+rule for stopping were set before any fit, and not changed after. The leaky gate's solver was:
+on another file it ended in a poor optimum, so it now first takes everybody to be alike. That came
+before any of 8 to 10 was run.
 """
 
 import argparse

@@ -111,6 +111,22 @@ def test_the_leaky_gates_parameters_are_recovered():
     assert found.accuracy == pytest.approx(found.peoples_accuracy, abs=0.02)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_large_costs_are_not_traded_for_small_personal_factors(seed):
+    """With so little noise, a search that began with free factors ended at several times these."""
+    truth = {
+        "confidence": 3,
+        "closing": 0.1,
+        "updating": 0.2,
+        "substitution": 0.2,
+        "different": 0.1,
+    }
+    model = replace(leaky_gate(truth, trials=60), population=replace(GROUP, spread=0.1))
+    found = gs.fit(gs.simulate(model, 10, count=3), model="leaky-gate", removals=False, seed=seed)
+    assert found.participants["time_factor"].mean() == pytest.approx(1, abs=0.1)
+    assert found.model.weights["updating"].item() == pytest.approx(0.2, abs=0.05)
+
+
 def test_removing_a_parameter_loses_what_it_explained(monkeypatch):
     monkeypatch.setattr(fitted, "PARAMETERS", ["closing", "new_answer"])
     table = gs.simulate(

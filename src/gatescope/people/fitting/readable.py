@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import torch
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 from scipy.special import stdtrit
 from torch import Tensor
 
@@ -24,7 +24,11 @@ _LEAST_CURVATURE = 1e-6  # a weight that the data say nothing of gets a wide int
 def solve(
     lessons: Lessons, people: pd.Index, first: Weights, steps: int, without: str = ""
 ) -> Descent:
-    """L-BFGS on all of these people's trials. The weight `without` is held at 0."""
+    """L-BFGS on all of these people's trials. The weight `without` is held at 0.
+
+    It first takes everybody to be alike. Else a poor early model makes people seem to differ
+    widely, and the search can end with large weights that small personal factors make up for.
+    """
     batches, limits, curve = lessons.steady(people), _LIMITS.copy(), dict[int, float]()
     limits[: len(PARAMETERS)][np.array(list(PARAMETERS)) == without] = 0
 
@@ -35,11 +39,17 @@ def solve(
             curve[len(curve)] = loss.item()
             return loss.item(), torch.autograd.grad(loss, leaf)[0].numpy()
 
-    start, bounds = _flat(first).clip(*limits.T) / _SIZES, limits / _SIZES[:, None]
-    options = {"maxiter": steps, "maxcor": 30, "ftol": 1e-7}
-    found = minimize(
-        loss_and_slope, start, method="L-BFGS-B", jac=True, bounds=bounds, options=options
-    )
+    def search(start: np.ndarray, limits: np.ndarray) -> OptimizeResult:
+        scaled, bounds = start.clip(*limits.T) / _SIZES, limits / _SIZES[:, None]
+        options = {"maxiter": steps, "maxcor": 30, "ftol": 1e-7}
+        return minimize(
+            loss_and_slope, scaled, method="L-BFGS-B", jac=True, bounds=bounds, options=options
+        )
+
+    own, start, alike = slice(len(PARAMETERS)), _flat(first), limits.copy()
+    alike[own.stop :, 1] = alike[own.stop :, 0]
+    start[own] = (search(start, alike).x * _SIZES)[own]
+    found = search(start, limits)
     return Descent(_named(torch.tensor(found.x * _SIZES)), curve, bool(found.success))
 
 
