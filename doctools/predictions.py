@@ -122,7 +122,7 @@ def of_creeping(seeds: pd.DataFrame) -> Iterator[Test]:
     yield trend("better seeds search less", accuracy, learnt["symbol_searched"], -1)
     yield trend("they lose less to shuffled answers", accuracy, lost, -1)
     searched = seeds.loc[seeds["perfect"], "symbol_searched"]
-    yield every("perfect seeds don't search", searched < SEARCHES_FROM)
+    yield every("every perfect seed does without searching", searched < SEARCHES_FROM)
 
 
 def of_hidden_answers(hidden: pd.DataFrame, dose: pd.DataFrame) -> Iterator[Test]:

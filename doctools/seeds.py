@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from gatescope.analysis.gating.conclusion import scores
@@ -13,7 +12,6 @@ from gatescope.paper.solution import SEARCHES_FROM
 from gatescope.paper.verdicts import as_measures, holds
 from gatescope.reports.measures import by_gating
 
-KINDS = "perfect, and passes", "other perfect", "imperfect", "has not learnt"
 CITED, CONTROL = "sinusoidal", "learned"  # the settings of `full` and `short`
 GATES = ["input-gating", "role-addressing", "output-gating"]  # the claims about them
 _KEY = ["setting", "seed"]
@@ -34,18 +32,16 @@ def apart(results: Results) -> dict[str, Results]:
 
 
 def by_seed(results: Results) -> pd.DataFrame:
-    """A row per run: its scores, audit and `solution`, and which `kind` of seed it is."""
+    """A row per run: its scores, audit and `solution`."""
     tables = results.tables
     rows = pd.concat([tables[name] for name in ("audit", "solution") if name in tables])
     wide = rows.pivot(index=_KEY, columns="measure", values="value").drop(columns="accuracy")
     seeds = tables["runs"].join(wide, on=_KEY)
     seeds = seeds.join(_verdicts(tables["audit"]), on=_KEY)
     perfect, passes = seeds["accuracy"] == 1, seeds["narrow_verdict"] == "gates"
-    kind = np.select([perfect & passes, perfect, seeds["learnt"].astype(bool)], KINDS[:3], KINDS[3])
     return seeds.assign(
         perfect=perfect,
         passes=passes,
-        kind=pd.Categorical(kind, KINDS),
         pool=[results.settings[label]["task"].get("pool", 0) for label in seeds["setting"]],
     )
 
@@ -93,18 +89,11 @@ def shipped_seeds(name: str, results: Results) -> dict[str, tuple[str, int]]:
     return {}
 
 
-def instructive_seeds(results: Results) -> dict[int, str]:
-    """Seeds with the reason for keeping each. Only the analysed one is chosen without test data."""
+def instructive_seeds(results: Results) -> set[int]:
+    """The best on dev; and by test, the perfect seeds that gate most and least, the imperfect one
+    that gates most, and the least accurate."""
     audit = results.tables["audit"].pivot(index="seed", columns="measure", values="value")
     perfect, ranked = audit["accuracy"] == 1, by_gating(results.tables).index
     best, others = ([seed for seed in ranked if perfect[seed] == kind] for kind in (True, False))
-    chosen = {next(iter(results.analysed.values())): "the analysed model"}
-    for reason, seeds in (
-        ("the perfect seed that gates most", best),
-        ("the perfect seed that gates least", best[::-1]),
-        ("the imperfect seed that gates most", others),
-        ("the least accurate seed", audit["accuracy"][~perfect].sort_values(kind="stable").index),
-    ):
-        if len(seeds):
-            chosen.setdefault(int(seeds[0]), reason)
-    return chosen
+    worst = list(audit["accuracy"][~perfect].sort_values(kind="stable").index)
+    return {*results.analysed.values(), *map(int, best[:1] + best[-1:] + others[:1] + worst[:1])}

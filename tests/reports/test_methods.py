@@ -23,10 +23,10 @@ def kept(name):
         (
             "full",
             [
-                "100 networks, in 2 settings,",
+                "100 training runs, in 2 settings,",
                 "2 registers, 3 symbols and 10 scored trials",
                 "from a pool of 50",
-                "a sinusoidal or a learned position code, no MLP units, no layer norm",
+                "a sinusoidal or a learned position code, no MLPs, no layer norm",
                 "learning rate of 0.001, a weight decay of 3e-05",
                 "The rate was constant. Runs lasted 60 epochs. Validation",
             ],
@@ -34,10 +34,13 @@ def kept(name):
         ),
         ("short", ["had been 100% for 2 epochs", "30 met the criterion", "and 2 reached"], "pool"),
         ("lengths", ["99% for 1 epoch.", "of 1 layer and", "Runs of 2 settings went on"], "Holm"),
-        ("grafts", ["freeze = embed", "All runs began with"], "path patching"),
+        ("grafts", ["freeze = embed", "All runs began with"], "patching"),
         ("brain", ["learnt from reward on each trial, with 250 sequences"], "claim"),
         ("positions", ["“waves” (layers = 2;", "shuffle = none or positions or trials"], "= no;"),
-        ("paper", ["20 networks with gatescope 0.1.0", "of width 32,", "by a search"], "16 or"),
+        ("paper", ["20 training runs with gatescope 0.1.0", "by a search"], "16 or"),
+        ("pool", ["followed the edit. A network", "own tokens."], "all tokens"),
+        ("clamps", ["no intervention or intervention OwnTrial or"], "843c"),
+        ("brain-lesions", ["4 or 1 stripes"], "AdamW"),
         ("flip-flop", ["64 trials"], "reference-back"),
     ],
 )
@@ -54,6 +57,23 @@ def test_every_citation_has_its_reference_and_no_other_is_listed(name):
     assert "(s)" not in text
 
 
+def test_settings_that_differ_in_their_pool_and_their_stopping_are_told_apart():
+    results = copy.deepcopy(kept("short"))
+    results.settings["learned"]["task"]["pool"] = 50
+    parent, fork = {"name": "a", "stop_at": 0.9}, {"name": "b", "after": "a", "fork": {"step": 1}}
+    results.study = {"setting": [parent, fork]}
+    text, _ = methods(results)
+    assert "(fixed symbols or symbols drawn from a pool of 50)" in text
+    assert "A run was to stop once its validation accuracy had been 90% for 2 epochs." in text
+    results.study["setting"].append({"name": "c"})
+    assert "In some settings, a run was to stop" in methods(results)[0]
+
+
+def test_the_version_is_the_one_that_trained():
+    text, _ = methods(gs.results(ROOT / "tests/released/version-1/train"))
+    assert "with gatescope 0.1.0." in text
+
+
 def test_a_users_task_is_not_taken_for_the_one_whose_name_it_keeps():
     results = copy.deepcopy(kept("flip-flop"))
     results.settings["main"]["task"] |= {"rules-digest": "abc", "cue": "{x}"}
@@ -66,5 +86,5 @@ def test_the_report_of_a_folder_of_train_has_it(tmp_path):
     settings = {"epochs": 1, "sequences": 64, "track_pairs": 0, "d_model": 4, "lr": 0.02}
     gs.train(gs.NBack(n=1, trials=3), model="lstm", out=tmp_path, **settings)
     page = gs.report(tmp_path, workers=1).read_text("utf-8")
-    said = "We trained 1 network with", "n = 1,", "LSTM of 4 cells", "rate of 0.02", "1711.05101"
+    said = "We made 1 training run with", "n = 1,", "LSTM of 4 cells", "rate of 0.02", "1711.05101"
     assert all(each in page for each in said)

@@ -80,6 +80,7 @@ def generalise(
 ) -> Generalisation:
     """Accuracy and gating by condition, on `count` sequences each, and the shortest errors.
 
+    Its markers are the narrow patches.
     `task` is another task to test on, or settings that change the model's own.
     """
     model = load(model, task, device=device, move=True, pretrained=False)

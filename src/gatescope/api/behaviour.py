@@ -80,6 +80,7 @@ def trial_list(
     """The first `count` sequences of a model's or a task's split, with a row for each trial.
 
     With `people`, each of so many participants gets a balanced list of their own from the split.
+    Its `block` and `trial` count from 1, where `predict`'s `sequence` and `trial` count from 0.
     """
     if source is None or isinstance(source, Task | Mapping):
         task = make_task(source)

@@ -23,7 +23,11 @@ from gatescope.tasks.registry import GivenTask
 
 
 class Results(SavedResults):
-    """What `results`, `study` and `replicate` give. `tables` holds a DataFrame by each name."""
+    """What `results`, `study` and `replicate` give. `tables` holds a DataFrame by each name.
+
+    `settings` has each setting's values, and `analysed` its seed that did best on dev. `claims`
+    are the verdicts on the paper's, and `versions` those of the packages.
+    """
 
     def fork(
         self,

@@ -43,7 +43,7 @@ class Trained:
 
     @property
     def model(self) -> Subject:
-        """The model with the best dev accuracy, ties going to the lowest dev loss."""
+        """The final model of the seed that is best on dev, by accuracy and then by loss."""
         seed = analysed_seed(self.runs)
         return self._runs[min(self._runs) if seed is None else seed].model
 

@@ -26,7 +26,7 @@ def audit(
     scores = found.scores.to_dict("index") | dict.fromkeys(absent)
     yield Json(scores | found.summary() | found.details() | opening.other_task(model))
     opening.say_other_task(model)
-    rows = ([x.Index, x.value, _interval(x), x.constant] for x in found.headline.itertuples())
+    rows = ([x.Index, x.score, _interval(x), x.chance] for x in found.headline.itertuples())
     print_table(["measure", "score", "95% interval", "chance"], rows)
     if absent and len(found.scores) > 1:
         print(f"\nThis task defines no {' or '.join(absent)}.")
@@ -34,7 +34,7 @@ def audit(
     print(f"\nVerdict: {found.verdict}{where}\n{found.conclusion}")
     if len(patched := found.scores.iloc[1:].query("n > 0")):
         print("\nA marker's score is the better of two patches, at its own tokens and at all:")
-        header = ["marker", "narrow patch", "whole gate", "untrained", "pairs", "weakest direction"]
+        header = ["marker", "pairs", "narrow", "untrained", "whole gate", "its weakest direction"]
         print_table(header, (_detail(row, found.directions) for row in patched.itertuples()))
     if found.heads:
         print("\nAttention to the stored trial:")
@@ -42,14 +42,14 @@ def audit(
 
 
 def _interval(row: Any) -> str:
-    return f"{cell(row.low)}-{cell(row.high)}" if cell(row.value) else ""
+    return f"{cell(row.low)}-{cell(row.high)}" if cell(row.score) else ""
 
 
 def _detail(row: Any, directions: list[dict[str, Any]]) -> list[Any]:
     own = [each for each in directions if each["measure"] == row.Index]
     worst = min(own, key=itemgetter("whole"))
     weakest = f"to {worst['answer']}: {cell(worst['whole'])} of {worst['n']:,} pairs"
-    return [row.Index, row.value, row.whole, row.untrained, row.n, weakest]
+    return [row.Index, row.n, row.value, row.untrained, row.whole, weakest]
 
 
 def generalise(

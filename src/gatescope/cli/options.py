@@ -37,7 +37,7 @@ Model = Annotated[
     typer.Argument(
         metavar="MODEL",
         help="A model file or checkpoint, `reference`, `replica` (an illustration of the paper) or "
-        "constructed:NAME; in audit, predict and patch, hf:NAME.",
+        "constructed:NAME; in audit, predict, patch and costs, hf:NAME.",
     ),
 ]
 OwnModel = Annotated[

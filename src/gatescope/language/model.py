@@ -63,6 +63,8 @@ class LanguageModel(BuiltIn, RunsJobs):
 
         `answers` are the clean prompt's continuation and its rival, as (" Mary", " John").
         `roles` name texts in the clean prompts, at whose last occurrence one can then patch.
+        So can one at `end`, or at indices that leave out the start token. A patch has `success`
+        if it makes the rival win.
         `within_word` allows answers that finish the prompt's last word, and so have no space.
         """
         if isinstance(clean, str):

@@ -1,7 +1,7 @@
 """A methods paragraph for a paper, written from a study's own settings, and its references."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from string import Formatter
 from typing import Any
 
@@ -47,21 +47,25 @@ _PHRASES = {
     "flip-flop": "flip-flop (Liu et al., 2023), with {trials} trials in a sequence",
     "n-back": "n-back, with n = {n}, {symbols} symbols and {trials} scored trials in a sequence",
     "transformer": "a causal Transformer (Vaswani et al., 2017) of width {d_model}, with {layers} "
-    "layer(s) of {heads} attention head(s) of width {d_head}, {positions} position code, {d_mlp} "
-    "MLP units, {layer_norm} layer norm, and first weights of deviation {init_scale} / √width",
+    "layer(s) of {heads} attention head(s) of width {d_head}, {positions} position code, {d_mlp}, "
+    "{layer_norm}, and first weights whose deviation was {init_scale} over the root of the width",
     "lstm": "a one-layer LSTM of {d_model} cells",
     "ssm": "a selective state-space model (Gu and Dao, 2023) of {layers} layer(s) and width "
     "{d_model}",
-    "pbwm-like": "a reduced model of prefrontal and basal-ganglia gating (O'Reilly and Frank, "
-    "2006) with {stripes} stripe(s)",
+    "pbwm-like": "a reduced form of PBWM, a model of prefrontal and basal-ganglia gating "
+    "(O'Reilly and Frank, 2006), with {stripes} stripe(s)",
 }
-_WORDS: dict[str, dict[Any, str]] = {
-    "positions": {"learned": "a learned", "sinusoidal": "a sinusoidal", "rotary": "a rotary"}
-    | {"none": "no"},
-    "d_mlp": {0: "no"},
-    "layer_norm": {False: "no", True: "a"},
+_WORDS: dict[str, Callable[[Any], str]] = {
+    "positions": lambda code: "no" if code == "none" else f"a {code}",
+    "d_mlp": lambda units: f"MLPs of {units} units" if units else "no MLPs",
+    "layer_norm": lambda on: "layer norm" if on else "no layer norm",
 }
-_ASIDES = {"pool": "each sequence drew its symbols from a pool of"}
+_ASIDES: dict[str, Callable[[Any], str]] = {
+    "pool": lambda size: f"symbols drawn from a pool of {size}" if size else "fixed symbols",
+    "intervention": lambda named: (
+        f"intervention {named.split()[0]}" if named else "no intervention"
+    ),
+}
 _BY_GRADIENTS = (
     "minimised the cross-entropy of the scored answers by AdamW (Loshchilov and Hutter, 2019), "
     "with a first learning rate of {lr}, a weight decay of {weight_decay}, and {sequences} "
@@ -82,23 +86,27 @@ _ENDINGS = {
 }
 _OF_TABLES = {
     "search": "The settings were chosen by a search on the validation accuracy of other seeds.",
-    "audit": "Gating was tested by path patching (Goldowsky-Dill et al., 2023): a cue was edited "
-    "so that the right answer changed, and the edit was passed to one gate alone. A test's score "
-    "was the share of answers that followed the edit, averaged over the directions of change. A "
-    "network that had learnt the task counted as gating if every test scored at least "
-    f"{GATES_FROM:.0%}, with the patch made either at the test's own tokens or at all tokens.",
+    "solution_kind": "Each network's kind of solution was classified by path patching "
+    "(Goldowsky-Dill et al., 2023).",
     "verdicts": "A claim of the original study (Traylor et al., 2024) about one network counted as "
     "replicated if it held in most of the networks that made no error on test, of which "
     f"{FEWEST_SEEDS} were required.",
     "comparisons": "Settings were compared by two-sided permutation tests over seeds, with Holm's "
     "correction.",
+    "atlas_effects": "Each choice's effect was tested by permutation, with Holm's correction.",
 }
+_PATCHING = (
+    "Gating was tested by path patching (Goldowsky-Dill et al., 2023): a cue was edited so that "
+    "the right answer changed, and the edit was passed to one gate alone. A test's score was the "
+    "share of answers that followed the edit{balanced}. A network that had learnt the task counted "
+    f"as gating if every test scored at least {GATES_FROM:.0%}, with the patch made {{where}}."
+)
 
 
 def methods(results: Results) -> tuple[str, list[str]]:
     """The paragraph, and an entry for each work that it cites."""
     text = " ".join(_sentences(results))
-    text = re.sub(r"(?<![\d,.])(1 [a-z ]+)\(s\)", r"\1", text).replace("(s)", "s")
+    text = re.sub(r"(?<![\d,.])(?<! or )(1 [a-z ]+)\(s\)", r"\1", text).replace("(s)", "s")
     return text, [f"{name}. {work}." for name, work in _REFERENCES.items() if name in text]
 
 
@@ -106,8 +114,9 @@ def _sentences(results: Results) -> Iterator[str]:
     settings, runs = [view.described for view in views(results)], results.tables["runs"]
     drawn = " that were drawn at random" * results.is_drawn
     among = f", in {len(settings)} settings{drawn}," * (len(settings) > 1)
-    version = results.versions["gatescope"]
-    yield f"We trained {count(len(runs), 'network')}{among} with gatescope {version}."
+    trained_with = results.tables.get("settings", {}).get("trained_with.gatescope")
+    version = _either([results.versions["gatescope"]] if trained_with is None else trained_with)
+    yield f"We made {count(len(runs), 'training run')}{among} with gatescope {version}."
     for part, key, known in ("task", "name", TASKS), ("model", "kind", ARCHITECTURES):
         kinds = _kinds([each[part] for each in settings], key, known)
         yield f"The {part} was {'; or '.join(kinds)}."
@@ -121,6 +130,11 @@ def _sentences(results: Results) -> Iterator[str]:
         f"Validation and test sets had {HELD_OUT_SEQUENCES:,} sequences each, which never occurred "
         "in training. Scores are those of each run's last epoch, with 95% intervals."
     )
+    if "whole" in results.tables.get("audit", ()):
+        balanced = ", averaged over the directions of change"
+        yield _PATCHING.format(balanced=balanced, where="at the test's own tokens or at all tokens")
+    elif "audit" in results.tables:
+        yield _PATCHING.format(balanced="", where="at the test's own tokens")
     yield from (said for table, said in _OF_TABLES.items() if table in results.tables)
 
 
@@ -146,13 +160,13 @@ def _training(parts: Sequence[Values]) -> Iterator[str]:
 
 def _endings(runs: pd.DataFrame, study: Values) -> Iterator[str]:
     yield f"Runs lasted {span(runs['epochs'], str)} epoch(s)."
-    rules = [{"patience": Ending.patience, **study, **each} for each in study.get("setting", [{}])]
-    if bars := _either(
-        f"{100 * each['stop_at']:g}% for {each['patience']} epoch(s)"
-        for each in rules
-        if each.get("stop_at") is not None
-    ):
-        yield f"A run was to stop once its validation accuracy had been {bars}."
+    usual, rules = {"patience": Ending.patience, **study}, dict[str | None, Values]()
+    for each in study.get("setting", [{}]):
+        rules[each.get("name")] = {**(rules[each["after"]] if "fork" in each else usual), **each}
+    if stopping := [each for each in rules.values() if each.get("stop_at") is not None]:
+        bars = _either(f"{100 * x['stop_at']:g}% for {x['patience']} epoch(s)" for x in stopping)
+        which = "A run" if len(stopping) == len(rules) else "In some settings, a run"
+        yield f"{which} was to stop once its validation accuracy had been {bars}."
     ended = runs["status"].value_counts()
     if said := [f"{ended[name]:,} {did}" for name, did in _ENDINGS.items() if name in ended]:
         yield f"Of the runs, {listing(said)}."
@@ -163,9 +177,11 @@ def _filled(phrase: str, parts: Sequence[Values], usual: Values) -> str:
     table = pd.DataFrame([{**usual, **each} for each in parts], dtype=object)
     table = table.drop(columns=RULES, errors="ignore").where(table.notna(), None)
     named = {key for _, key, _, _ in Formatter().parse(phrase) if key}
-    values = {key: _either(_WORDS.get(key, {}).get(x, x) for x in table[key]) for key in named}
+    values = {key: _either(map(_WORDS.get(key, _written), table[key])) for key in named}
     others = "; ".join(
-        f"{_ASIDES.get(key, f'{key} =')} {_either(table[key])}"
+        _either(map(_ASIDES[key], table[key]))
+        if key in _ASIDES
+        else f"{key} = {_either(table[key])}"
         for key in table
         if key not in named and any(x != usual.get(key) for x in table[key])
     )

@@ -81,6 +81,7 @@ def write_report(results: Results, folder: Path, tasks: Mapping[str, Task] | Non
         live=bool(live) or results.is_drawn,
         name=results.name,
         of_the_paper=bool(results.claims),
+        attends=any(view.is_transformer for view in settings),
         task=task,
         example=example,
         answer=summarise(results),

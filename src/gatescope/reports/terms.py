@@ -20,7 +20,9 @@ _MEANINGS = {
     "of several that attend side by side",
     "pair": "a sequence (clean), and a copy with one edit (corrupt)",
     "patch": "a run on a sequence, in which one part gets its input from an edited copy",
-    "marker": "one test of a gate, scored by how often its patch brings the edited copy's answer",
+    "marker": "one test of a gate, scored by how often its patch brings the edited copy's "
+    "answer. Input gating edits whether a trial stores, role addressing where it stores, and "
+    "output gating which slot is read",
 }
 # A term is spotted by its name or its plural, but for these.
 _SPOTTED_BY = {
@@ -29,6 +31,7 @@ _SPOTTED_BY = {
     "stored trial": "stored (trial|one)",
     "layer, head": r"layer[ -]\d|heads?|L\dH\d",
     "patch": "patch(es|ed|ing)?",
+    "marker": "markers?|(in|out)put gating|role addressing",
 }
 
 

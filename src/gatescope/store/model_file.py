@@ -68,7 +68,7 @@ def write_model(model: Subject, path: Path, more: Mapping[str, str]) -> None:
     if not isinstance(model.architecture, Architecture):
         raise GatescopeError(
             f"gatescope can run and patch a {model.architecture.kind}, but not train or save it: "
-            "use audit, predict or patch"
+            "use audit, predict or patch, or write it as a gs.Architecture"
         )
     if unreal := [name for name, weight in model.weights.items() if weight.is_complex()]:
         raise GatescopeError(

@@ -42,7 +42,8 @@ def load(
     """
     refuse_bare_module(path)
     if not isinstance(path, Subject | str | PathLike):
-        raise GatescopeError(f"expected a model or its file, not a {type(path).__name__}")
+        hint = ": give its .model" * hasattr(path, "model") + ": call it" * callable(path)
+        raise GatescopeError(f"expected a model or its file, not a {type(path).__name__}{hint}")
     if device is not None:
         check_device(device)
     if not pretrained and (str(path).startswith(PRETRAINED_PREFIX) or isinstance(path, RunsJobs)):

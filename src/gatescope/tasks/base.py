@@ -177,7 +177,7 @@ class Task(ABC):
         return {"name": self.name, **as_mapping(self)}
 
     def sample(self, count: int, seed: int = 0) -> Trials:
-        """Draw sequences. Every scored trial is a target."""
+        """Draw sequences, whatever their split. Every scored trial is a target."""
         self.check_sample_size("count", count)
         check_count("seed", seed, 0, LARGEST_SEED)
         check_shortcuts_quickly(self)

@@ -35,7 +35,7 @@ _COLUMNS += ["balanced", "whole", "whole_low", "whole_high", "where"]
 class AuditResult(NamedTuple):
     """What an audit finds. `scores` has a row for accuracy and for each marker.
 
-    `directions` has a row for each marker and wanted answer. `heads` are those to which the
+    `directions` lists a dict for each marker and wanted answer. `heads` are those to which the
     patches were confined, in a language model.
     """
 
@@ -56,7 +56,8 @@ class AuditResult(NamedTuple):
     @property
     def headline(self) -> pd.DataFrame:
         """Accuracy and one score for each marker: the better of its two patches."""
-        return conclusion.headline_scores(self.scores)[[*Estimate._fields, "constant"]]
+        table = conclusion.headline_scores(self.scores)[[*Estimate._fields, "constant"]]
+        return table.rename(columns={"value": "score", "constant": "chance"})
 
     def table(self) -> pd.DataFrame:
         """The scores, with the summary beside every row."""

@@ -9,7 +9,8 @@ SOURCE = (
     "cell means of 35 people with one register, from Trutti et al. 2025, Investigating working "
     "memory updating processes of the human subcortex using 7T MRI, eLife 97874"
 )
-# Cell means with one register, in the order of `MAIN_CELLS`.
+# Cell means with one register, in the order of `MAIN_CELLS`. The costs are contrasts of these, and
+# differ a little from the 60, 8, 35 and 125 ms of the article's text.
 MILLISECONDS = 751, 957, 807, 1012, 776, 861, 760, 896
 PERCENT_CORRECT = 97.205, 95.298, 94.560, 91.001, 93.085, 93.693, 96.196, 96.357
 

@@ -14,6 +14,7 @@ from gatescope.people.trends import SITTING, places, trends
 FEWEST_PEOPLE = 3
 _FOLDS = 5
 _PARTS = 20  # of what people share, to leave out in turn as the people are
+_SHORTER = " (a shorter --history recurs more often)"
 
 
 class Score(NamedTuple):
@@ -61,11 +62,12 @@ class HistoryVariance:
     def lack(self) -> str:
         """Why nothing can be scored, if that is so."""
         if len(self.people) < FEWEST_PEOPLE:
-            return f"it takes {FEWEST_PEOPLE} people, and histories that recur on different trials"
+            return f"it takes {FEWEST_PEOPLE} people, and histories that recur{_SHORTER}"
         varying = len(np.unique(self._person[np.abs(self._observed) > 1e-9]))
         least = min(self._without_person.min(), self._without_part.min())
         too_few = varying < FEWEST_PEOPLE or least < 1e-18
-        return f"they vary in fewer than {FEWEST_PEOPLE} people" if too_few else ""
+        said = f"they vary in fewer than {FEWEST_PEOPLE} people, in histories that recur{_SHORTER}"
+        return said if too_few else ""
 
     def by_history(self) -> pd.DataFrame:
         people = self._means @ self._observed

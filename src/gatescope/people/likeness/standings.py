@@ -26,7 +26,12 @@ _TABLE = "model", "measure", "value", "low", "high", "ceiling", "per_trial", "ki
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Likeness:
-    """`table` has a row per model and measure. `verdicts` name each measure's `best` in words."""
+    """`table` has a row per model and measure. `verdicts` name each measure's `best` in words.
+
+    `per_trial` is the share of single trials' variance, and `widened_low` the interval's lower end
+    once it allows for the number of models. In `histories`, `C= R! > R same` is a comparison trial
+    with this symbol, a reference trial with another, and then this trial.
+    """
 
     table: pd.DataFrame
     models: pd.DataFrame

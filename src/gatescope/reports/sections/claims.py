@@ -45,7 +45,8 @@ def verdicts(view: View) -> Iterator[Block]:
         note="Where a claim shows several numbers, its rule says which count. Elsewhere on this "
         "page, a marker's score is the share in which the answer flips, whatever attention does. "
         "The opening is the unscored stores that begin a sequence. The store heuristic says same "
-        "if the register ever held the symbol.",
+        "if the register ever held the symbol. An answer's precision is how often it is right when "
+        "given, and its recall how often it is given when right.",
         style="cards claims",
     )
     yield Table.of(

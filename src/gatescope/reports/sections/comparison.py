@@ -21,7 +21,8 @@ _LEVEL = 0.05
 _METHOD = (
     "Means over seeds; perfect is the share of seeds that score 100% on test. Brackets are 95% "
     "intervals of the difference. p is two-sided, from shuffling the seeds between the two "
-    "settings, and the correction is Holm's, over all these rows."
+    "settings, and the correction is Holm's, over all these rows. Markers are patched at their own "
+    "tokens alone."
 )
 _PAIRED = " In stages that come from the same models, each seed is paired with itself."
 

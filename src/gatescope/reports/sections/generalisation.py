@@ -42,7 +42,10 @@ def generalisation(view: View, table: pd.DataFrame) -> Iterator[Block]:
         yield Plot("conditions", draw, conditions, _hardest(accuracy), key)
         means = conditions.groupby(["level", "measure"], sort=False)["value"].mean().reset_index()
         measures, values = map(heading, means["measure"]), map(number, means["value"])
-        note = "Means over seeds; n/a means that no pair qualifies, or that all flip one way."
+        note = (
+            "Means over seeds, with each marker patched at its own tokens alone; n/a means that no "
+            "pair qualifies, or that all flip one way."
+        )
         yield Table.of(*crossed("Condition", means["level"], measures, values), note=note)
     if len(levels := table[table["group"].isin(_LEVELS)]):
         key = (
@@ -114,7 +117,8 @@ def transfer(view: View, table: pd.DataFrame) -> Iterator[Block]:
         ("Majority", map(percent, conditions["majority"].mean())),
         ("Seeds with no error", [f"{sum(n == 0)} of {len(n)}" for _, n in conditions["errors"]]),
         note="Means over seeds, with 95% intervals. Majority is what the commonest answer scores "
-        "on the same targets. A length condition scores only targets beyond the trained length.",
+        "on the same targets. A length condition scores only targets beyond the trained length. "
+        "A lure is a trial whose symbol suggests a wrong answer.",
     )
     yield Table.of(
         ("Seed", map(str, table["seed"])),

@@ -15,9 +15,9 @@ from gatescope.reports.view import View
 
 _MAP_KEY = (
     "A cell is one path patch: its percentage of the change that the edit makes in the answer's "
-    "log odds. stored.register is the stored trial's register, and so on. A trial with several "
-    f"roles counts under the leftmost. Rows and columns with no path of {NOTABLE:.0%} are left "
-    "out. Paths interact, so an edit's cells need not add up to 100."
+    "log odds. stored.register is the stored trial's register, and embed the tokens as they enter "
+    "the model. A trial with several roles counts under the leftmost. Rows and columns with no "
+    f"path of {NOTABLE:.0%} are left out. Paths interact, so an edit's cells need not sum to 100."
 )
 _GRAPH_KEY = (
     "The circuit was pruned on dev. An edge joins two parts at one kind of token, and is resampled "

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
 from gatescope.analysis.gating.conclusion import GATES_FROM, PARTLY_FROM, headline_scores
-from gatescope.reports.blocks import Block, Cell, Plot, Table, Text, badge, crossed, section
+from gatescope.reports.blocks import Block, Plot, Table, Text, badge, crossed, section
 from gatescope.reports.explorer.packing import explorer, packed_size
 from gatescope.reports.explorer.rules import BYTES_PER_CELL, MOST_CELLS
 from gatescope.reports.explorer.seeds import MOST_SEEDS, chosen_seeds
@@ -150,23 +149,23 @@ def audit(view: View, table: pd.DataFrame) -> Iterator[Block]:
         ("Score", estimates(scored, marker)),
         ("Chance", map(number, table["constant"])),
         ("Trials or pairs", table["n"]),
-        note="In input gating, a trial that stored no longer does. In role addressing, a store "
-        "goes to another slot. In output gating, the target asks for another slot. Changes to each "
-        "answer count equally, and chance is what one fixed answer scores.",
+        note="Chance is what one fixed answer scores.",
     )
     receiver = first["receiver"] if view.is_transformer else "one gate"
     patched = table["patched_logit_diff"].map(fixed).where(table["measure"] != "accuracy", "")
-    whole = [("Whole gate", map(marker, table["whole"]))] if "whole" in table else []
+    note = f"The narrow patch goes into {receiver} at the marker's own tokens. "
+    patches = [("Narrow patch", map(marker, table.get("balanced", table["value"])))]
+    if "whole" in table:
+        patches.append(("Whole gate", map(marker, table["whole"])))
+        note += "The whole gate's goes in at every token, and the score is the better of the two. "
     yield Table.of(
         ("Measure", map(heading, table["measure"])),
-        ("Narrow patch", estimates(table, marker)),
-        *whole,
+        *patches,
         ("Untrained model", map(number, table["untrained"])),
         ("Log odds", map(fixed, table["logit_diff"])),
         ("After the narrow patch", patched),
-        note=f"The narrow patch goes into {receiver} at the marker's own tokens, and the whole "
-        "gate's at every token. The score is the better of the two. The log odds are of the wanted "
-        "answer, and the untrained model has the same architecture with fresh weights.",
+        note=f"{note}The log odds are of the wanted answer, and the untrained model has the same "
+        "architecture with fresh weights.",
         fold="The patches behind each score",
     )
 
@@ -179,15 +178,10 @@ def calibration(_: View, table: pd.DataFrame) -> Iterator[Block]:
         f"On this task the audit's verdict is right for {right} of {len(verdicts)} models whose "
         "mechanisms are known."
     )
-    models = [_TRUTHS[name][0] for name in table["model"]]
+    models, scores = [_TRUTHS[name][0] for name in table["model"]], headline_scores(table)["value"]
     yield Table.of(
-        *crossed("Model", models, map(heading, table["measure"]), map(_scores, table.itertuples())),
+        *crossed("Model", models, map(heading, table["measure"]), map(marker, scores)),
         ("Verdict", map(badge, verdicts)),
         note="No model here was trained: their weights are written down, or random.",
         style="numbers wordy",
     )
-
-
-def _scores(row: Any) -> Cell:
-    whole = getattr(row, "whole", math.nan)
-    return Cell(marker(row.value), "" if math.isnan(whole) else f"at every token {marker(whole)}")

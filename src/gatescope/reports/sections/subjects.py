@@ -18,7 +18,8 @@ _NOTE = (
     f"Intervals are over seeds. Trials to {CRITERION:.0%} is a median in which a seed that never "
     "got there counts as last; n/a falls among such seeds. The "
     f"rise is the time to close from {RISE[0]:.0%} to {RISE[1]:.0%} of the gap between the best "
-    "baseline and 100%, as a share of the time until it was over: lower is sharper."
+    "baseline and 100%, as a share of the time until it was over: lower is sharper. A lure is a "
+    "trial whose symbol suggests a wrong answer. Markers are patched at their own tokens alone."
 )
 # A run's status also speaks of a criterion, but of another: the one at which training stops.
 _PLAIN_TITLES = {
