@@ -28,7 +28,7 @@ _MEMBERS = {
 
 
 def drawn() -> Drawn:
-    public = {name: getattr(gs, name) for name in sorted(gs.__all__) if name[0] != "_"}
+    public = {name: getattr(gs, name) for name in sorted(vars(gs)["__all__"]) if name[0] != "_"}
     groups = {
         "Functions": {name: x for name, x in public.items() if not inspect.isclass(x)},
         "Classes": {name: x for name, x in public.items() if inspect.isclass(x)},

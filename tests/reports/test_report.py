@@ -100,7 +100,7 @@ def test_every_claim_stands_with_its_rule_and_verdict(made):
     assert sections_of(folder) == [
         *("verdicts", "task", "patching", "featured", "attention", "patches", "explorer", "audit"),
         *("population", "training", "gating", "seeds", "transitions", "alternatives", "solution"),
-        *("generalisation", "predictors", "unmeasured", "method"),
+        *("generalisation", "predictors", "unmeasured", "paragraph", "method"),
     ]
     text = text_of(folder)
     for claim in results.claims:
@@ -291,7 +291,7 @@ def test_several_settings_are_compared_first_and_share_no_id(results, tmp_path):
 )
 def test_there_is_a_section_only_for_what_was_run(tmp_path, lines, options, expected):
     study(tmp_path, lines, **options)
-    assert sections_of(tmp_path / "out") == [*expected, "method"]
+    assert sections_of(tmp_path / "out") == [*expected, "paragraph", "method"]
     assert not re.search(r"\b(nan|None)\b", text_of(tmp_path / "out"))
 
 
@@ -300,7 +300,7 @@ def test_a_study_whose_seeds_all_failed_says_so(results, tmp_path):
     failed = runs.assign(status="failed", failure="it <broke>", dev_accuracy=None, accuracy=None)
     results.tables, results.claims, results.analysed = {"runs": failed}, [], {}
     write_report(results, tmp_path)
-    assert sections_of(tmp_path) == ["task", "seeds", "method"]
+    assert sections_of(tmp_path) == ["task", "seeds", "paragraph", "method"]
     assert "There is no answer" in text_of(tmp_path)
     assert "Seeds 0, 1 failed: it <broke>" in text_of(tmp_path)
     write_report(as_settings(results, "a", "b"), tmp_path)
@@ -310,6 +310,7 @@ def test_a_study_whose_seeds_all_failed_says_so(results, tmp_path):
         "s1-seeds",
         "s2-task",
         "s2-seeds",
+        "paragraph",
         "method",
     ]
 

@@ -162,7 +162,8 @@ def _endings(runs: pd.DataFrame, study: Values) -> Iterator[str]:
     yield f"Runs lasted {span(runs['epochs'], str)} epoch(s)."
     usual, rules = {"patience": Ending.patience, **study}, dict[str | None, Values]()
     for each in study.get("setting", [{}]):
-        rules[each.get("name")] = {**(rules[each["after"]] if "fork" in each else usual), **each}
+        inherited = rules.get(each["after"], usual) if "fork" in each else usual
+        rules[each.get("name")] = {**inherited, **each}
     if stopping := [each for each in rules.values() if each.get("stop_at") is not None]:
         bars = _either(f"{100 * x['stop_at']:g}% for {x['patience']} epoch(s)" for x in stopping)
         which = "A run" if len(stopping) == len(rules) else "In some settings, a run"
