@@ -17,12 +17,9 @@ from gatescope.reports.figures.likeness import fit_against_people
 def drawn() -> Drawn:
     rows = pd.read_parquet(RESULTS / "fits/fits.parquet")
     each = fits.by_fit(rows)
-    tests = [*fits.of_sessions(rows)]
-    if (rows["kind"] == "from-noise").any():
-        tests += fits.of_controls(rows)
-    if set(each["kind"]) == fits.KINDS.keys():  # these tests are of all the kinds
-        tests = [*fits.of_kinds(each), *tests]
+    tests = [*fits.of_kinds(each), *fits.of_sessions(rows), *fits.of_controls(rows)]
     return {
+        "title": _title(each),
         "defaults": _defaults(),
         "sizes": _sizes(each),
         "costs": _costs(each),
@@ -34,6 +31,19 @@ def drawn() -> Drawn:
 
 def _kept(fit: str, table: str) -> pd.DataFrame:
     return pd.read_parquet(RESULTS / f"fits/{fit}-{table}.parquet")
+
+
+def _title(each: pd.DataFrame) -> str:
+    def row(own: pd.DataFrame) -> list[str]:
+        alike = own["rt"] >= fits.LIKE_PEOPLE_FROM
+        gates = own.loc[alike, "gates"]
+        holds = "**yes**" if gates.mean() >= fits.NEARLY_ALL else "no"
+        return [f"{own['rt'].max():.2f}", counted(alike), counted(gates), holds]
+
+    header = ["kind", "best likeness", "fits that behave like people", "of those, gate"]
+    kinds = each.groupby("kind", sort=False)
+    rows = ([fits.KINDS[kind], *row(own)] for kind, own in kinds)
+    return markdown.table([*header, "the title holds"], rows)
 
 
 def _defaults() -> str:

@@ -152,7 +152,16 @@ def test_the_findings_commands_run_on_files_of_those_layouts(command, tmp_path, 
 
 
 def test_the_words_about_fits_quote_the_results():
-    each = by_fit(pd.read_parquet(collect.RESULTS / "fits/fits.parquet")).query("kind == 'lstm'")
+    fits = by_fit(pd.read_parquet(collect.RESULTS / "fits/fits.parquet"))
+    each, alike = fits.query("kind == 'lstm'"), fits.query("rt >= 0.85")
+    words = (ROOT / "docs/findings/people.md").read_text("utf-8")
+    assert len(re.findall(r"\.\**\s", words.split("\n\n")[1] + " ")) == 5
+    transformers, ssms = (alike[alike["kind"] == kind] for kind in ("transformer", "ssm"))
+    assert f"Of {sum(fits['kind'] == 'transformer')} that we fitted to people, 1 behaves" in words
+    assert transformers[["gates", "converged"]].values.tolist() == [[True, 0]]
+    assert ssms["gates"].all() and f"all {len(ssms)} state-space" in words
+    bypasses = alike["closing through the gate"] < alike["closing whole"] / 2
+    assert f"in {bypasses.sum()} of the {len(alike)} fits" in words
     for page in ROOT / "README.md", ROOT / "docs/findings/people.md":
         text = page.read_text("utf-8")
         assert f"only {each['gates'].sum()} of {len(each)} " in text
