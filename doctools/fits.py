@@ -30,7 +30,8 @@ def by_fit(rows: pd.DataFrame) -> pd.DataFrame:
     values, lows = (rows.pivot(index=keys, columns="measure", values=v) for v in ("value", "low"))
     fits = values.assign(
         ceiling=rows[rows["measure"] == "rt"].set_index(keys)["ceiling"],
-        gates=rows.dropna(subset="verdict").set_index(keys)["verdict"] == "gates",
+        verdict=(verdicts := rows.dropna(subset="verdict").set_index(keys)["verdict"]),
+        gates=verdicts == "gates",
         all_costs=(lows[[f"cost {name}" for name in MAIN_COSTS]] > 0).all(axis=1),
     )
     return fits.reindex(list(KINDS), level="kind").reset_index()
@@ -73,6 +74,6 @@ def of_controls(rows: pd.DataFrame) -> Iterator[Test]:
     losses = rows[rows["kind"].isin(["from-leaky-gate", "from-lstm"]) & (rows["measure"] == "loss")]
     both = losses.pivot(index=["kind", "seed"], columns="fitted", values="value").dropna()
     own = "from-" + both.idxmin(axis=1) == both.index.get_level_values("kind")
-    yield every("made-up people are fitted best by their own kind", own)
+    yield every("people made from the leaky gate or the LSTM are fitted best by that kind", own)
     noise = rows[(rows["kind"] == "from-noise") & (rows["measure"] == "rt")]
-    yield every("a fit to shuffled people is not surely above 0", noise["low"] <= 1e-9)
+    yield every("neither kind's fit to shuffled people is surely above 0", noise["low"] <= 1e-9)

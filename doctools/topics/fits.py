@@ -7,6 +7,7 @@ from doctools.collect import FITS, RESULTS
 from doctools.markdown import interval
 from doctools.predictions import counted, tabled
 from doctools.topics import Drawn
+from gatescope.analysis.gating.conclusion import GATES_FROM
 from gatescope.models.kinds.leaky_gate import LOG_TIME, PARAMETERS
 from gatescope.people.costs.contrasts import MAIN_COSTS
 from gatescope.people.likeness.candidates import baseline_label
@@ -36,14 +37,16 @@ def _kept(fit: str, table: str) -> pd.DataFrame:
 def _title(each: pd.DataFrame) -> str:
     def row(own: pd.DataFrame) -> list[str]:
         alike = own["rt"] >= fits.LIKE_PEOPLE_FROM
-        gates = own.loc[alike, "gates"]
+        gates, narrow = own.loc[alike, "gates"], own.loc[alike, "input_gating"] >= GATES_FROM
         holds = "**yes**" if gates.mean() >= fits.NEARLY_ALL else "no"
-        return [f"{own['rt'].max():.2f}", counted(alike), counted(gates), holds]
+        partly = own.loc[alike, "verdict"] == "partly gates"
+        counts = (flags.sum() for flags in (gates, partly, narrow))
+        return [f"{own['rt'].max():.2f}", counted(alike), *map(str, counts), holds]
 
     header = ["kind", "best likeness", "fits that behave like people", "of those, gate"]
+    header += ["partly gate", "pass the paper's narrow patch", "the title holds"]
     kinds = each.groupby("kind", sort=False)
-    rows = ([fits.KINDS[kind], *row(own)] for kind, own in kinds)
-    return markdown.table([*header, "the title holds"], rows)
+    return markdown.table(header, ([fits.KINDS[kind], *row(own)] for kind, own in kinds))
 
 
 def _defaults() -> str:

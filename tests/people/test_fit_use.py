@@ -159,6 +159,8 @@ def test_the_words_about_fits_quote_the_results():
     transformers, ssms = (alike[alike["kind"] == kind] for kind in ("transformer", "ssm"))
     assert f"Of {sum(fits['kind'] == 'transformer')} that we fitted to people, 1 behaves" in words
     assert transformers[["gates", "converged"]].values.tolist() == [[True, 0]]
+    next_two = fits.query("kind == 'transformer'").nlargest(3, "rt")[1:]
+    assert (next_two["rt"] > 0.84).all() and not next_two["gates"].any()
     assert ssms["gates"].all() and f"all {len(ssms)} state-space" in words
     bypasses = alike["closing through the gate"] < alike["closing whole"] / 2
     assert f"in {bypasses.sum()} of the {len(alike)} fits" in words

@@ -39,8 +39,10 @@ def kept(name):
         ("positions", ["“waves” (layers = 2;", "shuffle = none or positions or trials"], "= no;"),
         ("paper", ["20 training runs with gatescope 0.1.0", "by a search"], "16 or"),
         ("pool", ["followed the edit. A network", "own tokens."], "all tokens"),
-        ("clamps", ["no intervention or intervention OwnTrial or"], "843c"),
+        ("clamps", ["intervention = none or OwnTrial or"], "843c"),
         ("brain-lesions", ["4 or 1 stripes"], "AdamW"),
+        ("dose", ["a pool of 3 or 6 or 12 or 25 or 50)"], "fixed"),
+        ("survival", ["either no MLPs or MLPs of 64 units, either"], "a 64"),
         ("flip-flop", ["64 trials"], "reference-back"),
     ],
 )
@@ -63,7 +65,7 @@ def test_settings_that_differ_in_their_pool_and_their_stopping_are_told_apart():
     parent, fork = {"name": "a", "stop_at": 0.9}, {"name": "b", "after": "a", "fork": {"step": 1}}
     results.study = {"setting": [parent, fork]}
     text, _ = methods(results)
-    assert "(fixed symbols or symbols drawn from a pool of 50)" in text
+    assert "(fixed symbols, or symbols drawn from a pool of 50)" in text
     assert "A run was to stop once its validation accuracy had been 90% for 2 epochs." in text
     results.study["setting"].append({"name": "c"})
     assert "In some settings, a run was to stop" in methods(results)[0]
@@ -76,9 +78,9 @@ def test_the_version_is_the_one_that_trained():
 
 def test_a_users_task_is_not_taken_for_the_one_whose_name_it_keeps():
     results = copy.deepcopy(kept("flip-flop"))
-    results.settings["main"]["task"] |= {"rules-digest": "abc", "cue": "{x}"}
+    results.settings["main"]["task"] |= {"rules-digest": "abc", "cue": "{x}", "pool": 0}
     text, references = methods(results)
-    assert "The task was “flip-flop” (trials = 64; ignore_rate = 0.8; cue = {x})." in text
+    assert "The task was “flip-flop” (trials = 64; ignore_rate = 0.8; cue = {x}; pool = 0)." in text
     assert not any("Liu" in each for each in references)
 
 

@@ -60,12 +60,6 @@ _WORDS: dict[str, Callable[[Any], str]] = {
     "d_mlp": lambda units: f"MLPs of {units} units" if units else "no MLPs",
     "layer_norm": lambda on: "layer norm" if on else "no layer norm",
 }
-_ASIDES: dict[str, Callable[[Any], str]] = {
-    "pool": lambda size: f"symbols drawn from a pool of {size}" if size else "fixed symbols",
-    "intervention": lambda named: (
-        f"intervention {named.split()[0]}" if named else "no intervention"
-    ),
-}
 _BY_GRADIENTS = (
     "minimised the cross-entropy of the scored answers by AdamW (Loshchilov and Hutter, 2019), "
     "with a first learning rate of {lr}, a weight decay of {weight_decay}, and {sequences} "
@@ -162,7 +156,7 @@ def _endings(runs: pd.DataFrame, study: Values) -> Iterator[str]:
     yield f"Runs lasted {span(runs['epochs'], str)} epoch(s)."
     usual, rules = {"patience": Ending.patience, **study}, dict[str | None, Values]()
     for each in study.get("setting", [{}]):
-        inherited = rules.get(each["after"], usual) if "fork" in each else usual
+        inherited = rules.get(each["after"], usual) if each.get("fork") else usual
         rules[each.get("name")] = {**inherited, **each}
     if stopping := [each for each in rules.values() if each.get("stop_at") is not None]:
         bars = _either(f"{100 * x['stop_at']:g}% for {x['patience']} epoch(s)" for x in stopping)
@@ -178,15 +172,30 @@ def _filled(phrase: str, parts: Sequence[Values], usual: Values) -> str:
     table = pd.DataFrame([{**usual, **each} for each in parts], dtype=object)
     table = table.drop(columns=RULES, errors="ignore").where(table.notna(), None)
     named = {key for _, key, _, _ in Formatter().parse(phrase) if key}
-    values = {key: _either(map(_WORDS.get(key, _written), table[key])) for key in named}
+    values = {key: _named(key, table[key]) for key in named}
     others = "; ".join(
-        _either(map(_ASIDES[key], table[key]))
-        if key in _ASIDES
-        else f"{key} = {_either(table[key])}"
+        _aside(key, table[key]) if key in usual else f"{key} = {_either(table[key])}"
         for key in table
         if key not in named and any(x != usual.get(key) for x in table[key])
     )
     return phrase.format_map(values) + f" ({others})" * bool(others)
+
+
+def _named(key: str, values: pd.Series) -> str:
+    """The values of a setting for which a phrase has a place."""
+    if key not in _WORDS:
+        return _either(values)
+    return "either " * (values.nunique() > 1) + _either(map(_WORDS[key], values))
+
+
+def _aside(key: str, values: pd.Series) -> str:
+    """One of gatescope's settings for which no phrase has a place."""
+    if key == "pool":
+        fixed = "fixed symbols, or " * (0 in set(values))
+        return f"{fixed}symbols drawn from a pool of {_either(filter(None, values))}"
+    if key == "intervention":  # its class's name, without the digest of its code
+        return f"{key} = {_either(each and each.split()[0] for each in values)}"
+    return f"{key} = {_either(values)}"
 
 
 def _either(values: Iterable[Any]) -> str:

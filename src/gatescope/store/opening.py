@@ -1,5 +1,6 @@
 """The one way to open a model: from its file, by its name, or as it is."""
 
+import inspect
 from dataclasses import replace
 from importlib import resources
 from os import PathLike
@@ -42,7 +43,7 @@ def load(
     """
     refuse_bare_module(path)
     if not isinstance(path, Subject | str | PathLike):
-        hint = ": give its .model" * hasattr(path, "model") + ": call it" * callable(path)
+        hint = ": give its .model" * hasattr(path, "model") + ": call it" * inspect.ismethod(path)
         raise GatescopeError(f"expected a model or its file, not a {type(path).__name__}{hint}")
     if device is not None:
         check_device(device)

@@ -28,6 +28,7 @@ def solve(
 
     It first takes everybody to be alike. Else a poor early model makes people seem to differ
     widely, and the search can end with large weights that small personal factors make up for.
+    Each of the two searches takes at most `steps`, and the curve has one after the other.
     """
     batches, limits, curve = lessons.steady(people), _LIMITS.copy(), dict[int, float]()
     limits[: len(PARAMETERS)][np.array(list(PARAMETERS)) == without] = 0

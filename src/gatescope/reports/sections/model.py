@@ -1,7 +1,7 @@
 """The featured model up close: its attention, Fig. 3, the explorer, and its audit."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 
@@ -152,18 +152,21 @@ def audit(view: View, table: pd.DataFrame) -> Iterator[Block]:
         note="Chance is what one fixed answer scores.",
     )
     receiver = first["receiver"] if view.is_transformer else "one gate"
-    patched = table["patched_logit_diff"].map(fixed).where(table["measure"] != "accuracy", "")
+
+    def of_markers(values: pd.Series, show: Callable[[float], str] = marker) -> pd.Series:
+        return values.map(show).where(table["measure"] != "accuracy", "")
+
     note = f"The narrow patch goes into {receiver} at the marker's own tokens. "
-    patches = [("Narrow patch", map(marker, table.get("balanced", table["value"])))]
+    patches = [("Narrow patch", of_markers(table.get("balanced", table["value"])))]
     if "whole" in table:
-        patches.append(("Whole gate", map(marker, table["whole"])))
+        patches.append(("Whole gate", of_markers(table["whole"])))
         note += "The whole gate's goes in at every token, and the score is the better of the two. "
     yield Table.of(
         ("Measure", map(heading, table["measure"])),
         *patches,
         ("Untrained model", map(number, table["untrained"])),
         ("Log odds", map(fixed, table["logit_diff"])),
-        ("After the narrow patch", patched),
+        ("After the narrow patch", of_markers(table["patched_logit_diff"], fixed)),
         note=f"{note}The log odds are of the wanted answer, and the untrained model has the same "
         "architecture with fresh weights.",
         fold="The patches behind each score",
