@@ -118,8 +118,11 @@ def _answer_calls() -> None:
             answer = pickle.loads(call)()
         except Exception as error:
             answer = error
-        pickle.dump(answer, answers)
-        answers.flush()
+        try:
+            pickle.dump(answer, answers)
+            answers.flush()
+        except BrokenPipeError:  # the parent is gone, and `listen` has yet to see it
+            os._exit(0)
 
 
 if __name__ == "__main__":
