@@ -79,3 +79,13 @@ def test_none_is_started_once_they_have_been_ended(call, own):
     first = call(os.getpid)
     own.end()
     assert call(os.getpid) is None and not psutil.pid_exists(first)
+
+
+def test_a_child_that_cannot_hand_in_its_answer_says_nothing():
+    """It may find the pipe for answers closed before it sees that the calls have ended."""
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-m", "gatescope.workers.children"], **pipes) as child:
+        child.stdout.close()
+        pickle.dump(pickle.dumps(int), child.stdin)
+        child.stdin.flush()
+        assert (child.wait(timeout=60), child.stderr.read()) == (0, b"")
