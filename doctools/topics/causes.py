@@ -50,15 +50,15 @@ _GRAFTS = {
 
 def drawn() -> Drawn:
     seeds, effects = (pd.read_parquet(RESULTS / f"atlas/{n}.parquet") for n in ("seeds", "effects"))
-    names = "positions", "forks", "clamps", "grafts", "dose", "no-answers", "pool", "paper-pool"
+    names = "positions", "forks", "clamps", "grafts"
     studies = {name: read_results(RESULTS / name) for name in names}
     codes, forks = studies["positions"].tables["solution_kind"], studies["forks"]
     ends = causes.endings(forks, forks.tables["solution_kind"]["kind"])
     clamps, grafts = (causes.plateaus(studies[name]) for name in ("clamps", "grafts"))
-    pool, pooled, dose, hidden = (
-        by_seed(studies[name]) for name in ("pool", "paper-pool", "dose", "no-answers")
+    pool, pooled, fixed, dose, hidden = (
+        by_seed(read_results(RESULTS / name))
+        for name in ("pool", "paper-pool", "paper", "dose", "no-answers")
     )
-    fixed = by_seed(read_results(RESULTS / "paper"))
     tests = {
         "atlas": causes.of_the_atlas(effects),
         "positions": causes.of_positions(codes),

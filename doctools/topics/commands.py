@@ -32,7 +32,7 @@ def _command(command: Any, shared: Collection[tuple[str, str]]) -> Iterator[str]
     yield markdown.escaped(command.help)
     if own := [row for row in rows if row not in shared]:
         yield _table(own)
-    also = ", ".join(name.split()[0].rstrip("`") + "`" for name, _ in rows if (name, _) in shared)
+    also = ", ".join(f"`{each.opts[0]}`" for each in command.params if _row(each) in shared)
     yield f"[Shared options](#shared-options): {also}."
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import pandas as pd
 
-from gatescope.analysis.gating.conclusion import GATES_FROM, scores
+from gatescope.analysis.gating.conclusion import GATES_FROM, headline_scores
 from gatescope.findings.results import Results
 from gatescope.paper.claims import GATES, NEARLY_ALWAYS
 from gatescope.paper.readings import DEFAULT
@@ -173,7 +173,7 @@ def _gate_scores(view: View, *, named: bool) -> pd.DataFrame:
         gates, values, chance = rows["measure"].str.removesuffix("_both"), rows["value"], math.nan
     else:
         rows = view.tables["audit"].query("measure != 'accuracy'")
-        values = scores(rows) if "whole" in rows else rows["value"]
+        values = headline_scores(rows)["value"]
         gates, chance = rows["measure"], rows["constant"]
     gates = gates.map(words) + (f", {view.label}" if named else "")
     perfect = rows["seed"].map(view.accuracy) == 1
