@@ -10,6 +10,7 @@ import re
 import warnings
 import zipfile
 from contextlib import suppress
+from dataclasses import fields
 
 import openpyxl
 import pytest
@@ -17,6 +18,7 @@ from simulated import HEADER, PUBLISHED, as_text, simulate
 
 import gatescope as gs
 from gatescope import files
+from gatescope.people.options import Options
 from gatescope.people.reading.sheet import LIMITS
 
 ROWS = simulate(people=2)
@@ -242,6 +244,12 @@ def test_a_mistaken_option_is_named(command, tmp_path, options, cause):
     done = command("behaviour", tmp_path / "a.csv", *options.split(), "--json")
     assert (done.code, done.out) == (2, "")
     assert cause in done.err
+
+
+@pytest.mark.parametrize("name", [each.name for each in fields(Options)[1:]])
+def test_an_option_of_the_wrong_type_is_refused(score, name):
+    with pytest.raises(gs.GatescopeError, match="1j|name pattern"):
+        score(workbook(a=person("p01")), **{name: 1j})
 
 
 def test_sizes_are_checked_before_reading(score, tmp_path, monkeypatch):

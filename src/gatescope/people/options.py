@@ -72,8 +72,7 @@ class Options(Checked):
             check_choice("option", name, [each.name for each in fields(cls)[1:]])
         chosen = {k: v for k, v in given.items() if (v if k in _MAPPINGS else v is not None)}
         for name in "sheets", "accept":
-            some = chosen.get(name, ())
-            chosen[name] = (some,) if isinstance(some, str) else tuple(some)
+            chosen[name] = _several(chosen.get(name, ()))
         return cls(task, **chosen)
 
     def __post_init__(self) -> None:
@@ -90,7 +89,7 @@ class Options(Checked):
             check_choice("thing to accept", doubt, ACCEPTABLE)
         if self.decimal not in (None, ".", ","):
             raise GatescopeError(f"the decimal mark must be . or , not {self.decimal!r}")
-        with naming("the name pattern is not a regular expression", re.error):
+        with naming("the name pattern is not a regular expression", re.error, TypeError):
             re.compile(self.name_pattern or "")
         for name in "min_rt", "max_rt":
             if (limit := getattr(self, name)) and limit < 20:
@@ -127,5 +126,10 @@ class Options(Checked):
 
 def spellings(values: Any) -> set[str]:
     """An option's value, or each of its values, as a cell would be folded."""
-    several = isinstance(values, Iterable) and not isinstance(values, str)
-    return {folded("" if each is None else str(each)) for each in (values if several else [values])}
+    return {folded("" if each is None else str(each)) for each in _several(values)}
+
+
+def _several(values: Any) -> tuple[Any, ...]:
+    """The values of an option that takes one or a list."""
+    is_list = isinstance(values, Iterable) and not isinstance(values, str)
+    return tuple(values) if is_list else (values,)
