@@ -62,13 +62,11 @@ def test_every_citation_has_its_reference_and_no_other_is_listed(name):
 def test_settings_that_differ_in_their_pool_and_their_stopping_are_told_apart():
     results = copy.deepcopy(kept("short"))
     results.settings["learned"]["task"]["pool"] = 50
-    parent, fork = {"name": "a", "stop_at": 0.9}, {"name": "b", "after": "a", "fork": {"step": 1}}
-    results.study = {"setting": [parent, fork]}
+    runs = results.tables["runs"]
+    runs.loc[runs["setting"] == "learned", "stop_at"] = None
     text, _ = methods(results)
     assert "(fixed symbols, or symbols drawn from a pool of 50)" in text
-    assert "A run was to stop once its validation accuracy had been 90% for 2 epochs." in text
-    results.study["setting"].append({"name": "c"})
-    assert "In some settings, a run was to stop" in methods(results)[0]
+    assert "In 16 of the runs, training was to stop once validation accuracy" in text
 
 
 def test_the_version_is_the_one_that_trained():
@@ -86,7 +84,8 @@ def test_a_users_task_is_not_taken_for_the_one_whose_name_it_keeps():
 
 def test_the_report_of_a_folder_of_train_has_it(tmp_path):
     settings = {"epochs": 1, "sequences": 64, "track_pairs": 0, "d_model": 4, "lr": 0.02}
+    settings |= {"stop_at": 0.95}
     gs.train(gs.NBack(n=1, trials=3), model="lstm", out=tmp_path, **settings)
     page = gs.report(tmp_path, workers=1).read_text("utf-8")
     said = "We made 1 training run with", "n = 1,", "LSTM of 4 cells", "rate of 0.02", "1711.05101"
-    assert all(each in page for each in said)
+    assert all(each in page for each in said) and "had been 95% for 2 epochs" in page

@@ -250,6 +250,26 @@ def test_a_studys_fork_ends_as_its_parent_and_needs_its_engine(tmp_path):
         gs.study(file, out, progress=False, workers=1)
 
 
+def test_each_runs_criterion_is_recorded_and_older_results_get_it_from_the_study(tmp_path):
+    more = """
+    stop_at = 0.9
+    patience = 3
+    [[setting]]
+    name = "later"
+    after = "fork"
+    fork.step = [3, 4]
+    patience = 1
+    [[setting]]
+    name = "stage"
+    after = "fork"
+    """
+    runs = study(tmp_path, more, seeds=0).tables["runs"]
+    assert runs["stop_at"].fillna(-1).tolist() == [-1, 0.9, 0.9, 0.9, -1]
+    assert runs["patience"].tolist() == [2, 3, 1, 1, 2]
+    runs.drop(columns=["stop_at", "patience"]).to_parquet(tmp_path / "out/tables/runs.parquet")
+    pd.testing.assert_frame_equal(gs.results(tmp_path / "out").tables["runs"][runs.columns], runs)
+
+
 def test_a_fork_of_a_stage_notices_that_an_earlier_stage_has_changed(tmp_path):
     more = '[[setting]]\nname = "later"\nafter = "fork"\nfork.step = 3\n'
     found = study(tmp_path, "training.weight_decay = 0\n" + more)

@@ -14,7 +14,6 @@ from gatescope.paper.verdicts import FEWEST_SEEDS
 from gatescope.reports.phrases import count, listing, span
 from gatescope.reports.view import views
 from gatescope.settings import defaults
-from gatescope.store.setting import Ending
 from gatescope.tasks.identity import RULES
 from gatescope.tasks.registry import TASKS, is_built_in
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
@@ -119,7 +118,7 @@ def _sentences(results: Results) -> Iterator[str]:
         if number := sum(key in each for each in settings):
             where = "All runs" if number == len(settings) else f"Runs of {count(number, 'setting')}"
             yield f"{where} {history}."
-    yield from _endings(runs, results.study or {})
+    yield from _endings(runs)
     yield (
         f"Validation and test sets had {HELD_OUT_SEQUENCES:,} sequences each, which never occurred "
         "in training. Scores are those of each run's last epoch, with 95% intervals."
@@ -152,16 +151,12 @@ def _training(parts: Sequence[Values]) -> Iterator[str]:
         yield f"The basal-ganglia model {_filled(_BY_REWARD, rewarded, defaults(Training))}."
 
 
-def _endings(runs: pd.DataFrame, study: Values) -> Iterator[str]:
+def _endings(runs: pd.DataFrame) -> Iterator[str]:
     yield f"Runs lasted {span(runs['epochs'], str)} epoch(s)."
-    usual, rules = {"patience": Ending.patience, **study}, dict[str | None, Values]()
-    for each in study.get("setting", [{}]):
-        inherited = rules.get(each["after"], usual) if each.get("fork") else usual
-        rules[each.get("name")] = {**inherited, **each}
-    if stopping := [each for each in rules.values() if each.get("stop_at") is not None]:
-        bars = _either(f"{100 * x['stop_at']:g}% for {x['patience']} epoch(s)" for x in stopping)
-        which = "A run" if len(stopping) == len(rules) else "In some settings, a run"
-        yield f"{which} was to stop once its validation accuracy had been {bars}."
+    if rules := runs[["stop_at", "patience"]].dropna().to_records(index=False).tolist():
+        bars = _either(f"{100 * bar:g}% for {patience} epoch(s)" for bar, patience in rules)
+        which = "A run" if len(rules) == len(runs) else f"In {len(rules):,} of the runs, training"
+        yield f"{which} was to stop once validation accuracy had been {bars}."
     ended = runs["status"].value_counts()
     if said := [f"{ended[name]:,} {did}" for name, did in _ENDINGS.items() if name in ended]:
         yield f"Of the runs, {listing(said)}."

@@ -1,5 +1,6 @@
 """A setting, which is what a run folder's seeds have in common, and when each run ends."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -203,6 +204,12 @@ class Ending(Checked):
     epochs: Annotated[int, Within(0, MOST_EPOCHS)]
     stop_at: Annotated[float | None, Within(0, 1)] = None
     patience: Annotated[int, Within(1, MOST_EPOCHS)] = 2
+
+    @property
+    def criterion(self) -> dict[str, float]:
+        """`stop_at` and `patience` as a table holds them. With no criterion, `stop_at` is NaN."""
+        stop_at = math.nan if self.stop_at is None else float(self.stop_at)
+        return {"stop_at": stop_at, "patience": self.patience}
 
     def status(
         self, history: Sequence[Sequence[Row]], fork: Fork | ForkFrom | None = None

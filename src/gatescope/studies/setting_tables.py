@@ -71,9 +71,10 @@ class SettingTables:
         runs, setting = self._runs, self._runs[0].setting
         made_with = {"trained_with": runs[0].versions, "analysed_with": versions()}
         curves = pd.concat({run.seed: run.curve for run in runs}, names=["seed", None])
+        ended = pd.DataFrame([run.summary() | run.ending.criterion for run in runs])
         return {
             "settings": pd.DataFrame([flatten(setting.describe() | made_with)]),
-            "runs": pd.DataFrame([run.summary() for run in runs]).merge(scores, "left", on="seed"),
+            "runs": ended.merge(scores, "left", on="seed"),
             **SCORES.controls(setting.untrained()),
             "curves": curves.reset_index(0).reset_index(drop=True),
         }

@@ -1,5 +1,9 @@
 """Results of earlier versions, given what today's have."""
 
+import math
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 
 from gatescope.analysis.base import Detailed
@@ -23,10 +27,22 @@ def complete(results: Results) -> None:
             for each in choose_analyses(name for name in named if name in ANALYSES)
             if isinstance(each, Detailed)
         }
+    if "runs" in results.tables and "stop_at" not in results.tables["runs"]:
+        _add_criteria(results.tables["runs"], results.study or {})
     if has_own_seeds(results.made_by) and "seeds" in results.tables:
         results.tables[OWN_SEEDS] = results.tables.pop("seeds")
         for made in results.made_by.values():
             made[:] = [OWN_SEEDS if name == "seeds" else name for name in made]
+
+
+def _add_criteria(runs: pd.DataFrame, study: Mapping[str, Any]) -> None:
+    """When each run was to stop, by the study file. A label begins with its [[setting]]'s name."""
+    usual, named = {"stop_at": math.nan, "patience": 2, **study}, dict[str, Mapping[str, Any]]()
+    for each in study.get("setting", []):
+        named[each["name"]] = {**(named[each["after"]] if each.get("fork") else usual), **each}
+    rules = [named.get(label.partition(",")[0], usual) for label in runs["setting"]]
+    runs["stop_at"] = pd.Series([rule["stop_at"] for rule in rules], runs.index, float)
+    runs["patience"] = [rule["patience"] for rule in rules]
 
 
 def has_own_seeds(made_by: dict[str, list[str]]) -> bool:
