@@ -248,7 +248,7 @@ def test_a_mistaken_option_is_named(command, tmp_path, options, cause):
 
 @pytest.mark.parametrize("name", [each.name for each in fields(Options)[1:]])
 def test_an_option_of_the_wrong_type_is_refused(score, name):
-    with pytest.raises(gs.GatescopeError, match="1j|name pattern"):
+    with pytest.raises(gs.GatescopeError, match=r"1j|name pattern"):
         score(workbook(a=person("p01")), **{name: 1j})
 
 
