@@ -246,3 +246,13 @@ def test_a_subclass_that_evens_the_odds_it_inherits_still_opens_with_stores():
             return dict.fromkeys(odds, 1) if field == "instruction" else odds
 
     assert Even().sample(20).text() == gs.ReferenceBack().sample(20).text()
+
+
+@pytest.mark.parametrize("old", ["Sym0", "Sym1", "Sym2", "Sym3"])
+def test_an_edit_draws_evenly_among_the_other_tokens_given(old):
+    task, among = gs.ReferenceBack(symbols=4), ("Sym1", "Sym2", "Sym3")
+    pairs = task.sample(1000).edit(gs.Edit("target.symbol", among=among))
+    before, after = (each.token("target.symbol") for each in (pairs.clean, pairs.corrupt))
+    drawn, counts = np.unique(after[before == task.ids([old])], return_counts=True)
+    assert list(task.words(drawn)) == [each for each in among if each != old]
+    assert counts / counts.sum() == pytest.approx(1 / len(drawn), abs=0.05)

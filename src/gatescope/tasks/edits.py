@@ -164,8 +164,8 @@ def _new_tokens(trials: Trials, clean: np.ndarray, edit: Edit, position: np.ndar
         others = _own_others(trials, clean, ids, old)
         nth = choice % others.sum(1).clip(1)
         return ids[(others.cumsum(1, dtype=np.int16) > nth[:, None]).argmax(1)]
-    current = (old[:, None] == ids).argmax(1)
-    return ids[(current + 1 + choice % max(len(ids) - 1, 1)) % len(ids)]
+    is_old = old[:, None] == ids  # of none, if the old token is not `among` them
+    return ids[(is_old.argmax(1) + 1 + choice % (~is_old).sum(1).clip(1)) % len(ids)]
 
 
 def _own_others(trials: Trials, clean: np.ndarray, ids: np.ndarray, old: np.ndarray) -> np.ndarray:
