@@ -1,6 +1,6 @@
 import tracemalloc
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ from plain import FIGURE3, FIGURE3_B, assert_same_tensors, patched, random_model
 import gatescope as gs
 from gatescope.analysis.gating.markers import marker_pairs, marker_paths
 from gatescope.patching import Job, Path, jobs, run_jobs
+from gatescope.patching.paths import places
 from gatescope.patching.shortcut import shortcut_fits
 
 
@@ -273,3 +274,20 @@ def test_ten_times_the_pairs_takes_about_the_same_memory(reference, monkeypatch)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 2 * peaks[0]
+
+
+@dataclass(frozen=True)
+class WithCapitals(gs.ReferenceBack):
+    @property
+    def fields(self):
+        return {name.replace("symbol", "theSymbol"): x for name, x in super().fields.items()}
+
+    def roles(self):
+        return {"lastStore": lambda trials: trials.find("stored")}
+
+
+@pytest.mark.parametrize("at", ["lastStore.theSymbol", "laststore.THESYMBOL", "Stored.theSymbol"])
+def test_a_place_is_found_whatever_the_case_of_its_role_and_field(at):
+    trials = gs.ReferenceBack().sample(5)
+    renamed = replace(trials, task=WithCapitals())
+    assert np.array_equal(places(at, renamed), places("stored.symbol", trials))

@@ -1,6 +1,6 @@
 """Paths as users write them, and as runs take them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -106,14 +106,18 @@ def warn_if_futile(
 
 def look_up(kind: str, names: Names, sites: Mapping[str, T]) -> dict[str, T]:
     """The named sites, under their own spellings. Case matters only where two differ by it."""
-    spellings = {name.casefold(): name for name in sites}
     found = {}
     for name in listed(names):
-        spelling = name if name in sites else spellings.get(name.casefold())
-        if spelling is None:
+        if (spelling := _spelling(name, sites)) not in sites:
             raise unknown(kind, name, sites)
         found[spelling] = sites[spelling]
     return found
+
+
+def _spelling(name: str, known: Collection[str]) -> str:
+    """The name as it is `known`, whatever its case; or else in lower case."""
+    folded = name.casefold()
+    return name if name in known else {x.casefold(): x for x in known}.get(folded, folded)
 
 
 def parts_of(sites: Mapping[str, Site]) -> list[str]:
@@ -124,7 +128,7 @@ def parts_of(sites: Mapping[str, Site]) -> list[str]:
 def places(at: At, trials: Trials) -> np.ndarray:
     """Token indices, targets by tokens, in the order in which `at` names them."""
     named = [place for each in listed(at) for place in each.split(",")]
-    spans = [_span(place.strip().casefold(), trials) for place in named]
+    spans = [_span(place.strip(), trials) for place in named]
     return np.hstack([np.empty((len(trials), 0), dtype=int), *spans])
 
 
@@ -139,7 +143,8 @@ def distinct(positions: np.ndarray) -> np.ndarray:
 
 
 def _span(place: str, trials: Trials) -> np.ndarray:
-    length = trials.tokens.shape[1]
+    length, (role, dot, field) = trials.tokens.shape[1], place.partition(".")
+    place = _spelling(role, trials.task.roles()) + dot + _spelling(field, trials.task.fields)
     if place == "all":
         return np.tile(np.arange(length), (len(trials), 1))
     if not place[:1].isalpha():
