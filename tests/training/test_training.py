@@ -212,6 +212,26 @@ def test_a_folder_in_use_is_refused(tmp_path):
         train(out=tmp_path)
 
 
+def test_a_study_in_use_keeps_other_commands_out_of_its_run_folders(tmp_path):
+    inner = tmp_path / "runs/main"
+    with locked(tmp_path):  # a folder that is no study has no say in those within it
+        train(out=inner, epochs=0)
+    (tmp_path / "study.json").write_text("{}")
+    with locked(tmp_path):
+        (draft := inner / ".run.json.1.draft").touch()
+        for write in lambda: train(out=inner), lambda: gs.report(inner, workers=1):
+            with pytest.raises(gs.GatescopeError, match="another command"):
+                write()
+    assert draft.exists()
+
+
+def test_a_folder_of_the_cpus_engine_is_not_told_to_use_auto_on_a_gpu(tmp_path, monkeypatch):
+    train(out=tmp_path, epochs=0, engine="tables")
+    monkeypatch.setattr("gatescope.training.choice.check_device", lambda device: None)
+    with pytest.raises(gs.GatescopeError, match=r"CPU only: use the device cpu, or .* new folder"):
+        train(out=tmp_path, device="cuda")
+
+
 @pytest.mark.parametrize("engine", ["tables", "autograd"])
 def test_a_run_that_diverges_is_marked_failed_and_the_others_go_on(tmp_path, monkeypatch, engine):
     initial_state = RunSpec.initial_state

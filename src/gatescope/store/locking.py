@@ -9,19 +9,20 @@ import filelock
 
 from gatescope.errors import GatescopeError, naming
 from gatescope.files import remove
+from gatescope.store.study_folder import owner_of
 
 _NO_LOCKS = errno.ENOLCK, errno.EOPNOTSUPP
 
 
 @contextmanager
 def locked(folder: Path | None) -> Iterator[None]:
-    """Hold the folder's lock, or refuse if another command has it."""
+    """Hold the folder's lock, or its study's, or refuse if another command has it."""
     if folder is None:
         yield
         return
     with naming(f"cannot write to the folder {folder}", OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        lock = _acquired(folder)
+        lock = _acquired(owner_of(folder))
     try:
         remove(*folder.rglob(".*.[0-9]*.draft"))  # of a command that was killed as it wrote
         yield

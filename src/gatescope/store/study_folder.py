@@ -17,6 +17,12 @@ def run_folder_of(folder: Path, label: str) -> Path:
     return runs if runs.is_dir() else folder
 
 
+def owner_of(folder: Path) -> Path:
+    """The study of which this is a setting's run folder, or else the folder itself."""
+    runs = folder.resolve().parent
+    return runs.parent if runs.name == "runs" and (runs.parent / MANIFEST).exists() else folder
+
+
 def seed_folder(folder: Path, label: str, seed: int) -> Path:
     return run_folder_of(folder, label) / f"seed-{seed}"
 

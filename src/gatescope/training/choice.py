@@ -25,9 +25,10 @@ def choose_engine(spec: RunSpec, name: str = "auto", device: str = "cpu") -> Eng
     """The engine of this name, or for "auto" the fastest. It must be able to train the run."""
     check_choice("engine", name, ["auto", *ENGINES])
     check_device(device)
-    remedy = "use the device cpu" if name == "auto" else "use auto"
+    # A folder goes on with the engine that it began with, though the user may have asked for auto.
+    remedy = "use auto" if device == "cpu" else "use the device cpu, or auto in a new folder"
     if name == "auto":
-        name = _fastest(spec, device)
+        name, remedy = _fastest(spec, device), "use the device cpu"
     engine = ENGINES[name](device)
     own = spec.training.intervention and name != AutogradEngine.name
     if reason := "it has an intervention" if own else engine.refuses(spec):
