@@ -85,3 +85,8 @@ def test_a_time_that_goes_with_the_answer_is_no_cost_of_the_gate():
 def test_it_is_for_reference_back_alone():
     with pytest.raises(gs.GatescopeError, match="for n-back, choose a network"):
         gs.train(gs.NBack(), model="leaky-gate")
+
+
+def test_it_is_refused_other_tokens_with_a_remedy_that_a_user_has():
+    with pytest.raises(gs.GatescopeError, match="tokens differ: train or fit a new one"):
+        leaky_gate(registers=2).on({"registers": 1})

@@ -180,9 +180,10 @@ def _shared(size: int, before: Labels, after: Labels) -> tuple[list[int], list[i
 
 
 def _cannot(architecture: Architecture, cause: str) -> GatescopeError:
+    remedy = "give its class a method `axes` that says which token or position each entry is for"
     return GatescopeError(
-        f"a {architecture.kind} model can't move to this task, since {cause}: give its class a "
-        "method `axes` that says which entries belong to which token or position"
+        f"a {architecture.kind} model can't move to this task, since {cause}: "
+        + (remedy if is_own(architecture) else "train or fit a new one on this task")
     )
 
 
