@@ -65,7 +65,10 @@ class Results(SavedResults):
         return train_setting(made, [int(seed)], ending, *rest)
 
     def figures(self, setting: str | None = None) -> dict[str, Figure]:
-        """The report's figures, by name. Of several settings, name one to get its own too."""
+        """The report's figures, by name. Of several settings, name one to get its own too.
+
+        Its own `gating` then takes the place of the whole study's.
+        """
         found = {view.label: view for view in views(self)}
         view = None if setting is None and len(found) > 1 else found.get(self._label(setting))
         return figures_of(self, view, self.own_tasks.get(view.label) if view else None)
