@@ -141,7 +141,9 @@ def test_results_that_one_seed_decided_open_whole_and_are_judged_by_all(tmp_path
     assert {claim["verdict"] for claim in found.claims if claim["id"] in IDS[1:]} == {"untestable"}
     assert found.tables["seeds"]["seed"].tolist() == found.tables["runs"]["seed"].tolist()
     for path in (folder / "tables").glob("*.parquet"):
-        assert path.stem == "verdicts" or found.tables[path.stem].equals(pd.read_parquet(path))
+        added = ["stop_at", "patience"] if path.stem == "runs" else []
+        table = found.tables[path.stem].drop(columns=added)
+        assert path.stem == "verdicts" or table.equals(pd.read_parquet(path))
     assert "needs 5 perfect seeds" in gs.report(folder).read_text("utf-8")
 
 

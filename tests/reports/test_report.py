@@ -296,7 +296,7 @@ def test_there_is_a_section_only_for_what_was_run(tmp_path, lines, options, expe
 
 
 def test_a_study_whose_seeds_all_failed_says_so(results, tmp_path):
-    runs = results.tables["runs"][["setting", "seed", "epochs", "engine"]]
+    runs = results.tables["runs"][["setting", "seed", "epochs", "engine", "stop_at", "patience"]]
     failed = runs.assign(status="failed", failure="it <broke>", dev_accuracy=None, accuracy=None)
     results.tables, results.claims, results.analysed = {"runs": failed}, [], {}
     write_report(results, tmp_path)
