@@ -9,6 +9,7 @@ import torch
 from plain import assert_same_tensors
 
 import gatescope as gs
+from gatescope.reports.methods import methods
 from gatescope.store.checkpoints import checkpoint_path, read_checkpoint
 from gatescope.training import choose_engine
 
@@ -302,3 +303,25 @@ def test_a_fork_tracks_the_measures_that_it_is_given_again(tmp_path):
     asked = {"step": 9, "task": {"ignore_rate": 0.8}, "track": Ignores, "out": tmp_path / "fork"}
     for _ in "trains", "resumes":
         assert list(fork(parent, **asked).curves["own_ignores"]) == [0.5] * 3 + [0.8] * 4
+
+
+def test_the_methods_say_how_a_fork_began_and_what_it_changed(parent, tmp_path):
+    fork(parent, step=3, lr=0.002, out=tmp_path / "fork")
+    changes = {"task": {"ignore_rate": 0.8}, "start": parent.model(1), "graft": ["L0"]}
+    fork(gs.results(tmp_path / "fork"), step=9, out=tmp_path / "again", **changes)
+    text, _ = methods(gs.results(tmp_path / "again"))
+    assert "first learning rate of 0.01," in text and "ignore_rate =" not in text
+    assert "tested on the task on which its training ended" in text
+    assert (
+        "At step 3, a fork changed lr from 0.01 to 0.002. At step 9, a fork changed ignore_rate "
+        "from 0.5 to 0.8 and start.graft from none to L0."
+    ) in text
+
+
+@pytest.mark.parametrize("change", ["", "task.ignore_rate = 0.8"])
+def test_a_report_says_when_a_fork_is_tested_on_another_task(tmp_path, change):
+    text, _ = methods(study(tmp_path, f"fork.step = [3, 4]\n{change}"))
+    page = gs.report(tmp_path / "out").read_text("utf-8")
+    assert "compared as pairs" in text and "no p could be under 0.5" in page
+    assert ("At step 3 or 4, a fork changed nothing." in text) == (not change)
+    assert ("on which its training ended" in text) == ("an easier test" in page) == bool(change)

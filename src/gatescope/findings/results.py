@@ -37,6 +37,12 @@ class Results:
         """Whether each seed drew its setting at random."""
         return bool(self.study and self.study.get("draw"))
 
+    @property
+    def has_several_tasks(self) -> bool:
+        """Whether the settings differ in their task, and so in their test sequences."""
+        tasks = [each["task"] for each in self.settings.values()]
+        return any(task != tasks[0] for task in tasks)
+
     def of_setting(self, label: str) -> dict[str, pd.DataFrame]:
         return self.by_setting().get(label, {})
 

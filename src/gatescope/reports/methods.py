@@ -13,7 +13,8 @@ from gatescope.models.registry import ARCHITECTURES
 from gatescope.paper.verdicts import FEWEST_SEEDS
 from gatescope.reports.phrases import count, listing, span
 from gatescope.reports.view import views
-from gatescope.settings import defaults
+from gatescope.settings import defaults, flatten
+from gatescope.store.setting import PARENT
 from gatescope.tasks.identity import RULES
 from gatescope.tasks.registry import TASKS, is_built_in
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
@@ -68,7 +69,6 @@ _BY_REWARD = "learnt from reward on each trial, with {sequences} sequences to an
 _HISTORIES = {
     "start": "began with all or part of a trained model",
     "after": "went on from their own model of an earlier stage",
-    "fork": "were forked from another run during its training",
     "mix": "were also trained on smaller versions of the task",
 }
 _ENDINGS = {
@@ -110,25 +110,66 @@ def _sentences(results: Results) -> Iterator[str]:
     trained_with = results.tables.get("settings", {}).get("trained_with.gatescope")
     version = _either([results.versions["gatescope"]] if trained_with is None else trained_with)
     yield f"We made {count(len(runs), 'training run')}{among} with gatescope {version}."
+    lineages = [_lineage(each) for each in settings]
+    begun = [each[0] for each in lineages]
     for part, key, known in ("task", "name", TASKS), ("model", "kind", ARCHITECTURES):
-        kinds = _kinds([each[part] for each in settings], key, known)
+        kinds = _kinds([each[part] for each in begun], key, known)
         yield f"The {part} was {'; or '.join(kinds)}."
-    yield from _training([each["training"] for each in settings])
+    yield from _training([each["training"] for each in begun])
     for key, history in _HISTORIES.items():
-        if number := sum(key in each for each in settings):
-            where = "All runs" if number == len(settings) else f"Runs of {count(number, 'setting')}"
-            yield f"{where} {history}."
+        if number := sum(key in each for each in begun):
+            yield f"{_runs_of(number, len(settings))} {history}."
+    if number := sum(len(each) > 1 for each in lineages):
+        yield f"{_runs_of(number, len(settings))} were forked from another during its training."
+        yield from _changes([fork for each in lineages for fork in each[1:]])
     yield from _endings(runs)
     yield (
         f"Validation and test sets had {HELD_OUT_SEQUENCES:,} sequences each, which never occurred "
         "in training. Scores are those of each run's last epoch, with 95% intervals."
     )
+    if results.has_several_tasks or any(x[0]["task"] != x[-1]["task"] for x in lineages):
+        yield "Each run was tested on the task on which its training ended."
     if "whole" in results.tables.get("audit", ()):
         balanced = ", averaged over the directions of change"
         yield _PATCHING.format(balanced=balanced, where="at the test's own tokens or at all tokens")
     elif "audit" in results.tables:
         yield _PATCHING.format(balanced="", where="at the test's own tokens")
     yield from (said for table, said in _OF_TABLES.items() if table in results.tables)
+    if "comparisons" in results.tables and results.tables["comparisons"]["paired"].any():
+        yield "Runs that came from the same model were compared as pairs."
+
+
+def _runs_of(number: int, settings: int) -> str:
+    return "All runs" if number == settings else f"Runs of {count(number, 'setting')}"
+
+
+def _lineage(setting: Values) -> list[Values]:
+    """The setting with which its runs began, and then each fork on the way to this one."""
+    return [*_lineage(setting[PARENT]), setting] if "fork" in setting else [setting]
+
+
+def _changes(forks: Sequence[Values]) -> Iterator[str]:
+    """A sentence for each set of settings that some of the forks changed."""
+    groups: dict[tuple[str, ...], list[tuple[int, Values, Values]]] = {}
+    for fork in forks:
+        old, new = _changeable(fork[PARENT]), _changeable(fork)
+        new |= {f"start.{k}": x for k, x in fork.get("start", {}).items() if x and k != "donor"}
+        keys = tuple(key for key in old | new if old.get(key) != new.get(key))
+        groups.setdefault(keys, []).append((fork["fork"]["step"], old, new))
+    for keys, group in groups.items():
+        steps, olds, news = zip(*group, strict=True)
+        said = []
+        for key in keys:
+            was, became = (_values_of(key, (x.get(key) for x in each)) for each in (olds, news))
+            said.append(f"{key} from {was} to {became}")
+        yield f"At step {_either(steps)}, a fork changed {listing(said) if said else 'nothing'}."
+
+
+def _changeable(setting: Values) -> dict[str, Any]:
+    """The task's and training's settings, and those of the tasks that were mixed in."""
+    task = {key: value for key, value in setting["task"].items() if key != RULES}
+    mix = flatten({"mix": setting.get("mix", {})})
+    return {**task, **defaults(Training), **setting["training"], **mix}
 
 
 def _kinds(parts: Sequence[Values], key: str, known: Mapping[str, type]) -> Iterator[str]:
@@ -188,9 +229,13 @@ def _aside(key: str, values: pd.Series) -> str:
     if key == "pool":
         fixed = "fixed symbols, or " * (0 in set(values))
         return f"{fixed}symbols drawn from a pool of {_either(filter(None, values))}"
+    return f"{key} = {_values_of(key, values)}"
+
+
+def _values_of(key: str, values: Iterable[Any]) -> str:
     if key == "intervention":  # its class's name, without the digest of its code
-        return f"{key} = {_either(each and each.split()[0] for each in values)}"
-    return f"{key} = {_either(values)}"
+        return _either(each and each.split()[0] for each in values)
+    return _either(values)
 
 
 def _either(values: Iterable[Any]) -> str:

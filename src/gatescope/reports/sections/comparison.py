@@ -24,6 +24,10 @@ _METHOD = (
     "settings, and the correction is Holm's, over all these rows. Markers are patched at their own "
     "tokens alone."
 )
+_OWN_TASKS = (
+    "Each setting is tested on its own task, and these tasks differ. So a difference may come "
+    "from an easier test, and not from a better model."
+)
 _PAIRED = " In stages that come from the same models, each seed is paired with itself."
 
 
@@ -33,6 +37,8 @@ def compared(results: Results) -> Iterator[Block]:
         return
     measures = pd.DataFrame(map(_measures, settings)).dropna(axis=1, how="all")
     yield Table.of(*measures.fillna("n/a").items())
+    if results.has_several_tasks:
+        yield Text(_OWN_TASKS)
     if "comparisons" in results.tables:
         yield Text(tested(results.tables["comparisons"].dropna(subset="p")))
         yield differences(results.tables["comparisons"])
@@ -98,7 +104,10 @@ def tested(table: pd.DataFrame) -> str:
         f"Of {count(len(table), 'difference')} tested, {alone} had a p under {_LEVEL}, and "
         f"{corrected} after correcting for their number."
     )
-    if len(table) * min(map(least_p, table["n"], table["n_versus"], table["paired"])) >= _LEVEL:
+    least = min(map(least_p, table["n"], table["n_versus"], table["paired"]))
+    if least >= _LEVEL:
+        text += f" With so few seeds, no p could be under {number(least)}."
+    elif len(table) * least >= _LEVEL:
         text += " With so many tests on these few seeds, none could pass the correction."
     return text
 
