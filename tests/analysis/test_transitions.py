@@ -87,12 +87,12 @@ def test_the_plateau_is_found_before_an_early_jump(thousandths, plateau, jump):
 @pytest.mark.parametrize(("lag", "verdict"), [(0.3, "replicated"), (3, "not replicated")])
 def test_from_curves_to_the_verdict(lag, verdict):
     tables = []
-    for seed, centre in enumerate([2, 9, 20]):
+    for seed, centre in enumerate([2, 5, 9, 14, 20]):
         loss = 0.45 - 0.44 * step(MIDDLES, centre, 0.6)
         found = detect(loss, 0.5 + 0.5 * step(EPOCHS, centre + lag, 0.6), seed)
         both = found.loc[["loss", "gate", "gate"]].reset_index(drop=True)
         tables.append(both.assign(seed=seed, curve=["loss", "input_gating", "output_gating"]))
-    claim = population([1.0] * 3, transitions=pd.concat(tables))["phase-transition"]
+    claim = population([1.0] * 5, transitions=pd.concat(tables))["phase-transition"]
     assert claim["verdict"] == verdict
     assert claim["measured"]["jumping_share"]["value"] == 1
 

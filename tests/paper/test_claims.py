@@ -148,9 +148,11 @@ def test_a_small_rise_is_no_phase_transition_however_well_it_is_timed(rise, coin
     curve["input_gating"] = 0.5 + rise * step
     found = transitions(pd.DataFrame(curve), ["input_gating", "output_gating"], 0.64)
     assert np.ptp(found["steepest"]) < 0.3
-    entry = population([1.0], transitions=found.assign(seed=0))["phase-transition"]
-    assert entry["measured"]["coinciding_share"]["value"] == coincide
-    assert entry["verdict"] == ("replicated" if coincide else "not replicated")
+    for seeds, verdict in (4, "untestable"), (5, "replicated" if coincide else "not replicated"):
+        jumps = pd.concat(found.assign(seed=seed) for seed in range(seeds))
+        entry = population([1.0] * seeds, transitions=jumps)["phase-transition"]
+        assert entry["measured"]["coinciding_share"]["value"] == coincide
+        assert entry["verdict"] == verdict
 
 
 def test_a_near_miss_is_never_printed_as_a_hit():

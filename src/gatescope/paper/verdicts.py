@@ -23,7 +23,8 @@ Measures = Mapping[str, Estimate]
 
 REPLICATED, NOT_REPLICATED, UNTESTABLE = "replicated", "not replicated", "untestable"
 FULL_SEEDS, FULL_EPOCHS = 20, 60
-FEWEST_SEEDS = 5  # perfect ones, for a verdict on a claim about one model
+FEWEST_SEEDS = 5  # for a verdict on what holds in most seeds
+_TIMING = "coinciding_share"
 IN_DOUBT = "the share's interval includes a half"
 _ANY_MODEL_PASSES = f"with output gating under {NEARLY_ALWAYS}, an untrained model would pass"
 
@@ -66,6 +67,8 @@ def verdicts(tables: Tables, reading: str = DEFAULT) -> list[dict[str, Any]]:
         else:
             measured = {name: together[name].as_json() for name in shown if name in together}
             verdict, reason = judge(claim, together)
+        if _TIMING in claim.judged and 0 < (n := together[_TIMING].n) < FEWEST_SEEDS:
+            verdict, reason = UNTESTABLE, f"it needs {FEWEST_SEEDS} seeds that learn, and has {n}"
         if claim.needs_full_population and (unfinished := _unfinished(tables["runs"])):
             verdict, reason = UNTESTABLE, unfinished
         among: dict[str, Any] = {"holds": int(held.sum()), "testable": len(held)}
