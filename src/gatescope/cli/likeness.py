@@ -86,8 +86,8 @@ def print_likeness(likeness: Any, measure: str, **more: Any) -> None:
 def print_meaning(found: Any, history: int) -> None:
     print(
         f"Likeness is the share of the variance between histories of {history} trials that is "
-        "predicted, for people left\nout of the fit: 0 is none. Intervals are 95%. There are "
-        f"{found.trials:,} trials of {found.people:,} people."
+        "predicted, for people left\nout of the fit: 0 is none. Intervals are 95%. It is scored on "
+        f"the {found.trials:,} trials of {found.people:,} people that have a whole history."
     )
 
 

@@ -83,7 +83,7 @@ def test_an_empty_control_says_why_and_the_advice_fills_it(kind):
     net.gain, net.body = kind(torch.ones(8)), lambda net, x: net.rnn(x * net.gain)[0]
     table = gs.audit(gs.wrap(net, TASK), count=4)
     assert table["untrained"].isna().all()
-    said = "`untrained` is empty: nothing draws gain afresh, so give the module a reset_parameters"
+    said = "is empty: nothing draws gain afresh, so give the module a reset_parameters"
     assert said in table["conclusion"].iloc[0]
     net.__class__ = Drawing
     assert not torch.isclose(gs.wrap(net, TASK).untrained().weights["gain"], net.gain).any()

@@ -109,7 +109,7 @@ def no_control(model: Subject) -> str:
         cause = (
             "only a model with a gs.Architecture, or an `untrained` of its own, has fresh weights"
         )
-    return f"`untrained` is empty: {cause}."
+    return f"The control `untrained`, which the verdict does not need, is empty: {cause}."
 
 
 def _sentence(found: str, markers: pd.DataFrame) -> str:
