@@ -225,6 +225,12 @@ def test_a_study_in_use_keeps_other_commands_out_of_its_run_folders(tmp_path):
     assert draft.exists()
 
 
+def test_runs_beside_a_copy_of_a_study_file_have_their_own_locks(tmp_path):
+    (tmp_path / "study.json").write_text("{}")
+    with locked(tmp_path / "runs/a"):
+        assert train(out=tmp_path / "runs/b", epochs=0).runs["status"].tolist() == ["finished"]
+
+
 def test_a_folder_of_the_cpus_engine_is_not_told_to_use_auto_on_a_gpu(tmp_path, monkeypatch):
     train(out=tmp_path, epochs=0, engine="tables")
     monkeypatch.setattr("gatescope.training.choice.check_device", lambda device: None)

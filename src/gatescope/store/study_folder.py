@@ -17,10 +17,10 @@ def run_folder_of(folder: Path, label: str) -> Path:
     return runs if runs.is_dir() else folder
 
 
-def owner_of(folder: Path) -> Path:
-    """The study of which this is a setting's run folder, or else the folder itself."""
+def study_of(folder: Path) -> Path | None:
+    """The study's folder, if this lies where a setting's run folder would."""
     runs = folder.resolve().parent
-    return runs.parent if runs.name == "runs" and (runs.parent / MANIFEST).exists() else folder
+    return runs.parent if runs.name == "runs" and (runs.parent / MANIFEST).exists() else None
 
 
 def seed_folder(folder: Path, label: str, seed: int) -> Path:
