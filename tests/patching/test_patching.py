@@ -283,10 +283,10 @@ class WithCapitals(gs.ReferenceBack):
         return {name.replace("symbol", "theSymbol"): x for name, x in super().fields.items()}
 
     def roles(self):
-        return {"lastStore": lambda trials: trials.find("stored")}
+        return {"lastStore": lambda trials: trials.find("stored"), "STORED": lambda x: x.trial}
 
 
-@pytest.mark.parametrize("at", ["lastStore.theSymbol", "laststore.THESYMBOL", "Stored.theSymbol"])
+@pytest.mark.parametrize("at", ["lastStore.theSymbol", "laststore.THESYMBOL", "stored.theSymbol"])
 def test_a_place_is_found_whatever_the_case_of_its_role_and_field(at):
     trials = gs.ReferenceBack().sample(5)
     renamed = replace(trials, task=WithCapitals())

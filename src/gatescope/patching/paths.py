@@ -12,6 +12,7 @@ from gatescope.settings import parse_numbers
 from gatescope.tasks import Trials
 from gatescope.tasks.base import MOST_POSITIONS
 from gatescope.tasks.machine import NOTHING
+from gatescope.tasks.trials import TRIAL_ROLES
 
 Names = str | Iterable[str]
 At = str | int | Iterable[int | str]
@@ -144,7 +145,8 @@ def distinct(positions: np.ndarray) -> np.ndarray:
 
 def _span(place: str, trials: Trials) -> np.ndarray:
     length, (role, dot, field) = trials.tokens.shape[1], place.partition(".")
-    place = _spelling(role, trials.task.roles()) + dot + _spelling(field, trials.task.fields)
+    roles, fields = [*trials.task.roles(), *TRIAL_ROLES, "all"], [*trials.task.fields, "query"]
+    place = _spelling(role, roles) + dot + _spelling(field, fields)
     if place == "all":
         return np.tile(np.arange(length), (len(trials), 1))
     if not place[:1].isalpha():
