@@ -1,7 +1,7 @@
 """Forks: a run that leaves its parent at some step."""
 
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import pytest
@@ -256,7 +256,7 @@ def test_each_runs_criterion_is_recorded_and_older_results_get_it_from_the_study
     stop_at = 0.9
     patience = 3
     [[setting]]
-    name = "later"
+    name = "later,shorter"
     after = "fork"
     fork.step = [3, 4]
     patience = 1
@@ -313,9 +313,56 @@ def test_the_methods_say_how_a_fork_began_and_what_it_changed(parent, tmp_path):
     assert "first learning rate of 0.01," in text and "ignore_rate =" not in text
     assert "tested on the task on which its training ended" in text
     assert (
-        "At step 3, a fork changed lr from 0.01 to 0.002. At step 9, a fork changed ignore_rate "
-        "from 0.5 to 0.8 and start.graft from none to L0."
+        "At step 3, a fork changed lr from 0.01 to 0.002. Then, at step 9, a fork changed the "
+        "task's ignore_rate from 0.5 to 0.8 and some weights to another model's (L0)."
     ) in text
+
+
+@dataclass(frozen=True)
+class Ordered(gs.ReferenceBack):
+    order: int = 1
+
+
+@dataclass
+class Penalty(gs.Intervention):
+    size: float
+
+    def penalty(self, model, trace, step):
+        return self.size * trace.logits.square().mean()
+
+
+@pytest.mark.parametrize(
+    ("began", "change", "said"),
+    [
+        ({}, {"mix": [{"trials": 2, "share": 0.5}]}, "the trials of mixed task 1 from none to 2"),
+        ({"task": Ordered(trials=3)}, {"task": {"order": 2}}, "the task's order from 1 to 2."),
+        ({"intervention": Penalty(1)}, {"intervention": Penalty(2)}, "the code or settings of"),
+    ],
+)
+def test_the_methods_name_each_kind_of_change(tmp_path, began, change, said):
+    own = began.get("task")
+    gs.train(out=tmp_path / "parent", **{"task": TASK, "epochs": 2} | SMALL | began)
+    fork(gs.results(tmp_path / "parent", task=own), step=STEPS, out=tmp_path / "fork", **change)
+    found = gs.results(tmp_path / "fork", task=own and replace(own, **change["task"]))
+    assert f"a fork changed {said}" in methods(found)[0]
+
+
+@pytest.mark.parametrize(("freeze", "said"), [("", "nothing"), ("[]", "freeze from L0 to none")])
+def test_the_methods_count_a_frozen_graft_as_frozen(parent, tmp_path, freeze, said):
+    gs.save(parent.model(0), tmp_path / "donor.safetensors")
+    start = 'start = { model = "donor.safetensors", graft = ["L0"], freeze = true }'
+    text = STUDY.replace('name = "parent"', f'name = "parent"\n{start}') + "fork.step = 7\n"
+    (file := tmp_path / "study.toml").write_text(text + (freeze and f"training.freeze = {freeze}"))
+    found = gs.study(file, tmp_path / "out", progress=False, workers=1)
+    assert f"a fork changed {said}." in methods(found)[0]
+
+
+def test_the_order_of_a_model_that_learns_from_reward_is_recorded(tmp_path):
+    asked = {"model": "pbwm-like", "epochs": 1, "sequences": 8, "track_pairs": 0, "out": tmp_path}
+    gs.train(TASK, order=3, workers=1, **asked)
+    assert gs.results(tmp_path).settings["main"]["training"]["order"] == 3
+    with pytest.raises(gs.GatescopeError, match="order = 3"):
+        gs.train(TASK, workers=1, **asked)
 
 
 @pytest.mark.parametrize("change", ["", "task.ignore_rate = 0.8"])

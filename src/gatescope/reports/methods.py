@@ -9,16 +9,18 @@ import pandas as pd
 
 from gatescope.analysis.gating.conclusion import GATES_FROM
 from gatescope.findings.results import Results
+from gatescope.models.parts import part_names
 from gatescope.models.registry import ARCHITECTURES
 from gatescope.paper.verdicts import FEWEST_SEEDS
 from gatescope.reports.phrases import count, listing, span
 from gatescope.reports.view import views
-from gatescope.settings import defaults, flatten
+from gatescope.settings import defaults, sections_of
 from gatescope.store.setting import PARENT
 from gatescope.tasks.identity import RULES
 from gatescope.tasks.registry import TASKS, is_built_in
 from gatescope.tasks.splits import HELD_OUT_SEQUENCES
 from gatescope.training import Training
+from gatescope.training.graft import Graft
 
 Values = Mapping[str, Any]
 
@@ -71,6 +73,7 @@ _HISTORIES = {
     "after": "went on from their own model of an earlier stage",
     "mix": "were also trained on smaller versions of the task",
 }
+_GRAFT = "graft"
 _ENDINGS = {
     "reached criterion": "met the criterion for stopping",
     "censored": "reached the last epoch without meeting the criterion",
@@ -120,8 +123,10 @@ def _sentences(results: Results) -> Iterator[str]:
         if number := sum(key in each for each in begun):
             yield f"{_runs_of(number, len(settings))} {history}."
     if number := sum(len(each) > 1 for each in lineages):
-        yield f"{_runs_of(number, len(settings))} were forked from another during its training."
-        yield from _changes([fork for each in lineages for fork in each[1:]])
+        yield f"{_runs_of(number, len(settings))} were forked from another run during its training."
+    for depth in range(1, max(map(len, lineages))):
+        forks = [each[depth] for each in lineages if len(each) > depth]
+        yield from _changes(forks, "At" if depth == 1 else "Then, at")
     yield from _endings(runs)
     yield (
         f"Validation and test sets had {HELD_OUT_SEQUENCES:,} sequences each, which never occurred "
@@ -148,28 +153,39 @@ def _lineage(setting: Values) -> list[Values]:
     return [*_lineage(setting[PARENT]), setting] if "fork" in setting else [setting]
 
 
-def _changes(forks: Sequence[Values]) -> Iterator[str]:
+def _changes(forks: Sequence[Values], opening: str) -> Iterator[str]:
     """A sentence for each set of settings that some of the forks changed."""
     groups: dict[tuple[str, ...], list[tuple[int, Values, Values]]] = {}
     for fork in forks:
         old, new = _changeable(fork[PARENT]), _changeable(fork)
-        new |= {f"start.{k}": x for k, x in fork.get("start", {}).items() if x and k != "donor"}
+        if start := fork.get("start"):
+            new[_GRAFT] = start.get("graft") or f"all but the layers, and {start['layers']}"
         keys = tuple(key for key in old | new if old.get(key) != new.get(key))
         groups.setdefault(keys, []).append((fork["fork"]["step"], old, new))
     for keys, group in groups.items():
         steps, olds, news = zip(*group, strict=True)
-        said = []
-        for key in keys:
-            was, became = (_values_of(key, (x.get(key) for x in each)) for each in (olds, news))
-            said.append(f"{key} from {was} to {became}")
-        yield f"At step {_either(steps)}, a fork changed {listing(said) if said else 'nothing'}."
+        said = [_change(key, olds, news) for key in keys] or ["nothing"]
+        yield f"{opening} step {_either(steps)}, a fork changed {listing(said)}."
 
 
 def _changeable(setting: Values) -> dict[str, Any]:
-    """The task's and training's settings, and those of the tasks that were mixed in."""
-    task = {key: value for key, value in setting["task"].items() if key != RULES}
-    mix = flatten({"mix": setting.get("mix", {})})
-    return {**task, **defaults(Training), **setting["training"], **mix}
+    """What a fork can change, by the names that a sentence gives it."""
+    training = defaults(Training) | setting["training"]
+    held = Graft(**setting["start"]).frozen if "start" in setting else ()
+    training["freeze"] = "+".join(part_names("freeze", [training["freeze"] or "", *held]))
+    task = {f"the task's {key}": x for key, x in setting["task"].items() if key != RULES}
+    mixed = enumerate(sections_of(setting.get("mix", {})), 1)
+    mix = {f"the {key} of mixed task {n}": x for n, each in mixed for key, x in each.items()}
+    return task | training | mix
+
+
+def _change(key: str, olds: Sequence[Values], news: Sequence[Values]) -> str:
+    was, became = (_values_of(key, (x.get(key) for x in each)) for each in (olds, news))
+    if key == _GRAFT:
+        return f"some weights to another model's ({became})"
+    if key == "intervention" and was == became:
+        return f"the code or settings of the intervention {was}"
+    return f"{key} from {was} to {became}"
 
 
 def _kinds(parts: Sequence[Values], key: str, known: Mapping[str, type]) -> Iterator[str]:

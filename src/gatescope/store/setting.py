@@ -30,6 +30,10 @@ class _Data:
 
     sequences: int
     data_seed: int
+    order: int | None = None
+
+    def describe(self) -> dict[str, int]:
+        return {key: value for key, value in as_mapping(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -169,7 +173,7 @@ class Setting:
 
     def parts(self) -> dict[str, Any]:
         """Its groups of settings, by their names in files."""
-        data = _Data(self.training.sequences, self.training.data_seed)
+        data = _Data(self.training.sequences, self.training.data_seed, self.training.order)
         parts = {
             "task": self.task,
             "model": self.architecture,

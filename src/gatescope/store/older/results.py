@@ -40,7 +40,10 @@ def _add_criteria(runs: pd.DataFrame, study: Mapping[str, Any]) -> None:
     usual, named = {"stop_at": math.nan, "patience": 2, **study}, dict[str, Mapping[str, Any]]()
     for each in study.get("setting", []):
         named[each["name"]] = {**(named[each["after"]] if each.get("fork") else usual), **each}
-    rules = [named.get(label.partition(",")[0], usual) for label in runs["setting"]]
+    rules = []
+    for label in runs["setting"]:
+        names = [name for name in named if f"{label},".startswith(f"{name},")]
+        rules.append(named[max(names, key=len)] if names else usual)
     runs["stop_at"] = pd.Series([rule["stop_at"] for rule in rules], runs.index, float)
     runs["patience"] = [rule["patience"] for rule in rules]
 
