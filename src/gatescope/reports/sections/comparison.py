@@ -36,9 +36,7 @@ def compared(results: Results) -> Iterator[Block]:
     if len(settings := views(results)) < 2:
         return
     measures = pd.DataFrame(map(_measures, settings)).dropna(axis=1, how="all")
-    yield Table.of(*measures.fillna("n/a").items())
-    if results.has_several_tasks:
-        yield Text(_OWN_TASKS)
+    yield Table.of(*measures.fillna("n/a").items(), note=_OWN_TASKS * results.has_several_tasks)
     if "comparisons" in results.tables:
         yield Text(tested(results.tables["comparisons"].dropna(subset="p")))
         yield differences(results.tables["comparisons"])
