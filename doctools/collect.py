@@ -75,7 +75,7 @@ def collect(name: str, folder: Path) -> None:
     if name in FITS:
         (RESULTS / "fits").mkdir(parents=True, exist_ok=True)
         for each in "likeness", "histories":
-            table = pd.read_csv(folder / f"{each}.csv").round(5)
+            table = pd.read_csv(folder / f"fit-{each}.csv").round(5)
             table.to_parquet(RESULTS / f"fits/{name}-{each}.parquet", compression="zstd")
         return
     if (folder / "likeness.csv").exists():

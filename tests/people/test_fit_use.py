@@ -77,8 +77,11 @@ def test_the_commands(command, tmp_path, monkeypatch):
     assert "would be lost" in command(*line).err
     assert "through the gate" in command("costs", found["model"], "--count", 20).out
     assert "closing" in command("power", "--people", "a.csv", "--trials", "100,200").out
+    saved = {path: path.read_bytes() for path in Path("out").iterdir()}
     with pytest.warns(gs.GatescopeWarning, match="its likeness is too high"):
-        assert gs.likeness(found["model"], "a.csv").models["accuracy"][0] < 0.99
+        assert gs.likeness(found["model"], "a.csv", out="out").models["accuracy"][0] < 0.99
+    assert gs.behaviour("a.csv", out="out").costs.size
+    assert [path.name for path, data in saved.items() if path.read_bytes() != data] == []
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,13 @@ import pandas as pd
 from gatescope.errors import GatescopeError, naming
 from gatescope.files import Location, read_bytes, write_atomically
 
-# The files' names, by the tables of a result.
+# The files' names, by the tables of a result. No two are alike, so commands can share a folder.
 OF_BEHAVIOUR = {name: name for name in ("costs", "participants", "cells", "hssm")}
 OF_BEHAVIOUR |= {"unadjusted": "unadjusted-costs", "trials": "scored-trials"}
 OF_LIKENESS = {name: name for name in ("models", "seeds", "histories", "controls")}
 OF_LIKENESS |= {"table": "likeness", "costs": "margin-costs", "hssm": "hssm-margins"}
-OF_FIT = {name: name for name in ("likeness", "histories", "parameters", "removals", "curves")}
+OF_FIT = {name: f"fit-{name}" for name in ("likeness", "histories", "curves")}
+OF_FIT |= {name: f"gate-{name}" for name in ("parameters", "removals")}
 OF_FIT |= {"participants": "participant-parameters"}
 _USERS_TEXT = (
     "file participant participant_id session block register symbol model setting source "
